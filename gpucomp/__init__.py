@@ -1,0 +1,53 @@
+"""Recognise images by compressing them, on a GPU or a CPU, with no pretrained model."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `gpucomp --help` loads neither NumPy nor Numba.
+_HOMES = {
+    "CompressionClassifier": "gpucomp.similarity.classifier",
+    "GpucompError": "gpucomp.errors",
+    "Index": "gpucomp.similarity.index",
+    "InputError": "gpucomp.errors",
+    "PCA": "gpucomp.pca.estimator",
+    "Resources": "gpucomp.execution",
+    "TextureSegmenter": "gpucomp.fractal.texture.segmenter",
+    "pairwise": "gpucomp.similarity.matrix",
+}
+_PACKAGES = ("fractal", "pca", "similarity")
+
+__all__ = [
+    "PCA",
+    "CompressionClassifier",
+    "GpucompError",
+    "Index",
+    "InputError",
+    "Resources",
+    "TextureSegmenter",
+    "fractal",
+    "pairwise",
+]
+
+if TYPE_CHECKING:
+    from gpucomp import fractal
+    from gpucomp.errors import GpucompError, InputError
+    from gpucomp.execution import Resources
+    from gpucomp.fractal.texture.segmenter import TextureSegmenter
+    from gpucomp.pca.estimator import PCA
+    from gpucomp.similarity.classifier import CompressionClassifier
+    from gpucomp.similarity.index import Index
+    from gpucomp.similarity.matrix import pairwise
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"gpucomp.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'gpucomp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

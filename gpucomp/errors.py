@@ -1,0 +1,17 @@
+"""Failures that a user can mend. A message names the file or option, the cause and the way out."""
+
+
+class GpucompError(Exception):
+    """The command line prints these in one or two lines, without a traceback."""
+
+
+class InputError(GpucompError, ValueError):
+    """A file, an array or an option cannot be used as given."""
+
+
+class UnreadableError(InputError):
+    """One item of a collection cannot be read. The others may still be usable."""
+
+
+class DeviceError(GpucompError, RuntimeError):
+    """The device or the cluster that was asked for is missing or does not work."""
