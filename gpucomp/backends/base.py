@@ -1,0 +1,101 @@
+"""The interface that algorithms are written against, and its CPU form."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import numpy as np
+
+from gpucomp.backends.threads import ordered_map
+
+#: A NumPy or a CuPy array, whichever the backend at hand works on.
+Array: TypeAlias = Any
+
+
+def is_device_array(value: object) -> bool:
+    return hasattr(value, "__cuda_array_interface__")
+
+
+class Primitives:
+    """A family of related primitives.
+
+    A family's own class is both its interface and its plain form: whole-array code against
+    `self.xp` that runs on either backend. `cpu` and `cuda` name the subclasses that override it
+    with Numba and with CUDA kernels. They are imported on first use, as both are slow to load.
+    """
+
+    cpu: ClassVar[str | None] = None
+    cuda: ClassVar[str | None] = None
+    #: How far a device's `probe` may stray from the CPU's, relative to the largest value.
+    tolerance: ClassVar[float] = 1e-4
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.xp = backend.xp
+
+    def probe(self) -> list[Array]:
+        """Run every primitive on a tiny fixed input, so that a device can be checked."""
+        raise NotImplementedError
+
+
+P = TypeVar("P", bound=Primitives)
+
+
+class Backend:
+    """The CPU. `CudaBackend` overrides what differs on a GPU."""
+
+    name: ClassVar[str] = "cpu"
+
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads
+        self.xp: Any = np
+
+    def use(self, family: type[P]) -> P:
+        """This backend's fastest working form of a family of primitives."""
+        tuned: type[P] = pkgutil.resolve_name(family.cpu) if family.cpu else family
+        return tuned(self)
+
+    def upload(self, array: Array) -> Array:
+        """`array` as a contiguous array of this backend; not copied if it is one already."""
+        return np.asarray(self.download(array), order="C")
+
+    def download(self, array: Array) -> np.ndarray:
+        """`array` as a NumPy array; not copied if it is one already."""
+        return np.asarray(array.get() if is_device_array(array) else array)
+
+    def synchronize(self) -> None:
+        """Wait for queued work, as a timing must."""
+
+    def release(self) -> None:
+        """Hand cached memory back to the device."""
+
+    def free_memory(self) -> int | None:
+        """Bytes free on the device, or None if it works in the host's memory."""
+        return None
+
+    def lane(self) -> Backend:
+        """The backend for one of the tiles that run side by side."""
+        return Backend(threads=1)
+
+    @property
+    def lanes(self) -> int:
+        """How many tiles run side by side."""
+        return self.threads
+
+    def split(self, run: Callable[[int, int], object], count: int, grain: int = 1) -> None:
+        """Call `run(start, stop)` over `range(count)` on the threads, cut at multiples of `grain`.
+
+        This is how Numba kernels run in parallel: they release the GIL and never start Numba's
+        own threading layer, which aborts or hangs under concurrent calls and after a fork.
+        """
+        grains = -(-count // grain)
+        parts = min(grains, 4 * self.threads)
+        if self.threads == 1 or parts <= 1:
+            run(0, count)
+            return
+        cuts = [min(count, grains * part // parts * grain) for part in range(parts + 1)]
+        for _ in ordered_map(lambda span: run(*span), pairwise(cuts), self.threads, ahead=parts):
+            pass

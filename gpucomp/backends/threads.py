@@ -1,0 +1,79 @@
+"""The thread pool, and the limit on BLAS's own threads."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int | None = None
+) -> Generator[R, None, None]:
+    """`map` on a pool, with at most `ahead` items started and not yet handed over.
+
+    Each call owns its pool, so nothing is shared between callers or inherited across a fork.
+    """
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="gpucomp")
+    pending: deque[Future[R]] = deque()
+    interrupted = False
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= (ahead or 2 * threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        pool.shutdown(wait=not interrupted, cancel_futures=True)
+
+
+class _BlasLimits:
+    """BLAS has one thread count for the process: hold it at the least that any caller wants."""
+
+    def __init__(self) -> None:
+        self.applied = ExitStack()
+        self.forget()
+
+    def forget(self) -> None:
+        self.lock = threading.Lock()
+        self.wanted: list[int] = []
+
+    def _apply(self) -> None:
+        from threadpoolctl import threadpool_limits
+
+        self.applied.close()
+        if self.wanted:
+            self.applied.enter_context(threadpool_limits(min(self.wanted), user_api="blas"))
+
+    @contextmanager
+    def __call__(self, threads: int) -> Iterator[None]:
+        with self.lock:
+            self.wanted.append(threads)
+            self._apply()
+        try:
+            yield
+        finally:
+            with self.lock:
+                if threads in self.wanted:
+                    self.wanted.remove(threads)
+                self._apply()
+
+
+blas_threads = _BlasLimits()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=blas_threads.forget)

@@ -1,0 +1,120 @@
+"""The parts of the `cupy`, `cupyx` and `cupy_backends` modules that gpucomp calls."""
+
+import contextlib
+import ctypes
+import sys
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.emulation.arrays import DeviceArray, lifted, matmul
+from tests.emulation.kernels import RawModule
+
+# NumPy has these and CuPy 14 does not.
+ABSENT = {"block", "errstate", "geomspace", "insert", "lib", "ma", "matvec", "nanpercentile"}
+ABSENT |= {"nanquantile", "spacing", "unstack", "vecdot", "vecmat", "random"}
+LINALG = ("cholesky", "eigh", "eigvalsh", "inv", "lstsq", "norm", "pinv", "qr", "solve", "svd")
+
+
+class Stream:
+    def __init__(self, non_blocking=False):
+        pass
+
+    def record(self):
+        return self
+
+    def wait_event(self, event):
+        pass
+
+    def synchronize(self):
+        pass
+
+
+def array(value, dtype=None, order="K", copy=True):
+    source = value.host if isinstance(value, DeviceArray) else np.array(value)
+    return DeviceArray(np.array(source, dtype, order=order, copy=copy or None))
+
+
+def empty(shape, dtype=float):
+    """Filled with rubbish, as device memory is."""
+    host = np.empty(shape, dtype)
+    host.reshape(-1).view(np.uint8)[:] = 1 if host.dtype == bool else 0xA5
+    return DeviceArray(host)
+
+
+def gemm_ex(handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, *rest):
+    """cublasGemmEx, on column-major matrices given by their addresses."""
+    beta, c, c_type, ldc, compute, _ = rest
+    assert compute == 68
+
+    def matrix(address, code, rows, columns, stride):
+        dtype = np.dtype({0: np.float32, 2: np.float16}[code])
+        assert stride >= rows
+        memory = (ctypes.c_char * (columns * stride * dtype.itemsize)).from_address(address)
+        return np.frombuffer(memory, dtype).reshape(columns, stride).T[:rows]
+
+    left = matrix(a, a_type, k, m, lda).T if op_a else matrix(a, a_type, m, k, lda)
+    right = matrix(b, b_type, n, k, ldb).T if op_b else matrix(b, b_type, k, n, ldb)
+    alpha, beta = (ctypes.c_float.from_address(address).value for address in (alpha, beta))
+    result = matrix(c, c_type, m, n, ldc)
+    result[...] = alpha * (left.astype("f4") @ right.astype("f4")) + (beta and beta * result)
+
+
+class Cupy(ModuleType):
+    __version__ = "emulated"
+    ndarray = DeviceArray
+
+    def __init__(self):
+        super().__init__("cupy")
+        self.free = 256 << 20
+        self.RawModule, self.array, self.empty, self.matmul = (
+            RawModule,
+            array,
+            empty,
+            lifted(matmul),
+        )
+        self.asarray = lambda value, dtype=None, order="K": array(value, dtype, order, copy=False)
+        self.asnumpy = lambda value: value.get()
+        self.empty_like = lambda like, dtype=None: empty(like.shape, dtype or like.dtype)
+        self.linalg = SimpleNamespace(**{name: lifted(getattr(np.linalg, name)) for name in LINALG})
+        self.fft = SimpleNamespace(
+            **{name: lifted(getattr(np.fft, name)) for name in np.fft.__all__}
+        )
+        pool = SimpleNamespace(free_all_blocks=lambda: None, free_bytes=lambda: 0)
+        self.get_default_memory_pool = lambda: pool
+        self.cuda = SimpleNamespace(
+            Stream=Stream,
+            get_current_stream=Stream,
+            alloc_pinned_memory=lambda size: np.empty(size, np.uint8).data,
+            device=SimpleNamespace(get_cublas_handle=lambda: 0),
+            runtime=SimpleNamespace(
+                getDevice=lambda: 0,
+                getDeviceProperties=lambda device: {"name": b"Emulated GPU"},
+                memGetInfo=lambda: (self.free, self.free),
+            ),
+        )
+
+    def __getattr__(self, name):
+        if name in ABSENT or name.startswith("_"):
+            raise AttributeError(f"module 'cupy' has no attribute {name!r}")
+        found = getattr(np, name)
+        return lifted(found) if callable(found) and not isinstance(found, type) else found
+
+
+def install(monkeypatch, cupy):
+    """Make `cupy` the machine's GPU for one test."""
+    from gpucomp.backends import choice
+
+    modules = {
+        "cupy": cupy,
+        "cupyx": SimpleNamespace(errstate=lambda **settings: contextlib.nullcontext()),
+        "cupy_backends": SimpleNamespace(),
+        "cupy_backends.cuda": SimpleNamespace(),
+        "cupy_backends.cuda.libs": SimpleNamespace(cublas=SimpleNamespace(gemmEx=gemm_ex)),
+    }
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    if "backend" not in vars(cupy):
+        cupy.backend = choice.CudaBackend(cupy)
+    monkeypatch.setattr(choice, "driver_version", lambda: 13)
+    monkeypatch.setattr(choice, "_open", lambda device, process: cupy.backend)
