@@ -1,0 +1,8 @@
+"""Running tiles: the memory budget, threads or a Dask cluster, progress, and resuming."""
+
+from gpucomp.execution.checkpoint import Checkpoint
+from gpucomp.execution.resources import Resources, parse_size
+from gpucomp.execution.runtime import Runtime
+from gpucomp.execution.tiles import fitting, spans
+
+__all__ = ["Checkpoint", "Resources", "Runtime", "fitting", "parse_size", "spans"]

@@ -1,0 +1,131 @@
+"""Running tiles on the chosen backend, here or on a cluster."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from gpucomp.backends import Backend, Primitives, choose
+from gpucomp.backends.threads import blas_threads, ordered_map, usable_cores
+from gpucomp.execution import progress
+from gpucomp.execution.cluster import Cluster
+from gpucomp.execution.resources import LEAST_MEMORY, Resources
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# The rest is left to cuBLAS's workspace and to fragmentation.
+_DEVICE_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """`Resources` made concrete: a backend, the budgets, and `map` to run tiles within them.
+
+    Attributes:
+        backend: For work done outside `map`. On the CPU it uses every thread.
+        threads: CPU threads, for reading and for compressors on either backend.
+        memory: Bytes for the backend's working arrays, all tiles together.
+        host_memory: Bytes for arrays on the host. On the CPU it is the same memory.
+    """
+
+    backend: Backend
+    threads: int
+    memory: int
+    host_memory: int
+    cluster: Cluster | None = None
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, resources: Resources, needs: Sequence[type[Primitives]] = ()
+    ) -> Iterator[Runtime]:
+        """Choose a backend on which each of `needs` works, and connect to the cluster if any."""
+        threads = resources.threads or usable_cores()
+        with ExitStack() as stack:
+            cluster = None
+            if resources.client is not None:
+                cluster = stack.enter_context(Cluster.connect(resources, needs))
+            # With a cluster, the workers choose their devices and this process merges results.
+            backend = choose("cpu" if cluster else resources.device, needs, threads).backend
+            memory = resources.budget
+            if (free := backend.free_memory()) is not None:
+                share = int(_DEVICE_SHARE * free)
+                memory = share if resources.memory is None else min(memory, share)
+            if threads < usable_cores():
+                stack.enter_context(blas_threads(threads))
+            yield cls(backend, threads, memory, resources.budget, cluster)
+
+    @property
+    def tile_memory(self) -> int:
+        """Bytes that one tile may use, as several run side by side."""
+        return self.memory // self.backend.lanes
+
+    def shrinking(self, job: Callable[[Runtime], R]) -> R:
+        """Run `job`, and again with half the memory for as long as memory runs out."""
+        runtime = self
+        while True:
+            try:
+                return job(runtime)
+            except MemoryError:  # CuPy's OutOfMemoryError is one.
+                if runtime.memory < 2 * LEAST_MEMORY:
+                    raise
+            runtime.backend.release()
+            runtime = replace(runtime, memory=runtime.memory // 2)
+            log.info("out of memory: going on with tiles of half the size")
+
+    def map(
+        self,
+        work: Callable[[Backend, Any], R],
+        tiles: Iterable[T],
+        label: str,
+        *,
+        load: Callable[[T], Any] | None = None,
+        total: int | None = None,
+        local: bool = False,
+    ) -> Generator[R, None, None]:
+        """Yield `work(backend, load(tile))` for each tile, in order, with progress.
+
+        On the CPU, tiles run side by side, one to a thread. On a GPU they run in turn while the
+        threads `load` the next ones. On a cluster, `work`, `load` and the tiles are pickled, and
+        results come back as host arrays. A tile should take well under a second, since that is
+        how long Ctrl-C waits.
+
+        Args:
+            load: Host-side reading and decoding. By default `work` gets the tile itself.
+            total: The number of tiles, if they come from a generator.
+            local: Run here even with a cluster, for work that writes into this process's arrays.
+        """
+        if total is None:
+            tiles = list(tiles)
+            total = len(tiles)
+        if self.cluster and not local:
+            results = self.cluster.map(work, load, tiles)
+        else:
+            results = self._map_here(work, load or (lambda tile: tile), tiles, total)
+        with progress.task(label, total) as advance, closing(results):
+            for result in results:
+                advance(1)
+                yield result
+
+    def _map_here(
+        self,
+        work: Callable[[Backend, Any], R],
+        load: Callable[[T], Any],
+        tiles: Iterable[T],
+        total: int,
+    ) -> Generator[R, None, None]:
+        if total == 1:
+            yield from (work(self.backend, load(tile)) for tile in tiles)
+        elif self.backend.lanes == 1:
+            with closing(ordered_map(load, tiles, self.threads, self.threads + 1)) as loaded:
+                yield from (work(self.backend, data) for data in loaded)
+        else:
+            lane = self.backend.lane()
+            with blas_threads(1):
+                yield from ordered_map(lambda tile: work(lane, load(tile)), tiles, self.threads)

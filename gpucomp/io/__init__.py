@@ -1,0 +1,1 @@
+"""Reading and writing: images, collections, labels, rasters, tables and saved models."""

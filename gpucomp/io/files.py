@@ -1,0 +1,118 @@
+"""Finding inputs, and writing outputs whole or not at all."""
+
+import os
+import re
+import secrets
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from gpucomp.errors import GpucompError, InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+_DIGITS = re.compile(r"(\d+)")
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts `2.png` before `10.png`."""
+    parts = _DIGITS.split(name)
+    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], name
+
+
+def walk(folder: PathLike, _above: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
+    """The files under `folder` in natural order, less hidden files and file managers' clutter.
+
+    Links are followed, except back into a folder that is being walked. A dangling link is
+    yielded, so that its reader can report it.
+    """
+    status = Path(folder).stat()
+    if (here := (status.st_dev, status.st_ino)) in _above:
+        return
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+            continue
+        try:
+            is_folder, is_file = entry.is_dir(), entry.is_file()
+        except OSError:  # Links that only point at each other.
+            continue
+        if is_folder:
+            if not (entry.is_symlink() and Path(folder).resolve().is_relative_to(_real(entry))):
+                yield from walk(entry.path, _above | {here})
+        elif is_file or not Path(entry).exists():
+            yield entry.path
+
+
+def _real(path: PathLike) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def stamp(path: PathLike) -> tuple[int, int]:
+    """A file's size and modification time, which change with its content; -1s if it is gone."""
+    try:
+        status = os.stat(path)  # noqa: PTH116  Called once for each of a million files.
+    except OSError:
+        return -1, -1
+    return status.st_size, status.st_mtime_ns
+
+
+def check_output(
+    path: PathLike, inputs: Iterable[PathLike] = (), suffixes: Collection[str] = ()
+) -> Path:
+    """Refuse, before any work, an output that is an input, is no file or has the wrong suffix."""
+    output = Path(path)
+    if suffixes and output.suffix.lower() not in suffixes:
+        raise InputError(f"{output}: the output's name must end in {' or '.join(suffixes)}")
+    if output.exists():
+        if not output.is_file():
+            raise InputError(f"{output}: not a file; give the name of a file to write")
+        if any(Path(source).exists() and output.samefile(source) for source in inputs):
+            raise InputError(f"{output}: this is one of the inputs; write to another name")
+    folder = next(parent for parent in _real(output).parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{output}: cannot write here, as {folder} is not a writable folder")
+    return output
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a hidden name, with the same suffix, that becomes `path` if the block succeeds."""
+    target = _real(check_output(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".partial-{secrets.token_hex(6)}{Path(path).suffix}")
+    try:
+        yield partial
+        publish(partial, target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def publish(finished: Path, path: PathLike) -> None:
+    """Flush `finished` to the disk, then give it the name `path` in one step."""
+    with finished.open("r+b") as file:
+        os.fsync(file.fileno())
+    finished.replace(_real(path))
+
+
+@contextmanager
+def exclusive(lock: Path, refusal: str, wait: float) -> Iterator[None]:
+    """Hold `lock` against other threads and processes, or raise `refusal` after `wait` seconds.
+
+    SQLite's file lock works on every platform and dies with the process that holds it.
+    """
+    with closing(sqlite3.connect(lock, timeout=wait, isolation_level=None)) as connection:
+        try:
+            connection.execute("PRAGMA journal_mode = OFF")
+            connection.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            raise GpucompError(refusal) from error
+        yield

@@ -1,0 +1,42 @@
+"""Real photographs that ship inside scikit-image, for the demo, benchmarks and notebooks."""
+
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+
+from gpucomp.io.images import read_image
+
+# Only files that its wheel holds. Its other samples are downloaded on demand.
+SCENES = ("astronaut", "chelsea", "coffee", "rocket", "motorcycle_left", "ihc", "camera", "coins")
+TEXTURES = ("brick", "grass", "gravel")
+
+
+def _folder() -> Path:
+    spec = importlib.util.find_spec("skimage")  # Found, not imported, which would take a second.
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("scikit-image is not installed")
+    return Path(spec.origin).parent / "data"
+
+
+def photograph(name: str, grey: bool = False) -> np.ndarray:
+    """One of `SCENES` or `TEXTURES`, as uint8."""
+    return read_image(next(_folder().glob(f"{name}.*g")), grey)
+
+
+def faces() -> np.ndarray:
+    """A hundred grey faces of 25 × 25 from Labeled Faces in the Wild, as uint8."""
+    return np.rint(255 * np.load(_folder() / "lfw_subset.npy")[:100]).astype(np.uint8)
+
+
+def crops(count: int, side: int, grey: bool = False, seed: int = 0) -> tuple[np.ndarray, list[str]]:
+    """A stack of square crops from random places in the photographs, and where each is from."""
+    names = SCENES + TEXTURES if grey else SCENES[:6]
+    photographs = [photograph(name, grey) for name in names]
+    rng = np.random.default_rng(seed)
+    stack = np.empty((count, side, side, *photographs[0].shape[2:]), np.uint8)
+    for number in range(count):
+        source = photographs[number % len(names)]
+        top, left = (rng.integers(extent - side + 1) for extent in source.shape[:2])
+        stack[number] = source[top : top + side, left : left + side]
+    return stack, [names[number % len(names)] for number in range(count)]

@@ -1,0 +1,68 @@
+"""Many same-size images in one file: a `.npy` array or an MNIST IDX file."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.io.files import PathLike
+
+_IDX_NAME = re.compile(r"(idx\d-\w+|\.idx\d?|-ubyte)(\.gz)?$", re.IGNORECASE)
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+def is_stack(path: PathLike) -> bool:
+    name = Path(path).name
+    return name.lower().endswith(".npy") or bool(_IDX_NAME.search(name))
+
+
+class StackFile:
+    """An array on disk, indexed like one, that holds no more in memory than was asked for.
+
+    A `.npy` file is mapped afresh for each read, since the pages of a lasting map would all count
+    as resident. An IDX file, usually gzipped, is read whole.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).absolute()
+        self._held = None if self.path.suffix.lower() == ".npy" else read_idx(path)
+        whole = self._whole()
+        self.shape, self.dtype, self.ndim = whole.shape, whole.dtype, whole.ndim
+
+    def _whole(self) -> np.ndarray:
+        if self._held is not None:
+            return self._held
+        try:
+            return np.lib.format.open_memmap(self.path, mode="r")
+        except (OSError, ValueError, EOFError, SyntaxError, TokenError, OverflowError) as error:
+            raise InputError(f"{self.path}: not a readable .npy array ({error})") from error
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: object) -> np.ndarray:
+        return np.array(self._whole()[key], self.dtype.newbyteorder("="))  # type: ignore[call-overload]
+
+
+def read_idx(path: PathLike) -> np.ndarray:
+    """The array in an IDX file, gzipped or not."""
+    try:
+        data = Path(path).read_bytes()
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        zero, code, rank = struct.unpack_from(">HBB", data)
+        shape = struct.unpack_from(f">{rank}I", data, 4)
+    except (OSError, EOFError, zlib.error, struct.error) as error:
+        raise InputError(f"{path}: not a readable IDX file ({error})") from error
+    if zero or code not in _IDX_TYPES:
+        raise InputError(f"{path}: not an IDX file")
+    dtype, start = np.dtype(_IDX_TYPES[code]), 4 + 4 * rank
+    if len(data) - start != math.prod(shape) * dtype.itemsize:
+        raise InputError(f"{path}: cut short or damaged, as its header gives the shape {shape}")
+    return np.frombuffer(data, dtype, offset=start).reshape(shape)
