@@ -1,0 +1,75 @@
+"""The command line. A command parses, calls the library and prints.
+
+Command modules import the library inside their functions, which keeps `--help` quick.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from gpucomp import __version__
+from gpucomp.cli import console, fractal, index, pca, similarity, system, texture
+from gpucomp.errors import GpucompError
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(similarity.app)
+app.add_typer(index.app, name="index")
+app.add_typer(fractal.app, name="fractal")
+app.add_typer(texture.app, name="texture")
+app.add_typer(pca.app, name="pca")
+app.add_typer(system.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gpucomp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Recognise images by compressing them, with no pretrained model.
+
+    Example: gpucomp demo
+    """
+
+
+def run(args: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    with console.attached():
+        try:
+            app(args, prog_name="gpucomp")
+        except SystemExit as done:
+            return int(done.code or 0)
+        except GpucompError as error:
+            console.say(f"error: {error}")
+        except MemoryError:
+            console.say("error: out of memory; lower --memory")
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            console.say(f"error: {place}{error.strerror or error}")
+    return 1
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # File names need not be valid in any encoding.
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run()
+    if status == _INTERRUPTED:
+        console.say("interrupted")
+        os._exit(status)  # Outputs are already tidied; do not wait for the threads' last tiles.
+    sys.exit(status)

@@ -1,0 +1,109 @@
+"""What the user sees: results on standard output; notes and progress on standard error."""
+
+import json
+import logging
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+_QUIET_SECONDS = 0.5  # Work that ends sooner draws no bar.
+_LOG_SECONDS = 15.0  # Between progress lines when standard error is not a terminal.
+
+
+def say(message: str) -> None:
+    print(f"gpucomp: {message}", file=sys.stderr, flush=True)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns: the first to the left, and the rest to the right."""
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *rest in cells:
+        padded = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print("  ".join([first.ljust(widths[0]), *padded]).rstrip())
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def attached() -> Iterator[None]:
+    """Print the library's notes, and hide the warnings of others that only a programmer can use."""
+    logger, handler = logging.getLogger("gpucomp"), _Notes()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+class Bars:
+    """A progress display. Work nested inside other work shows no bar of its own."""
+
+    def __init__(self) -> None:
+        self.busy = False
+
+    @contextmanager
+    def __call__(self, label: str, total: float) -> Iterator[Callable[[float], None]]:
+        if self.busy:
+            yield lambda amount: None
+            return
+        self.busy = True
+        try:
+            with (_bar if sys.stderr.isatty() else _lines)(label, total) as advance:
+                yield advance
+        finally:
+            self.busy = False
+
+
+@contextmanager
+def _bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
+    start, done = time.monotonic(), 0.0
+    bar: Any = None
+    with ExitStack() as stack:
+
+        def advance(amount: float) -> None:
+            nonlocal bar, done
+            done += amount
+            if bar is None and time.monotonic() - start > _QUIET_SECONDS:
+                from rich.console import Console
+                from rich.markup import escape
+                from rich.progress import Progress
+
+                bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                stack.enter_context(bar).add_task(escape(label), total=total, completed=done)
+            if bar is not None:
+                bar.update(bar.task_ids[0], completed=done)
+
+        yield advance
+
+
+@contextmanager
+def _lines(label: str, total: float) -> Iterator[Callable[[float], None]]:
+    from gpucomp.execution.progress import duration
+
+    start = last = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done, last
+        done += amount
+        if (now := time.monotonic()) - last > _LOG_SECONDS and 0 < done < total:
+            last = now
+            say(f"{label}: {done / total:.0%}, {duration((now - start) * (total / done - 1))} left")
+
+    yield advance

@@ -1,0 +1,89 @@
+"""Options that many commands share, each declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gpucomp.cli import console
+
+Command = Callable[..., None]
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML report.")
+]
+Labels = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="A CSV of path and label, or an IDX file. Default: folder names."
+    ),
+]
+
+
+def bundle(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Replace a command's parameter `name` with the options of `build`, whose result it gets."""
+    spliced = inspect.signature(build).parameters
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> None:
+            from gpucomp.execution import progress
+
+            built = build(**{option: values.pop(option) for option in spliced})
+            with progress.shown(console.Bars()):
+                command(**values, **{name: built})
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *spliced.values())]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+        return wrapper
+
+    return decorate
+
+
+def _resources(
+    device: Annotated[
+        str, typer.Option(metavar="auto|cpu|cuda", help="auto defers to GPUCOMP_DEVICE.")
+    ] = "auto",
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="CPU threads. Default: one a core.")
+    ] = None,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Memory for working arrays. Default: 2GB.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the tiles on this Dask scheduler.")
+    ] = None,
+) -> Any:
+    from gpucomp.execution import Resources
+
+    return Resources(device, threads, memory, scheduler)
+
+
+def _reading(
+    grey: Annotated[bool, typer.Option("--grey", "--gray", help="Discard colour.")] = False,
+    resize: Annotated[
+        str | None, typer.Option(metavar="WxH", help="Resize every image, as in 92x112.")
+    ] = None,
+    raw: Annotated[
+        bool, typer.Option("--bytes", help="Take every file as plain bytes, even an image.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail on an unreadable file instead of skipping it.")
+    ] = False,
+) -> Any:
+    from gpucomp.io.images import parse_size
+    from gpucomp.io.items import Reading
+
+    return Reading(grey, strict, raw, parse_size(resize) if resize else None)
+
+
+#: Gives a command `resources: Resources`, from --device, --threads, --memory and --scheduler.
+computes = bundle("resources", _resources)
+#: Gives a command `reading: Reading`, from --grey, --resize, --bytes and --strict.
+reads = bundle("reading", _reading)
