@@ -88,6 +88,7 @@ class Runtime:
         load: Callable[[T], Any] | None = None,
         total: int | None = None,
         local: bool = False,
+        in_turn: bool = False,
     ) -> Generator[R, None, None]:
         """Yield `work(backend, load(tile))` for each tile, in order, with progress.
 
@@ -100,6 +101,7 @@ class Runtime:
             load: Host-side reading and decoding. By default `work` gets the tile itself.
             total: The number of tiles, if they come from a generator.
             local: Run here even with a cluster, for work that writes into this process's arrays.
+            in_turn: Run one tile at a time on every thread, for results too big to have many of.
         """
         if total is None:
             tiles = list(tiles)
@@ -107,7 +109,7 @@ class Runtime:
         if self.cluster and not local:
             results = self.cluster.map(work, load, tiles)
         else:
-            results = self._map_here(work, load or (lambda tile: tile), tiles, total)
+            results = self._map_here(work, load or (lambda tile: tile), tiles, total, in_turn)
         with progress.task(label, total) as advance, closing(results):
             for result in results:
                 advance(1)
@@ -119,11 +121,13 @@ class Runtime:
         load: Callable[[T], Any],
         tiles: Iterable[T],
         total: int,
+        in_turn: bool,
     ) -> Generator[R, None, None]:
         if total == 1:
             yield from (work(self.backend, load(tile)) for tile in tiles)
-        elif self.backend.lanes == 1:
-            with closing(ordered_map(load, tiles, self.threads, self.threads + 1)) as loaded:
+        elif in_turn or self.backend.lanes == 1:
+            ahead = 2 if in_turn else self.threads + 1
+            with closing(ordered_map(load, tiles, self.threads, ahead)) as loaded:
                 yield from (work(self.backend, data) for data in loaded)
         else:
             lane = self.backend.lane()

@@ -13,6 +13,8 @@ from gpucomp.errors import GpucompError, InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+#: How the names of an index's own files start. They are never items.
+INDEX_STEM = "gpucomp-index."
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 _DIGITS = re.compile(r"(\d+)")
 
@@ -35,7 +37,7 @@ def walk(folder: PathLike, _above: frozenset[tuple[int, int]] = frozenset()) -> 
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: natural_key(entry.name))
     for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+        if entry.name.startswith((".", INDEX_STEM)) or entry.name.lower() in _CLUTTER:
             continue
         try:
             is_folder, is_file = entry.is_dir(), entry.is_file()

@@ -40,12 +40,14 @@ class Reading:
         strict: Fail on an unreadable file found in a folder, instead of skipping it.
         raw: Take every file as plain bytes, even an image.
         size: Resize every image to this (height, width).
+        finite: Refuse an image that holds NaN or infinity, instead of making those black or white.
     """
 
     grey: bool = False
     strict: bool = False
     raw: bool = False
     size: tuple[int, int] | None = None
+    finite: bool = False
 
 
 class Batch(NamedTuple):
@@ -145,6 +147,10 @@ class Collection:
                 self._depth = depth
             return self._depth
 
+    def known_depth(self) -> Depth:
+        """The `depth` if a deep item has been read, and else that of a collection with none."""
+        return self._depth or Depth()
+
     def _scan(self) -> Depth:
         depth = Depth()
         if self.is_stack:
@@ -175,12 +181,17 @@ class Collection:
 
     def read(self, position: int) -> np.ndarray:
         """One item. Raises `UnreadableError` if its file is damaged."""
-        return self._finished(self._native(position))
+        return self._finished(self._native(position), position)
 
-    def _finished(self, pixels: np.ndarray) -> np.ndarray:
+    def _finished(self, pixels: np.ndarray, position: int) -> np.ndarray:
         if not self.are_images:
             return pixels
         if is_deep(pixels):
+            if self.reading.finite and not np.isfinite(pixels).all():
+                raise InputError(
+                    f"{self.names[position]}: holds NaN or infinite pixels; "
+                    "fill them in or leave the image out"
+                )
             pixels = self.depth().to_bytes(pixels)
         if self.reading.grey:
             pixels = images.to_grey(pixels)
@@ -197,9 +208,8 @@ class Collection:
             block = self.sources[which if isinstance(which, slice) else positions.tolist()]
             plain = block.ndim == 3 or (block.shape[3] == 3 and not self.reading.grey)
             if is_deep(block) or not plain or self.reading.size:
-                block = np.stack(
-                    [self._finished(images.from_array(item, "stack")) for item in _on_host(block)]
-                )
+                native = (images.from_array(item, "stack") for item in _on_host(block))
+                block = np.stack(list(map(self._finished, native, positions.tolist())))
             return Batch(positions, block, [])
         kept, items, skipped = [], [], []
         for position in positions.tolist():
