@@ -9,6 +9,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered and fused so that they vectorise; infinities and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
@@ -19,7 +20,11 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(**_OPTIONS)(function))
 
 
+def helper(function: F) -> F:
+    """Compile a function that only kernels call. It needs no Python wrapper, which saves time."""
+    return cast(F, numba.njit(**_UNWRAPPED, **_OPTIONS)(function))
+
+
 def inline(function: F) -> F:
-    """Compile a helper that only kernels call, and that LLVM folds into them."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(**options, **_OPTIONS)(function))
+    """Compile a helper that LLVM always folds into its caller."""
+    return cast(F, numba.njit(forceinline=True, **_UNWRAPPED, **_OPTIONS)(function))

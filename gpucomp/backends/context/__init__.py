@@ -1,0 +1,64 @@
+"""Counting contexts: from an item to its signature."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpucomp.backends.base import Array, Primitives
+from gpucomp.backends.context import symbols
+from gpucomp.backends.context.tables import BYTE_TABLES, FULL_SCALE, IMAGE_TABLES, Table, starts
+
+
+class Contexts(Primitives):
+    """Items are uint8 arrays as `io.items` reads them, in a list or as one stack.
+
+    Signatures are rows of uint16, and are the same to the bit on every backend.
+    """
+
+    cpu = "gpucomp.backends.context.cpu:CpuContexts"
+    cuda = "gpucomp.backends.context.cuda:CudaContexts"
+
+    def sign_images(self, images: Sequence[Array]) -> Array:
+        planes = (symbols.of_image(self.xp, self.backend.upload(image)) for image in images)
+        return self.roots(
+            self.xp.stack([self._count(p, IMAGE_TABLES) for p in planes]), IMAGE_TABLES
+        )
+
+    def sign_bytes(self, texts: Sequence[Array]) -> Array:
+        runs = (symbols.of_bytes(self.xp, self.backend.upload(text)) for text in texts)
+        return self.roots(self.xp.stack([self._count(r, BYTE_TABLES) for r in runs]), BYTE_TABLES)
+
+    def _count(self, planes: list[Array], tables: tuple[Table, ...]) -> Array:
+        counts = self.xp.zeros(starts(tables)[-1], np.int64)
+        for plane, table, start in zip(planes, tables, starts(tables), strict=False):
+            if plane.size:
+                found = self.xp.bincount(plane.ravel(), minlength=table.size)
+                counts[start : start + table.size] = found
+        return counts
+
+    def roots(self, counts: Array, tables: tuple[Table, ...]) -> Array:
+        """Signatures from rows of counts."""
+        xp = self.xp
+        signatures = xp.empty(counts.shape, np.uint16)
+        for table, start in zip(tables, starts(tables), strict=False):
+            part = counts[:, start : start + table.size].astype(np.float64)
+            shares = part / xp.maximum(part.sum(axis=1, keepdims=True), 1)
+            signatures[:, start : start + table.size] = xp.rint(xp.sqrt(shares) * FULL_SCALE)
+        return signatures
+
+    def probe(self) -> list[Array]:
+        rng = np.random.default_rng(0)
+        images = [rng.integers(90, 140, shape, np.uint8) for shape in ((9, 70), (7, 5, 3))]
+        return [self.sign_images(images), self.sign_bytes([images[0].ravel(), images[0][0, :2]])]
+
+
+def pack(items: Sequence[Array]) -> tuple[Array, np.ndarray]:
+    """All the items' bytes in one flat array, and each one's start, height, width and channels."""
+    if hasattr(items, "shape"):
+        stack: Array = items
+        flat, shapes = stack.ravel(), np.tile((*stack.shape[1:], 1, 1)[:3], (len(stack), 1))
+    else:
+        flat = np.concatenate([item.ravel() for item in items])
+        shapes = np.array([(*item.shape, 1, 1)[:3] for item in items])
+    sizes = shapes.prod(axis=1, dtype=np.int64)
+    return flat, np.column_stack([sizes.cumsum() - sizes, shapes]).astype(np.int64)

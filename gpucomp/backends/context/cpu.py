@@ -1,0 +1,338 @@
+"""Counting contexts in Numba.
+
+A plane is flat, with a one-pixel border, so that a neighbour is a fixed offset away. Symbols are
+made for a run of rows by loops that vectorise, and only then counted, which cannot.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy import int16, uint8, uint16, uint32
+
+from gpucomp.backends.context import Contexts, pack
+from gpucomp.backends.context.tables import (
+    ARC_LENGTH,
+    ARC_NUMBER,
+    BYTE_TABLES,
+    FULL_SCALE,
+    HASH_MULTIPLIER,
+    HASH_SHIFT,
+    IMAGE_TABLES,
+    NEUTRAL,
+    SHAPE_TOLERANCE,
+    THUMBNAIL,
+    Table,
+    starts,
+)
+from gpucomp.backends.jit import helper, inline, kernel
+
+Plane = np.ndarray
+
+_PATTERN, _HALF_PATTERN, _ERRORS, _SHADING, _BY_GREY, _BY_ROW, _GREY, _CHROMA = starts(
+    IMAGE_TABLES
+)[:8]
+_SHAPES, _EDGES, _WIDTH = starts(IMAGE_TABLES)[8:]
+_BYTE_STARTS = starts(BYTE_TABLES)
+_SMALL = THUMBNAIL // 2
+_RUN = 8192  # Samples whose symbols are held at once.
+
+
+@inline
+def _luma(red: int, green: int, blue: int) -> uint8:
+    return uint8(uint16(77 * red + 150 * green + 29 * blue + 128) >> 8)
+
+
+@helper
+def _bordered(plane: Plane, height: int, width: int) -> None:
+    stride = width + 2
+    for y in range(1, height + 1):
+        plane[y * stride] = plane[y * stride + 1]
+        plane[y * stride + width + 1] = plane[y * stride + width]
+    top, bottom, second, last = (
+        plane,
+        plane[(height + 1) * stride :],
+        plane[stride:],
+        plane[height * stride :],
+    )
+    for x in range(stride):
+        top[x], bottom[x] = second[x], last[x]
+
+
+@helper
+def _grey(pixels: np.ndarray, height: int, width: int, channels: int) -> Plane:
+    plane = np.empty((height + 2) * (width + 2), uint8)
+    for y in range(height):
+        row, out = pixels[y * width * channels :], plane[(y + 1) * (width + 2) + 1 :]
+        if channels == 1:
+            for x in range(width):
+                out[x] = row[x]
+        else:
+            for x in range(width):
+                out[x] = _luma(row[3 * x], row[3 * x + 1], row[3 * x + 2])
+    _bordered(plane, height, width)
+    return plane
+
+
+@helper
+def _halved(plane: Plane, height: int, width: int) -> Plane:
+    """An odd last row or column pairs with its copy in the border."""
+    rows, columns, stride = (height + 1) // 2, (width + 1) // 2, width + 2
+    half = np.empty((rows + 2) * (columns + 2), uint8)
+    for y in range(rows):
+        upper, lower = plane[(2 * y + 1) * stride + 1 :], plane[(2 * y + 2) * stride + 1 :]
+        out = half[(y + 1) * (columns + 2) + 1 :]
+        for x in range(columns):
+            out[x] = (
+                uint16(upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1] + 2) >> 2
+            )
+    _bordered(half, rows, columns)
+    return half
+
+
+@helper
+def _thumbnail(pixels: np.ndarray, height: int, width: int, channels: int) -> np.ndarray:
+    out = np.empty(THUMBNAIL * THUMBNAIL * channels, uint8)
+    columns = np.empty(width * channels, uint32)
+    for y in range(THUMBNAIL):
+        top = y * height // THUMBNAIL
+        bottom = max(top + 1, (y + 1) * height // THUMBNAIL)
+        for x in range(len(columns)):
+            columns[x] = 0
+        for source in range(top, bottom):
+            row = pixels[source * len(columns) :]
+            for x in range(len(columns)):
+                columns[x] += row[x]
+        for x in range(THUMBNAIL):
+            left = x * width // THUMBNAIL
+            right = max(left + 1, (x + 1) * width // THUMBNAIL)
+            area = np.uint64((bottom - top) * (right - left))
+            for channel in range(channels):
+                total = area >> np.uint64(1)
+                for source in range(left, right):
+                    total += columns[np.uint64(source * channels + channel)]
+                out[np.uint64((y * THUMBNAIL + x) * channels + channel)] = total // area
+    return out
+
+
+@helper
+def _patterns(plane: Plane, stride: int, count: int, tolerance: int, out: np.ndarray) -> None:
+    """`out[i]` is for the sample that has `plane[i]` to its north-west, here and below."""
+    above, level, below = plane, plane[stride:], plane[2 * stride :]
+    for i in range(count):
+        bar = uint8(min(uint16(level[i + 1] + uint8(tolerance)), uint16(255)))
+        out[i] = (
+            (level[i] > bar)
+            | (above[i] > bar) << 1
+            | (above[i + 1] > bar) << 2
+            | (above[i + 2] > bar) << 3
+            | (level[i + 2] > bar) << 4
+            | (below[i + 2] > bar) << 5
+            | (below[i + 1] > bar) << 6
+            | (below[i] > bar) << 7
+        )
+
+
+@helper
+def _contrasts(plane: Plane, stride: int, count: int, out: np.ndarray) -> None:
+    a, m, b = plane, plane[stride:], plane[2 * stride :]
+    for i in range(count):
+        high = max(a[i], a[i + 1], a[i + 2], m[i], m[i + 2], b[i], b[i + 1], b[i + 2])
+        low = min(a[i], a[i + 1], a[i + 2], m[i], m[i + 2], b[i], b[i + 1], b[i + 2])
+        spread = uint8(high - low)
+        out[i] = (spread >= 4) + (spread >= 12) + (spread >= 36)
+
+
+@inline
+def _error(other: int, own: int) -> int:
+    error = int16(int16(other) - int16(own))
+    return (error > -8) + (error > -2) + (error >= 2) + (error >= 8)
+
+
+@inline
+def _slope(one: int, other: int) -> int:
+    size = uint8(max(one, other) - min(one, other))
+    return (size >= 4) + (size >= 8) + (size >= 16) + (size >= 32) + (size >= 64)
+
+
+@inline
+def _tint(value: int16) -> int:
+    below = (value > -40) + (value > -20) + (value > -9) + (value > -3)
+    return below + (value >= 3) + (value >= 9) + (value >= 20) + (value >= 40)
+
+
+@helper
+def _count_full(plane: Plane, height: int, width: int, counts: np.ndarray) -> None:
+    stride = width + 2
+    band = max(1, _RUN // stride)
+    patterns = np.empty(band * stride, uint8)
+    # Flat areas repeat one symbol. Four tallies keep each increment from waiting for the last.
+    tallies = np.zeros((4, 256), uint32)
+    for top in range(0, height, band):
+        rows = min(band, height - top)
+        _patterns(plane[top * stride :], stride, rows * stride - 2, 0, patterns)
+        for y in range(rows):
+            row = patterns[y * stride :]
+            for x in range(width // 4):
+                for lane in range(4):
+                    tallies[lane, row[4 * x + lane]] += 1
+            for x in range(width // 4 * 4, width):
+                tallies[0, row[x]] += 1
+    for lane in range(4):
+        for symbol in range(256):
+            counts[_PATTERN + symbol] += tallies[lane, symbol]
+
+
+@helper
+def _count_half(plane: Plane, height: int, width: int, counts: np.ndarray) -> None:
+    stride = width + 2
+    band = max(1, _RUN // stride)
+    patterns, shades = np.empty(band * stride, uint8), np.empty(band * stride, uint8)
+    errors = np.empty(band * stride, uint16)
+    for top in range(0, height, band):
+        rows = min(band, height - top)
+        count = rows * stride - 2
+        above, level, below = (
+            plane[top * stride :],
+            plane[(top + 1) * stride :],
+            plane[(top + 2) * stride :],
+        )
+        _patterns(above, stride, count, 0, patterns)
+        _contrasts(above, stride, count, shades)
+        for i in range(count):
+            own = level[i + 1]
+            sideways = _error(level[i], own) * 5 + _error(level[i + 2], own)
+            errors[i] = sideways * 25 + _error(above[i + 1], own) * 5 + _error(below[i + 1], own)
+            shades[i] += (own >> 5) * 4
+        for y in range(rows):
+            pattern, error, shade = (
+                patterns[y * stride :],
+                errors[y * stride :],
+                shades[y * stride :],
+            )
+            for x in range(width):
+                counts[_HALF_PATTERN + pattern[x]] += 1
+                counts[_ERRORS + error[x]] += 1
+                counts[_SHADING + shade[x] * 10 + ARC_LENGTH[pattern[x]]] += 1
+
+
+@helper
+def _count_thumbnail(plane: Plane, counts: np.ndarray) -> None:
+    stride = THUMBNAIL + 2
+    above, level, below = plane, plane[stride:], plane[2 * stride :]
+    slopes = np.empty(THUMBNAIL * stride - 2, uint8)
+    for i in range(len(slopes)):
+        slopes[i] = _slope(level[i], level[i + 2]) * 6 + _slope(above[i + 1], below[i + 1])
+    # Column by column, since samples in one row would wait on the same counts.
+    for x in range(THUMBNAIL):
+        for y in range(THUMBNAIL):
+            slope, grey = slopes[y * stride + x], level[y * stride + x + 1]
+            counts[_BY_GREY + (grey >> 5) * 36 + slope] += 1
+            counts[_BY_ROW + (y >> 3) * 36 + slope] += 1
+            counts[_GREY + (y >> 2) * 16 + (grey >> 4)] += 1
+
+
+@helper
+def _count_chroma(pixels: np.ndarray, counts: np.ndarray) -> None:
+    symbols = np.empty(THUMBNAIL * THUMBNAIL, uint16)
+    for i in range(len(symbols)):
+        red, green, blue = int16(pixels[3 * i]), int16(pixels[3 * i + 1]), int16(pixels[3 * i + 2])
+        chroma = _tint(int16((red - blue) >> 1)) * 9 + _tint(int16((2 * green - red - blue) >> 1))
+        symbols[i] = chroma + (chroma != NEUTRAL) * (_luma(red, green, blue) >> 6) * 81
+    for symbol in symbols:
+        counts[_CHROMA + symbol] += 1
+
+
+@helper
+def _count_small(plane: Plane, counts: np.ndarray) -> None:
+    stride = _SMALL + 2
+    count = _SMALL * stride - 2
+    patterns, contrasts, edges = (
+        np.empty(count, uint8),
+        np.empty(count, uint8),
+        np.empty(count, uint8),
+    )
+    above, level, below = plane, plane[stride:], plane[2 * stride :]
+    _patterns(plane, stride, count, SHAPE_TOLERANCE, patterns)
+    _contrasts(plane, stride, count, contrasts)
+    for i in range(count):
+        across = int16(int16(level[i + 2]) - int16(level[i]))
+        down = int16(int16(below[i + 1]) - int16(above[i + 1]))
+        strength = abs(across) + abs(down)
+        edge = (strength >= 32) * 8 + (across < 0) * 4 + (down < 0) * 2 + (abs(across) < abs(down))
+        edges[i] = 16 if strength < 8 else edge
+    for x in range(_SMALL):
+        for y in range(_SMALL):
+            i = y * stride + x
+            counts[_SHAPES + contrasts[i] * 59 + ARC_NUMBER[patterns[i]]] += 1
+            counts[_EDGES + ((y >> 2) * 3 + x * 3 // _SMALL) * 17 + edges[i]] += 1
+
+
+@kernel
+def _count_images(data: np.ndarray, layout: np.ndarray, counts: np.ndarray) -> None:
+    for n in range(len(layout)):
+        pixels, height, width, channels = (
+            data[layout[n, 0] :],
+            layout[n, 1],
+            layout[n, 2],
+            layout[n, 3],
+        )
+        full = _grey(pixels, height, width, channels)
+        _count_full(full, height, width, counts[n])
+        _count_half(_halved(full, height, width), (height + 1) // 2, (width + 1) // 2, counts[n])
+        side = np.int64(THUMBNAIL)
+        thumbnail = _thumbnail(pixels, height, width, channels)
+        grey = _grey(thumbnail, side, side, channels)
+        _count_thumbnail(grey, counts[n])
+        _count_small(_halved(grey, side, side), counts[n])
+        if channels == 3:
+            _count_chroma(thumbnail, counts[n])
+        else:
+            counts[n, _CHROMA + NEUTRAL] = THUMBNAIL * THUMBNAIL
+
+
+@kernel
+def _count_bytes(data: np.ndarray, layout: np.ndarray, counts: np.ndarray) -> None:
+    for n in range(len(layout)):
+        recent = 0
+        for at, byte in enumerate(data[layout[n, 0] : layout[n, 0] + layout[n, 1]]):
+            recent = (recent & 0xFFFFFF) << 8 | byte
+            counts[n, byte] += 1
+            for older in range(1, min(at, 3) + 1):
+                run = recent & ((256 << 8 * older) - 1)
+                counts[n, _BYTE_STARTS[older] + (uint32(run * HASH_MULTIPLIER) >> HASH_SHIFT)] += 1
+
+
+@kernel
+def _roots(counts: np.ndarray, bounds: np.ndarray, signatures: np.ndarray) -> None:
+    for n in range(len(counts)):
+        for table in range(len(bounds) - 1):
+            part, out = counts[n, bounds[table] : bounds[table + 1]], signatures[n, bounds[table] :]
+            total = 0
+            for i in range(len(part)):
+                total += part[i]
+            for i in range(len(part)):
+                out[i] = np.int32(np.rint(np.sqrt(part[i] / max(total, 1)) * FULL_SCALE))
+
+
+class CpuContexts(Contexts):
+    def sign_images(self, images: Sequence[np.ndarray]) -> np.ndarray:
+        return self._sign(_count_images, images, IMAGE_TABLES)
+
+    def sign_bytes(self, texts: Sequence[np.ndarray]) -> np.ndarray:
+        return self._sign(_count_bytes, texts, BYTE_TABLES)
+
+    def _sign(
+        self, count: Callable[..., None], items: Sequence[np.ndarray], tables: tuple[Table, ...]
+    ) -> np.ndarray:
+        flat, layout = pack(items)
+        data = np.require(self.backend.upload(flat), requirements="W")  # One type to compile for.
+        bounds = np.array(starts(tables))
+        signatures = np.empty((len(layout), bounds[-1]), uint16)
+
+        def sign(start: int, stop: int) -> None:
+            counts = np.zeros((stop - start, bounds[-1]), uint32)
+            count(data, layout[start:stop], counts)
+            _roots(counts, bounds, signatures[start:stop])
+
+        self.backend.split(sign, len(layout))
+        return signatures
