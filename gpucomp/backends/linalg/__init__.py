@@ -1,0 +1,47 @@
+"""Scatter matrices of 8-bit data, and the leading eigenvectors of symmetric matrices."""
+
+import numpy as np
+
+from gpucomp.backends.base import Array, Primitives
+from gpucomp.backends.products import Products
+
+#: What `byte_scatter` takes from every value.
+MIDDLE = 128
+#: Products of bytes less 128 are at most 2¹⁴, so float32 adds this many without rounding.
+EXACT_TERMS = 1024
+
+
+class LinearAlgebra(Primitives):
+    cpu = "gpucomp.backends.linalg.cpu:CpuLinearAlgebra"
+    cuda = "gpucomp.backends.linalg.cuda:CudaLinearAlgebra"
+    tolerance = 1e-9
+
+    def products(self) -> Products:
+        return Products(self.backend)
+
+    def byte_scatter(self, block: Array) -> tuple[Array, Array]:
+        """The column sums of B and the matrix BᵀB, where B is the uint8 `block` less 128.
+
+        Both are float64 and exact, at the speed of single or half precision.
+        """
+        products, side = self.products(), block.shape[1]
+        sums, scatter = self.xp.zeros(side), self.xp.zeros((side, side))
+        for start in range(0, len(block), EXACT_TERMS):
+            run = block[start : start + EXACT_TERMS].T.astype(np.float32)
+            run -= MIDDLE
+            operand = products.narrow(run) if not products.lossless else run
+            sums += run.sum(axis=1)
+            scatter += products.multiply(operand, operand)
+        return sums, scatter
+
+    def leading_eigen(self, matrix: Array, count: int) -> tuple[Array, Array]:
+        """A symmetric matrix's `count` largest eigenvalues, falling, and their vectors as rows."""
+        values, vectors = self.xp.linalg.eigh(matrix)
+        return values[::-1][:count], self.xp.ascontiguousarray(vectors.T[::-1][:count])
+
+    def probe(self) -> list[Array]:
+        block = np.random.default_rng(0).integers(0, 256, (EXACT_TERMS + 37, 11), np.uint8)
+        block[:, :2] = 0, 255  # The largest sums, where a short accumulator would round.
+        sums, scatter = self.byte_scatter(self.backend.upload(block))
+        values, vectors = self.leading_eigen(scatter, 3)
+        return [sums.astype(np.int64), scatter.astype(np.int64), values, abs(vectors)]

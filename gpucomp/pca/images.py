@@ -1,0 +1,181 @@
+"""Turning a collection of same-size images into the rows of a matrix."""
+
+from __future__ import annotations
+
+import io
+import math
+import tempfile
+import weakref
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.errors import InputError
+from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.io import images
+from gpucomp.io.depth import Depth
+from gpucomp.io.items import Collection
+from gpucomp.io.stacks import StackFile
+from gpucomp.pca.rows import OnDisk, Rows
+
+_TILE_BYTES = 8 << 20
+_TILE_IMAGES = 128
+_VOTERS = 5
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How images become vectors. A model keeps it, so that queries are read as its images were.
+
+    Attributes:
+        shape: (height, width) for grey or (height, width, 3) for colour. Others are converted.
+        resize: Whether images of another size are resized. If not, they are refused.
+        depth: The scale that brought 16-bit and float images to 8 bits.
+    """
+
+    shape: tuple[int, ...]
+    resize: bool = False
+    depth: Depth = field(default_factory=Depth)
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def vector(self, pixels: np.ndarray, name: str) -> np.ndarray:
+        """A uint8 image as `width` bytes."""
+        height, width = self.shape[:2]
+        if pixels.shape[:2] != (height, width) and not self.resize:
+            raise InputError(
+                f"{name} is {pixels.shape[1]} × {pixels.shape[0]} and the others are {width} × "
+                f"{height}: PCA needs one size; give --resize {width}x{height}"
+            )
+        pixels = images.resize(pixels, height, width)
+        return (images.to_grey if len(self.shape) == 2 else images.to_colour)(pixels).reshape(-1)
+
+    def picture(self, vectors: np.ndarray) -> np.ndarray:
+        """Vectors of grey levels, (..., width), as uint8 images."""
+        pixels = np.rint(vectors).clip(0, 255).astype(np.uint8)
+        return pixels.reshape(*vectors.shape[:-1], *self.shape)
+
+    def to_meta(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_meta(cls, meta: dict[str, Any]) -> Layout:
+        shape = tuple(int(side) for side in meta["shape"])
+        if len(shape) < 2 or shape[2:] not in ((), (3,)) or min(shape) < 1:
+            raise ValueError(f"no image has the shape {shape}")
+        extents = meta["depth"]["extents"]
+        depth = Depth(
+            {kind: (float(extents[kind][0]), float(extents[kind][1])) for kind in extents}
+        )
+        return cls(shape, bool(meta["resize"]), depth)
+
+
+class ImageRows(NamedTuple):
+    """A row for each readable image, and that image's position in its collection."""
+
+    rows: Rows
+    positions: np.ndarray
+    layout: Layout
+
+
+class _Decoded(NamedTuple):
+    vectors: np.ndarray
+    positions: np.ndarray
+    skipped: list[str]
+    depth: Depth
+
+
+class _ColourFoundError(Exception):
+    """A collection that began in grey has a colour image, so all must be read in colour."""
+
+
+def read_rows(collection: Collection, runtime: Runtime, layout: Layout | None = None) -> ImageRows:
+    """The images as uint8 rows, in their own layout or in a model's.
+
+    Files are decoded once. What exceeds a third of the memory budget goes to a temporary file,
+    and a plain uint8 `.npy` stack is read in place.
+    """
+    if not collection.are_images:
+        raise InputError(f"{collection.names[0]}: not an image, and PCA works on images only")
+    if layout is not None:
+        collection.scale_like(layout.depth)
+        return _read(collection, runtime, layout, may_be_colour=False)._replace(layout=layout)
+    layout = Layout(_usual_shape(collection), collection.reading.size is not None)
+    try:
+        return _read(collection, runtime, layout, may_be_colour=len(layout.shape) == 2)
+    except _ColourFoundError:
+        return _read(collection, runtime, replace(layout, shape=(*layout.shape, 3)), False)
+
+
+def _usual_shape(collection: Collection) -> tuple[int, ...]:
+    """The commonest among the first few, so that an odd first image is the one that is named."""
+    start, _ = collection.first()
+    voters = collection.read_batch(slice(start, start + _VOTERS)).items
+    return Counter(tuple(pixels.shape) for pixels in voters).most_common(1)[0][0]
+
+
+def _read(
+    collection: Collection, runtime: Runtime, layout: Layout, may_be_colour: bool
+) -> ImageRows:
+    count, width = len(collection), layout.width
+    if (plain := _in_place(collection, layout)) is not None:
+        return ImageRows(plain, np.arange(count), layout)
+    size = fitting(
+        min(_TILE_BYTES, runtime.host_memory // runtime.threads // 8), width, _TILE_IMAGES
+    )
+    load = partial(_decode, collection, layout, may_be_colour)
+    fits = count * width <= runtime.host_memory // 3
+    # The file has no name, and goes when the rows do or the process dies.
+    sink = io.BytesIO() if fits else tempfile.TemporaryFile()  # noqa: SIM115
+    positions, skipped, depth = [], [], Depth()
+    for tile in runtime.map(_as_is, spans(count, size), "reading images", load=load):
+        sink.write(tile.vectors.data)
+        positions.append(tile.positions)
+        skipped += tile.skipped
+        depth |= tile.depth
+    collection.report(skipped)
+    sink.flush()
+    kept = np.concatenate(positions)
+    if isinstance(sink, io.BytesIO):
+        rows = Rows(np.frombuffer(sink.getbuffer(), np.uint8).reshape(len(kept), width))
+    else:
+        rows = Rows(OnDisk(sink, 0, (len(kept), width)))
+        weakref.finalize(rows.store, sink.close)
+    return ImageRows(rows, kept, replace(layout, depth=depth))
+
+
+def _in_place(collection: Collection, layout: Layout) -> Rows | None:
+    """A stack that is already the matrix."""
+    stack = collection.sources
+    if not collection.is_stack or stack.dtype != np.uint8 or stack.shape[1:] != layout.shape:
+        return None
+    if collection.first()[1].shape != layout.shape:
+        return None
+    if not isinstance(stack, StackFile):
+        return Rows.of(stack)
+    if stack.path.suffix.lower() != ".npy":
+        return Rows.of(stack[...])
+    mapped = np.lib.format.open_memmap(stack.path, mode="r")
+    in_order = mapped.flags.c_contiguous
+    return Rows(OnDisk(stack.path, mapped.offset, (len(stack), layout.width))) if in_order else None
+
+
+def _decode(collection: Collection, layout: Layout, may_be_colour: bool, span: slice) -> _Decoded:
+    batch = collection.read_batch(span)
+    vectors = np.empty((len(batch.positions), layout.width), np.uint8)
+    for vector, position, item in zip(vectors, batch.positions, batch.items, strict=True):
+        pixels = Backend().download(item)
+        vector[:] = layout.vector(pixels, collection.names[position])
+        if may_be_colour and pixels.ndim == 3 and (pixels != pixels[..., :1]).any():
+            raise _ColourFoundError
+    return _Decoded(vectors, batch.positions, batch.skipped, collection.known_depth())
+
+
+def _as_is(backend: Backend, tile: _Decoded) -> _Decoded:
+    return tile

@@ -1,0 +1,68 @@
+"""The leading eigenpairs of a scatter matrix that is too large to form.
+
+This is block Lanczos with thick restarts. Each pass over the data multiplies the residuals of
+the best vectors so far, and the best are then chosen again from the old and the new together.
+"""
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.linalg import LinearAlgebra
+from gpucomp.pca.scatter import Scatter
+
+#: Stop once the variance still to be gained is estimated to be under this share of that kept.
+TOLERANCE = 2e-5
+# Only a spectrum as flat as noise's gets this far, and power iteration is then well behind.
+_MOST_PASSES = 12
+
+
+def block_size(count: int, side: int) -> int:
+    """Spare vectors widen the gap to the unwanted eigenvalues, which sets the rate."""
+    return min(side, count + max(16, count // 4))
+
+
+def leading(scatter: Scatter, count: int, seed: int) -> tuple[Array, Array]:
+    """The `count` largest eigenvalues, falling, and their vectors as rows."""
+    backend, xp = scatter.backend, scatter.xp
+    eigen = backend.use(LinearAlgebra).leading_eigen
+    size = block_size(count, scatter.side)
+    start = np.random.default_rng(seed).standard_normal((size, scatter.side), np.float32)
+    vectors = images = xp.empty((0, scatter.side), scatter.dtype)
+    fresh = _new_directions(backend, backend.upload(start).astype(scatter.dtype), vectors)
+    for _ in range(_MOST_PASSES):
+        images = xp.concatenate([images, scatter.times(fresh)])
+        vectors = xp.concatenate([vectors, fresh])
+        small = (vectors @ images.T).astype(np.float64)
+        values, mixing = eigen((small + small.T) / 2, 2 * size)
+        mixing = mixing.astype(scatter.dtype)
+        vectors, images = mixing @ vectors, mixing @ images
+        residuals = images[:size] - values[:size, None].astype(scatter.dtype) * vectors[:size]
+        errors = backend.download(xp.linalg.norm(residuals, axis=1)).astype(np.float64)
+        if _converged(backend.download(values), errors, count):
+            break
+        fresh = _new_directions(backend, residuals, vectors)
+        if not len(fresh):
+            break
+    return values[:count], vectors[:count]
+
+
+def _converged(values: np.ndarray, errors: np.ndarray, count: int) -> bool:
+    """An eigenvalue falls short by about |residual|² / gap, and never by more than |residual|."""
+    gaps = np.maximum(values[:count] - values[len(errors) - 1], errors[:count])
+    shortfall = errors[:count] ** 2 / np.maximum(gaps, np.finfo(float).tiny)
+    return bool(shortfall.sum() <= TOLERANCE * values[:count].sum())
+
+
+def _new_directions(backend: Backend, rows: Array, known: Array) -> Array:
+    """An orthonormal basis of the part of `rows` that lies outside the orthonormal `known`."""
+    xp, eigen = backend.xp, backend.use(LinearAlgebra).leading_eigen
+    limits = np.finfo(rows.dtype)
+    rows = rows / xp.maximum(xp.linalg.norm(rows, axis=1, keepdims=True), float(limits.tiny))
+    for _ in range(2):  # The second round removes the rounding error of the first.
+        rows -= (rows @ known.T) @ known
+        values, mixing = eigen((rows @ rows.T).astype(np.float64), len(rows))
+        rank = int((values > 100 * float(limits.eps)).sum())
+        rows = (mixing[:rank] / xp.sqrt(values[:rank, None])).astype(rows.dtype) @ rows
+        if not rank:
+            break
+    return rows

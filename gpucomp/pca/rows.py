@@ -1,0 +1,134 @@
+"""The data matrix, a row for each image, handed out in tiles from memory or from a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend, is_device_array
+from gpucomp.errors import InputError
+from gpucomp.execution import Runtime, fitting, spans
+
+R = TypeVar("R")
+
+ALL = slice(None)
+_WINDOW_BYTES = 32 << 20
+# A tile is converted once and multiplied twice, so on a CPU it should stay in the last cache.
+_CPU_TILE_VALUES = 4 << 20
+_GPU_TILE_VALUES = 128 << 20
+_LEAST_DEPTH = 256  # Thinner products run well under the speed of BLAS.
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """A uint8 matrix in a file, sliced like an array. Only a window of it is ever mapped."""
+
+    file: Path | IO[bytes]
+    offset: int
+    shape: tuple[int, int]
+    dtype = np.dtype(np.uint8)
+
+    def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
+        count, width = self.shape
+        rows, columns = range(count)[key[0]], range(width)[key[1]]
+        block = np.empty((len(rows), len(columns)), np.uint8)
+        for span in spans(len(rows), fitting(_WINDOW_BYTES, width * rows.step, len(rows))):
+            part = rows[span]
+            start, shape = self.offset + part[0] * width, (part[-1] - part[0] + 1, width)
+            block[span] = np.memmap(self.file, np.uint8, "r", start, shape)[:: rows.step, key[1]]
+        return block
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A (count, width) matrix of numbers: a NumPy array, a CuPy array or a file."""
+
+    store: Array | OnDisk
+
+    @classmethod
+    def of(cls, array: Array) -> Rows:
+        """The rows of a 2-D array, or the flattened images of a stack."""
+        if array.ndim < 2 or 0 in array.shape or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"PCA needs a row of numbers for each sample, not {array.dtype} of shape "
+                f"{array.shape}"
+            )
+        return cls(array.reshape(len(array), -1))
+
+    def __len__(self) -> int:
+        return int(self.store.shape[0])
+
+    @property
+    def width(self) -> int:
+        return int(self.store.shape[1])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.store.dtype)
+
+    def sample(self, most: int, axis: int = 0) -> Array:
+        """At most `most` evenly spaced rows, or columns if `axis` is 1."""
+        every = slice(None, None, -(-self.store.shape[axis] // most))
+        return self.store[(ALL, every) if axis else (every, ALL)]
+
+    def resident(self, runtime: Runtime) -> Rows:
+        """These rows in the backend's own memory if they fit, so that they are fetched once."""
+        size = len(self) * self.width * self.dtype.itemsize
+        on_host = isinstance(self.store, np.ndarray) and runtime.backend.xp is np
+        if on_host or runtime.cluster or size > runtime.memory // 3:
+            return self
+        if isinstance(self.store, OnDisk) and size > runtime.host_memory // 3:
+            return self
+        return Rows(runtime.backend.upload(self.store[ALL, ALL]))
+
+    def map(
+        self,
+        work: Callable[[Backend, Array], R],
+        runtime: Runtime,
+        label: str,
+        *,
+        axis: int = 0,
+        depth: int = _LEAST_DEPTH,
+        result_bytes: int = 0,
+    ) -> Iterator[R]:
+        """Yield `work(backend, tile)` for each run of whole rows, or of whole columns.
+
+        Args:
+            depth: The rows or columns that a tile should have at least, memory allowing.
+            result_bytes: What `work` needs beside its tile, whatever the tile's size.
+        """
+        length, across = self.store.shape[axis], self.store.shape[1 - axis]
+        # The pool keeps two results a lane, and they share the budget with the running total.
+        in_turn = 8 * result_bytes > runtime.tile_memory
+        values = _CPU_TILE_VALUES if runtime.backend.xp is np else _GPU_TILE_VALUES
+        memory = runtime.memory if in_turn else runtime.tile_memory
+        each = across * (3 * self.dtype.itemsize + 8)
+        size = fitting(memory // 3, each, max(depth, values // across))
+        keys = [(ALL, span) if axis else (span, ALL) for span in spans(length, size)]
+        store = self.store
+        if isinstance(store, OnDisk) and (isinstance(store.file, Path) or not runtime.cluster):
+            return runtime.map(work, keys, label, load=store.__getitem__, in_turn=in_turn)
+        tiles: Iterator[Any] = (store[key] for key in keys)
+        if runtime.cluster:
+            tiles = map(runtime.backend.download, tiles)
+        return runtime.map(work, tiles, label, total=len(keys), in_turn=in_turn)
+
+    def refusal(self) -> InputError:
+        """The error for rows whose sums came out NaN or infinite."""
+        for span in spans(len(self), fitting(_WINDOW_BYTES, 8 * self.width, len(self))):
+            block = Backend().download(self.store[span, ALL])
+            if len(bad := np.flatnonzero(~np.isfinite(block).all(axis=1))):
+                cause = "NaN" if np.isnan(block[bad[0]]).any() else "infinity"
+                return InputError(
+                    f"sample {span.start + bad[0]} contains {cause}: fill it in or leave it out"
+                )
+        return InputError(f"the values are too large to square in {self.dtype}: scale them down")
+
+
+def on_backend(backend: Backend, tile: Array) -> Array:
+    """`tile` where the backend can use it. A view of a host array is not copied on the CPU."""
+    return tile if backend.xp is np and not is_device_array(tile) else backend.upload(tile)

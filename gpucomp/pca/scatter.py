@@ -1,0 +1,218 @@
+"""The two symmetric matrices whose eigenvectors give the components, summed tile by tile.
+
+With the centred images as the columns of A, `Covariance` is AAᵀ (pixels × pixels) and `Gram` is
+AᵀA (images × images). They have the same eigenvalues, and if v is an eigenvector of AᵀA then Av
+is one of AAᵀ. Either can be formed whole, or only multiplied by a few vectors.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.linalg import EXACT_TERMS, MIDDLE, LinearAlgebra
+from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.pca.rows import Rows, on_backend
+
+_SHIFT_SAMPLES = 256
+_CHUNK_BYTES = 16 << 20
+
+
+def centre_of(backend: Backend, block: Array, dtype: np.dtype) -> Array:
+    """The column means, kept within each column's range so that constants cancel exactly."""
+    mean = block.mean(axis=0, dtype=np.float64)
+    if block.dtype.kind == "f":
+        mean = backend.xp.clip(mean, block.min(axis=0), block.max(axis=0))
+    return mean.astype(dtype)
+
+
+def shifted(backend: Backend, tile: Array, shift: Array | None, dtype: np.dtype) -> Array:
+    """A float copy of `tile` less `shift`, or less its own column means."""
+    tile = on_backend(backend, tile)
+    block = tile.astype(dtype)
+    block -= centre_of(backend, tile, dtype) if shift is None else backend.upload(shift)
+    return block
+
+
+class Scatter(ABC):
+    """Σ BᵀB over the tiles B of the data, each with `side` columns, and centred afterwards.
+
+    Tiles are shifted to near their mean before they are multiplied, which keeps the precision of
+    data far from zero. What is left of the mean comes off the total, in float64.
+    """
+
+    #: The axis of the data that is cut into tiles and summed over.
+    axis: int
+    name: str
+
+    def __init__(self, rows: Rows, runtime: Runtime, dtype: np.dtype) -> None:
+        self.rows, self.runtime, self.dtype = rows, runtime, dtype
+        self.backend, self.xp = runtime.backend, runtime.backend.xp
+        self.side, self.length = rows.store.shape[1 - self.axis], rows.store.shape[self.axis]
+        self.shift: Array | None = None
+        #: Set by the first pass: the sum of the tiles' rows, and the centred matrix's trace.
+        self.sums: Array | None = None
+        self.trace = 0.0
+
+    def whole(self) -> Array:
+        """The (side, side) matrix in float64."""
+        if self.rows.dtype == np.uint8:
+            self.shift = self.xp.full(self.rows.width, MIDDLE, self.dtype)
+            work = partial(_byte_scatter, self.axis)
+        else:
+            work = partial(_scatter, self.axis, self.shift, self.dtype)
+        self.sums, matrix = self._total(work, 4 * EXACT_TERMS, 12 * self.side**2)
+        self._centre_whole(matrix)
+        self.trace = max(0.0, float(matrix.trace()))
+        return matrix
+
+    def times(self, vectors: Array) -> Array:
+        """The matrix times each row of `vectors`, in one pass over the data."""
+        first = self.sums is None
+        work = partial(_times, self.axis, self.shift, self._centre_input(vectors), first)
+        product, *moments = self._total(work, 256, 2 * vectors.nbytes)
+        if first:
+            self.sums, squares = moments
+            self.trace = max(0.0, float(squares[0] - self.sums @ self.sums / len(self.rows)))
+        return self._centre_product(vectors, product).astype(self.dtype, copy=False)
+
+    def _total(self, work: Callable, depth: int, result_bytes: int) -> list[Array]:
+        label = f"summing the {self.name} matrix"
+        parts = self.rows.map(
+            work, self.runtime, label, axis=self.axis, depth=depth, result_bytes=result_bytes
+        )
+        totals = [part.astype(np.float64, copy=False) for part in next(parts)]
+        with np.errstate(all="ignore"):
+            for more in parts:
+                for number in range(len(totals)):
+                    totals[number] += more[number]
+                del more  # It may be large, and the next is on its way.
+            if not all(np.isfinite(float(total.sum())) for total in totals):
+                raise self.rows.refusal()
+        return totals
+
+    def _centre_input(self, vectors: Array) -> Array:
+        return vectors
+
+    @abstractmethod
+    def _centre_whole(self, matrix: Array) -> None: ...
+
+    @abstractmethod
+    def _centre_product(self, vectors: Array, product: Array) -> Array: ...
+
+    @abstractmethod
+    def components(self, values: Array, vectors: Array) -> tuple[Array, Array]:
+        """The mean image, and the eigenimages that these eigenpairs stand for."""
+
+
+class Covariance(Scatter):
+    axis, name = 0, "covariance"
+
+    def __init__(self, rows: Rows, runtime: Runtime, dtype: np.dtype) -> None:
+        super().__init__(rows, runtime, dtype)
+        most = fitting(runtime.memory // 4, rows.width * rows.dtype.itemsize, _SHIFT_SAMPLES)
+        with np.errstate(all="ignore"):
+            self.shift = centre_of(self.backend, self.backend.upload(rows.sample(most)), dtype)
+
+    def _centre_whole(self, matrix: Array) -> None:
+        # The whole part of the mean goes first: with bytes that step is exact, and the rest small.
+        outer, whole = self.xp.outer, self.xp.rint(self.sums / self.length)
+        rest = self.sums - self.length * whole
+        matrix -= outer(whole, self.sums)
+        matrix -= outer(rest, whole)
+        matrix -= outer(rest, rest / self.length)
+
+    def _centre_product(self, vectors: Array, product: Array) -> Array:
+        product -= self.xp.outer(vectors @ self.sums / self.length, self.sums)
+        return product
+
+    def components(self, values: Array, vectors: Array) -> tuple[Array, Array]:
+        return self.shift + self.sums / self.length, vectors.astype(self.dtype, copy=False)
+
+
+class Gram(Scatter):
+    """Centring is JGJ with J = I − 11ᵀ/n, which undoes any shift of the pixels."""
+
+    axis, name = 1, "Gram"
+
+    def _centre_whole(self, matrix: Array) -> None:
+        for part in (self.xp.rint, self.xp.asarray):  # As in `Covariance`, whole numbers first.
+            matrix -= part(matrix.mean(axis=0))
+            matrix -= part(matrix.mean(axis=1, keepdims=True))
+
+    def _centre_input(self, vectors: Array) -> Array:
+        return vectors - vectors.mean(axis=1, keepdims=True)
+
+    def _centre_product(self, vectors: Array, product: Array) -> Array:
+        return self._centre_input(product)
+
+    def components(self, values: Array, vectors: Array) -> tuple[Array, Array]:
+        xp, width = self.xp, self.length
+        work = partial(_combine, self._centre_input(vectors).astype(self.dtype))
+        mean, images = xp.empty(width), xp.empty((len(vectors), width), self.dtype)
+        start = 0
+        for centre, part in self.rows.map(work, self.runtime, "forming eigenimages", axis=1):
+            span = slice(start, start := start + len(centre))
+            mean[span], images[:, span] = centre, part
+        # Av is mere rounding error where the eigenvalue is, and any other direction will do.
+        rng = np.random.default_rng(0)
+        for number in np.flatnonzero(self.backend.download(values) == 0).tolist():
+            images[number] = self.backend.upload(rng.standard_normal(width))
+        _orthonormalise(self.backend, images)
+        return mean, images
+
+
+def _orthonormalise(backend: Backend, images: Array) -> None:
+    """Gram–Schmidt on the rows, in place, through the Cholesky factor of their products."""
+    xp, (count, width) = backend.xp, images.shape
+    chunks = spans(width, fitting(_CHUNK_BYTES, 8 * count, width))
+    products = xp.zeros((count, count))
+    for chunk in chunks:
+        part = images[:, chunk].astype(np.float64)
+        products += part @ part.T
+    norms = xp.sqrt(products.diagonal())
+    mixing = xp.linalg.inv(xp.linalg.cholesky(products / xp.outer(norms, norms))) / norms
+    mixing = mixing.astype(images.dtype)
+    for chunk in chunks:
+        images[:, chunk] = mixing @ images[:, chunk]
+
+
+def _byte_scatter(axis: int, backend: Backend, tile: Array) -> tuple[Array, Array]:
+    tile = on_backend(backend, tile)
+    return backend.use(LinearAlgebra).byte_scatter(tile.T if axis else tile)
+
+
+@np.errstate(all="ignore")
+def _scatter(
+    axis: int, shift: Array | None, dtype: np.dtype, backend: Backend, tile: Array
+) -> tuple[Array, Array]:
+    block = shifted(backend, tile, shift, dtype)
+    block = block.T if axis else block
+    return backend.xp.ones(len(block), dtype) @ block, block.T @ block
+
+
+@np.errstate(all="ignore")
+def _times(
+    axis: int, shift: Array | None, vectors: Array, moments: bool, backend: Backend, tile: Array
+) -> tuple[Array, ...]:
+    xp, vectors = backend.xp, backend.upload(vectors)
+    block = shifted(backend, tile, shift, vectors.dtype)
+    oriented = block.T if axis else block
+    product = (vectors @ oriented.T) @ oriented
+    if not moments:
+        return (product,)
+    squares = xp.einsum("ij,ij->i", block, block).sum(dtype=np.float64).reshape(1)
+    # The Gram matrix's tiles are centred on their own means, so it has no sums to correct for.
+    sums = xp.zeros(1) if axis else xp.ones(len(block), block.dtype) @ block
+    return product, sums, squares
+
+
+def _combine(vectors: Array, backend: Backend, tile: Array) -> tuple[Array, Array]:
+    tile = on_backend(backend, tile)
+    centre = centre_of(backend, tile, np.dtype(np.float64))
+    block = shifted(backend, tile, centre.astype(vectors.dtype), vectors.dtype)
+    return centre, backend.upload(vectors) @ block
