@@ -19,10 +19,12 @@ lane. A scalar operand is converted to the vector's type. Comparisons give masks
 125.0
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
@@ -43,6 +45,14 @@ def _registers() -> tuple[int, int]:
 
 
 LANES, REGISTERS = _registers()
+_CACHE_LINE = 64
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """`np.empty`, starting on a cache line. A load that straddles two lines costs twice as much."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):

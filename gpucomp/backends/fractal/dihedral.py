@@ -31,6 +31,9 @@ def panelled(count: int) -> int:
 
 
 class Dihedral(Matching):
+    def _empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.empty(shape, dtype)
+
     def _split(self, windows: Windows, values: Array, norms: Array) -> None:
         """Fill whole panels, repeating the last window to the end of its own."""
         raise NotImplementedError
@@ -41,7 +44,7 @@ class Dihedral(Matching):
 
     def ranges(self, windows: Windows, dtype: Any = np.float32) -> Blocks:
         norms = self.xp.empty(panelled(len(windows)), dtype)
-        values = self.xp.empty((len(norms) // PANEL, windows.block**2, PANEL), dtype)
+        values = self._empty((len(norms) // PANEL, windows.block**2, PANEL), dtype)
         self._split(windows.on(self.backend), values, norms)
         return Blocks(values, norms[: len(windows)], windows.block)
 
