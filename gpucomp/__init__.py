@@ -9,12 +9,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "CompressionClassifier": "gpucomp.similarity.classifier",
     "GpucompError": "gpucomp.errors",
-    "Index": "gpucomp.similarity.index",
+    "Index": "gpucomp.similarity.index.api",
     "InputError": "gpucomp.errors",
     "PCA": "gpucomp.pca.estimator",
     "Resources": "gpucomp.execution",
     "TextureSegmenter": "gpucomp.fractal.texture.segmenter",
-    "pairwise": "gpucomp.similarity.matrix",
+    "pairwise": "gpucomp.similarity.all_pairs",
 }
 _PACKAGES = ("fractal", "pca", "similarity")
 
@@ -36,9 +36,9 @@ if TYPE_CHECKING:
     from gpucomp.execution import Resources
     from gpucomp.fractal.texture.segmenter import TextureSegmenter
     from gpucomp.pca.estimator import PCA
+    from gpucomp.similarity.all_pairs import pairwise
     from gpucomp.similarity.classifier import CompressionClassifier
-    from gpucomp.similarity.index import Index
-    from gpucomp.similarity.matrix import pairwise
+    from gpucomp.similarity.index.api import Index
 
 
 def __getattr__(name: str) -> Any:

@@ -48,6 +48,8 @@ class Backend:
     """The CPU. `CudaBackend` overrides what differs on a GPU."""
 
     name: ClassVar[str] = "cpu"
+    #: Operations in a tile of matrix product that is efficient and still ends within a second.
+    tile_flops: ClassVar[float] = 5e10
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads

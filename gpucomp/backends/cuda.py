@@ -72,6 +72,7 @@ class CudaBackend(Backend):
     """The current CUDA device, through CuPy."""
 
     name = "cuda"
+    tile_flops = 4e12
 
     def __init__(self, cupy: ModuleType) -> None:
         super().__init__()

@@ -1,11 +1,13 @@
 """How CPU kernels are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
+#: A number inside a kernel, where Numba infers its width and mypy cannot follow.
+Scalar: TypeAlias = Any
 
 # Sums may be reordered and fused so that they vectorise; infinities and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
@@ -14,10 +16,19 @@ _UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 def kernel(function: F) -> F:
     """Compile a serial kernel that releases the GIL, cached on disk wherever that is possible."""
+    return _cached(function, _OPTIONS)
+
+
+def strict(function: F) -> F:
+    """A `kernel` that rounds as written, so that no result depends on its place in a tile."""
+    return _cached(function, {**_OPTIONS, "fastmath": False})
+
+
+def _cached(function: F, options: dict[str, Any]) -> F:
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **options)(function))
     except RuntimeError:  # A read-only install with no writable home: compile on each run.
-        return cast(F, numba.njit(**_OPTIONS)(function))
+        return cast(F, numba.njit(no_cfunc_wrapper=True, **options)(function))
 
 
 def helper(function: F) -> F:

@@ -10,7 +10,7 @@ import typer
 
 from gpucomp.cli import console
 
-Command = Callable[..., None]
+Command = Callable[..., Any]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Report = Annotated[
@@ -30,12 +30,12 @@ def bundle(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def wrapper(**values: Any) -> None:
+        def wrapper(**values: Any) -> Any:
             from gpucomp.execution import progress
 
             built = build(**{option: values.pop(option) for option in spliced})
             with progress.shown(console.Bars()):
-                command(**values, **{name: built})
+                return command(**values, **{name: built})
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
         parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *spliced.values())]

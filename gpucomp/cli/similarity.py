@@ -1,3 +1,262 @@
+"""compare, matrix, neighbors, search, classify and evaluate."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from gpucomp.cli import console
+from gpucomp.cli.comparing import compares, labelling, ranks
+from gpucomp.cli.options import AsJson, Labels, Report
+
 app = typer.Typer()
+
+Gallery = Annotated[str, typer.Argument(metavar="GALLERY", help="A folder, a stack or an index.")]
+Items = Annotated[
+    list[str], typer.Argument(metavar="ITEMS...", help="Files and folders, a stack or an index.")
+]
+Queries = Annotated[
+    list[str], typer.Argument(metavar="QUERY...", help="Files and folders, or a stack.")
+]
+K = Annotated[int, typer.Option("-k", metavar="K", help="Matches for each query.")]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "-o", "--output", metavar="FILE", help="A .csv or .json file. Default: print CSV."
+    ),
+]
+
+
+def _check(output: Path | None, report: Path | None, *inputs: Any) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    from gpucomp.io import tables
+    from gpucomp.io.files import check_output
+
+    for path, suffixes in ((output, tables.SUFFIXES), (report, (".html", ".htm"))):
+        if path is not None:
+            files = (i.paths() if hasattr(i, "paths") else [i] for i in inputs if i is not None)
+            check_output(path, (file for group in files for file in group), suffixes)
+
+
+def _deliver(table: Any, output: Path | None, as_json: bool, saved: bool = False) -> None:
+    if output is not None and not saved:
+        table().save(output)
+    if output is None or as_json:
+        table().print(sys.stdout, as_json)
+
+
+@app.command()
+@compares
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A")],
+    b: Annotated[str, typer.Argument(metavar="B")],
+    options: Any,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="why.png", help="Map each pixel's cost in bits."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """The sizes, the similarity and the distance of two items.
+
+    Example: gpucomp compare cat.png lynx.png --method gzip
+    """
+    from gpucomp import similarity
+
+    pair = similarity.compare(a, b, options)
+    if output is not None:
+        from gpucomp.reports.why import draw_why
+
+        draw_why(pair, output)
+    measures = {"similarity": pair.similarity, "distance": pair.distance}
+    if as_json:
+        console.print_json({"a": a, "b": b, "method": pair.method, "sizes": pair.sizes, **measures})
+        return
+    for name, bits in pair.sizes.items():
+        size = f"{bits} bits" if "ab" in pair.sizes else f"{bits:.4f} bits a sample"
+        print(f"{f'S({name})':<12}{size}")
+    for name, value in measures.items():
+        print(f"{name:<12}{value:.7g}")
+
+
+@app.command()
+@compares
+def matrix(
+    items: Items,
+    options: Any,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="A .npy, .csv or .png file. Default: print CSV."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """All pairs. A picture has the items in tree order. An interrupted run goes on when repeated.
+
+    Example: gpucomp matrix photos -o distances.npy
+    """
+    from gpucomp import similarity
+    from gpucomp.io.files import check_output
+    from gpucomp.similarity.all_pairs import matrix_table
+
+    source = similarity.Source.of(items, options.reading)
+    if output is None:
+        names, scores = similarity.matrix(source, options)
+        if as_json:
+            console.print_json({"items": names, "matrix": scores.tolist()})
+        else:
+            matrix_table(names, scores).print(sys.stdout)
+        return
+    if check_output(output, source.paths(), (".npy", ".csv", ".png", ".svg")).suffix.lower() in (
+        ".npy",
+        ".csv",
+    ):
+        names = similarity.write_matrix(source, output, options)
+    else:
+        from gpucomp.reports.trees import draw_matrix
+
+        names = draw_matrix(source, output, options)
+    if as_json:
+        console.print_json({"items": names, "output": str(output)})
+
+
+@app.command()
+@ranks
+def neighbors(
+    gallery: Items,
+    options: Any,
+    k: K = 10,
+    within: Annotated[
+        float | None,
+        typer.Option(metavar="DISTANCE", help="List groups of near-duplicates instead."),
+    ] = None,
+    output: TableOutput = None,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Each item's K nearest other items. With -o, an interrupted run goes on when repeated.
+
+    Example: gpucomp neighbors photos -k 5 -o neighbors.csv
+    """
+    from gpucomp import similarity
+
+    source = similarity.Source.of(gallery, options.reading)
+    _check(output, report, source)
+    found: Any
+    if within is None:
+        found = similarity.neighbors(source, k, options, output)
+    else:
+        found = similarity.duplicates(source, within, options, output)
+    _deliver(found.table, output, as_json, saved=True)
+    if report is not None:
+        from gpucomp.reports import retrieval
+
+        (retrieval.write_matches if within is None else retrieval.write_groups)(found, report)
+
+
+@app.command()
+@ranks
+def search(
+    gallery: Gallery,
+    queries: Queries,
+    options: Any,
+    k: K = 10,
+    output: TableOutput = None,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """The K best matches in a gallery for each query.
+
+    Example: gpucomp search photos new.jpg -k 5 --report matches.html
+    """
+    from gpucomp import similarity
+
+    source = similarity.Source.of(gallery, options.reading)
+    asked = source.queries(queries)
+    _check(output, report, source, asked)
+    found = similarity.search(source, asked, k, options)
+    _deliver(found.table, output, as_json)
+    if report is not None:
+        from gpucomp.reports.retrieval import write_matches
+
+        write_matches(found, report)
+
+
+@app.command()
+@labelling
+def classify(
+    gallery: Gallery,
+    queries: Queries,
+    options: Any,
+    labels: Labels = None,
+    output: TableOutput = None,
+    as_json: AsJson = False,
+) -> None:
+    """Label each query from a gallery that has a folder for each class.
+
+    Example: gpucomp classify examples unsorted -o labels.csv
+    """
+    from gpucomp import similarity
+
+    source = similarity.Source.of(gallery, options.reading)
+    asked = source.queries(queries)
+    _check(output, None, source, asked, labels)
+    _deliver(similarity.classify(source, asked, labels, options).table, output, as_json)
+
+
+@app.command()
+@labelling
+def evaluate(
+    gallery: Gallery,
+    options: Any,
+    queries: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[QUERIES]...", help="Default: leave each item out in turn."),
+    ] = None,
+    labels: Labels = None,
+    query_labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The queries' labels. Default: as for the gallery."),
+    ] = None,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Accuracy, success at k, mean average precision and the confusion matrix.
+
+    Example: gpucomp evaluate examples --method gzip
+    """
+    from gpucomp import similarity
+    from gpucomp.io.stacks import is_stack
+
+    source = similarity.Source.of(gallery, options.reading)
+    asked = source.queries(queries) if queries else None
+    _check(None, report, source, asked)
+    if query_labels is None and labels is not None and not is_stack(labels):
+        query_labels = labels
+    result = similarity.evaluate(source, asked, labels, query_labels, options)
+    if report is not None:
+        from gpucomp.reports.retrieval import write_evaluation
+
+        write_evaluation(result, report)
+    if as_json:
+        console.print_json(result.summary())
+    else:
+        _print_evaluation(result)
+
+
+def _print_evaluation(result: Any) -> None:
+    right, count = (result.truth == result.predicted).sum(), len(result.truth)
+    print(f"accuracy                {result.accuracy:.2%} ({right} of {count})")
+    print(f"mean average precision  {result.mean_average_precision:.2%}\n")
+    console.print_table(
+        ["k", *map(str, result.success)],
+        [["success", *(f"{s:.1%}" for s in result.success.values())]],
+    )
+    print()
+    if len(result.classes) <= 12:
+        rows = ([name, *row] for name, row in zip(result.classes, result.confusion, strict=True))
+        console.print_table(["true \\ found", *result.classes], rows)
+    elif mistakes := result.mistakes()[:10]:
+        console.print_table(["true", "found", "queries"], mistakes)

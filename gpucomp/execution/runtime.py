@@ -66,6 +66,13 @@ class Runtime:
         """Bytes that one tile may use, as several run side by side."""
         return self.memory // self.backend.lanes
 
+    def on_host(self) -> Runtime:
+        """This runtime on the CPU, for work that a GPU cannot do."""
+        cluster = self.cluster and Cluster(self.cluster.client, "cpu", ())
+        return Runtime(
+            Backend(self.threads), self.threads, self.host_memory, self.host_memory, cluster
+        )
+
     def shrinking(self, job: Callable[[Runtime], R]) -> R:
         """Run `job`, and again with half the memory for as long as memory runs out."""
         runtime = self

@@ -1,15 +1,19 @@
 """Finding inputs, and writing outputs whole or not at all."""
 
+import logging
 import os
 import re
 import secrets
 import sqlite3
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 from gpucomp.errors import GpucompError, InputError
+
+log = logging.getLogger(__name__)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -111,10 +115,19 @@ def exclusive(lock: Path, refusal: str, wait: float) -> Iterator[None]:
 
     SQLite's file lock works on every platform and dies with the process that holds it.
     """
-    with closing(sqlite3.connect(lock, timeout=wait, isolation_level=None)) as connection:
-        try:
-            connection.execute("PRAGMA journal_mode = OFF")
-            connection.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            raise GpucompError(refusal) from error
+    start, told = time.monotonic(), False
+    with closing(sqlite3.connect(lock, timeout=0.2, isolation_level=None)) as connection:
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = OFF")
+                connection.execute("BEGIN EXCLUSIVE")
+                break
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise GpucompError(f"{lock}: {error}") from error
+                if time.monotonic() - start >= wait:
+                    raise GpucompError(refusal) from error
+            if not told:
+                log.info("%s; waiting for up to %.0f s", refusal, wait)
+                told = True
         yield

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import logging
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -49,6 +50,16 @@ class Reading:
     size: tuple[int, int] | None = None
     finite: bool = False
 
+    def over(self, other: Reading) -> Reading:
+        """This way of reading, with the conversions of `other` as well."""
+        grey, raw = self.grey or other.grey, self.raw or other.raw
+        return replace(self, grey=grey, raw=raw, size=self.size or other.size)
+
+
+class StackItem(NamedTuple):
+    stack: Any
+    row: int
+
 
 class Batch(NamedTuple):
     """Some of a collection's items, and the reasons for those that could not be read."""
@@ -83,6 +94,8 @@ class Collection:
         self._found = found  # Only the files found in folders may be skipped.
         self._depth: Depth | None = None
         self._gallery: Collection | Depth | None = None
+        self._whole: Collection | None = None
+        self._earlier = Depth()
 
     @classmethod
     def of(cls, items: Items, reading: Reading = Reading()) -> Collection:
@@ -121,6 +134,8 @@ class Collection:
         """Changes whenever the items, their order or the way they are read does."""
         digest = hashlib.sha256(repr((self.reading, list(self.names))).encode())
         for source in [self.sources] if self.is_stack else self.sources:
+            if isinstance(source, StackItem):
+                source = source.stack
             if isinstance(source, str | StackFile):
                 path = source if isinstance(source, str) else str(source.path)
                 digest.update(repr((path, stamp(path))).encode())
@@ -130,6 +145,27 @@ class Collection:
                 digest.update(array.data)
         return digest.hexdigest()
 
+    def subset(self, positions: np.ndarray) -> Collection:
+        """Some of the items, on the same scale as all of them. None of them may be skipped."""
+        chosen = positions.tolist()
+        sources = [
+            StackItem(self.sources, at) if self.is_stack else self.sources[at] for at in chosen
+        ]
+        names = [self.names[at] for at in chosen]
+        part = Collection(names, sources, self.reading, self.are_images)
+        part._whole = self
+        return part
+
+    def additions(self, positions: np.ndarray, earlier: Depth) -> Collection:
+        """Some of the items, on a scale that also holds the range of `earlier` ones."""
+        part = copy.copy(self) if len(positions) == len(self) else self.subset(positions)
+        part._found, part._whole, part._depth, part._earlier = self._found, None, None, earlier
+        return part
+
+    def scale_as(self, depth: Depth) -> None:
+        """Take `depth` as the range of the deep pixels, without looking at them."""
+        self._depth = depth
+
     def scale_like(self, gallery: Collection | Depth) -> None:
         """Bring deep pixels to 8 bits on the scale of the gallery that these items will query."""
         self._gallery, self._depth = gallery, None
@@ -138,7 +174,7 @@ class Collection:
         """The range of the deep pixels. It costs a pass, made only if there are any."""
         with _depth_lock:
             if self._depth is None:
-                depth = self._scan()
+                depth = self._scan() if self._whole is None else self._whole.depth()
                 if self._gallery is not None:
                     gallery = self._gallery
                     depth = (gallery if isinstance(gallery, Depth) else gallery.depth()).serving(
@@ -152,7 +188,7 @@ class Collection:
         return self._depth or Depth()
 
     def _scan(self) -> Depth:
-        depth = Depth()
+        depth = self._earlier
         if self.is_stack:
             step = max(1, _SCAN_BYTES // int(np.prod(self.sources.shape[1:])))
             for start in range(0, len(self) if is_deep(self.sources) else 0, step):
@@ -170,6 +206,10 @@ class Collection:
         name, source = self.names[position], self.sources[position]
         if self.is_stack:
             return images.from_array(_on_host(source), name)
+        if isinstance(source, StackItem):
+            return images.from_array(_on_host(source.stack[source.row]), name)
+        if source is None:
+            raise InputError(f"{name} was indexed from memory, so only its signature was kept")
         if not isinstance(source, str):
             return source
         try:

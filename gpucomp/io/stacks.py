@@ -5,8 +5,10 @@ import math
 import re
 import struct
 import zlib
+from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 
@@ -31,13 +33,26 @@ class StackFile:
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).absolute()
-        self._held = None if self.path.suffix.lower() == ".npy" else read_idx(path)
-        whole = self._whole()
-        self.shape, self.dtype, self.ndim = whole.shape, whole.dtype, whole.ndim
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self._whole().shape
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return self._whole().dtype.newbyteorder("=")
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def _idx(self) -> np.ndarray:
+        return read_idx(self.path)
 
     def _whole(self) -> np.ndarray:
-        if self._held is not None:
-            return self._held
+        if self.path.suffix.lower() != ".npy":
+            return self._idx
         try:
             return np.lib.format.open_memmap(self.path, mode="r")
         except (OSError, ValueError, EOFError, SyntaxError, TokenError, OverflowError) as error:
@@ -46,8 +61,8 @@ class StackFile:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: object) -> np.ndarray:
-        return np.array(self._whole()[key], self.dtype.newbyteorder("="))  # type: ignore[call-overload]
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return np.array(self._whole()[key], self.dtype, order="C")
 
 
 def read_idx(path: PathLike) -> np.ndarray:

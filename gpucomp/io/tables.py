@@ -1,12 +1,15 @@
-"""CSV output in which users' text stays text."""
+"""Tables of results as CSV, in which users' text stays text, or as JSON."""
 
 import csv
+import json
 import re
-from collections.abc import Iterable, Sequence
-from typing import TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TextIO
 
-from gpucomp.io.files import PathLike, replacing
+from gpucomp.io.files import PathLike, check_output, replacing
 
+SUFFIXES = (".csv", ".json")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -22,7 +25,8 @@ def text_cell(text: str) -> str:
 
 
 def number_cell(value: float) -> str:
-    return f"{value:.7g}"
+    """Seven digits, or all those of a whole number such as a count of bits."""
+    return f"{value:.0f}" if 1e6 < abs(value) < 1e17 and value % 1 == 0 else f"{value:.7g}"
 
 
 def print_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -37,3 +41,43 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[obj
         partial.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
     ):
         print_csv(file, header, rows)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text and numbers, which are streamed and never all held.
+
+    Attributes:
+        paths: The columns that hold file names.
+    """
+
+    header: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+    paths: Sequence[str] = ()
+
+    def _cells(self) -> Iterator[list[str]]:
+        text = [path_cell if head in self.paths else text_cell for head in self.header]
+        for row in self.rows:
+            yield [
+                guard(value) if isinstance(value, str) else number_cell(value)
+                for guard, value in zip(text, row, strict=True)
+            ]
+
+    def print(self, file: TextIO, as_json: bool = False) -> None:
+        """Write CSV, or a JSON list with an object for each row."""
+        if not as_json:
+            print_csv(file, self.header, self._cells())
+            return
+        file.write("[")
+        for number, row in enumerate(self.rows):
+            record = json.dumps(dict(zip(self.header, row, strict=True)))
+            file.write(f"{',' if number else ''}\n  {record}")
+        file.write("\n]\n")
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.csv` or a `.json` file."""
+        if check_output(path, suffixes=SUFFIXES).suffix.lower() == ".csv":
+            write_csv(path, self.header, self._cells())
+            return
+        with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+            self.print(file, as_json=True)

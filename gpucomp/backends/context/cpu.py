@@ -24,7 +24,7 @@ from gpucomp.backends.context.tables import (
     Table,
     starts,
 )
-from gpucomp.backends.jit import helper, inline, kernel
+from gpucomp.backends.jit import Scalar, helper, inline, kernel
 
 Plane = np.ndarray
 
@@ -38,7 +38,7 @@ _RUN = 8192  # Samples whose symbols are held at once.
 
 
 @inline
-def _luma(red: int, green: int, blue: int) -> uint8:
+def _luma(red: Scalar, green: Scalar, blue: Scalar) -> uint8:
     return uint8(uint16(77 * red + 150 * green + 29 * blue + 128) >> 8)
 
 
@@ -143,19 +143,19 @@ def _contrasts(plane: Plane, stride: int, count: int, out: np.ndarray) -> None:
 
 
 @inline
-def _error(other: int, own: int) -> int:
+def _error(other: int, own: int) -> Scalar:
     error = int16(int16(other) - int16(own))
     return (error > -8) + (error > -2) + (error >= 2) + (error >= 8)
 
 
 @inline
-def _slope(one: int, other: int) -> int:
+def _slope(one: int, other: int) -> Scalar:
     size = uint8(max(one, other) - min(one, other))
     return (size >= 4) + (size >= 8) + (size >= 16) + (size >= 32) + (size >= 64)
 
 
 @inline
-def _tint(value: int16) -> int:
+def _tint(value: int16) -> Scalar:
     below = (value > -40) + (value > -20) + (value > -9) + (value > -3)
     return below + (value >= 3) + (value >= 9) + (value >= 20) + (value >= 40)
 
@@ -279,7 +279,7 @@ def _count_images(data: np.ndarray, layout: np.ndarray, counts: np.ndarray) -> N
         full = _grey(pixels, height, width, channels)
         _count_full(full, height, width, counts[n])
         _count_half(_halved(full, height, width), (height + 1) // 2, (width + 1) // 2, counts[n])
-        side = np.int64(THUMBNAIL)
+        side: Scalar = np.int64(THUMBNAIL)
         thumbnail = _thumbnail(pixels, height, width, channels)
         grey = _grey(thumbnail, side, side, channels)
         _count_thumbnail(grey, counts[n])

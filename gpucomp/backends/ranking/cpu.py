@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucomp.backends.jit import inline, kernel
+from gpucomp.backends.jit import Scalar, inline, kernel
 from gpucomp.backends.ranking import Ranking
 
 # Almost no value beats a ranking's last, so a whole run is tested at once, which vectorises.
@@ -34,7 +34,7 @@ def _keep_rows(best: np.ndarray, tile: np.ndarray, first: int) -> None:
         bar = np.int32(ranking[-1] >> 32)
         for start in range(0, tile.shape[1], _RUN):
             run = tile[r, start : start + _RUN]
-            hit = np.False_
+            hit: Scalar = False
             for c in range(len(run)):
                 hit |= _ordered(run[c]) <= bar
             if hit:
@@ -48,7 +48,7 @@ def _keep_columns(best: np.ndarray, tile: np.ndarray, first: int, bars: np.ndarr
     for r in range(len(tile)):
         for start in range(0, tile.shape[1], _RUN):
             run, bar = tile[r, start : start + _RUN], bars[start : start + _RUN]
-            hit = np.False_
+            hit: Scalar = False
             for c in range(len(run)):
                 hit |= _ordered(run[c]) <= bar[c]
             if hit:

@@ -1,0 +1,32 @@
+"""Retrieval and classification by compression similarity, after Heidemann and Ritter (2008)."""
+
+from gpucomp.io.items import Reading
+from gpucomp.similarity.all_pairs import Matrix, matrix, pairwise, write_matrix
+from gpucomp.similarity.classification import Predictions, classify
+from gpucomp.similarity.evaluation import Evaluation, evaluate
+from gpucomp.similarity.galleries import Source
+from gpucomp.similarity.groups import Groups, duplicates
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.pair import Pair, compare
+from gpucomp.similarity.retrieval import Matches, neighbors, search
+
+__all__ = [
+    "Evaluation",
+    "Groups",
+    "Matches",
+    "Matrix",
+    "Options",
+    "Pair",
+    "Predictions",
+    "Reading",
+    "Source",
+    "classify",
+    "compare",
+    "duplicates",
+    "evaluate",
+    "matrix",
+    "neighbors",
+    "pairwise",
+    "search",
+    "write_matrix",
+]

@@ -1,0 +1,177 @@
+"""All pairs, as an array or streamed to a file."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend, is_device_array
+from gpucomp.errors import InputError
+from gpucomp.execution import Checkpoint, Resources, Runtime
+from gpucomp.io import tables
+from gpucomp.io.files import PathLike, check_output, publish
+from gpucomp.io.items import Items, Reading
+from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.grid import Grid, Resumed, Tile, precise_costs
+from gpucomp.similarity.options import Options
+
+
+def pairwise(
+    a: Items,
+    b: Items | None = None,
+    *,
+    method: str = "context",
+    measure: str = "distance",
+    device: str = "auto",
+    grey: bool = False,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    client: Any = None,
+) -> Array:
+    """Compare every item of `a` with every item of `b`, or of `a` itself.
+
+    Args:
+        a, b: Paths of files or folders, arrays, Pillow images or bytes; or a stack of images.
+            An unreadable file is an error, so that row i is always item i.
+        method, measure: See `similarity.Options`.
+        device, threads, memory, client: See `Resources`.
+
+    Returns:
+        An array of (len(a), len(b)); a CuPy array if the items were.
+
+    >>> pairwise([b"the cat sat", b"the cat sat", b"0123456789"]).round(1)[0, :2]
+    array([0., 0.], dtype=float32)
+    """
+    resources = Resources(device, threads, memory, client)
+    options = Options(method, measure, reading=Reading(grey, strict=True), resources=resources)
+    gallery, queries = (a, None) if b is None else (b, a)
+    with Comparison.open(gallery, queries, options) as comparison:
+        given = (part for side in (a, b) for part in (side if isinstance(side, list) else [side]))
+        on_device = any(map(is_device_array, given))
+        scores = _assembled(comparison, comparison.runtime.backend if on_device else Backend())
+    if on_device:
+        import cupy
+
+        return cupy.asarray(scores)
+    return scores
+
+
+class Matrix(NamedTuple):
+    """The scores of all pairs of the items that could be read."""
+
+    names: list[str]
+    scores: np.ndarray
+
+
+def matrix(items: Items, options: Options = Options()) -> Matrix:
+    """All pairs in memory, with the items' names. `write_matrix` has no need to hold them."""
+    with Comparison.open(items, None, options) as comparison:
+        return Matrix(comparison.gallery.names, _assembled(comparison, Backend()))
+
+
+def _assembled(comparison: Comparison, home: Backend) -> Array:
+    grid = Grid.of(comparison.queries, comparison.gallery, comparison.runtime)
+    scores = home.xp.empty((len(grid.left), len(grid.right)), grid.left.method.dtype)
+    for tile, block in _scored(grid, comparison.runtime):
+        scores[tile.rows, tile.columns] = block = home.upload(block)
+        if tile.mirrored:
+            scores[tile.columns, tile.rows] = block.T
+    return scores
+
+
+def _scores(diagonal: bool, backend: Backend, tile: Tile) -> Array:
+    costs = precise_costs(backend, tile)
+    if diagonal and not tile.mirrored:  # Rounding must not make a symmetric matrix lopsided.
+        costs = backend.xp.minimum(costs, costs.T)
+    return tile.left.signed.method.scores(costs)
+
+
+def _scored(grid: Grid, runtime: Runtime, start: int = 0) -> Iterator[tuple[Tile, Array]]:
+    work, tiles = partial(_scores, grid.upper), islice(grid, start, None)
+    blocks = runtime.map(work, tiles, "comparing", total=len(grid) - start)
+    return ((tile, block) for block, tile in zip(blocks, islice(grid, start, None), strict=True))
+
+
+def write_matrix(items: Items, output: PathLike, options: Options = Options()) -> list[str]:
+    """Write all pairs to a `.npy` or `.csv` file, and return the names of its rows.
+
+    Only a tile is held in memory. If the run is interrupted, the same call goes on from there.
+    """
+    source = Source.of(items, options.reading)
+    path = check_output(output, source.paths(), (".npy", ".csv"))
+    with (
+        Checkpoint.beside(path, source.fingerprint(), options.identity()) as checkpoint,
+        Comparison.open(source, None, options) as comparison,
+    ):
+        names, runtime = comparison.gallery.names, comparison.runtime
+        file = _MatrixFile(
+            checkpoint.folder / "matrix.npy", len(names), comparison.gallery.method.dtype
+        )
+        grid = Grid.of(comparison.gallery, comparison.gallery, runtime)
+        resumed = Resumed(grid, checkpoint, "tiles")
+        if not (resumed.done and file.path.exists()):
+            resumed.done = 0
+            file.create()
+        for tile, block in _scored(resumed.grid, runtime, resumed.done):
+            block = runtime.backend.download(block)
+            file.write(tile.rows.start, tile.columns.start, block)
+            if tile.mirrored:
+                file.write(tile.columns.start, tile.rows.start, block.T)
+            resumed.advance(file.flushed)
+        if path.suffix.lower() == ".npy":
+            publish(file.path, path)
+        else:
+            matrix_table(names, file.rows()).save(path)
+    return names
+
+
+def matrix_table(names: list[str], rows: Iterable[np.ndarray]) -> tables.Table:
+    """A square matrix with the items' names along its top and down its side."""
+    lines = ([name, *row.tolist()] for name, row in zip(names, rows, strict=True))
+    return tables.Table(["item", *map(tables.path_cell, names)], lines, paths=("item",))
+
+
+class _MatrixFile:
+    """A square `.npy` file written block by block. A memory map would crash on a full disk."""
+
+    _HEADER = 128
+
+    def __init__(self, path: Path, count: int, dtype: type) -> None:
+        self.path, self.count, self.dtype = path, count, np.dtype(dtype)
+
+    def create(self) -> None:
+        size = self.count**2 * self.dtype.itemsize
+        if size > shutil.disk_usage(self.path.parent).free:
+            raise InputError(
+                f"the matrix of {self.count:,} items takes {size / 1e9:,.1f} GB, which the disk "
+                "does not have; `neighbors` keeps only each item's nearest"
+            )
+        shape = self.count, self.count
+        with self.path.open("wb") as file:
+            header = {"descr": self.dtype.str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            assert file.tell() == self._HEADER
+
+    def write(self, top: int, start: int, block: np.ndarray) -> None:
+        with self.path.open("r+b") as file:
+            for number, row in enumerate(np.ascontiguousarray(block), top):
+                file.seek(self._HEADER + (number * self.count + start) * self.dtype.itemsize)
+                file.write(row.data)
+
+    def flushed(self) -> tuple[()]:
+        with self.path.open("r+b") as file:
+            os.fsync(file.fileno())
+        return ()
+
+    def rows(self) -> Iterator[np.ndarray]:
+        with self.path.open("rb") as file:
+            file.seek(self._HEADER)
+            for _ in range(self.count):
+                yield np.fromfile(file, self.dtype, self.count)

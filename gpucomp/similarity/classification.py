@@ -1,0 +1,109 @@
+"""Labelling queries from a labelled gallery."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.io import tables
+from gpucomp.io.files import PathLike
+from gpucomp.io.items import Items
+from gpucomp.similarity import ridge
+from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval import ranked
+from gpucomp.similarity.signed import Signed
+
+#: A label for each item, a file of labels, or None for the names of the items' folders.
+Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None
+
+
+class Prediction(NamedTuple):
+    query: str
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A label for each query. Iterating gives a `Prediction` for each.
+
+    Attributes:
+        scores: The ridge vote, near 1 when sure; or the score of the nearest item.
+    """
+
+    queries: Signed = field(repr=False)
+    labels: list[str]
+    scores: np.ndarray
+
+    def __iter__(self) -> Iterator[Prediction]:
+        return map(Prediction, self.queries.names, self.labels, self.scores.tolist())
+
+    def table(self) -> tables.Table:
+        return tables.Table(Prediction._fields, self, paths=("query",))
+
+
+def classify(
+    gallery: Items, queries: Items, labels: Labels = None, options: Options = Options()
+) -> Predictions:
+    """Give each of `queries` one of the labels of `gallery`, which may be an index.
+
+    >>> classify([b"le chat dort", b"the cat sleeps"], [b"the dog"], ["fr", "en"]).labels
+    ['en']
+    """
+    source = Source.of(gallery, options.reading)
+    given = labels_for(source, labels)
+    if labels is None and len(set(given)) == 1:
+        raise InputError(
+            f"every item of the gallery has the label {given[0]!r}: "
+            "put each class in a folder of its own, or give --labels"
+        )
+    with Comparison.open(source, queries, options) as comparison:
+        names, classes = numbered(comparison.gallery.chosen(given))
+        votes = vote(comparison, classes)
+        return Predictions(comparison.queries, [names[n] for n in votes.classes], votes.strengths)
+
+
+def labels_for(source: Source, labels: Labels) -> list[str]:
+    if labels is None or isinstance(labels, str | os.PathLike):
+        return source.labels(labels)
+    if len(labels) != len(source.collection):
+        raise InputError(f"there are {len(labels)} labels for {len(source.collection)} items")
+    return [str(label) for label in labels]
+
+
+def numbered(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct labels in the order they first come, and each label's number among them."""
+    numbers: dict[str, int] = {}
+    classes = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    return list(numbers), classes
+
+
+def by_ridge(gallery: Signed, classes: np.ndarray, options: Options) -> bool:
+    """Whether the labels come from regression, and not from the nearest item."""
+    possible = gallery.method.name == "context" and not options.rerank
+    if options.vote == "ridge" and not possible:
+        raise InputError("--vote ridge needs the context method, without --rerank")
+    if options.vote != "auto":
+        return options.vote == "ridge"
+    # With one text for each class, the nearest is the most likely source, which regression is not.
+    return possible and (gallery.collection.are_images or len(classes) > classes.max() + 1)
+
+
+def vote(comparison: Comparison, classes: np.ndarray) -> ridge.Votes:
+    """Each query's class. If the queries are the gallery, each is left out of its own vote."""
+    queries, gallery, runtime = comparison.queries, comparison.gallery, comparison.runtime
+    if not by_ridge(gallery, classes, comparison.options):
+        found = ranked(comparison, 1)
+        return ridge.Votes(classes[found.indices[:, 0]], found.scores[:, 0])
+    if len(gallery) > ridge.MOST_AT_ONCE:
+        rows = ranked(comparison, ridge.LOCAL_ITEMS).indices
+        return ridge.vote_locally(queries, gallery, classes, rows, runtime)
+    if comparison.within:
+        return ridge.Regression.left_out(gallery, classes, runtime.backend)
+    return ridge.Regression.of(gallery, classes, runtime.backend).vote(queries, runtime)

@@ -1,0 +1,133 @@
+"""Classification by compression as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from gpucomp.backends import Backend, is_device_array
+from gpucomp.errors import InputError
+from gpucomp.execution import Resources
+from gpucomp.io.items import Reading
+from gpucomp.similarity import ridge
+from gpucomp.similarity.classification import by_ridge, vote
+from gpucomp.similarity.galleries import Comparison, Source, runtime_for
+from gpucomp.similarity.options import Options
+
+
+class CompressionClassifier(ClassifierMixin, BaseEstimator):
+    """Labels images, text or any bytes from examples, as `gpucomp classify` does.
+
+    X is a list of paths, arrays, Pillow images or bytes, or a stack of images. It may also be a
+    matrix with a row of pixels for each image, as scikit-learn's data sets are.
+
+    Args:
+        method, rerank, vote: See `similarity.Options`.
+        grey: Discard colour.
+        image_shape: The (height, width) or (height, width, 3) of a matrix's rows. By default a
+            square number of columns is a square image, and any other number is one row of pixels.
+        device, threads, memory, client: See `Resources`.
+
+    >>> from gpucomp.io.samples import crops
+    >>> images, names = crops(60, 96)
+    >>> CompressionClassifier().fit(images[:48], names[:48]).score(images[48:], names[48:]) > 0.8
+    True
+    """
+
+    def __init__(
+        self,
+        method: str = "context",
+        *,
+        rerank: str | None = None,
+        vote: str = "auto",
+        grey: bool = False,
+        image_shape: tuple[int, ...] | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+        memory: int | str | None = None,
+        client: Any = None,
+    ) -> None:
+        self.method, self.rerank, self.vote, self.grey = method, rerank, vote, grey
+        self.image_shape = image_shape
+        self.device, self.threads, self.memory, self.client = device, threads, memory, client
+
+    def fit(self, X: Any, y: Any) -> CompressionClassifier:
+        """Read the examples once and keep their signatures."""
+        options = self._options()
+        if y is None:
+            raise InputError("fit requires y to be passed, but the target y is None")
+        source = Source.of(self._items(X, reset=True), options.reading)
+        y = column_or_1d(y, warn=True)
+        if len(y) != len(source.collection):
+            raise InputError(f"there are {len(y)} labels for {len(source.collection)} items")
+        check_classification_targets(y)
+        self.classes_, self._classes = np.unique(y, return_inverse=True)
+        with Comparison.open(source, None, options) as comparison:
+            gallery, backend = comparison.gallery, comparison.runtime.backend
+            self._regression = None
+            if by_ridge(gallery, self._classes, options) and len(gallery) <= ridge.MOST_AT_ONCE:
+                self._regression = ridge.Regression.of(gallery, self._classes, backend).on(
+                    Backend()
+                )
+            # On the host, so that the estimator can be copied and used on any device.
+            store = gallery.part(slice(0, len(gallery))).signatures(Backend())
+        self._gallery = replace(gallery, store=store)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each item."""
+        check_is_fitted(self)
+        gallery, options = self._gallery, self._options()
+        asked = Source(gallery.collection).queries(self._items(X, reset=False))
+        with runtime_for(gallery.method, options) as runtime:
+            queries = asked.signed(gallery.method, runtime)
+            if self._regression is None:
+                votes = vote(Comparison(gallery, queries, runtime, options), self._classes)
+            else:
+                votes = self._regression.on(runtime.backend).vote(queries, runtime)
+        return self.classes_[votes.classes]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.classifier_tags.poor_score = True  # On tables of a few features, which are no images.
+        return tags
+
+    def _options(self) -> Options:
+        return Options(
+            self.method,
+            rerank=self.rerank,
+            vote=self.vote,
+            reading=Reading(self.grey, strict=True),
+            resources=Resources(self.device, self.threads, self.memory, self.client),
+        )
+
+    def _items(self, X: Any, reset: bool) -> Any:
+        if is_device_array(X):
+            return X
+        if isinstance(X, str | os.PathLike) or _holds_items(X):
+            return list(X) if getattr(X, "ndim", 0) == 3 and X.shape[2] in (3, 4) else X
+        matrix = validate_data(self, X, reset=reset)
+        columns = matrix.shape[1]
+        side = math.isqrt(columns)
+        shape = self.image_shape or ((side, side) if side**2 == columns else (1, columns))
+        if math.prod(shape) != columns:
+            raise InputError(f"image_shape {shape} does not hold the {columns} columns of X")
+        return matrix.reshape(-1, *shape, *[1] * (3 - len(shape)))
+
+
+def _holds_items(X: Any) -> bool:
+    """Whether X is a stack or a sequence of items, and not a matrix of numbers."""
+    if getattr(X, "ndim", 0) > 1 or not isinstance(X, Collection):
+        return getattr(X, "ndim", 0) > 2
+    first: Any = next(iter(X), None)
+    return isinstance(first, str | os.PathLike | bytes | Image.Image) or np.ndim(first) > 1

@@ -1,0 +1,177 @@
+"""How well a method classifies and retrieves labelled items."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.ranking import Ranking
+from gpucomp.errors import InputError
+from gpucomp.execution import fitting, spans
+from gpucomp.io.files import natural_key
+from gpucomp.io.items import Items
+from gpucomp.similarity.classification import Labels, by_ridge, labels_for, numbered, vote
+from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.grid import Grid, Tile, precise_costs
+from gpucomp.similarity.nearest import swapped
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval import Matches, reranked
+
+DEPTH = 10  # Success is reported for k = 1 to this.
+_SORTED_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Shares are from 0 to 1. Ties go to the lower index, and are never counted as hits.
+
+    Attributes:
+        classes: The names of the classes, in natural order.
+        truth, predicted: For each query, a position in `classes`. `predicted` is `classify`'s.
+        success: For each k, the share of queries with their own class among their k best matches.
+        mean_average_precision: Over the queries whose class the gallery has.
+        matches: Each query's best matches, and `gallery_classes` the class of each gallery item.
+    """
+
+    classes: list[str]
+    truth: np.ndarray
+    predicted: np.ndarray
+    success: dict[int, float]
+    mean_average_precision: float
+    matches: Matches = field(repr=False)
+    gallery_classes: np.ndarray = field(repr=False)
+
+    @property
+    def accuracy(self) -> float:
+        return float((self.truth == self.predicted).mean())
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts, with a row for each true class and a column for each predicted one."""
+        count = len(self.classes)
+        return np.bincount(self.truth * count + self.predicted, minlength=count**2).reshape(
+            count, -1
+        )
+
+    def mistakes(self) -> list[tuple[str, str, int]]:
+        """Each true class and wrong class with their count of queries, the commonest first."""
+        wrong = self.truth != self.predicted
+        counts = Counter(
+            zip(self.truth[wrong].tolist(), self.predicted[wrong].tolist(), strict=True)
+        )
+        return [(self.classes[a], self.classes[b], n) for (a, b), n in counts.most_common()]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "accuracy": self.accuracy,
+            "success_at_k": {str(k): share for k, share in self.success.items()},
+            "mean_average_precision": self.mean_average_precision,
+            "queries": len(self.truth),
+            "gallery": len(self.gallery_classes),
+            "classes": self.classes,
+            "confusion_matrix": self.confusion.tolist(),
+        }
+
+
+def evaluate(
+    gallery: Items,
+    queries: Items | None = None,
+    labels: Labels = None,
+    query_labels: Labels = None,
+    options: Options = Options(),
+) -> Evaluation:
+    """Classify and retrieve labelled `queries`; with none, leave each gallery item out in turn."""
+    source = Source.of(gallery, options.reading)
+    asked = None if queries is None else source.queries(queries)
+    known = labels_for(source, labels)
+    wanted = known if asked is None else labels_for(asked, query_labels)
+    if not set(known) & set(wanted):
+        raise InputError(
+            f"no query has a label of the gallery ({wanted[0]!r} against {known[0]!r}): "
+            "put queries in folders named as the gallery's, or give --query-labels"
+        )
+    with Comparison.open(source, asked, options) as comparison:
+        known, wanted = comparison.gallery.chosen(known), comparison.queries.chosen(wanted)
+        if comparison.within and len(known) < 2:
+            raise InputError("leaving one out needs a gallery of two items or more")
+        names = sorted({*known, *wanted}, key=natural_key)
+        number = {name: at for at, name in enumerate(names)}
+        classes, truth = (np.array([number[label] for label in side]) for side in (known, wanted))
+        matches, precision = _retrieved(comparison, classes, truth)
+        predicted = classes[matches.indices[:, 0]]
+        voters, voting = numbered(known)
+        if by_ridge(comparison.gallery, voting, options):
+            predicted = np.array([number[name] for name in voters])[
+                vote(comparison, voting).classes
+            ]
+    found = np.logical_or.accumulate(classes[matches.indices] == truth[:, None], axis=1)
+    success = dict(enumerate(found.mean(axis=0).tolist(), 1))
+    return Evaluation(names, truth, predicted, success, precision, matches, classes)
+
+
+def _retrieved(
+    comparison: Comparison, classes: np.ndarray, truth: np.ndarray
+) -> tuple[Matches, float]:
+    """The best matches and the mean average precision, from one pass over the pairs."""
+    options, method = comparison.options, comparison.gallery.method
+    length = len(classes) - comparison.within
+    depth = min(length, max(DEPTH, options.candidates) if options.rerank else DEPTH)
+    heads, tails = [], []
+    for rows, order, costs in _rankings(comparison):
+        hits = classes[order] == truth[rows, None]
+        tails.append(_precisions(hits) - _precisions(hits[:, :depth]))
+        heads.append((order[:, :depth].copy(), costs[:, :depth].copy()))
+    order, costs = (np.concatenate(part) for part in zip(*heads, strict=True))
+    if options.rerank:  # It reorders the head alone, so the tail's precisions stand.
+        (order, costs), method = reranked(comparison, order)
+    totals = np.concatenate(tails) + _precisions(classes[order] == truth[:, None])
+    relevant = np.bincount(classes, minlength=truth.max() + 1)[truth] - comparison.within
+    precision = (totals[relevant > 0] / relevant[relevant > 0]).mean() if relevant.any() else 0
+    scores = method.scores(costs[:, :DEPTH])
+    return Matches(comparison.queries, comparison.gallery, order[:, :DEPTH], scores), float(
+        precision
+    )
+
+
+def _precisions(hits: np.ndarray) -> np.ndarray:
+    """For each row, the sum of the precisions at its hits."""
+    rows, ranks = np.nonzero(hits)
+    so_far = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
+    return np.bincount(rows, so_far / (ranks + 1), minlength=len(hits))
+
+
+def _rankings(comparison: Comparison) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Some queries at a time: the whole gallery in their order, and the costs."""
+    runtime, count = comparison.runtime, len(comparison.gallery)
+    backend = runtime.backend
+    ranking = backend.use(Ranking)
+    grid = Grid.of(comparison.queries, comparison.gallery, runtime, upper=False)
+    grid = replace(grid, height=fitting(runtime.memory / 4, 4 * count, grid.height))
+    stripe = backend.xp.empty((grid.height, count), np.float32)
+    work = partial(_costs, swapped(comparison.gallery))
+    for costs, tile in zip(
+        runtime.map(work, grid, "comparing", total=len(grid)), grid, strict=True
+    ):
+        stripe[: len(costs), tile.columns] = costs
+        if tile.columns.stop < count:
+            continue
+        if comparison.within:
+            own = backend.xp.arange(len(costs))
+            stripe[own, own + tile.rows.start] = np.inf
+        for span in spans(len(costs), max(1, _SORTED_AT_ONCE // count)):
+            keys = backend.xp.sort(ranking.keys(stripe[span], backend.xp.arange(count)), axis=1)
+            values, order = ranking.unpack(keys[:, : count - comparison.within])
+            rows = slice(tile.rows.start + span.start, tile.rows.start + span.stop)
+            yield rows, backend.download(order), backend.download(values)
+
+
+def _costs(swap: bool, backend: Backend, tile: Tile) -> Array:
+    if swap:
+        return precise_costs(backend, tile._replace(left=tile.right, right=tile.left)).T
+    return precise_costs(backend, tile)

@@ -1,0 +1,108 @@
+"""Groups of near-duplicates: items linked by chains of pairs within a distance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.errors import InputError
+from gpucomp.execution import Checkpoint
+from gpucomp.io import tables
+from gpucomp.io.files import PathLike
+from gpucomp.io.items import Items
+from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.grid import Grid, Resumed, Tile, precise_costs
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval import is_exact, ranked, resumable
+from gpucomp.similarity.signed import Signed
+
+_LINKS_AN_ITEM = 10  # Followed from each item when not every pair is compared.
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Groups of two or more positions in `items.names`, the largest group first."""
+
+    items: Signed = field(repr=False)
+    members: list[np.ndarray]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        names = self.items.names
+        return ([names[member] for member in group] for group in self.members)
+
+    def table(self) -> tables.Table:
+        rows = ((number, name) for number, group in enumerate(self, 1) for name in group)
+        return tables.Table(("group", "item"), rows, paths=("item",))
+
+
+def duplicates(
+    gallery: Items, within: float, options: Options = Options(), output: PathLike | None = None
+) -> Groups:
+    """Group the items that a chain of pairs at a distance of `within` or less connects.
+
+    `output` is written and resumed as by `neighbors`.
+
+    >>> list(duplicates([b"one text", b"another", b"one text"], 0))
+    [['[0]', '[2]']]
+    """
+    if not 0 <= within < math.inf:
+        raise InputError(f"the distance must be 0 or more, not {within}")
+    if options.measure != "distance":
+        raise InputError("--within takes a distance, so it cannot go with --measure similarity")
+    source = Source.of(gallery, options.reading)
+    with (
+        resumable(output, source, options, "within", within) as checkpoint,
+        Comparison.open(source, None, options) as comparison,
+    ):
+        leaders = np.arange(len(comparison.gallery))
+        if is_exact(comparison) and not options.rerank:
+            leaders = _linked(comparison, within, checkpoint)
+        elif len(leaders) > 1:
+            found = ranked(comparison, _LINKS_AN_ITEM, checkpoint)
+            close = found.scores <= within
+            leaders = _joined(leaders, np.nonzero(close)[0], found.indices[close])
+        order = np.argsort(leaders, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(leaders[order])) + 1)
+        members = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
+        result = Groups(comparison.gallery, members)
+        if output is not None:
+            result.table().save(output)
+    return result
+
+
+def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None) -> np.ndarray:
+    """For each item, the first item of its group."""
+    items, runtime = comparison.gallery, comparison.runtime
+    resumed = Resumed(Grid.of(items, items, runtime), checkpoint, "groups")
+    leaders = resumed.arrays[0] if resumed.done else np.arange(len(items))
+    work = partial(_close_pairs, items.method.costs_at(within))
+    tiles, total = islice(resumed.grid, resumed.done, None), len(resumed.grid) - resumed.done
+    for rows, columns in runtime.map(work, tiles, "comparing", total=total):
+        leaders[:] = _joined(leaders, rows, columns)
+        resumed.advance(lambda: [leaders])
+    return leaders
+
+
+def _close_pairs(cost: float, backend: Backend, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+    rows, columns = map(backend.download, backend.xp.nonzero(precise_costs(backend, tile) <= cost))
+    return rows + tile.rows.start, columns + tile.columns.start
+
+
+def _joined(leaders: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """The leaders once each of `these` is in one group with its partner in `those`."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    apart = leaders[these] != leaders[those]
+    if not apart.any():
+        return leaders
+    ends = leaders[these[apart]], leaders[those[apart]]
+    links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(leaders),) * 2)
+    groups = connected_components(links, directed=False)[1]
+    return np.unique(groups, return_index=True)[1][groups[leaders]]

@@ -1,0 +1,136 @@
+"""Heidemann and Ritter's method: equation 1, and the normalised compression distance."""
+
+from __future__ import annotations
+
+import bz2
+import lzma
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.errors import InputError
+from gpucomp.execution import Runtime
+from gpucomp.similarity.methods import joins
+from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.signed import Part, Signed
+
+Compress = Callable[[Any], bytes | bytearray]
+
+_TILE_SECONDS = 0.2
+_PAIR_OVERHEAD = 1000  # Starting a compressor costs about as much as this many bytes.
+_WORTH_PRIMING = 1024
+
+
+def _zstd(level: int) -> Compress:
+    import zstandard
+
+    return zstandard.ZstdCompressor(level=level).compress
+
+
+def _libdeflate(level: int) -> Compress:
+    try:
+        import deflate
+    except ImportError as error:
+        raise InputError("this method needs gpucomp's libdeflate extra to be installed") from error
+    return lambda data: deflate.zlib_compress(data, level)
+
+
+class Codec(NamedTuple):
+    """`start` makes a function for one thread. `speed`, in bytes a second, only sizes the tiles."""
+
+    start: Callable[[int], Compress]
+    levels: range
+    default: int
+    speed: float
+
+
+CODECS = {
+    "gzip": Codec(lambda level: partial(zlib.compress, level=level), range(1, 10), 6, 30e6),
+    "bzip2": Codec(lambda level: partial(bz2.compress, compresslevel=level), range(1, 10), 9, 12e6),
+    "zstd": Codec(_zstd, range(1, 23), 3, 60e6),
+    "xz": Codec(lambda level: partial(lzma.compress, preset=level), range(10), 6, 2e6),
+    "libdeflate": Codec(_libdeflate, range(1, 13), 6, 60e6),
+}
+
+
+@dataclass(frozen=True)
+class Compressor(Method):
+    """A signature is S, the compressed size in bits, and the length in bytes.
+
+    Compressors run on the CPU whatever the device. They release the GIL, so threads suffice.
+    """
+
+    dtype = np.float64
+    symmetric = False
+    rereads = True
+    rounds = False
+    on_host = True
+
+    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+        compress = CODECS[self.name].start(self.level)
+        flat = (backend.upload(item).ravel() for item in items)
+        return np.array([(8 * len(compress(data.data)), data.size) for data in flat], np.int64)
+
+    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+        others = right.items()
+        joint = self._joint_sizes(backend, left.items(), [others] * len(left))
+        return self._costs(left.signatures(backend)[:, :1], right.signatures(backend)[:, 0], joint)
+
+    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+        others, each = right.items(), len(right) // len(left)
+        groups = [others[start : start + each] for start in range(0, len(others), each)]
+        joint = self._joint_sizes(backend, left.items(), groups)
+        sizes = right.signatures(backend)[:, 0].reshape(joint.shape)
+        return self._costs(left.signatures(backend)[:, :1], sizes, joint)
+
+    def _joint_sizes(
+        self, backend: Backend, items: list[np.ndarray], others: list[list[np.ndarray]]
+    ) -> np.ndarray:
+        """S(ab) for each item a and each of its others b."""
+        sizes = np.empty((len(items), len(others[0])), np.int64)
+
+        def measure(start: int, stop: int) -> None:
+            compress = CODECS[self.name].start(self.level)
+            for row in range(start, stop):
+                sizes[row] = self._lengths(compress, items[row], others[row])
+
+        backend.split(measure, len(items))
+        return 8 * sizes
+
+    def _lengths(self, compress: Compress, a: np.ndarray, others: list[np.ndarray]) -> list[int]:
+        if a.ndim > 1:
+            return [len(compress(joins.join(a, b).data)) for b in others]
+        # Of the standard compressors only zlib can copy its state, and so read `a` just once.
+        primed, head = None, 0
+        if self.name == "gzip" and a.size >= _WORTH_PRIMING:
+            primed = zlib.compressobj(self.level)
+            head = len(primed.compress(a.data))
+        lengths = []
+        for b in others:
+            if primed is not None and joins.is_plain(a, b):
+                rest = primed.copy()
+                lengths.append(head + len(rest.compress(b.data)) + len(rest.flush()))
+            else:
+                lengths.append(len(compress(joins.join(a, b).data)))
+        return lengths
+
+    def _costs(self, a: np.ndarray, b: np.ndarray, joint: np.ndarray) -> np.ndarray:
+        if self.measure == "similarity":
+            return (joint - a - b).astype(np.float64)
+        return (joint - np.minimum(a, b)) / np.maximum(a, b)
+
+    def batch_bytes(self, backend: Backend) -> float:
+        return CODECS[self.name].speed * _TILE_SECONDS
+
+    def side(self, left: Signed, right: Signed, runtime: Runtime) -> int:
+        return math.isqrt(self.pairs_at_once(left, right, runtime))
+
+    def pairs_at_once(self, left: Signed, right: Signed, runtime: Runtime) -> int:
+        pair = sum(signed.store[:][:, 1].mean() for signed in (left, right)) + _PAIR_OVERHEAD
+        return max(1, int(self.batch_bytes(runtime.backend) / pair))

@@ -1,0 +1,70 @@
+"""One pair in detail."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.backends.context.tables import FULL_SCALE, starts
+from gpucomp.errors import InputError
+from gpucomp.io.items import Collection, Items
+from gpucomp.similarity.galleries import Comparison
+from gpucomp.similarity.methods.compressors import Compressor
+from gpucomp.similarity.methods.context import SMOOTHING, Context
+from gpucomp.similarity.options import Options
+
+
+class Pair(NamedTuple):
+    """Two items compared.
+
+    Attributes:
+        sizes: For a compressor, the bits of `a`, `b` and their join `ab`. For the context coder,
+            the bits a sample of `a` and `b` under their own models, and of `a|b` and `b|a` under
+            each other's. Empty for the other methods.
+        items: The two items as they were read.
+    """
+
+    names: list[str]
+    method: str
+    sizes: dict[str, float]
+    similarity: float
+    distance: float
+    items: list[np.ndarray]
+
+
+def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
+    """The sizes, the similarity and the distance of two items.
+
+    >>> compare(b"abc" * 99, b"abc" * 99, Options("gzip")).sizes
+    {'a': 128, 'b': 128, 'ab': 160}
+    """
+    both = Collection.of([a, b], replace(options.reading, strict=True))
+    if len(both) != 2:
+        raise InputError(f"compare takes two items, not {len(both)}; for folders, use matrix")
+    with Comparison.open(both, None, options) as comparison:
+        signed, backend = comparison.gallery, comparison.runtime.backend
+        scores = {}
+        for measure in ("similarity", "distance"):
+            method = replace(signed.method, measure=measure)
+            cost = method.paired(backend, signed.part(slice(0, 1)), signed.part(slice(1, 2)))
+            scores[measure] = float(method.scores(backend.download(cost))[0, 0])
+        signatures = signed.part(slice(0, 2)).signatures(Backend())
+    sizes: dict[str, float] = {}
+    if isinstance(method, Compressor):
+        first, second = signatures[:, 0].tolist()
+        sizes = {"a": first, "b": second, "ab": first + second - round(scores["similarity"])}
+    elif isinstance(method, Context):
+        weighted = np.square(signatures / FULL_SCALE) * method.spread(method.weights)
+        (own_a, a_given_b), (b_given_a, own_b) = (
+            weighted @ code_lengths(signatures, method).T
+        ).tolist()
+        sizes = {"a": own_a, "b": own_b, "a|b": a_given_b, "b|a": b_given_a}
+    items = [both.read(0), both.read(1)]
+    return Pair(list(both.names), options.method, sizes, **scores, items=items)
+
+
+def code_lengths(signatures: np.ndarray, method: Context) -> np.ndarray:
+    """The bits that each symbol costs under the model of each signature."""
+    totals = method.spread(1 + SMOOTHING * np.diff(starts(method.tables)))
+    return -np.log2((np.square(signatures / FULL_SCALE) + SMOOTHING) / totals)

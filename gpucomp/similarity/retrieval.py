@@ -1,0 +1,152 @@
+"""Retrieval: ranked matches for new items, and for a gallery's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.execution import Checkpoint
+from gpucomp.io import tables
+from gpucomp.io.files import PathLike, check_output
+from gpucomp.io.items import Items
+from gpucomp.similarity import methods, nearest
+from gpucomp.similarity.galleries import Comparison, Source, runtime_for
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.signed import Signed, sign
+
+#: Up to here a search is exact by default: the neighbours of 200,000 items, or a few queries of any
+#: gallery. It depends on no machine, so that the same command gives the same answer everywhere.
+AFFORDABLE_PAIRS = 2e10
+
+
+class Match(NamedTuple):
+    query: str
+    rank: int
+    match: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Each query's best matches. Iterating gives one `Match` after another, ranked from 1.
+
+    Attributes:
+        indices: (queries, k) positions in `gallery.names`, the best first.
+        scores: (queries, k) distances or similarities.
+    """
+
+    queries: Signed = field(repr=False)
+    gallery: Signed = field(repr=False)
+    indices: np.ndarray
+    scores: np.ndarray
+
+    def __iter__(self) -> Iterator[Match]:
+        names = self.gallery.names
+        for query, row, scores in zip(self.queries.names, self.indices, self.scores, strict=True):
+            for rank, (index, score) in enumerate(zip(row.tolist(), scores.tolist(), strict=True)):
+                yield Match(query, rank + 1, names[index], score)
+
+    def table(self) -> tables.Table:
+        return tables.Table(Match._fields, self, paths=("query", "match"))
+
+    def save(self, path: PathLike) -> None:
+        """Write `query,rank,match,score` to a `.csv` or a `.json` file."""
+        self.table().save(path)
+
+
+def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:
+    """The k best matches in `gallery`, which may be an index, for each of `queries`.
+
+    >>> found = search([b"le chat dort", b"the cat sleeps"], [b"the dog sleeps"], k=1)
+    >>> found.indices.tolist()
+    [[1]]
+    """
+    _check(k)
+    with Comparison.open(gallery, queries, options) as comparison:
+        return ranked(comparison, k)
+
+
+def neighbors(
+    gallery: Items, k: int = 10, options: Options = Options(), output: PathLike | None = None
+) -> Matches:
+    """Each item's k nearest other items.
+
+    Args:
+        output: A file to `save` them to. Finished tiles are kept beside it, so that the same call
+            goes on from there after an interruption.
+    """
+    _check(k)
+    source = Source.of(gallery, options.reading)
+    with (
+        resumable(output, source, options, k) as checkpoint,
+        Comparison.open(source, None, options) as comparison,
+    ):
+        found = ranked(comparison, k, checkpoint)
+        if output is not None:
+            found.save(output)
+    return found
+
+
+def resumable(
+    output: PathLike | None, source: Source, options: Options, *settings: object
+) -> AbstractContextManager[Checkpoint | None]:
+    """The checkpoint of a job that ends in the table `output`, if there is one."""
+    if output is None:
+        return nullcontext()
+    path = check_output(output, source.paths(), tables.SUFFIXES)
+    return Checkpoint.beside(path, source.fingerprint(), options.identity(), *settings)
+
+
+def _check(k: int) -> None:
+    if k < 1:
+        raise InputError(f"k must be 1 or more, not {k}")
+
+
+def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
+    """The best k, or as many as the gallery has."""
+    queries, gallery, options = comparison.queries, comparison.gallery, comparison.options
+    most = len(gallery) - comparison.within
+    if not most:
+        raise InputError(f"{gallery.names[0]} is the only item, so it has no neighbours")
+    wanted = min(most, max(k, options.candidates) if options.rerank else k)
+    if is_exact(comparison):
+        found = nearest.exact(queries, gallery, wanted, comparison.runtime, checkpoint)
+    else:
+        from gpucomp.similarity import shortlist
+
+        found = shortlist.search(queries, gallery, wanted, comparison.runtime, checkpoint)
+    method = gallery.method
+    if options.rerank:
+        found, method = reranked(comparison, found.rows)
+    return Matches(queries, gallery, found.rows[:, :k], method.scores(found.costs[:, :k]))
+
+
+def is_exact(comparison: Comparison) -> bool:
+    asked, has_shortlist = comparison.options.exact, comparison.gallery.method.name == "context"
+    if asked is False and not has_shortlist:
+        raise InputError("--shortlist needs the context method; for others, see --rerank")
+    pairs = len(comparison.queries) * len(comparison.gallery) / (1 + comparison.within)
+    return not has_shortlist or pairs <= AFFORDABLE_PAIRS if asked is None else asked
+
+
+def reranked(comparison: Comparison, rows: np.ndarray) -> tuple[nearest.Nearest, methods.Method]:
+    """Candidate `rows` in the order of the second method, which reads only the items involved."""
+    options = comparison.options
+    method = methods.named(str(options.rerank), options.measure)
+    involved, numbers = np.unique(rows, return_inverse=True)
+    with runtime_for(method, options) as runtime:
+        method = method.fitted(comparison.gallery.collection, runtime)
+        gallery, queries = (
+            sign(signed.collection.subset(signed.positions[chosen]), method, runtime)
+            for signed, chosen in (
+                (comparison.gallery, involved),
+                (comparison.queries, slice(None)),
+            )
+        )
+        found = nearest.rescored(queries, gallery, numbers.reshape(rows.shape), runtime)
+    return nearest.Nearest(involved[found.rows], found.costs), method

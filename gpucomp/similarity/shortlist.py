@@ -1,0 +1,119 @@
+"""Search among more pairs than can be afforded: a shortlist on shrunk signatures, scored again.
+
+To second order the context distance is a squared Euclidean distance between the signatures, which
+hold the square roots of the frequencies. Their principal components therefore keep most of it.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gpucomp import pca
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.context.tables import FULL_SCALE
+from gpucomp.backends.products import Products
+from gpucomp.execution import Checkpoint, Runtime, fitting, spans
+from gpucomp.similarity import nearest
+from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.context import SMOOTHING, Context
+from gpucomp.similarity.signed import Part, Signed
+from gpucomp.similarity.stores import Collector
+
+log = logging.getLogger(__name__)
+
+COMPONENTS = 254
+_SAMPLE = 8192
+_LEAST_LENGTH = 100
+_LENGTH_A_MATCH = 10
+_RECALL_QUERIES = 200
+
+
+@dataclass(frozen=True)
+class _Shrunk(Method):
+    """Squared distances between rows that end in two columns which sum to their own term."""
+
+    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+        raise NotImplementedError("shrunk signatures are made from whole ones")
+
+    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+        raise NotImplementedError("candidates are scored on their whole signatures")
+
+    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+        xp, products = backend.xp, backend.use(Products)
+        a, b = left.signatures(backend), right.signatures(backend)
+        rows = xp.concatenate([-2 * a[:, :-2], a[:, -2:], xp.ones_like(a[:, -2:])], axis=1)
+        columns = xp.concatenate([b[:, :-2], xp.ones_like(b[:, -2:]), b[:, -2:]], axis=1)
+        return products.multiply(products.narrow(rows), products.narrow(columns))
+
+
+def _roots(method: Context, backend: Backend, part: Part) -> Array:
+    shares = backend.xp.square(part.signatures(backend).astype(np.float32) / FULL_SCALE)
+    return backend.xp.sqrt((shares + SMOOTHING) * backend.upload(method.spread(method.weights)))
+
+
+def _shrink(method: Context, mean: Array, components: Array, backend: Backend, part: Part) -> Array:
+    centred = _roots(method, backend, part) - mean
+    kept = centred @ components.T
+    own = (kept * kept).sum(axis=1, keepdims=True)
+    own += RESIDUAL * ((centred * centred).sum(axis=1, keepdims=True) - own)
+    coarse = own.astype(np.float16).astype(np.float32)
+    return backend.xp.concatenate([kept, coarse, own - coarse], axis=1)
+
+
+RESIDUAL = 0.7
+
+
+def shrunk(queries: Signed, gallery: Signed, method: Context, runtime: Runtime) -> list[Signed]:
+    """The queries and the gallery on the principal components of a sample of the gallery."""
+    backend, width = runtime.backend, gallery.store.shape[1]
+    count = min(len(gallery), _SAMPLE * 4096 // max(width, 4096))
+    sample = gallery.part(np.sort(np.random.default_rng(0).permutation(len(gallery))[:count]))
+    rows = pca.Rows.of(_roots(method, backend, sample))
+    basis = pca.fit(rows, pca.UpTo(COMPONENTS), replace(runtime, cluster=None))
+    arrays = (backend.upload(array.astype(np.float32)) for array in (basis.mean, basis.components))
+    work = partial(_shrink, method, *arrays)
+
+    def shrink(signed: Signed) -> Signed:
+        size = fitting(min(runtime.tile_memory, backend.tile_flops / 500), 32 * width, len(signed))
+        collector = Collector(runtime, len(signed))
+        parts = map(signed.part, spans(len(signed), size))
+        for block in runtime.map(work, parts, "shrinking", local=True):
+            collector.append(block)
+        return replace(signed, method=_Shrunk("shrunk", COMPONENTS), store=collector.store())
+
+    small = shrink(gallery)
+    return [small if queries is gallery else shrink(queries), small]
+
+
+def search(
+    queries: Signed, gallery: Signed, k: int, runtime: Runtime, checkpoint: Checkpoint | None = None
+) -> nearest.Nearest:
+    """Nearly always the k nearest, with their exact costs."""
+    assert isinstance(gallery.method, Context)
+    length = max(_LEAST_LENGTH, _LENGTH_A_MATCH * k)
+    if length >= len(gallery):
+        return nearest.exact(queries, gallery, k, runtime, checkpoint)
+    small_queries, small_gallery = shrunk(queries, gallery, gallery.method, runtime)
+    rows = nearest.scan(small_queries, small_gallery, length, runtime, checkpoint).rows
+    found = nearest.rescored(queries, gallery, rows, runtime).first(k)
+    log.info(
+        "the shortlist found %.1f%% of the exact %d nearest, on a sample; --exact finds all",
+        100 * recall(queries, gallery, found, runtime),
+        k,
+    )
+    return found
+
+
+def recall(queries: Signed, gallery: Signed, found: nearest.Nearest, runtime: Runtime) -> float:
+    """The share of the exact nearest that were found, or matched in cost, for some queries."""
+    k, within = found.rows.shape[1], queries is gallery
+    chosen = np.unique(np.linspace(0, len(queries) - 1, _RECALL_QUERIES).astype(np.int64))
+    store = queries.part(chosen).signatures(runtime.backend)
+    sample = replace(queries, positions=queries.positions[chosen], store=store)
+    truth = nearest.exact(sample, gallery, k + within, runtime)
+    return float((found.costs[chosen] <= truth.costs[:, -1:]).mean())

@@ -1,0 +1,135 @@
+"""Items that have been read once and reduced to signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.io.depth import Depth
+from gpucomp.io.items import Batch, Collection
+from gpucomp.similarity.stores import Collector, Rows, Store, take
+
+if TYPE_CHECKING:
+    from gpucomp.similarity.methods.base import Method
+
+_MOST_A_BATCH = 4096
+_SIZED = 3
+
+
+@dataclass(frozen=True)
+class Signed:
+    """The readable items of a collection, with a signature for each.
+
+    Attributes:
+        positions: Where each is in the collection. They differ from 0, 1, 2… after a skip.
+    """
+
+    collection: Collection
+    positions: np.ndarray
+    method: Method
+    store: Store
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def names(self) -> list[str]:
+        return self.chosen(self.collection.names)
+
+    def chosen(self, values: Sequence[Any]) -> list[Any]:
+        """From a value for each item of the collection, those of the readable items."""
+        return [values[position] for position in self.positions.tolist()]
+
+    def part(self, rows: Rows) -> Part:
+        return Part(self, rows)
+
+
+class Part:
+    """Some rows of a `Signed`, fetched by the thread that needs them.
+
+    Pickled for a Dask worker, it carries its own data and not the whole collection's.
+    """
+
+    def __init__(self, signed: Signed, rows: Rows) -> None:
+        self.signed, self.rows = signed, rows
+
+    def __len__(self) -> int:
+        return len(self.signed.positions[self.rows])
+
+    def __getitem__(self, span: slice) -> Part:
+        return self.at(np.arange(len(self))[span])
+
+    def at(self, offsets: np.ndarray) -> Part:
+        rows = self.rows
+        return Part(self.signed, rows.start + offsets if isinstance(rows, slice) else rows[offsets])
+
+    def signatures(self, backend: Backend) -> Array:
+        return take(self.signed.store, self.rows, backend)
+
+    def items(self) -> list[np.ndarray]:
+        """The items themselves, read again."""
+        positions = self.signed.positions[self.rows].tolist()
+        return [self.signed.collection.read(position) for position in positions]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        items = self.items() if self.signed.method.rereads else [b""]
+        detached = replace(
+            self.signed,
+            collection=Collection.of(items),
+            positions=np.arange(len(self)),
+            store=self.signatures(Backend()),
+        )
+        return Part, (detached, slice(0, len(self)))
+
+
+class SignedBatch(NamedTuple):
+    positions: np.ndarray
+    signatures: Array
+    skipped: list[str]
+    depth: Depth
+
+
+def sign_batches(collection: Collection, method: Method, runtime: Runtime) -> Iterator[SignedBatch]:
+    """Signatures in order. On a GPU, the threads decode the next batches meanwhile."""
+    # Sizes may vary, so go by the largest of a few, and by no less than a small photograph.
+    sample = collection.read_batch(range(0, len(collection), -(-len(collection) // _SIZED))).items
+    each = max([1 << 14, *(item.nbytes for item in sample)])
+    room = min(method.batch_bytes(runtime.backend), runtime.host_memory // runtime.threads // 16)
+    size = fitting(room, each, min(_MOST_A_BATCH, -(-len(collection) // runtime.threads)))
+    work: Callable[..., SignedBatch] = partial(_sign, method)
+    load = partial(_read, collection)
+    return runtime.map(work, spans(len(collection), size), "reading", load=load)
+
+
+def _read(collection: Collection, span: slice) -> tuple[Batch, list[str], Depth]:
+    batch = collection.read_batch(span)
+    names = [collection.names[position] for position in batch.positions.tolist()]
+    return batch, names, collection.known_depth()
+
+
+def _sign(method: Method, backend: Backend, loaded: tuple[Batch, list[str], Depth]) -> SignedBatch:
+    batch, names, depth = loaded
+    signatures = method.sign(backend, batch.items, names) if names else None
+    return SignedBatch(batch.positions, signatures, batch.skipped, depth)
+
+
+def sign(collection: Collection, method: Method, runtime: Runtime) -> Signed:
+    """Read every item once. Unreadable files found in folders are named and left out."""
+
+    def job(runtime: Runtime) -> Signed:
+        collector, positions, skipped = Collector(runtime, len(collection)), [], []
+        for batch in sign_batches(collection, method, runtime):
+            positions.append(batch.positions)
+            skipped += batch.skipped
+            if len(batch.positions):
+                collector.append(batch.signatures)
+        collection.report(skipped)
+        return Signed(collection, np.concatenate(positions), method, collector.store())
+
+    return runtime.shrinking(job)
