@@ -1,5 +1,6 @@
 """Dolez and Vincent's fractal methods: domain scores, the codec, and texture learning."""
 
+from gpucomp.fractal.codec import Encoded, decode, encode
 from gpucomp.fractal.scores import domain_scores, error_matrix
 
-__all__ = ["domain_scores", "error_matrix"]
+__all__ = ["Encoded", "decode", "domain_scores", "encode", "error_matrix"]

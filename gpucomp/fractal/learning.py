@@ -72,7 +72,7 @@ class _Texture(NamedTuple):
     chosen: np.ndarray
     words: np.ndarray  # The chosen domains' coverage bits.
     threshold: float
-    count: int  # The ranges that passed the low-contrast exclusion.
+    ranges: int  # How many passed the low-contrast exclusion.
     domains: Windows  # The chosen ones.
     telling: Windows  # The ranges that a flat block would not encode just as well.
 
@@ -172,6 +172,6 @@ def _apart(
         texture.chosen[kept],
         texture.threshold,
         np.diff(covered, prepend=0),
-        int(covered[-1]) / texture.count,
+        int(covered[-1]) / texture.ranges,
         texture.chosen[~kept],
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpucomp.backends.fractal import PANEL
-from gpucomp.backends.jit import inline, kernel
+from gpucomp.backends.jit import inline, strict
 from gpucomp.backends.simd import LANES, fma, load, splat, sqrt, store, total
 
 
@@ -53,7 +53,7 @@ def _centre(cells: np.ndarray, lane: int) -> None:
         store(cells, cell * PANEL + lane, load(cells, cell * PANEL + lane, LANES) - mean)
 
 
-@kernel
+@strict
 def split(
     image: np.ndarray,
     corners: np.ndarray,
