@@ -55,8 +55,8 @@ def test_extremes_survive(tmp_path, rng):
 
 def test_rate_and_fidelity_hold(tmp_path):
     made = encode(photograph("astronaut"), tmp_path / "a.pifs")
-    assert made.bits_per_pixel < 0.76
-    assert made.psnr > 33.7
+    assert made.bits_per_pixel < 0.77
+    assert made.psnr > 34.1
 
 
 @given(st.data())

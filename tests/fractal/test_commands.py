@@ -61,6 +61,7 @@ def test_an_exact_copy_has_no_finite_psnr(cli, photo):
         ("encode gone.png -o old.png", "gone.png: No such file"),
         ("decode photo.png -o old.png", "not a gpucomp fractal image"),
         ("decode old.png -o old.png", "one of the inputs"),
+        ("decode old.png -o copy.txt", "must end in"),
     ],
 )
 def test_bad_input_changes_no_file(cli, photo, command, cause):
