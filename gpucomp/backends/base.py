@@ -19,6 +19,15 @@ def is_device_array(value: object) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
+def placed_like(array: Array, reference: object) -> Array:
+    """`array` on the device if `reference` is there, and else on the host."""
+    if not is_device_array(reference):
+        return Backend().download(array)
+    import cupy
+
+    return cupy.asarray(array)
+
+
 class Primitives:
     """A family of related primitives.
 

@@ -40,11 +40,11 @@ def run(folder: Path, resources: Resources) -> Iterator[str]:
     with drawing(folder / "retrieval.png", 1.15 * (_MATCHES + 1), 1.35 * len(_SHOWN)) as figure:
         for axes, name in zip(figure.subplots(len(_SHOWN), _MATCHES + 1), _SHOWN, strict=True):
             query = truth.index(name) + truth.count(name) // 2
-            show(axes[0], queries[query], f"query: {name.partition('_')[0]}")
+            show(axes[0], queries[query], "query")
             matches = zip(result.matches.indices[query], result.matches.scores[query], strict=True)
             for panel, (match, bits) in zip(axes[1:], matches, strict=False):
                 show(panel, gallery[match], f"{bits:.2f} bits")
                 panel.spines[:].set(color=_RIGHT if known[match] == name else _WRONG, linewidth=3)
-            best = result.matches.indices[query, 0]
-            yield f"{name:<16} -> {known[best]:<16} {result.matches.scores[query, 0]:.2f} bits a sample"
+            best, bits = result.matches.indices[query, 0], result.matches.scores[query, 0]
+            yield f"{name:<16} -> {known[best]:<16} {bits:.2f} bits a sample"
     yield "retrieval.png shows their matches: green from the same photograph, red from another."

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucomp.backends import Array, Backend, is_device_array
+from gpucomp.backends import Array, Backend, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
 from gpucomp.io import tables
@@ -52,15 +52,11 @@ def pairwise(
     resources = Resources(device, threads, memory, client)
     options = Options(method, measure, reading=Reading(grey, strict=True), resources=resources)
     gallery, queries = (a, None) if b is None else (b, a)
+    given = (item for side in (a, b) for item in (side if isinstance(side, list) else [side]))
+    on_device = next(filter(is_device_array, given), None)
     with Comparison.open(gallery, queries, options) as comparison:
-        given = (part for side in (a, b) for part in (side if isinstance(side, list) else [side]))
-        on_device = any(map(is_device_array, given))
-        scores = _assembled(comparison, comparison.runtime.backend if on_device else Backend())
-    if on_device:
-        import cupy
-
-        return cupy.asarray(scores)
-    return scores
+        home = Backend() if on_device is None else comparison.runtime.backend
+        return placed_like(_assembled(comparison, home), on_device)
 
 
 class Matrix(NamedTuple):

@@ -18,6 +18,7 @@ from gpucomp.similarity.signed import Part, Signed
 _DOUBTFUL = 1e-3
 _PAIRED_VALUES = 1 << 22
 _SAVE_SECONDS = 1.0
+_SAVE_SPACING = 20  # Times as long as a save took.
 _LEAST_SPLIT = 1024
 
 
@@ -83,13 +84,15 @@ class Resumed:
             )
 
     def advance(self, state: Callable[[], Sequence[np.ndarray]]) -> None:
-        """Count a tile as finished. Now and then, save `state()`, in a twentieth of the time."""
+        """Count a tile as finished. Now and then, save `state()`."""
         self.done += 1
         if self.checkpoint and (start := time.monotonic()) >= self.due:
             grid = self.grid
             place = np.array([len(grid.left), len(grid.right), grid.height, grid.width, self.done])
             self.checkpoint.save(self.name, place, *state())
-            self.due = time.monotonic() + max(_SAVE_SECONDS, 20 * (time.monotonic() - start))
+            self.due = time.monotonic() + max(
+                _SAVE_SECONDS, _SAVE_SPACING * (time.monotonic() - start)
+            )
 
 
 def pieces(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from hashlib import blake2b
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from gpucomp.similarity.signed import Part, Signed
 
 #: Candidates kept beyond k when rounded costs choose them.
 SPARE = 6
+_HASHED_AT_ONCE = 512
 
 
 class Nearest(NamedTuple):
@@ -37,7 +39,42 @@ def exact(
         return scan(queries, gallery, k, runtime, checkpoint)
     most = len(gallery) - (queries is gallery)
     found = scan(queries, gallery, min(k + SPARE, most), runtime, checkpoint)
-    return rescored(queries, gallery, found.rows, runtime).first(k)
+    return settled(queries, gallery, found.rows, k, runtime)
+
+
+def settled(
+    queries: Signed, gallery: Signed, rows: np.ndarray, k: int, runtime: Runtime
+) -> Nearest:
+    """The best k of candidates that rounded costs chose.
+
+    Where an item has more exact copies than there are places, rounding has chosen among them.
+    They are exchanged for the copies of lowest index.
+    """
+    rows, costs = rescored(queries, gallery, rows, runtime)
+    tied = np.flatnonzero(costs[:, k - 1] == costs[:, -1])
+    if len(tied) and rows.shape[1] < len(gallery) - (queries is gallery):
+        parts = map(gallery.part, spans(len(gallery), _HASHED_AT_ONCE))
+        digests = [
+            blake2b(row.data, digest_size=8).digest()
+            for part in parts
+            for row in part.signatures(Backend())
+        ]
+        kinds = np.frombuffer(b"".join(digests), np.int64)
+        order = np.argsort(kinds, kind="stable")
+        for query, start in zip(
+            tied, np.searchsorted(kinds[order], kinds[rows[tied, -1]]), strict=True
+        ):
+            copies = kinds[rows[query]] == kinds[order[start]]
+            lowest = order[start : start + copies.sum() + 1]
+            rows[query, copies] = lowest[(lowest != query) | (queries is not gallery)][
+                : copies.sum()
+            ]
+    return _sorted(rows, costs).first(k)
+
+
+def _sorted(rows: np.ndarray, costs: np.ndarray) -> Nearest:
+    order = np.lexsort((rows, costs))
+    return Nearest(np.take_along_axis(rows, order, 1), np.take_along_axis(costs, order, 1))
 
 
 def scan(
@@ -124,9 +161,7 @@ def rescored(queries: Signed, gallery: Signed, rows: np.ndarray, runtime: Runtim
             costs[block] = result
         return runtime.backend.download(costs)
 
-    costs = runtime.shrinking(job)
-    order = np.lexsort((rows, costs))
-    return Nearest(np.take_along_axis(rows, order, 1), np.take_along_axis(costs, order, 1))
+    return _sorted(rows, runtime.shrinking(job))
 
 
 def _paired(swap: bool, backend: Backend, parts: tuple[Part, Part]) -> Array:

@@ -20,14 +20,16 @@ from gpucomp.backends.products import Products
 from gpucomp.execution import Checkpoint, Runtime, fitting, spans
 from gpucomp.similarity import nearest
 from gpucomp.similarity.methods.base import Method
-from gpucomp.similarity.methods.context import SMOOTHING, Context
+from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.signed import Part, Signed
 from gpucomp.similarity.stores import Collector
 
 log = logging.getLogger(__name__)
 
-COMPONENTS = 254
-_SAMPLE = 8192
+COMPONENTS = 188
+# The share of an item's discarded variance that counts against it. Near items have some in common.
+_RESIDUAL = 0.5
+_SAMPLE_VALUES = 1 << 24
 _LEAST_LENGTH = 100
 _LENGTH_A_MATCH = 10
 _RECALL_QUERIES = 200
@@ -52,26 +54,24 @@ class _Shrunk(Method):
 
 
 def _roots(method: Context, backend: Backend, part: Part) -> Array:
-    shares = backend.xp.square(part.signatures(backend).astype(np.float32) / FULL_SCALE)
-    return backend.xp.sqrt((shares + SMOOTHING) * backend.upload(method.spread(method.weights)))
+    scales = backend.upload(method.spread(np.sqrt(method.weights) / FULL_SCALE))
+    return part.signatures(backend) * scales
 
 
 def _shrink(method: Context, mean: Array, components: Array, backend: Backend, part: Part) -> Array:
-    centred = _roots(method, backend, part) - mean
+    centred = _roots(method, backend, part)
+    centred -= mean
     kept = centred @ components.T
     own = (kept * kept).sum(axis=1, keepdims=True)
-    own += RESIDUAL * ((centred * centred).sum(axis=1, keepdims=True) - own)
+    own += _RESIDUAL * (backend.xp.einsum("ij,ij->i", centred, centred)[:, None] - own)
     coarse = own.astype(np.float16).astype(np.float32)
     return backend.xp.concatenate([kept, coarse, own - coarse], axis=1)
-
-
-RESIDUAL = 0.7
 
 
 def shrunk(queries: Signed, gallery: Signed, method: Context, runtime: Runtime) -> list[Signed]:
     """The queries and the gallery on the principal components of a sample of the gallery."""
     backend, width = runtime.backend, gallery.store.shape[1]
-    count = min(len(gallery), _SAMPLE * 4096 // max(width, 4096))
+    count = min(len(gallery), _SAMPLE_VALUES // width)
     sample = gallery.part(np.sort(np.random.default_rng(0).permutation(len(gallery))[:count]))
     rows = pca.Rows.of(_roots(method, backend, sample))
     basis = pca.fit(rows, pca.UpTo(COMPONENTS), replace(runtime, cluster=None))
@@ -100,7 +100,7 @@ def search(
         return nearest.exact(queries, gallery, k, runtime, checkpoint)
     small_queries, small_gallery = shrunk(queries, gallery, gallery.method, runtime)
     rows = nearest.scan(small_queries, small_gallery, length, runtime, checkpoint).rows
-    found = nearest.rescored(queries, gallery, rows, runtime).first(k)
+    found = nearest.settled(queries, gallery, rows, k, runtime)
     log.info(
         "the shortlist found %.1f%% of the exact %d nearest, on a sample; --exact finds all",
         100 * recall(queries, gallery, found, runtime),

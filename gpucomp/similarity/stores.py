@@ -9,7 +9,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 
-from gpucomp.backends import Array, Backend
+from gpucomp.backends import Array, Backend, placed_like
 from gpucomp.execution import Runtime, spans
 
 #: Some of a store's rows.
@@ -49,9 +49,7 @@ Store: TypeAlias = Array | FileRows
 
 def take(store: Store, rows: Rows, backend: Backend) -> Array:
     """Rows of a store, on `backend`."""
-    if not isinstance(rows, slice) and not isinstance(store, np.ndarray | FileRows):
-        return backend.upload(store[backend.upload(rows)])
-    return backend.upload(store[rows])
+    return backend.upload(store[rows if isinstance(rows, slice) else placed_like(rows, store)])
 
 
 def _home(runtime: Runtime, size: int) -> Backend | None:

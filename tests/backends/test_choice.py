@@ -1,0 +1,85 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from gpucomp.backends import choice, choose, cuda
+from gpucomp.backends.diagnosis import families
+from gpucomp.backends.ranking import Ranking
+from gpucomp.backends.ranking.cuda import CudaRanking
+from gpucomp.errors import DeviceError
+from tests.emulation.kernels import RawModule
+
+
+@pytest.fixture
+def fresh(emulated, monkeypatch):
+    """An emulated GPU that has checked nothing yet."""
+    monkeypatch.delenv("GPUCOMP_DEVICE")
+    monkeypatch.setattr(emulated, "backend", cuda.CudaBackend(emulated))
+    choice._warn_once.cache_clear()
+    return emulated
+
+
+def test_with_no_driver_the_cpu_is_chosen_quietly(monkeypatch, caplog):
+    monkeypatch.delenv("GPUCOMP_DEVICE")
+    monkeypatch.setattr(choice, "driver_version", lambda: None)
+    assert (choose("auto").backend.name, caplog.text) == ("cpu", "")
+    with pytest.raises(DeviceError, match="no NVIDIA driver"):
+        choose("cuda")
+
+
+def test_a_working_gpu_is_preferred_unless_told_otherwise(fresh, monkeypatch):
+    assert isinstance(choose("auto", [Ranking]).backend.use(Ranking), CudaRanking)
+    monkeypatch.setenv("GPUCOMP_DEVICE", "cpu")
+    assert (choose("auto").backend.name, choose("cuda").backend.name) == ("cpu", "cuda")
+
+
+def test_a_driver_without_cupy_says_what_to_install(fresh, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert choose("auto").backend.name == choose("auto").backend.name == "cpu"
+    assert caplog.text.count("cuda13 extra") == 1
+
+
+@pytest.mark.parametrize("fault", [lambda *args: None, lambda *args: 1 / 0])
+def test_a_kernel_that_fails_its_check_gives_way_to_plain_cupy(fresh, monkeypatch, caplog, fault):
+    monkeypatch.setattr(CudaRanking, "keep_rows", fault)
+    backend = choose("auto", [Ranking]).backend
+    assert (backend.name, type(backend.use(Ranking))) == ("cuda", Ranking)
+    assert "using plain CuPy" in caplog.text
+
+
+def test_a_gpu_that_gets_even_plain_code_wrong_is_not_used(fresh, monkeypatch, caplog):
+    monkeypatch.setitem(vars(fresh), "abs", lambda values: values + 1)
+    assert choose("auto", [Ranking]).backend.name == "cpu"
+    assert "differs from the CPU's" in caplog.text
+    with pytest.raises(DeviceError, match="differs"):
+        choose("cuda", [Ranking])
+
+
+def test_doctor_checks_every_family(cli, device):
+    found = json.loads(cli("doctor", "--json", "--device", device).out)
+    assert found["device"] == device
+    assert found["kernels"] == {
+        family.__name__: "passed" for family in families() if device == "cuda"
+    }
+
+
+def test_large_uploads_arrive_whole(backend, rng):
+    array = rng.random((700, 501), np.float32).T
+    np.testing.assert_array_equal(backend.download(backend.upload(array)), array)
+
+
+def test_the_emulation_notices_a_missing_barrier_and_a_wrong_scalar(emulated):
+    code = """extern "C" __global__ void shift(int* out, int by) {
+        __shared__ int seen[32];
+        seen[threadIdx.x] = 0;
+        __syncthreads();
+        seen[threadIdx.x] = threadIdx.x;
+        out[threadIdx.x] = seen[(threadIdx.x + by) % 32];
+    }"""
+    shift, out = RawModule(code=code).get_function("shift"), emulated.zeros(32, np.int32)
+    with pytest.raises(AssertionError, match="order of the threads"):
+        shift((1,), (32,), (out, np.int32(1)))
+    with pytest.raises(AssertionError, match="int64 for a i4"):
+        shift((1,), (32,), (out, np.int64(1)))

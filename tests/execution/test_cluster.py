@@ -1,0 +1,90 @@
+"""The same tiles on a real Dask cluster, bound to loopback."""
+
+import os
+import signal
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gpucomp import PCA, Index, Resources, pairwise, similarity
+from gpucomp.execution import progress
+from gpucomp.io.samples import crops
+from gpucomp.similarity import Options
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.xdist_group("cluster")
+IMAGES, LABELS = crops(60, 32)
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    scheduler = {"dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **settings
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("method", ["context", "gzip:1", "correlation", "pca:4"])
+def test_pairs_equal_the_local_ones(client, method):
+    found = pairwise(IMAGES[:25], method=method, client=client, memory="4MB")
+    np.testing.assert_allclose(found, pairwise(IMAGES[:25], method=method), rtol=1e-3)
+
+
+def test_commands_take_a_scheduler_address(client, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number in range(12):
+        (tmp_path / "g" / LABELS[number]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(IMAGES[number]).save(f"g/{LABELS[number]}/{number}.png")
+    Index("index", client=client).add("g")
+    for command in (
+        "evaluate index",
+        "classify g g -m zstd",
+        "search index g --rerank gzip",
+        "neighbors g --within 3",
+    ):
+        remote = cli(*command.split(), "--scheduler", client.scheduler.address)
+        assert remote.out == cli(*command.split()).out
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG")
+    assert (
+        "cut.png: "
+        in cli("search", "g", "cut.png", "--scheduler", client.scheduler.address, ok=False).err
+    )
+
+
+def test_pca_sums_equal_the_local_ones(client):
+    rows = IMAGES.reshape(-1, 96)
+    remote = PCA(4, client=client, memory="2MB").fit(rows)
+    np.testing.assert_allclose(remote.components_, PCA(4).fit(rows).components_, atol=1e-4)
+
+
+def test_killing_a_worker_halfway_changes_nothing(client):
+    victims = list(client.run(os.getpid).values())[:1]
+
+    @contextmanager
+    def display(label, total):
+        done = []
+
+        def advance(amount):
+            done.append(amount)
+            if label == "comparing" and len(done) == total // 2:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        yield advance
+
+    with progress.shown(display):
+        found = similarity.neighbors(
+            IMAGES, 3, Options(resources=Resources(client=client, memory="4MB"))
+        )
+    assert not victims
+    assert list(found) == list(similarity.neighbors(IMAGES, 3))

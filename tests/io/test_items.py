@@ -1,0 +1,143 @@
+import gzip
+import os
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gpucomp import InputError
+from gpucomp.io.items import Collection, Reading
+from gpucomp.io.labels import labels_of
+
+NAMES = ["photos/café/2.png", "photos/café/10.png", "photos/dog, big/a b.png"]
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for shade, name in enumerate(NAMES):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (5, 5), shade).save(name)
+
+
+def test_clutter_is_left_out_and_numbers_sort_naturally(photos):
+    for name in (
+        ".DS_Store",
+        "Thumbs.db",
+        "README",
+        "café/._2.png",
+        "café/notes.txt",
+        "desktop.ini",
+    ):
+        Path("photos", name).write_text("P1 is no picture")
+    assert Collection.of("photos").names == NAMES
+    assert labels_of(NAMES) == ["café", "café", "dog, big"]
+
+
+@pytest.mark.parametrize("name", ["3.PNG", "3.jpg", "3.dat", "3", os.fsdecode(b"3\xe9.png")])
+def test_the_content_decides_and_not_the_extension(photos, name):
+    Path(NAMES[1]).rename(f"photos/café/{name}")
+    assert [item[0, 0] for item in Collection.of("photos").read_batch(slice(None)).items] == [
+        0,
+        1,
+        2,
+    ]
+
+
+def test_links_are_followed_and_loops_are_not(photos):
+    Path("photos/café/up").symlink_to("..")
+    Path("photos/café/top").symlink_to("../..")
+    Path("photos/self").symlink_to("self")
+    Path("photos/café/over").symlink_to("../dog, big")
+    Path("photos/dog, big/back").symlink_to("../café")
+    os.mkfifo("photos/pipe.png")
+    Path("view").mkdir()
+    Path("view/all").symlink_to("../photos")
+    assert Collection.of("photos").names == NAMES
+    assert len(Collection.of("view")) == 3
+
+
+def test_a_dangling_link_is_reported(photos):
+    Path("photos/gone.png").symlink_to("nowhere.png")
+    assert Collection.of("photos").read_batch(slice(None)).skipped == [
+        "photos/gone.png: No such file or directory"
+    ]
+
+
+def test_documents_with_a_stray_picture(photos):
+    for number in range(7):
+        Path(f"photos/{number}.txt").write_text("text")
+    assert Collection.of("photos").names == [f"photos/{number}.txt" for number in range(7)]
+    assert len(Collection.of("photos", Reading(raw=True))) == 10
+
+
+@pytest.mark.parametrize(
+    "name", ["x-images-idx3-ubyte.gz", "x-images.idx3-ubyte", "x.npy", "f.npy"]
+)
+def test_stacks(tmp_path, rng, name):
+    stack = rng.integers(0, 256, (4, 6, 7), np.uint8)
+    path, idx = tmp_path / name, struct.pack(">4I", 0x803, *stack.shape) + stack.tobytes()
+    if name.endswith("npy"):
+        np.save(path, stack if name == "x.npy" else np.asfortranarray(stack / 255))
+    else:
+        path.write_bytes(gzip.compress(idx) if name.endswith("gz") else idx)
+    found = Collection.of(path)
+    assert found.names[2] == f"{path}[2]"
+    np.testing.assert_array_equal(found.read_batch(slice(1, 9)).items, stack[1:])
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match=name):
+        Collection.of(path)
+
+
+def test_a_stack_of_objects_is_never_unpickled(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([{}], object))
+    with pytest.raises(InputError, match="not a readable"):
+        Collection.of(tmp_path / "x.npy")
+
+
+CLEAN = 'photos/café/2.png,a\nphotos/café/10.png,b\n"photos/dog, big/a b.png",007\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeffPath,Label\r\n" + CLEAN.replace("\n", "\r\n"),
+        "My labels,\n,\npath,label\n" + CLEAN + "\n,\nTotal,3",
+        "sep=;\n2.png;a\n10.png;b\na b.png;007\n",
+        "label\tfile\na\t2.png\nb\t10.png\n007\ta b.png",
+        "2.png , a ,,\n10.png, b\n a b.png,007\nother.png,c\n",
+        "n,file,note,Class\n1,2.png,x,a\n2,10.png,y,b\n3,a b.png,z,007\n",
+        "id,label\n2,a\n10,b\na b,007\n",
+        CLEAN.replace("/", "\\").replace("é", "e\u0301"),
+        CLEAN.replace("photos/", "./photos/") + CLEAN,
+    ],
+)
+def test_label_files_as_people_save_them(photos, text):
+    Path("labels.csv").write_bytes(text.encode())
+    assert labels_of(NAMES, "labels.csv") == ["a", "b", "007"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (CLEAN.encode("cp1252"), "save it as UTF-8"),
+        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (b"2.png,a\n10.png,\n", "no label for photos/café/10.png and 1 more"),
+        (CLEAN.encode() + b"2.png,c", "line 4: 2.png is labelled both 'a' and 'c'"),
+        (b"2.png,a,x\n10.png,b,y\n", "which column"),
+        (b"", "no row names any"),
+    ],
+)
+def test_a_doubtful_label_file_names_the_cause(photos, data, message):
+    Path("labels.csv").write_bytes(data)
+    with pytest.raises(InputError, match=message):
+        labels_of(NAMES, "labels.csv")
+
+
+def test_a_name_that_fits_two_items_is_refused(photos):
+    Path("labels.csv").write_text("1.png,a")
+    with pytest.raises(InputError, match=r"could be x/1\.png or y/1\.png"):
+        labels_of(["x/1.png", "y/1.png"], "labels.csv")

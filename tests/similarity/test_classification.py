@@ -1,0 +1,150 @@
+import copy
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.metrics import average_precision_score, confusion_matrix
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from gpucomp import CompressionClassifier, InputError, Resources, pairwise, similarity
+from gpucomp.backends import Backend
+from gpucomp.similarity import Options, ridge
+from gpucomp.similarity.galleries import Comparison
+
+
+def plain_votes(points, classes, query, among):
+    """Kernel ridge regression as a textbook has it."""
+    kernel = np.exp(-np.square(points[:, None] - points).sum(axis=2))
+    system = kernel[np.ix_(among, among)] + ridge._RIDGE * np.eye(len(among))
+    return kernel[query, among] @ np.linalg.solve(system, np.eye(6)[classes[among]])
+
+
+@pytest.fixture
+def points(labelled):
+    with Comparison.open(labelled[0][:18], labelled[0][18:22], Options()) as comparison:
+        space = ridge.Space.of(comparison.gallery, Backend())
+        sides = (
+            side.part(slice(0, len(side))) for side in (comparison.gallery, comparison.queries)
+        )
+        return np.concatenate([space.points(Backend(), side) for side in sides]).astype(float)
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_votes_are_those_of_plain_ridge_regression(device, labelled, points, monkeypatch, local):
+    (images, labels), classes = labelled, np.arange(18) % 6
+    nearest = pairwise(images[18:22], images[:18]).argsort(axis=1)[:, : 7 if local else 18]
+    if local:
+        monkeypatch.setattr(ridge, "MOST_AT_ONCE", 10)
+        monkeypatch.setattr(ridge, "LOCAL_ITEMS", 7)
+    votes = np.array([plain_votes(points, classes, 18 + n, nearest[n]) for n in range(4)])
+    found = similarity.classify(
+        images[:18], images[18:22], labels[:18], Options(resources=Resources(device))
+    )
+    assert found.labels == [labels[n] for n in votes.argmax(axis=1)]
+    np.testing.assert_allclose(found.scores, votes.max(axis=1), atol=1e-3)
+
+
+def test_leaving_one_out_equals_fitting_without_it(device, labelled, points):
+    classes = np.arange(18) % 6
+    votes = np.array(
+        [plain_votes(points, classes, n, np.delete(np.arange(18), n)) for n in range(18)]
+    )
+    with Comparison.open(
+        labelled[0][:18], None, Options(resources=Resources(device))
+    ) as comparison:
+        found = ridge.Regression.left_out(comparison.gallery, classes, comparison.runtime.backend)
+    np.testing.assert_array_equal(found.classes, votes.argmax(axis=1))
+    np.testing.assert_allclose(found.strengths, votes.max(axis=1), atol=1e-3)
+
+
+def test_random_labels_cannot_be_learnt_by_leaving_one_out(labelled, rng):
+    assert (
+        similarity.evaluate(labelled[0], labels=rng.permutation(np.arange(36) % 12)).accuracy < 0.3
+    )
+
+
+@pytest.mark.parametrize("method", ["context", "gzip"])
+@pytest.mark.parametrize("held_out", [False, True])
+def test_evaluation_matches_scikit_learn(device, labelled, small_tiles, method, held_out):
+    images, labels = labelled[0][:17], np.array(labelled[1][:17])
+    queries, truth = (
+        (labelled[0][17:24], np.array(labelled[1][17:24])) if held_out else (None, labels)
+    )
+    distances = (
+        pairwise(queries, images, method=method) if held_out else pairwise(images, method=method)
+    )
+    others = np.ones(distances.shape, bool) if held_out else ~np.eye(17, dtype=bool)
+    order = np.where(others, distances, np.inf).argsort(axis=1, kind="stable")[:, : others[0].sum()]
+    hits = labels[order] == truth[:, None]
+
+    options = Options(method, vote="nearest", resources=Resources(device))
+    found = similarity.evaluate(images, queries, labels, truth, options)
+    assert found.accuracy == hits[:, 0].mean()
+    assert found.success == {k: hits[:, :k].any(axis=1).mean() for k in range(1, 11)}
+    precisions = [average_precision_score(row, -np.arange(len(row))) for row in hits]
+    assert found.mean_average_precision == pytest.approx(np.mean(precisions))
+    np.testing.assert_array_equal(
+        found.confusion, confusion_matrix(truth, labels[order[:, 0]], labels=found.classes)
+    )
+
+
+def test_reranking_everything_evaluates_the_second_method(labelled):
+    direct = similarity.evaluate(*labelled[:1], labels=labelled[1], options=Options("gzip:1"))
+    reranked = similarity.evaluate(
+        *labelled[:1], labels=labelled[1], options=Options(rerank="gzip:1", candidates=99)
+    )
+    assert reranked.summary() == direct.summary()
+
+
+@pytest.mark.parametrize("method", ["context", "gzip"])
+def test_a_tie_is_not_a_hit(labelled, method):
+    same = labelled[0][[0, 0]]
+    assert similarity.evaluate(same, same, ["a", "b"], ["a", "b"], Options(method)).accuracy == 0.5
+
+
+def test_evaluate_classify_and_the_estimator_agree(folders, labelled):
+    predicted = similarity.classify("gallery", "queries")
+    result = similarity.evaluate("gallery", "queries")
+    assert predicted.labels == [result.classes[n] for n in result.predicted]
+    files = sorted(folders.glob("gallery/*/*"))
+    model = copy.deepcopy(CompressionClassifier().fit(files, [file.parent.name for file in files]))
+    assert model.predict(predicted.queries.names).tolist() == predicted.labels
+    assert result.accuracy > 0.5
+
+
+def test_the_estimator_runs_on_each_device(device, labelled):
+    images, labels = labelled[0][:12], labelled[1][:12]
+    assert (
+        CompressionClassifier(device=device).fit(images, labels).score(images[:5], labels[:5]) == 1
+    )
+
+
+def test_the_estimator_in_a_pipeline_and_a_grid_search():
+    X, y = load_digits(return_X_y=True)
+    pipeline = make_pipeline(FunctionTransformer(lambda rows: rows * 15), CompressionClassifier())
+    assert cross_val_score(pipeline, X[:300], y[:300], cv=3).mean() > 0.85
+    search = GridSearchCV(CompressionClassifier(), {"method": ["histogram", "correlation"]}, cv=2)
+    assert search.fit(X[:100], y[:100]).best_params_ == {"method": "correlation"}
+
+
+def test_the_estimator_takes_text(texts):
+    assert CompressionClassifier("gzip").fit(texts[::5], [0, 1, 2]).predict(
+        texts[::5]
+    ).tolist() == [0, 1, 2]
+
+
+@parametrize_with_checks([CompressionClassifier(device="cpu")])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_labels_must_fit(labelled):
+    with pytest.raises(InputError, match="2 labels for 36 items"):
+        similarity.classify(labelled[0], labelled[0], ["a", "b"])
+    with pytest.raises(InputError, match="give --labels"):
+        similarity.classify(labelled[0], labelled[0])
+    with pytest.raises(InputError, match="needs the context method"):
+        similarity.classify(labelled[0], labelled[0], labelled[1], Options("gzip", vote="ridge"))

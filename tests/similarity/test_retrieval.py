@@ -1,0 +1,176 @@
+import numpy as np
+import pytest
+
+from gpucomp import InputError, Resources, pairwise, similarity
+from gpucomp.io.samples import crops
+from gpucomp.similarity import Options, grid, retrieval, shortlist
+from gpucomp.similarity.methods.context import Context
+from tests.emulation.arrays import traffic
+from tests.similarity.conftest import ranked
+
+
+def on(device, method="context", **more):
+    return Options(method, resources=Resources(device), **more)
+
+
+@pytest.mark.parametrize("method", ["context", "correlation", "histogram", "gzip:1", "pca:4"])
+def test_top_k_is_the_sorted_matrix(device, labelled, small_tiles, method):
+    gallery, queries = labelled[0][:13], labelled[0][13:20]
+    distances = pairwise(queries, gallery, method=method)
+    found = similarity.search(gallery, queries, 3, on(device, method))
+    np.testing.assert_array_equal(found.indices, ranked(distances, 3))
+    np.testing.assert_allclose(found.scores, np.sort(distances)[:, :3], rtol=1e-3)
+
+    distances = pairwise(gallery, method=method) + np.diag([np.inf] * 13)
+    found = similarity.neighbors(gallery, 3, on(device, method))
+    np.testing.assert_array_equal(found.indices, ranked(distances, 3))
+
+
+def test_text_follows_the_gallery_text(texts, small_tiles):
+    shared = pairwise(texts[:8], texts[8:], method="gzip", measure="similarity").T
+    options = Options("gzip", "similarity")
+    found = similarity.search(texts[:8], texts[8:], 4, options)
+    np.testing.assert_array_equal(found.indices, ranked(-shared, 4))
+    np.testing.assert_array_equal(found.scores, -np.sort(-shared)[:, :4])
+    again = similarity.search(texts[:8], texts[8:], 4, Options(measure="similarity", rerank="gzip"))
+    np.testing.assert_array_equal(again.scores, found.scores)
+
+
+@pytest.mark.parametrize("method", ["context", "correlation", "gzip"])
+def test_ties_go_to_the_lower_index(device, labelled, small_tiles, method):
+    images = labelled[0][[1, 0, 0, 2, 0, 3, 0]]
+    found = similarity.neighbors(images, 3, on(device, method))
+    assert found.indices[[1, 2, 6]].tolist() == [[2, 4, 6], [1, 4, 6], [1, 2, 4]]
+
+
+def test_more_copies_than_candidates_still_tie_to_the_lowest(labelled):
+    images = np.concatenate([labelled[0], labelled[0][[0] * 90]])
+    found = similarity.neighbors(images, 2, Options(resources=Resources(memory="8MB")))
+    assert found.indices[37:].tolist() == [[0, 36]] * 89
+
+
+@pytest.mark.parametrize("resources", [Resources(threads=1), Resources(threads=3, memory="1MB")])
+def test_threads_and_memory_change_nothing(resources):
+    images = crops(90, 24)[0]
+    expected, found = (
+        similarity.neighbors(images, 4),
+        similarity.neighbors(images, 4, Options(resources=resources)),
+    )
+    np.testing.assert_array_equal(found.indices, expected.indices)
+    np.testing.assert_array_equal(found.scores, expected.scores)
+
+
+def test_k_is_cut_to_the_gallery(labelled):
+    assert similarity.neighbors(labelled[0][:3], 10).indices.shape == (3, 2)
+    with pytest.raises(InputError, match="only item"):
+        similarity.neighbors(labelled[0][:1])
+    with pytest.raises(InputError, match="1 or more"):
+        similarity.neighbors(labelled[0], 0)
+
+
+def test_rerank_orders_the_candidates_by_the_second_method(labelled, small_tiles):
+    gallery, queries = labelled[0][:20], labelled[0][20:23]
+    candidates = ranked(pairwise(queries, gallery), 11)
+    ncd = np.take_along_axis(pairwise(queries, gallery, method="gzip"), candidates, 1)
+    found = similarity.search(gallery, queries, 3, Options(rerank="gzip", candidates=11))
+    np.testing.assert_array_equal(found.scores, np.sort(ncd)[:, :3])
+    np.testing.assert_array_equal(found.indices, np.take_along_axis(candidates, ranked(ncd, 3), 1))
+
+
+def test_a_tile_that_runs_out_of_memory_is_halved(device, labelled, monkeypatch):
+    images, whole = labelled[0][:11], Context.tile
+    expected = similarity.neighbors(images, 3), pairwise(images)
+
+    def cramped(self, backend, left, right, rough=False):
+        if len(left) * len(right) > 40:
+            raise MemoryError
+        return whole(self, backend, left, right, rough)
+
+    monkeypatch.setattr(Context, "tile", cramped)
+    np.testing.assert_array_equal(
+        similarity.neighbors(images, 3, on(device)).indices, expected[0].indices
+    )
+    np.testing.assert_allclose(pairwise(images, device=device), expected[1], rtol=1e-4)
+
+
+def test_the_tile_loop_makes_no_round_trip_to_the_host(emulated, labelled, small_tiles):
+    def downloads(count):
+        traffic.clear()
+        similarity.neighbors(labelled[0][:count], 2, on("cuda"))
+        return traffic["downloads"]
+
+    downloads(3)  # The first use checks the kernels.
+    assert downloads(14) == downloads(4)
+
+
+def test_the_shortlist_finds_nearly_all_with_exact_scores(caplog, monkeypatch):
+    images = crops(700, 32)[0]
+    exact = similarity.neighbors(images, 5)
+    monkeypatch.setattr(retrieval, "AFFORDABLE_PAIRS", 1000)
+    with caplog.at_level("INFO"):
+        found = similarity.neighbors(images, 5)
+    same = found.indices == exact.indices
+    assert same.mean() > 0.99
+    np.testing.assert_array_equal(found.scores[same], exact.scores[same])
+    assert "the shortlist found" in caplog.text
+
+
+def test_the_shortlist_runs_on_each_device(device, labelled, monkeypatch):
+    monkeypatch.setattr(shortlist, "_LEAST_LENGTH", 10)
+    gallery, queries = labelled[0][:16], labelled[0][16:18]
+    found = similarity.search(gallery, queries, 1, on(device, exact=False))
+    np.testing.assert_array_equal(found.indices, ranked(pairwise(queries, gallery), 1))
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_near_duplicates_are_the_connected_groups(device, labelled, small_tiles, exact):
+    images = labelled[0][[0, 1, 2, 0, 3, 1, 4, 0]].copy()
+    images[7, :2, :2] //= 2
+    options = on(device, exact=exact)
+    assert [g.tolist() for g in similarity.duplicates(images, 0, options).members] == [
+        [0, 3],
+        [1, 5],
+    ]
+    assert [g.tolist() for g in similarity.duplicates(images, 0.1, options).members] == [
+        [0, 3, 7],
+        [1, 5],
+    ]
+
+
+JOBS = {
+    "m.npy": lambda items, path, options: similarity.write_matrix(items, path, options),
+    "m.csv": lambda items, path, options: similarity.write_matrix(items, path, options),
+    "n.csv": lambda items, path, options: similarity.neighbors(items, 3, options, path),
+    "g.csv": lambda items, path, options: similarity.duplicates(items, 2.5, options, path),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("changed", [False, True])
+def test_an_interrupted_job_goes_on_unless_its_input_changed(
+    folders, small_tiles, monkeypatch, name, changed
+):
+    calls, whole, options = [], Context.tile, Options(resources=Resources(threads=1))
+
+    def counted(*args):
+        calls.append(1)
+        if len(calls) == 10 and not (folders / "interrupted").exists():
+            (folders / "interrupted").touch()
+            raise OSError(28, "No space left on device")
+        return whole(*args)
+
+    monkeypatch.setattr(Context, "tile", counted)
+    monkeypatch.setattr(grid, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(grid, "_SAVE_SPACING", 0)
+    with pytest.raises(OSError, match="No space"):
+        JOBS[name]("gallery", name, options)
+    assert not (folders / name).exists()
+
+    if changed:
+        (folders / "queries/coffee/26.png").replace(folders / "gallery/coffee/2.png")
+    calls.clear()
+    JOBS[name]("gallery", name, options)
+    assert len(calls) == (15 if changed else 6)
+    JOBS[name]("gallery", f"whole-{name}", options)
+    assert (folders / name).read_bytes() == (folders / f"whole-{name}").read_bytes()
+    assert not list(folders.glob(".*"))
