@@ -1,11 +1,15 @@
 """What a benchmark case is given, and what it reports."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from gpucomp.backends import Backend
+from gpucomp.errors import GpucompError
 from gpucomp.execution import Resources
 
 
@@ -20,6 +24,7 @@ class Measurement:
         flops: Floating-point operations that the method needs, a multiply-add being two.
         traffic: Bytes that the method must move through main memory.
         note: Anything else that was measured, such as a recall or a peak of memory.
+        half: Whether a GPU does the operations in half precision, which has a higher ceiling.
     """
 
     case: str
@@ -29,6 +34,29 @@ class Measurement:
     flops: float | None = None
     traffic: float | None = None
     note: str | None = None
+    half: bool = False
+
+
+# The kernel's own record of the peak, since getrusage's starts from the parent's.
+_CHILD = """
+import atexit, pathlib
+from gpucomp.cli import main
+status = pathlib.Path("/proc/self/status")
+if status.exists():
+    atexit.register(lambda: print(status.read_text().partition("VmHWM:")[2].split()[0]))
+main()
+"""
+
+
+class Process(NamedTuple):
+    """The wall time of a whole command, and its peak resident bytes where the system tells."""
+
+    seconds: float
+    peak: int | None
+
+    @property
+    def note(self) -> str | None:
+        return None if self.peak is None else f"peak {self.peak / 1e9:.2f} GB"
 
 
 @dataclass(frozen=True)
@@ -39,12 +67,14 @@ class Bench:
         folder: Scratch space for the data that cases make for themselves.
         size: `tiny` only shows that the cases run, `quick` takes a few seconds a case, and `full`
             has the sizes that the docs report. A GPU gets larger cases at each.
+        protocol: A folder with `gallery/` and `queries/` to classify, in place of made-up ones.
     """
 
     resources: Resources
     backend: Backend
     folder: Path
     size: str = "quick"
+    protocol: Path | None = None
 
     @property
     def on_gpu(self) -> bool:
@@ -62,3 +92,21 @@ class Bench:
             self.backend.synchronize()
             times.append(time.perf_counter() - start)
         return min(times)
+
+    def command(self, *words: object) -> Process:
+        """Run `gpucomp WORDS` in a new process, on this run's device and threads."""
+        flags = ["--device", self.backend.name]
+        if self.resources.threads:
+            flags += ["--threads", str(self.resources.threads)]
+        start = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-c", _CHILD, *map(str, words), *flags],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            raise GpucompError(f"gpucomp {words[0]} failed: {done.stderr.strip()}")
+        last = "".join(done.stdout.split()[-1:])
+        return Process(seconds, 1024 * int(last) if sys.platform == "linux" else None)

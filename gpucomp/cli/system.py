@@ -65,6 +65,10 @@ def bench(
     size: Annotated[
         str, typer.Option(metavar="tiny|quick|full", help="full has the sizes in the docs.")
     ] = "quick",
+    protocol: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Time classify on DIR/gallery and DIR/queries."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Time each hot path beside its peer, and as a share of this machine's ceiling.
@@ -73,7 +77,7 @@ def bench(
     """
     from gpucomp.bench.suites import run
 
-    report = run(suites or [], size, resources)
+    report = run(suites or [], size, resources, protocol)
     if as_json:
         console.print_json(report.summary())
     else:

@@ -1,0 +1,165 @@
+"""Retrieval and classification beside zlib, FAISS and plain array code."""
+
+import importlib.util
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from gpucomp.backends import Array
+from gpucomp.backends.coding import Coding, Model
+from gpucomp.backends.context import Contexts
+from gpucomp.backends.context.tables import IMAGE_TABLES, starts
+from gpucomp.backends.threads import ordered_map, usable_cores
+from gpucomp.bench.measure import Bench, Measurement
+from gpucomp.execution import spans
+from gpucomp.io.items import Collection
+from gpucomp.io.samples import crops
+from gpucomp.similarity import Options, matrix, nearest
+from gpucomp.similarity.galleries import Comparison
+from gpucomp.similarity.methods.context import SMOOTHING, Context
+from gpucomp.similarity.methods.joins import join
+
+WIDTH = starts(IMAGE_TABLES)[-1]
+_K = 10
+
+
+def cases(bench: Bench) -> Iterator[Measurement]:
+    yield _classify(bench)
+    yield _signatures(bench)
+    yield _top_ten(bench)
+    yield from _compressors(bench)
+
+
+def _threads(bench: Bench) -> int:
+    return bench.resources.threads or usable_cores()
+
+
+def _protocol(bench: Bench) -> Path:
+    """PNG files as many and as large as COIL-100's with a view every 20 degrees."""
+    images, labels = crops(bench.pick(24, 7200, 7200), 128, grey=True)
+    folder = bench.folder / "protocol"
+
+    def save(number: int) -> None:
+        place = folder / ("queries" if number % 4 else "gallery") / labels[number]
+        place.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(images[number]).save(place / f"{number}.png")
+
+    list(ordered_map(save, range(len(images)), _threads(bench)))
+    return folder
+
+
+def _classify(bench: Bench) -> Measurement:
+    folder = bench.protocol or _protocol(bench)
+    gallery, queries = (Collection.of(folder / side) for side in ("gallery", "queries"))
+    words = "classify", folder / "gallery", folder / "queries", "-o", bench.folder / "labels.csv"
+    seconds = min(bench.command(*words).seconds for _ in range(bench.pick(1, 3, 5)))
+
+    rng, count = np.random.default_rng(0), bench.pick(2, 20, 40)
+    these, those = (
+        side.read_batch(rng.integers(len(side), size=count)).items for side in (queries, gallery)
+    )
+
+    def row(a: np.ndarray) -> list[int]:
+        return [len(zlib.compress(join(a, b).data)) for b in those]
+
+    sample = bench.seconds(lambda: list(ordered_map(row, these, _threads(bench))))
+    pairs = len(gallery) * len(queries)
+    return Measurement(
+        f"classify {len(queries):,} files by {len(gallery):,}, whole process",
+        seconds,
+        "zlib on all cores, scaled from a sample",
+        sample * pairs / (len(these) * len(those)),
+        flops=(2 * pairs + len(gallery) ** 2) * WIDTH,
+    )
+
+
+def _signatures(bench: Bench) -> Measurement:
+    images = crops(bench.pick(4, 2000, 8000), 128, grey=True)[0]
+    backend, few = bench.backend, images[:20]
+    plain = bench.seconds(lambda: backend.download(Contexts(backend).sign_images(few)))
+    return Measurement(
+        f"signatures of {len(images):,} images of 128 × 128",
+        bench.seconds(lambda: backend.download(backend.use(Contexts).sign_images(images))),
+        "plain array code, scaled from a sample",
+        plain * len(images) / len(few),
+        traffic=images.nbytes + 2 * WIDTH * len(images),
+    )
+
+
+def _top_ten(bench: Bench) -> Measurement:
+    """On a GPU, a million signatures: noisy copies of those of real crops."""
+    backend = bench.backend
+    count = bench.pick(40, 1_000_000, 1_000_000) if bench.on_gpu else bench.pick(40, 8000, 16000)
+    images = crops(min(count, 16000), 64)[0]
+    with Comparison.open(images, None, Options(resources=bench.resources)) as comparison:
+        runtime, real = comparison.runtime, backend.download(comparison.gallery.store)
+        count = min(count, runtime.memory // (8 * WIDTH)) if bench.on_gpu else count
+        signatures = np.resize(real, (count, WIDTH))
+        signatures[len(real) :, 0] = np.random.default_rng(0).integers(
+            9000, size=max(0, count - len(real))
+        )
+
+        def search() -> None:
+            store = backend.upload(signatures)
+            signed = replace(comparison.gallery, positions=np.arange(count), store=store)
+            nearest.exact(signed, signed, _K, runtime)
+
+        seconds = bench.seconds(search, 1 if bench.on_gpu else 2)
+
+    model = Model(
+        backend.upload(Context("context", 0).spread(Context("context", 0).weights)), SMOOTHING
+    )
+    left, right = (
+        backend.use(Coding).operand(backend.upload(real), model, side) for side in (True, False)
+    )
+    peer, search_all = _peer(bench, left, right)
+    return Measurement(
+        f"exact top-{_K} among {count:,} signatures",
+        seconds,
+        peer,
+        bench.seconds(search_all, 2) * (count / len(real)) ** 2,
+        flops=count * (count - 1) * 2 * WIDTH,
+        half=True,
+    )
+
+
+def _peer(bench: Bench, left: Array, right: Array) -> tuple[str, Callable[[], object]]:
+    """The same search on operands that are already made."""
+    if not bench.on_gpu and importlib.util.find_spec("faiss"):
+        import faiss
+
+        faiss.omp_set_num_threads(_threads(bench))
+        index, queries = faiss.IndexFlatIP(right.shape[1]), -left
+        index.add(right)
+        return "FAISS IndexFlat", lambda: index.search(queries, _K + 1)
+
+    def plain() -> list[np.ndarray]:
+        xp, blocks = bench.backend.xp, spans(len(left), 2000)
+        found = (xp.argpartition(left[span] @ right.T, _K, axis=1)[:, : _K + 1] for span in blocks)
+        return [bench.backend.download(block).copy() for block in found]
+
+    return "plain array code" + ", scaled from a sample" * bench.on_gpu, plain
+
+
+def _compressors(bench: Bench) -> Iterator[Measurement]:
+    threads = _threads(bench)
+    images = crops(bench.pick(3, 48, 80), 128, grey=True)[0]
+    loop = bench.seconds(
+        lambda: [len(zlib.compress(np.hstack([a, b]))) for a in images for b in images], 2
+    )
+    for name in ("gzip", "libdeflate")[: 1 + bool(importlib.util.find_spec("deflate"))]:
+        options = Options(name, resources=bench.resources)
+        seconds = bench.seconds(partial(matrix, images, options))
+        note = f"{loop / seconds / threads:.2f} × the threads" if name == "gzip" else None
+        yield Measurement(
+            f"{name}, {len(images) ** 2:,} pairs",
+            seconds,
+            "zlib in a one-thread loop",
+            loop,
+            note=note,
+        )
