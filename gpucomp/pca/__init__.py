@@ -1,15 +1,35 @@
-"""Principal components of same-size images, and what they are good for.
+"""Principal components of same-size images: compression, classification and recognition.
 
-`gpucomp.PCA` is the scikit-learn transformer. Nothing exported here imports scikit-learn.
+`gpucomp.PCA` is the scikit-learn transformer. Importing this package loads neither scikit-learn
+nor Numba.
 """
 
-from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.pca.basis import Basis, project
-from gpucomp.pca.images import Layout, read_rows
+from gpucomp.pca.classification import classify
+from gpucomp.pca.codec import compress, reconstruct
+from gpucomp.pca.layout import Layout
+from gpucomp.pca.model import Model
+from gpucomp.pca.reading import read_rows
+from gpucomp.pca.recognition import calibrate, enroll, error_rates, identify, remove
 from gpucomp.pca.rows import Rows
-from gpucomp.pca.solvers import UpTo, fit
+from gpucomp.pca.solvers import NEEDS, UpTo, fit
 
-#: The primitives that a `Runtime` for `fit` must be opened with.
-NEEDS = (LinearAlgebra,)
-
-__all__ = ["NEEDS", "Basis", "Layout", "Rows", "UpTo", "fit", "project", "read_rows"]
+__all__ = [
+    "NEEDS",
+    "Basis",
+    "Layout",
+    "Model",
+    "Rows",
+    "UpTo",
+    "calibrate",
+    "classify",
+    "compress",
+    "enroll",
+    "error_rates",
+    "fit",
+    "identify",
+    "project",
+    "read_rows",
+    "reconstruct",
+    "remove",
+]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpucomp.backends import Array, Backend
 from gpucomp.errors import InputError
@@ -44,6 +45,10 @@ class Basis:
     def first(self, count: int) -> Basis:
         """The basis of the `count` leading components."""
         return replace(self, components=self.components[:count], variances=self.variances[:count])
+
+    def astype(self, dtype: DTypeLike) -> Basis:
+        """The same basis, with components and so coefficients of this precision."""
+        return replace(self, components=self.components.astype(dtype, copy=False))
 
     def restore(self, coefficients: np.ndarray) -> np.ndarray:
         """The (n, width) samples that these (n, k) coefficients stand for."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -19,9 +18,10 @@ from gpucomp.backends import Array, is_device_array
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.io.items import Collection, Reading
-from gpucomp.pca import NEEDS, incremental, solvers
+from gpucomp.pca import incremental, solvers
 from gpucomp.pca.basis import Basis, components_for, project, project_on_backend, residual_norms
-from gpucomp.pca.images import Layout, read_rows
+from gpucomp.pca.layout import Layout
+from gpucomp.pca.reading import images_of, read_rows
 from gpucomp.pca.rows import Rows
 
 _SOLVER_NAMES = {
@@ -174,14 +174,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     @contextmanager
     def _runtime(self) -> Iterator[Runtime]:
         resources = Resources(self.device, self.threads, self.memory, self.client)
-        with Runtime.open(resources, NEEDS) as runtime:
+        with Runtime.open(resources, solvers.NEEDS) as runtime:
             yield runtime
 
     def _rows(self, X: Any, runtime: Runtime, reset: bool) -> Rows:
         layout = None if reset else self._layout
         if _is_collection(X):
             # Strict, as a skipped file would put the rows out of step with their labels.
-            collection = Collection.of(X, Reading(strict=True, finite=True))
+            collection = images_of(X, Reading(strict=True))
             rows, _, layout = read_rows(collection, runtime, layout)
             shape, described = layout.shape, rows.store
         else:
@@ -208,7 +208,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._memory = self._basis
 
     def _publish(self, basis: Basis, dtype: np.dtype) -> None:
-        self._basis = basis = replace(basis, components=basis.components.astype(dtype, copy=False))
+        self._basis = basis = basis.astype(dtype)
         self.components_, self.mean_ = basis.components, basis.mean.astype(dtype)
         self.explained_variance_ = basis.variances.astype(dtype)
         self.explained_variance_ratio_ = basis.shares.astype(dtype)
@@ -261,9 +261,5 @@ def _is_collection(X: Any) -> bool:
 
 
 def _like(given: Any, result: Array, runtime: Runtime) -> Array:
-    """`result` on the device if `given` was there, and else on the host."""
-    if not is_device_array(given):
-        return runtime.backend.download(result)
-    import cupy
-
-    return cupy.asarray(result)
+    """`result` where it is if `given` was on a device, and else on the host."""
+    return result if is_device_array(given) else runtime.backend.download(result)

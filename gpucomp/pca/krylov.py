@@ -11,39 +11,54 @@ from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.pca.scatter import Scatter
 
 #: Stop once the variance still to be gained is estimated to be under this share of that kept.
-TOLERANCE = 2e-5
+TOLERANCE = 8e-5
 # Only a spectrum as flat as noise's gets this far, and power iteration is then well behind.
 _MOST_PASSES = 12
+# The start comes from a few passes over a sample, whose odd step does not fall in with the rows.
+_SKETCH_STEP, _SKETCH_PASSES = 9, 3
+_SCOUTS = 4
 
 
 def block_size(count: int, side: int) -> int:
     """Spare vectors widen the gap to the unwanted eigenvalues, which sets the rate."""
-    return min(side, count + max(16, count // 4))
+    return min(side, (count + max(16, count // 4) + 15) // 16 * 16)
 
 
 def leading(scatter: Scatter, count: int, seed: int) -> tuple[Array, Array]:
     """The `count` largest eigenvalues, falling, and their vectors as rows."""
-    backend, xp = scatter.backend, scatter.xp
-    eigen = backend.use(LinearAlgebra).leading_eigen
     size = block_size(count, scatter.side)
-    start = np.random.default_rng(seed).standard_normal((size, scatter.side), np.float32)
-    vectors = images = xp.empty((0, scatter.side), scatter.dtype)
-    fresh = _new_directions(backend, backend.upload(start).astype(scatter.dtype), vectors)
-    for _ in range(_MOST_PASSES):
-        images = xp.concatenate([images, scatter.times(fresh)])
+    noise = np.random.default_rng(seed).standard_normal((size, scatter.side), np.float32)
+    start = scatter.backend.upload(noise).astype(scatter.dtype)
+    held = scatter.side * scatter.length * scatter.rows.dtype.itemsize
+    step = max(_SKETCH_STEP, 4 * held // scatter.runtime.memory) | 1
+    if size < scatter.side and scatter.length // step >= 4 * size:
+        _, rough = _iterate(scatter.sketch(step), start, count, _SKETCH_PASSES)
+        # A few vectors stay random, to find any direction that the sketch had no trace of.
+        start[:-_SCOUTS] = rough[: size - _SCOUTS]
+    values, vectors = _iterate(scatter, start, count, _MOST_PASSES)
+    return values[:count], vectors[:count]
+
+
+def _iterate(scatter: Scatter, start: Array, count: int, passes: int) -> tuple[Array, Array]:
+    backend, xp, size = scatter.backend, scatter.xp, len(start)
+    eigen = backend.use(LinearAlgebra).leading_eigen
+    vectors = products = start[:0]
+    fresh = _new_directions(backend, start, vectors)
+    for done in range(1, passes + 1):
+        products = xp.concatenate([products, scatter.times(fresh)])
         vectors = xp.concatenate([vectors, fresh])
-        small = (vectors @ images.T).astype(np.float64)
+        small = (vectors @ products.T).astype(np.float64)
         values, mixing = eigen((small + small.T) / 2, 2 * size)
         mixing = mixing.astype(scatter.dtype)
-        vectors, images = mixing @ vectors, mixing @ images
-        residuals = images[:size] - values[:size, None].astype(scatter.dtype) * vectors[:size]
+        vectors, products = mixing @ vectors, mixing @ products
+        residuals = products[:size] - values[:size, None].astype(scatter.dtype) * vectors[:size]
         errors = backend.download(xp.linalg.norm(residuals, axis=1)).astype(np.float64)
-        if _converged(backend.download(values), errors, count):
+        if done == passes or (done > 1 and _converged(backend.download(values), errors, count)):
             break
         fresh = _new_directions(backend, residuals, vectors)
         if not len(fresh):
             break
-    return values[:count], vectors[:count]
+    return values, vectors
 
 
 def _converged(values: np.ndarray, errors: np.ndarray, count: int) -> bool:

@@ -9,7 +9,8 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from gpucomp.backends import Array, Backend, is_device_array
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, fitting, spans
 
@@ -17,9 +18,6 @@ R = TypeVar("R")
 
 ALL = slice(None)
 _WINDOW_BYTES = 32 << 20
-# A tile is converted once and multiplied twice, so on a CPU it should stay in the last cache.
-_CPU_TILE_VALUES = 4 << 20
-_GPU_TILE_VALUES = 128 << 20
 _LEAST_DEPTH = 256  # Thinner products run well under the speed of BLAS.
 
 
@@ -70,20 +68,19 @@ class Rows:
     def dtype(self) -> np.dtype:
         return np.dtype(self.store.dtype)
 
-    def sample(self, most: int, axis: int = 0) -> Array:
-        """At most `most` evenly spaced rows, or columns if `axis` is 1."""
-        every = slice(None, None, -(-self.store.shape[axis] // most))
+    def every(self, step: int, axis: int = 0) -> Array:
+        """Every `step`th row, or column if `axis` is 1."""
+        every = slice(None, None, step)
         return self.store[(ALL, every) if axis else (every, ALL)]
 
     def resident(self, runtime: Runtime) -> Rows:
         """These rows in the backend's own memory if they fit, so that they are fetched once."""
         size = len(self) * self.width * self.dtype.itemsize
-        on_host = isinstance(self.store, np.ndarray) and runtime.backend.xp is np
-        if on_host or runtime.cluster or size > runtime.memory // 3:
+        if runtime.cluster or size > runtime.memory // 3:
             return self
         if isinstance(self.store, OnDisk) and size > runtime.host_memory // 3:
             return self
-        return Rows(runtime.backend.upload(self.store[ALL, ALL]))
+        return Rows(on_backend(runtime.backend, self.store[ALL, ALL]))
 
     def map(
         self,
@@ -104,10 +101,12 @@ class Rows:
         length, across = self.store.shape[axis], self.store.shape[1 - axis]
         # The pool keeps two results a lane, and they share the budget with the running total.
         in_turn = 8 * result_bytes > runtime.tile_memory
-        values = _CPU_TILE_VALUES if runtime.backend.xp is np else _GPU_TILE_VALUES
+        values = runtime.backend.use(LinearAlgebra).tile_values
         memory = runtime.memory if in_turn else runtime.tile_memory
         each = across * (3 * self.dtype.itemsize + 8)
-        size = fitting(memory // 3, each, max(depth, values // across))
+        share = max(_LEAST_DEPTH, -(-length // (1 if in_turn else runtime.backend.lanes)))
+        size = fitting(memory // 3, each, min(share, max(depth, values // across)))
+        size = -(-length // -(-length // size))  # As many tiles, of one size.
         keys = [(ALL, span) if axis else (span, ALL) for span in spans(length, size)]
         store = self.store
         if isinstance(store, OnDisk) and (isinstance(store.file, Path) or not runtime.cluster):
@@ -130,5 +129,5 @@ class Rows:
 
 
 def on_backend(backend: Backend, tile: Array) -> Array:
-    """`tile` where the backend can use it. A view of a host array is not copied on the CPU."""
-    return tile if backend.xp is np and not is_device_array(tile) else backend.upload(tile)
+    """`tile` where the backend can use it, and not copied if it is there already."""
+    return backend.use(LinearAlgebra).operand(tile)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,24 +19,22 @@ from gpucomp.backends.linalg import EXACT_TERMS, MIDDLE, LinearAlgebra
 from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.pca.rows import Rows, on_backend
 
-_SHIFT_SAMPLES = 256
+_SHIFT_SAMPLES = 64
 _CHUNK_BYTES = 16 << 20
 
 
-def centre_of(backend: Backend, block: Array, dtype: np.dtype) -> Array:
-    """The column means, kept within each column's range so that constants cancel exactly."""
-    mean = block.mean(axis=0, dtype=np.float64)
-    if block.dtype.kind == "f":
-        mean = backend.xp.clip(mean, block.min(axis=0), block.max(axis=0))
-    return mean.astype(dtype)
+def near_mean(backend: Backend, block: Array, dtype: np.dtype) -> Array:
+    """The column means of a few rows, kept in their range so that constants cancel exactly."""
+    few = block[:: -(-len(block) // _SHIFT_SAMPLES)]
+    mean = few.mean(axis=0, dtype=np.float64)
+    return backend.xp.clip(mean, few.min(axis=0), few.max(axis=0)).astype(dtype)
 
 
 def shifted(backend: Backend, tile: Array, shift: Array | None, dtype: np.dtype) -> Array:
-    """A float copy of `tile` less `shift`, or less its own column means."""
+    """A float copy of `tile` less `shift`, or less nearly its own column means."""
     tile = on_backend(backend, tile)
-    block = tile.astype(dtype)
-    block -= centre_of(backend, tile, dtype) if shift is None else backend.upload(shift)
-    return block
+    shift = near_mean(backend, tile, dtype) if shift is None else backend.upload(shift)
+    return backend.xp.subtract(tile, shift, dtype=dtype)
 
 
 class Scatter(ABC):
@@ -53,19 +52,19 @@ class Scatter(ABC):
         self.rows, self.runtime, self.dtype = rows, runtime, dtype
         self.backend, self.xp = runtime.backend, runtime.backend.xp
         self.side, self.length = rows.store.shape[1 - self.axis], rows.store.shape[self.axis]
-        self.shift: Array | None = None
+        self.shift: Array = None
         #: Set by the first pass: the sum of the tiles' rows, and the centred matrix's trace.
-        self.sums: Array | None = None
+        self.sums: Array = None
         self.trace = 0.0
 
     def whole(self) -> Array:
         """The (side, side) matrix in float64."""
         if self.rows.dtype == np.uint8:
             self.shift = self.xp.full(self.rows.width, MIDDLE, self.dtype)
-            work = partial(_byte_scatter, self.axis)
+            work = partial(_byte_scatter, self.axis, self.length)
         else:
             work = partial(_scatter, self.axis, self.shift, self.dtype)
-        self.sums, matrix = self._total(work, 4 * EXACT_TERMS, 12 * self.side**2)
+        self.sums, matrix = self._total(work, 16 * EXACT_TERMS, 12 * self.side**2)
         self._centre_whole(matrix)
         self.trace = max(0.0, float(matrix.trace()))
         return matrix
@@ -79,6 +78,11 @@ class Scatter(ABC):
             self.sums, squares = moments
             self.trace = max(0.0, float(squares[0] - self.sums @ self.sums / len(self.rows)))
         return self._centre_product(vectors, product).astype(self.dtype, copy=False)
+
+    def sketch(self, step: int) -> Scatter:
+        """The same matrix, summed here over only every `step`th of its terms."""
+        few = self.backend.upload(self.rows.every(step, self.axis))
+        return type(self)(Rows(few), replace(self.runtime, cluster=None), self.dtype)
 
     def _total(self, work: Callable, depth: int, result_bytes: int) -> list[Array]:
         label = f"summing the {self.name} matrix"
@@ -114,9 +118,9 @@ class Covariance(Scatter):
 
     def __init__(self, rows: Rows, runtime: Runtime, dtype: np.dtype) -> None:
         super().__init__(rows, runtime, dtype)
-        most = fitting(runtime.memory // 4, rows.width * rows.dtype.itemsize, _SHIFT_SAMPLES)
+        few = self.backend.upload(rows.every(-(-len(rows) // _SHIFT_SAMPLES)))
         with np.errstate(all="ignore"):
-            self.shift = centre_of(self.backend, self.backend.upload(rows.sample(most)), dtype)
+            self.shift = near_mean(self.backend, few, dtype)
 
     def _centre_whole(self, matrix: Array) -> None:
         # The whole part of the mean goes first: with bytes that step is exact, and the rest small.
@@ -181,9 +185,9 @@ def _orthonormalise(backend: Backend, images: Array) -> None:
         images[:, chunk] = mixing @ images[:, chunk]
 
 
-def _byte_scatter(axis: int, backend: Backend, tile: Array) -> tuple[Array, Array]:
+def _byte_scatter(axis: int, length: int, backend: Backend, tile: Array) -> tuple[Array, Array]:
     tile = on_backend(backend, tile)
-    return backend.use(LinearAlgebra).byte_scatter(tile.T if axis else tile)
+    return backend.use(LinearAlgebra).byte_scatter(tile.T if axis else tile, length)
 
 
 @np.errstate(all="ignore")
@@ -206,13 +210,16 @@ def _times(
     if not moments:
         return (product,)
     squares = xp.einsum("ij,ij->i", block, block).sum(dtype=np.float64).reshape(1)
-    # The Gram matrix's tiles are centred on their own means, so it has no sums to correct for.
-    sums = xp.zeros(1) if axis else xp.ones(len(block), block.dtype) @ block
+    sums = (xp.ones(len(block), block.dtype) @ block).astype(np.float64)
+    if axis:  # The tile holds whole columns, so its share of the trace can be centred at once.
+        return product, xp.zeros(1), squares - sums @ sums / len(block)
     return product, sums, squares
 
 
 def _combine(vectors: Array, backend: Backend, tile: Array) -> tuple[Array, Array]:
+    """A tile's column means, and the combinations of its rows, whose weights add up to zero."""
     tile = on_backend(backend, tile)
-    centre = centre_of(backend, tile, np.dtype(np.float64))
-    block = shifted(backend, tile, centre.astype(vectors.dtype), vectors.dtype)
-    return centre, backend.upload(vectors) @ block
+    shift = near_mean(backend, tile, vectors.dtype)
+    block = shifted(backend, tile, shift, vectors.dtype)
+    rest = (backend.xp.ones(len(block), block.dtype) @ block).astype(np.float64) / len(block)
+    return shift + rest, backend.upload(vectors) @ block

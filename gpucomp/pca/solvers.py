@@ -19,6 +19,8 @@ from gpucomp.pca.scatter import Covariance, Gram, Scatter
 
 log = logging.getLogger(__name__)
 
+#: The primitives that a `Runtime` for `fit` must be opened with.
+NEEDS = (LinearAlgebra,)
 SOLVERS = ("auto", "exact", "iterative")
 _SMALL_SIDE = 1000  # Up to here the exact answer is always cheap.
 _SMALL_WORK = 3e8  # Multiply-adds under which float64 costs nothing that one would notice.
@@ -31,6 +33,7 @@ class UpTo(NamedTuple):
     most: int
 
 
+DEFAULT_SIZE = UpTo(50)
 #: A count, a share of the variance between 0 and 1, `UpTo(count)`, or None for all.
 Size: TypeAlias = int | float | UpTo | None
 

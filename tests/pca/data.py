@@ -30,3 +30,9 @@ def write_folders(folder, stack, labels):
         (folder / label).mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(folder / label / f"{number}.png")
     return folder
+
+
+def plaids(rng, count):
+    """8 × 8 sums of horizontal and vertical stripes: black is 0, grey 1 and white 2."""
+    across, down = rng.integers(0, 2, (2, count, 8), np.uint8)
+    return across[:, :, None] + down[:, None, :]

@@ -12,7 +12,7 @@ from gpucomp.execution import Runtime
 from gpucomp.io import samples
 from gpucomp.io.items import Collection
 from gpucomp.pca import solvers
-from tests.pca.data import as_bytes, decaying
+from tests.pca.data import as_bytes, decaying, plaids
 
 ATTRIBUTES = (
     "mean_ explained_variance_ explained_variance_ratio_ singular_values_ noise_variance_"
@@ -106,12 +106,9 @@ def test_deficient_data_gives_a_finite_orthonormal_basis(
 
 
 def test_plaids_come_back_exactly_from_16_components(device, rng):
-    across, down = rng.integers(0, 2, (2, 200, 8))
-    plaids = (across[:, :, None] + down[:, None, :]).astype(np.uint8)
-    fitted = PCA(16, device=device).fit(plaids)
-    np.testing.assert_allclose(
-        fitted.inverse_transform(fitted.transform(plaids)), plaids, atol=1e-9
-    )
+    stack = plaids(rng, 200)
+    fitted = PCA(16, device=device).fit(stack)
+    np.testing.assert_allclose(fitted.inverse_transform(fitted.transform(stack)), stack, atol=1e-9)
     # All the rows together and all the columns together make the same flat image.
     assert np.count_nonzero(fitted.explained_variance_) == 15
 

@@ -15,21 +15,28 @@ class LinearAlgebra(Primitives):
     cpu = "gpucomp.backends.linalg.cpu:CpuLinearAlgebra"
     cuda = "gpucomp.backends.linalg.cuda:CudaLinearAlgebra"
     tolerance = 1e-9
+    #: How many values a tile should have, for its products to run at full speed.
+    tile_values = 128 << 20
 
-    def products(self) -> Products:
+    def operand(self, tile: Array) -> Array:
+        """`tile` as an array of this backend, with any strides."""
+        return self.backend.upload(tile)
+
+    def _products(self) -> Products:
         return Products(self.backend)
 
-    def byte_scatter(self, block: Array) -> tuple[Array, Array]:
+    def byte_scatter(self, block: Array, job_rows: int = 0) -> tuple[Array, Array]:
         """The column sums of B and the matrix BᵀB, where B is the uint8 `block` less 128.
 
-        Both are float64 and exact, at the speed of single or half precision.
+        Both are float64 and exact, at the speed of single or half precision. `job_rows` is the
+        height of the whole matrix that `block` is a tile of.
         """
-        products, side = self.products(), block.shape[1]
+        products, side = self._products(), block.shape[1]
         sums, scatter = self.xp.zeros(side), self.xp.zeros((side, side))
         for start in range(0, len(block), EXACT_TERMS):
             run = block[start : start + EXACT_TERMS].T.astype(np.float32)
             run -= MIDDLE
-            operand = products.narrow(run) if not products.lossless else run
+            operand = run if products.lossless else products.narrow(run)
             sums += run.sum(axis=1)
             scatter += products.multiply(operand, operand)
         return sums, scatter

@@ -7,7 +7,7 @@ from gpucomp.backends.products import Products
 
 
 class CudaLinearAlgebra(CudaPrimitives, LinearAlgebra):
-    def products(self) -> Products:
+    def _products(self) -> Products:
         return self.backend.use(Products)
 
     def leading_eigen(self, matrix: Array, count: int) -> tuple[Array, Array]:

@@ -3,77 +3,27 @@
 from __future__ import annotations
 
 import io
-import math
 import tempfile
 import weakref
 from collections import Counter
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, fitting, spans
-from gpucomp.io import images
 from gpucomp.io.depth import Depth
-from gpucomp.io.items import Collection
+from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import StackFile
+from gpucomp.pca.layout import Layout
 from gpucomp.pca.rows import OnDisk, Rows
 
 _TILE_BYTES = 8 << 20
 _TILE_IMAGES = 128
 _VOTERS = 5
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How images become vectors. A model keeps it, so that queries are read as its images were.
-
-    Attributes:
-        shape: (height, width) for grey or (height, width, 3) for colour. Others are converted.
-        resize: Whether images of another size are resized. If not, they are refused.
-        depth: The scale that brought 16-bit and float images to 8 bits.
-    """
-
-    shape: tuple[int, ...]
-    resize: bool = False
-    depth: Depth = field(default_factory=Depth)
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.shape)
-
-    def vector(self, pixels: np.ndarray, name: str) -> np.ndarray:
-        """A uint8 image as `width` bytes."""
-        height, width = self.shape[:2]
-        if pixels.shape[:2] != (height, width) and not self.resize:
-            raise InputError(
-                f"{name} is {pixels.shape[1]} × {pixels.shape[0]} and the others are {width} × "
-                f"{height}: PCA needs one size; give --resize {width}x{height}"
-            )
-        pixels = images.resize(pixels, height, width)
-        return (images.to_grey if len(self.shape) == 2 else images.to_colour)(pixels).reshape(-1)
-
-    def picture(self, vectors: np.ndarray) -> np.ndarray:
-        """Vectors of grey levels, (..., width), as uint8 images."""
-        pixels = np.rint(vectors).clip(0, 255).astype(np.uint8)
-        return pixels.reshape(*vectors.shape[:-1], *self.shape)
-
-    def to_meta(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_meta(cls, meta: dict[str, Any]) -> Layout:
-        shape = tuple(int(side) for side in meta["shape"])
-        if len(shape) < 2 or shape[2:] not in ((), (3,)) or min(shape) < 1:
-            raise ValueError(f"no image has the shape {shape}")
-        extents = meta["depth"]["extents"]
-        depth = Depth(
-            {kind: (float(extents[kind][0]), float(extents[kind][1])) for kind in extents}
-        )
-        return cls(shape, bool(meta["resize"]), depth)
 
 
 class ImageRows(NamedTuple):
@@ -95,8 +45,10 @@ class _ColourFoundError(Exception):
     """A collection that began in grey has a colour image, so all must be read in colour."""
 
 
-def read_rows(collection: Collection, runtime: Runtime, layout: Layout | None = None) -> ImageRows:
-    """The images as uint8 rows, in their own layout or in a model's.
+def read_rows(
+    collection: Collection, runtime: Runtime, layout: Layout | None = None, spectrum: bool = False
+) -> ImageRows:
+    """The images as uint8 rows, in a model's `layout` or else in their own, as spectra if asked.
 
     Files are decoded once. What exceeds a third of the memory budget goes to a temporary file,
     and a plain uint8 `.npy` stack is read in place.
@@ -106,11 +58,18 @@ def read_rows(collection: Collection, runtime: Runtime, layout: Layout | None = 
     if layout is not None:
         collection.scale_like(layout.depth)
         return _read(collection, runtime, layout, may_be_colour=False)._replace(layout=layout)
-    layout = Layout(_usual_shape(collection), collection.reading.size is not None)
+    layout = Layout(_usual_shape(collection), collection.reading.size is not None, spectrum)
     try:
-        return _read(collection, runtime, layout, may_be_colour=len(layout.shape) == 2)
+        return _read(
+            collection, runtime, layout, may_be_colour=len(layout.shape) == 2 and not spectrum
+        )
     except _ColourFoundError:
         return _read(collection, runtime, replace(layout, shape=(*layout.shape, 3)), False)
+
+
+def images_of(items: Items, reading: Reading = Reading()) -> Collection:
+    """The collection of `items`, in which NaN is refused: as black it would pass for a feature."""
+    return Collection.of(items, replace(reading, finite=True))
 
 
 def _usual_shape(collection: Collection) -> tuple[int, ...]:
@@ -155,7 +114,7 @@ def _in_place(collection: Collection, layout: Layout) -> Rows | None:
     stack = collection.sources
     if not collection.is_stack or stack.dtype != np.uint8 or stack.shape[1:] != layout.shape:
         return None
-    if collection.first()[1].shape != layout.shape:
+    if layout.spectrum or collection.first()[1].shape != layout.shape:
         return None
     if not isinstance(stack, StackFile):
         return Rows.of(stack)

@@ -1,0 +1,72 @@
+"""`PCA.fit` beside scikit-learn's default, or on a GPU beside plain CuPy.
+
+The stacks are crops of photographs, in the shapes of MNIST, COIL-100 and ORL.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.bench.measure import Bench, Measurement
+from gpucomp.io.samples import crops
+from gpucomp.pca import krylov
+from gpucomp.pca.estimator import PCA
+
+_OVERSAMPLING, _POWER_STEPS = 10, 7  # scikit-learn's.
+
+
+def cases(bench: Bench) -> Iterator[Measurement]:
+    yield _fit(bench, bench.pick(200, 60_000, 60_000), bench.pick(8, 28, 28), 50)
+    yield _fit(bench, bench.pick(60, 400, 400), bench.pick(16, 100, 100), 50)
+    count = bench.pick(120, 7200 if bench.on_gpu else 3600, 7200)
+    yield _fit(bench, count, bench.pick(16, 128, 128), 100)
+
+
+def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
+    rows = crops(count, side, grey=True)[0].reshape(count, -1)
+    ours, kept = PCA(components, **vars(bench.resources)), []
+
+    def peer() -> None:
+        if bench.on_gpu:
+            kept.append(_plain(bench.backend, rows, components).sum())
+            return
+        from sklearn.decomposition import PCA as Reference
+
+        kept.append(Reference(components, random_state=0).fit(rows).explained_variance_.sum())
+
+    seconds = bench.seconds(lambda: ours.fit(rows))
+    slow = not bench.on_gpu and rows.size > 5e7
+    peer_seconds = bench.seconds(peer, repeats=1 if slow else 3)
+    small, large = sorted(rows.shape)
+    if ours.solver_ == "iterative":  # The least that it takes: two passes of two products.
+        passes, flops = 2, 8 * rows.size * krylov.block_size(components, small)
+    else:
+        passes, flops = 1, small * small * large
+    if count < side * side:  # One more pass turns the eigenvectors into images.
+        passes, flops = passes + 1, flops + 2 * rows.size * components
+    share = ours.explained_variance_.sum() / kept[0]
+    return Measurement(
+        f"PCA.fit, {count:,} × {side * side:,} bytes, {components} components",
+        seconds,
+        "plain CuPy in float32" if bench.on_gpu else "scikit-learn's default",
+        peer_seconds,
+        flops,
+        passes * rows.size,
+        f"{ours.solver_} solver; {share:.5f} of the peer's variance",
+    )
+
+
+def _plain(backend: Backend, rows: np.ndarray, components: int) -> np.ndarray:
+    """The variances from whole-array code: the smaller product, or randomised power iteration."""
+    xp, data = backend.xp, backend.xp.asarray(rows).astype(np.float32)
+    data -= data.mean(axis=0)
+    data = data if len(rows) >= rows.shape[1] else data.T
+    if data.shape[1] > 1000:
+        shape = data.shape[1], components + _OVERSAMPLING
+        axes = backend.upload(np.random.default_rng(0).standard_normal(shape, np.float32))
+        for _ in range(_POWER_STEPS):
+            axes = xp.linalg.qr(data.T @ (data @ axes))[0]
+        data = data @ axes
+    values = xp.linalg.eigh(data.T @ data)[0]
+    return backend.download(values[-components:]) / (len(rows) - 1)

@@ -1,0 +1,220 @@
+"""A set of images as one file of eigenimages and coefficients, and back."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.errors import InputError
+from gpucomp.execution import Resources, Runtime, fitting, spans
+from gpucomp.io import container, images
+from gpucomp.io.files import PathLike, check_output, replacing
+from gpucomp.io.items import Collection, Items
+from gpucomp.io.stacks import is_stack
+from gpucomp.pca import quantising, solvers
+from gpucomp.pca.layout import Layout
+from gpucomp.pca.quantising import Quantised
+from gpucomp.pca.reading import images_of, read_rows
+
+_KIND, _VERSION = "PCA archive", 1
+_TILE_BYTES = 16 << 20
+_TILE_FILES = 64
+_MOST_PSNR = 100
+_WRITABLE = images.SUFFIXES - {".heic"}
+
+
+class Compressed(NamedTuple):
+    """What `compress` achieved.
+
+    Attributes:
+        size: The file's bytes, with the mean, the basis and the names.
+        ratio: The bytes of the 8-bit pixels, over `size`.
+        psnr: In dB, over all the pixels as they decode; infinite if they are exact.
+    """
+
+    images: int
+    components: int
+    size: int
+    ratio: float
+    psnr: float
+
+
+class Archive(NamedTuple):
+    """A compressed file's contents. `names` has an entry for each image, or one for a stack."""
+
+    quantised: Quantised
+    layout: Layout
+    names: list[str]
+    stacked: bool
+
+
+def compress(
+    items: Items,
+    path: PathLike,
+    components: solvers.Size = solvers.DEFAULT_SIZE,
+    *,
+    psnr: float | None = None,
+    resources: Resources = Resources(),
+) -> Compressed:
+    """Write `items` to one file, in a count or share of `components`, or to reach `psnr` dB.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> from gpucomp.io.samples import faces
+    >>> with TemporaryDirectory() as folder:
+    ...     compress(faces(), f"{folder}/faces.pcz", psnr=25).psnr >= 25
+    True
+    """
+    if psnr is not None and not 0 < psnr <= _MOST_PSNR:
+        raise InputError(f"the PSNR is in decibels, over 0 and up to {_MOST_PSNR}, not {psnr}")
+    collection = images_of(items)
+    check_output(path, collection.paths())
+    with Runtime.open(resources, solvers.NEEDS) as runtime:
+        rows, positions, layout = read_rows(collection, runtime)
+        names, rows = _names(collection, positions), rows.resident(runtime)
+        if psnr is None:
+            quantised, error = quantising.for_size(rows, components, runtime)
+        else:
+            quantised, error = quantising.for_error(rows, 255**2 / 10 ** (psnr / 10), runtime)
+    size = _save(path, Archive(quantised, layout, names, collection.is_stack))
+    reached = 10 * math.log10(255**2 / error) if error else math.inf
+    count, kept = quantised.coefficients.shape
+    return Compressed(count, kept, size, count * rows.width / size, reached)
+
+
+def reconstruct(
+    path: PathLike, folder: PathLike, *, overwrite: bool = False, resources: Resources = Resources()
+) -> list[Path]:
+    """Write the images in `path` under their names, inside `folder`, and return the files.
+
+    Existing files are refused unless `overwrite` is set, as they may be the originals.
+    """
+    quantised, layout, names, stacked = _load(path)
+    targets = [_target(path, Path(folder), name, overwrite) for name in names]
+    count = len(quantised.coefficients)
+    with Runtime.open(resources) as runtime:
+        table = runtime.backend.upload(quantised.table())
+
+        def decode(backend: Backend, span: slice) -> np.ndarray:
+            coefficients = backend.upload(quantised.coefficients[span])
+            pixels = quantising.decode(backend, table, quantised.step, coefficients)
+            return backend.download(pixels.astype(np.uint8)).reshape(-1, *layout.shape)
+
+        def write(backend: Backend, span: slice) -> None:
+            for target, pixels in zip(targets[span], decode(backend, span), strict=True):
+                images.write_image(target, pixels)
+
+        memory = min(_TILE_BYTES, runtime.tile_memory // 4)
+        tiles = spans(count, fitting(memory, 4 * layout.width, count if stacked else _TILE_FILES))
+        if not stacked:
+            list(runtime.map(write, tiles, "writing images", local=True))
+            return targets
+        with replacing(targets[0]) as partial, partial.open("wb") as file:
+            header = {"descr": "|u1", "fortran_order": False, "shape": (count, *layout.shape)}
+            np.lib.format.write_array_header_1_0(file, header)
+            for block in runtime.map(decode, tiles, "writing images", local=True):
+                file.write(block.data)
+    return targets
+
+
+def _names(collection: Collection, positions: np.ndarray) -> list[str]:
+    """The paths from the deepest folder that holds them all, with a suffix that can be written."""
+    if collection.is_stack:
+        name = Path(next(iter(collection.paths()), "images.npy")).name
+        return [name if name.lower().endswith(".npy") else f"{name.removesuffix('.gz')}.npy"]
+    sources = [collection.sources[position] for position in positions.tolist()]
+    files = [os.path.normpath(source) for source in sources if isinstance(source, str)]
+    if len(files) < len(sources):
+        return [f"{position}.png" for position in positions.tolist()]
+    root = os.path.commonpath({Path(file).parent for file in files})
+    relative = [Path(file).relative_to(root).as_posix() for file in files]
+    names = [name if _is_writable(name) else f"{name}.png" for name in relative]
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{Path(root, name)}: {times} of the images would come back as this file")
+    return names
+
+
+def _is_writable(name: str) -> bool:
+    return Path(name).suffix.lower() in _WRITABLE
+
+
+def _target(archive: PathLike, folder: Path, name: str, overwrite: bool) -> Path:
+    """Where `name` goes. Links are followed first, so that none can lead out of the folder."""
+    target = folder / name
+    plain = "\0" not in name and ".." not in PurePosixPath(name).parts
+    if not plain or not Path(os.path.realpath(target)).is_relative_to(os.path.realpath(folder)):
+        raise InputError(f"{archive}: the image {name!r} would be written outside {folder}")
+    if target.exists() and not overwrite:
+        raise InputError(f"{target} exists: write to another folder, or give --overwrite")
+    return check_output(target, [archive])
+
+
+def _save(path: PathLike, archive: Archive) -> int:
+    quantised, layout, names, stacked = archive
+    rows = quantised.levels.reshape(len(quantised.levels), *layout.shape)
+    # The first eigenimages are smooth, and smaller as differences along one axis or both.
+    smooth = np.array([_best_order(row) for row in rows], np.uint8)
+    residuals = np.stack(
+        [_differences(row, order) for row, order in zip(rows, smooth, strict=True)]
+    )
+    arrays = {
+        "steps": quantised.steps,
+        "orders": smooth,
+        "levels": _planes(residuals.reshape(len(rows), -1)),
+        "coefficients": _planes(quantised.coefficients.T),
+        "names": np.frombuffer("\0".join(names).encode(errors="surrogateescape"), np.uint8),
+    }
+    meta = {"layout": layout.to_meta(), "step": quantised.step, "stacked": stacked}
+    return container.save(path, _KIND, _VERSION, meta, arrays)
+
+
+def _load(path: PathLike) -> Archive:
+    with container.opened(path, _KIND, _VERSION) as (_, meta, arrays):
+        layout, stacked = Layout.from_meta(meta["layout"]), bool(meta["stacked"])
+        steps, step = arrays["steps"].reshape(-1).astype(np.float32), float(meta["step"])
+        levels = _integers(arrays["levels"]).reshape(len(steps), *layout.shape)
+        for row, order in zip(levels, arrays["orders"].tolist(), strict=True):
+            for axis in range(order):
+                np.cumsum(row, axis=axis, out=row)
+        coefficients = _integers(arrays["coefficients"]).T
+        names = arrays["names"].tobytes().decode(errors="surrogateescape").split("\0")
+        count, kept = coefficients.shape
+        if not coefficients.size or (kept, len(names)) != (len(steps) - 1, 1 if stacked else count):
+            raise ValueError("its parts differ in size")
+        if not np.isfinite(steps.sum() * step):
+            raise ValueError("its steps are not finite")
+        if not all(map(is_stack if stacked else _is_writable, names)):
+            raise ValueError("it holds a name that is not an image's")
+        levels = levels.reshape(len(steps), layout.width)
+        return Archive(Quantised(levels, steps, coefficients, step), layout, names, stacked)
+
+
+def _differences(picture: np.ndarray, order: int) -> np.ndarray:
+    """Each value less its neighbour: above for order 1, and then to the left for order 2."""
+    for axis in range(order):
+        picture = np.diff(picture, axis=axis, prepend=np.int32(0))
+    return picture
+
+
+def _best_order(picture: np.ndarray) -> int:
+    return min(range(3), key=lambda order: np.log1p(abs(_differences(picture, order))).sum())
+
+
+def _planes(values: np.ndarray) -> np.ndarray:
+    """int32 as 0, −1, 1, −2, ... counted from 0, and split into as many byte planes as it needs."""
+    folded = ((values << 1) ^ (values >> 31)).view(np.uint32)
+    shifts = range(0, max(1, int(folded.max()).bit_length()), 8)
+    return np.stack([(folded >> shift).astype(np.uint8) for shift in shifts])
+
+
+def _integers(planes: np.ndarray) -> np.ndarray:
+    folded = np.zeros(planes.shape[1:], np.uint32)
+    for shift, plane in zip(range(0, 32, 8), planes, strict=False):
+        folded |= plane.astype(np.uint32) << shift
+    return (folded >> 1).view(np.int32) ^ -(folded & 1).view(np.int32)

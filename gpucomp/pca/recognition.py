@@ -1,0 +1,199 @@
+"""Recognition against a gallery that grows: the nearest enrolled person, or "unknown".
+
+Face space finds the candidates, and their pixels decide. The distance within face space is no
+basis for a threshold: it shrinks for any image that the components were not fitted to, so that
+strangers, and even images of nothing, come closer to the gallery than its own people are to
+each other. Distances are RMS differences in grey levels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.execution import Resources, Runtime, fitting, spans
+from gpucomp.io.items import Items
+from gpucomp.pca import nearest
+from gpucomp.pca.basis import project
+from gpucomp.pca.model import Model
+from gpucomp.pca.nearest import Answers, Labels
+from gpucomp.pca.reading import images_of, read_rows
+from gpucomp.pca.rows import ALL, Rows
+
+UNKNOWN = "unknown"
+_CANDIDATES = 16
+_PROBES = 1000
+# The target for a gallery with one image a person, which shows no distances between genuine pairs.
+_FALSE_ACCEPTS = 0.05
+
+
+class Rates(NamedTuple):
+    """Shares from 0 to 1, each None if there was no query to measure it on.
+
+    Attributes:
+        false_accepts: Of the strangers, those taken for somebody enrolled.
+        false_rejects: Of the enrolled, those called unknown.
+        misnamed: Of the enrolled, those taken for somebody else.
+    """
+
+    false_accepts: float | None
+    false_rejects: float | None
+    misnamed: float | None = None
+
+
+class Calibration(NamedTuple):
+    """A threshold, and the rates that it gives on the gallery's own images."""
+
+    threshold: float
+    rates: Rates
+
+
+def enroll(
+    model: Model, items: Items, labels: Labels = None, *, resources: Resources = Resources()
+) -> Model:
+    """`model` with `items` in its gallery. An image that is already there takes its new label.
+
+    >>> from gpucomp.io.samples import faces
+    >>> model = enroll(Model.fit(faces(), 20), faces()[:3], ["Ann", "Bo", "Cy"])
+    >>> identify(model, faces()[[1, 50]], threshold=10).labels
+    ['Bo', None]
+    """
+    collection = images_of(items)
+    with Runtime.open(resources) as runtime:
+        found = read_rows(collection, runtime, model.layout)
+        vectors = runtime.backend.download(found.rows.store[ALL, ALL])
+    names = nearest.labels_for(collection, found.positions, labels)
+    if UNKNOWN in names or "" in names:
+        raise InputError(
+            f"a label cannot be empty, or {UNKNOWN!r}, which is the answer for strangers"
+        )
+    everyone, vectors = (*model.labels, *names), np.concatenate([model.enrolled, vectors])
+    latest = {vector.tobytes(): number for number, vector in enumerate(vectors)}
+    kept = list(latest.values())
+    return replace(model, enrolled=vectors[kept], labels=tuple(everyone[at] for at in kept))
+
+
+def remove(model: Model, labels: Iterable[str]) -> Model:
+    """`model` without the images of these people."""
+    leaving = set(labels)
+    if absent := sorted(leaving - set(model.labels)):
+        raise InputError(f"{absent[0]!r} is not enrolled")
+    kept = [number for number, label in enumerate(model.labels) if label not in leaving]
+    return replace(
+        model, enrolled=model.enrolled[kept], labels=tuple(model.labels[n] for n in kept)
+    )
+
+
+def identify(
+    model: Model,
+    items: Items,
+    threshold: float | None = None,
+    *,
+    resources: Resources = Resources(),
+) -> Answers:
+    """Each query's nearest enrolled person, or None if further than `threshold`, and the distance.
+
+    By default the threshold is that of `calibrate`.
+    """
+    if threshold is None:
+        threshold = calibrate(model, resources=resources).threshold
+    if not threshold >= 0:
+        raise InputError(f"the threshold is a distance, 0 or more, and not {threshold}")
+    collection, results = images_of(items), []
+    with Runtime.open(resources, nearest.NEEDS) as runtime:
+        gallery = _coefficients(model, runtime)
+        rows, positions, _ = read_rows(collection, runtime, model.layout)
+        candidates = nearest.shortlist(
+            gallery, project(model.basis, rows, runtime), _CANDIDATES, runtime
+        )
+        for span in spans(len(rows), fitting(runtime.host_memory // 4, rows.width, len(rows))):
+            vectors = runtime.backend.download(rows.store[span, ALL])
+            results.append(_verified(model, vectors, candidates[span]))
+    indices, distances = map(np.concatenate, zip(*results, strict=True))
+    labels = [
+        model.labels[index] if distance <= threshold else None
+        for index, distance in zip(indices, distances, strict=True)
+    ]
+    return Answers(nearest.names_at(collection, positions), labels, distances)
+
+
+def calibrate(
+    model: Model, false_accepts: float | None = None, *, resources: Resources = Resources()
+) -> Calibration:
+    """The threshold at which the two errors are equally common, or `false_accepts` is not passed.
+
+    Each of up to 1,000 gallery images is tried twice: against its owner's other images, and as a
+    stranger against everybody else's.
+    """
+    if false_accepts is not None and not 0 <= false_accepts < 1:
+        raise InputError(f"the rate of false accepts is a share under 1, not {false_accepts}")
+    with Runtime.open(resources, nearest.NEEDS) as runtime:
+        genuine, impostors = _trials(model, runtime)
+    if not len(impostors) and (false_accepts is not None or not len(genuine)):
+        raise InputError("one person is too few to calibrate on: enroll more, or give --threshold")
+    if not len(impostors):
+        threshold = genuine[-1]
+    elif false_accepts is not None or not len(genuine):
+        target = _FALSE_ACCEPTS if false_accepts is None else false_accepts
+        threshold = np.nextafter(impostors[int(target * len(impostors))], 0)
+    else:
+        both = np.sort(np.concatenate([genuine, impostors]))
+        cuts = (both[:-1] + both[1:]) / 2
+        accepted = np.searchsorted(impostors, cuts, "right") / len(impostors)
+        rejected = 1 - np.searchsorted(genuine, cuts, "right") / len(genuine)
+        threshold = cuts[np.maximum(accepted, rejected).argmin()]
+    rates = Rates(_share(impostors <= threshold), _share(genuine > threshold))
+    return Calibration(float(threshold), rates)
+
+
+def error_rates(answers: Answers, truth: Sequence[object], enrolled: Collection[str]) -> Rates:
+    """The errors in `answers`. A query whose `truth` is not among `enrolled` is a stranger."""
+    people = set(enrolled)
+    pairs = list(zip(answers.labels, map(str, truth), strict=True))
+    known = [(found, true) for found, true in pairs if true in people]
+    return Rates(
+        _share([found is not None for found, true in pairs if true not in people]),
+        _share([found is None for found, _ in known]),
+        _share([found not in (None, true) for found, true in known]),
+    )
+
+
+def _share(flags: Sequence[bool] | np.ndarray) -> float | None:
+    return float(np.mean(flags)) if len(flags) else None
+
+
+def _coefficients(model: Model, runtime: Runtime) -> np.ndarray:
+    if not model.labels:
+        raise InputError("nobody is enrolled in this model: run `gpucomp pca enroll` first")
+    return project(model.basis, Rows(model.enrolled), runtime)
+
+
+def _verified(
+    model: Model, vectors: np.ndarray, candidates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    indices, distances = nearest.closest(model.enrolled, vectors, candidates)
+    return indices, distances / np.sqrt(model.layout.width)
+
+
+def _trials(model: Model, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
+    """The probes' sorted distances to their owners' nearest other images, and to other people's."""
+    gallery = _coefficients(model, runtime)
+    owners, numbers = np.unique(model.labels, return_inverse=True)[1], np.arange(len(gallery))
+    probes = np.random.default_rng(0).permutation(numbers)[:_PROBES]
+
+    def same_owner(asked: slice, part: slice) -> np.ndarray:
+        return owners[probes[asked], None] == owners[part]
+
+    def not_a_twin(asked: slice, part: slice) -> np.ndarray:
+        return ~same_owner(asked, part) | (probes[asked, None] == numbers[part])
+
+    def distances(barred: nearest.Barred) -> np.ndarray:
+        candidates = nearest.shortlist(gallery, gallery[probes], _CANDIDATES, runtime, barred)
+        found = _verified(model, model.enrolled[probes], candidates)[1]
+        return np.sort(found[np.isfinite(found)])
+
+    return distances(not_a_twin), distances(same_owner)
