@@ -1,0 +1,54 @@
+"""Rectangles of pixels."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Box(NamedTuple):
+    """Rows from `top` and columns from `left`, up to but not including `bottom` and `right`."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> Box:
+        return cls(0, 0, shape[0], shape[1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def window(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """As rasterio takes it."""
+        return (self.top, self.bottom), (self.left, self.right)
+
+    def grown(self, margin: int, shape: tuple[int, int]) -> Box:
+        """With `margin` more on each side, as far as an image of `shape` goes."""
+        top, left = max(0, self.top - margin), max(0, self.left - margin)
+        return Box(
+            top, left, min(shape[0], self.bottom + margin), min(shape[1], self.right + margin)
+        )
+
+    def within(self, outer: Box) -> tuple[slice, slice]:
+        """Where this box lies in an array that holds `outer`."""
+        return (
+            slice(self.top - outer.top, self.bottom - outer.top),
+            slice(self.left - outer.left, self.right - outer.left),
+        )
+
+
+def grid(shape: tuple[int, int], height: int, width: int) -> list[Box]:
+    """An image of `shape` in boxes of `height` by `width`, row by row; the last may be smaller.
+
+    >>> grid((3, 2), 2, 2)
+    [Box(top=0, left=0, bottom=2, right=2), Box(top=2, left=0, bottom=3, right=2)]
+    """
+    return [
+        Box(top, left, min(top + height, shape[0]), min(left + width, shape[1]))
+        for top in range(0, shape[0], height)
+        for left in range(0, shape[1], width)
+    ]

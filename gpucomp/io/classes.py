@@ -1,0 +1,166 @@
+"""Class files: each class's name, in order, and the values that stand for it in a mask."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from gpucomp.errors import InputError
+from gpucomp.io.labels import read_text
+
+Colour: TypeAlias = tuple[int, int, int]
+#: An index or grey value, or a colour.
+Value: TypeAlias = int | Colour
+
+MOST_CLASSES = 64
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers, then Tol's muted ones.
+_COLOURS = "e69f00 009e73 0072b2 cc79a7 f0e442 56b4e9 d55e00 332288 999933 882255 44aa99 aa4499"
+_VALUE_HEADS = ("value", "colour", "color", "hex", "rgb", "index", "id", "code", "r", "red")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Class number k, counted from 1, is `names[k - 1]`, and a mask marks it by `values[k - 1]`."""
+
+    names: tuple[str, ...]
+    values: tuple[tuple[Value, ...], ...]
+
+    @classmethod
+    def of(cls, given: Any) -> Classes:
+        """From a JSON or CSV file, a mapping of names to values, or a list of names.
+
+        >>> Classes.of({"roof": "#ff0000", "grass": 2}).values
+        (((255, 0, 0),), (2,))
+        """
+        if isinstance(given, Classes):
+            return given
+        source = os.fspath(given) if isinstance(given, str | os.PathLike) else "classes"
+        if isinstance(given, str | os.PathLike):
+            given = _parsed(read_text(given), source)
+        pairs = _pairs(given, source)
+        names = tuple(clean_name(name) for name, _ in pairs)
+        values = tuple(_values(value, f"{source}: class {name!r}") for name, value in pairs)
+        if not 2 <= len(names) <= MOST_CLASSES or not all(names):
+            raise InputError(f"{source}: give 2 to {MOST_CLASSES} named classes, not {list(names)}")
+        for kind, items in ("name", names), ("value", [v for some in values for v in some]):
+            if twice := [item for item in items if items.count(item) > 1]:
+                raise InputError(f"{source}: the {kind} {twice[0]!r} is given twice")
+        return cls(names, values)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def to_json(self) -> dict[str, list[str]]:
+        """A mapping that `of` reads back."""
+        pairs = zip(self.names, self.values, strict=True)
+        return {name: [spelt(value) for value in values] for name, values in pairs}
+
+    def colours(self) -> list[Colour]:
+        """Each class's colour in its masks if all have one, and else a distinct one."""
+        own = [values[0] for values in self.values if isinstance(values[0], tuple)]
+        if len(own) == len(self):
+            return own
+        stock = [bytes.fromhex(code) for code in _COLOURS.split()]
+        shades = [(*stock[k % len(stock)], 0.8 ** (k // len(stock))) for k in range(len(self))]
+        return [(int(r * dim), int(g * dim), int(b * dim)) for r, g, b, dim in shades]
+
+
+def clean_name(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name).strip())
+
+
+def spelt(value: Value) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*value) if isinstance(value, tuple) else str(value)
+
+
+def parse_json(text: str, source: str, **options: Any) -> Any:
+    try:
+        return json.loads(text, **options)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{source}, line {error.lineno}: not valid JSON ({error.msg})") from error
+    except RecursionError as error:
+        raise InputError(f"{source}: not valid JSON (it is nested too deeply)") from error
+
+
+def _parsed(text: str, source: str) -> Any:
+    if not text.lstrip().startswith(("{", "[")) and not source.lower().endswith(".json"):
+        return _from_table(text, source)
+    return parse_json(text, source, object_pairs_hook=lambda pairs: _unique(pairs, source))
+
+
+def _unique(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{source}: the name {twice[0]!r} is given twice")
+    return dict(pairs)
+
+
+def _from_table(text: str, source: str) -> dict[str, Any]:
+    """Rows of a name and then a value, or a name and then red, green and blue."""
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
+    pairs: list[tuple[str, Any]] = []
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row if cell.strip()]
+        if not cells or (not pairs and (len(cells) == 1 or cells[1].lower() in _VALUE_HEADS)):
+            continue
+        if len(cells) == 2 and _value(cells[1]) is None and _value(cells[0]) is not None:
+            cells.reverse()
+        if _value(value := ",".join(cells[1:])) is None:
+            if not pairs and cells[0].lower() in _VALUE_HEADS:
+                continue
+            raise InputError(
+                f"{source}, line {reader.line_num}: write a name and its value, as in "
+                "building,#ff0000 or building,1"
+            )
+        pairs.append((cells[0], value))
+    return _unique(pairs, source)
+
+
+def _pairs(given: Any, source: str) -> list[tuple[Any, Any]]:
+    if isinstance(given, Mapping):
+        backwards = all(isinstance(name, str) and _value(name) is None for name in given.values())
+        if backwards and all(_value(value) is not None for value in given):
+            return [(name, value) for value, name in given.items()]
+        return list(given.items())
+    if isinstance(given, Iterable) and all(isinstance(name, str) for name in given):
+        return [(name, number) for number, name in enumerate(given, 1)]
+    raise InputError(f'{source}: map each name to its value, as in {{"building": "#ff0000"}}')
+
+
+def _value(given: Any) -> Value | None:
+    text = str(given).strip().lower()
+    if isinstance(given, list | tuple):
+        if any(isinstance(part, str | list | tuple) for part in given):
+            return None
+        text = ",".join(map(str, given))
+        if len(given) == 1:
+            return None
+    if re.fullmatch(r"-?\d{1,5}(\.0*)?", text):
+        return int(float(text))
+    if match := re.fullmatch(r"(?:#|0x)?([0-9a-f]{6})(?:ff)?|#([0-9a-f]{3})", text):
+        red, green, blue = bytes.fromhex(match[1] or "".join(2 * digit for digit in match[2]))
+        return red, green, blue
+    if match := re.fullmatch(r"(?:rgba?)?\(?(\d+)[, ]+(\d+)[, ]+(\d+)(?:[, ]+255)?\)?", text):
+        red, green, blue = map(int, match.groups())
+        return (red, green, blue) if max(red, green, blue) < 256 else None
+    return None
+
+
+def _values(given: Any, where: str) -> tuple[Value, ...]:
+    """One value, or a list of them. Three numbers are one colour."""
+    if (one := _value(given)) is not None:
+        return (one,)
+    several = isinstance(given, list | tuple) and [type(part) for part in given] != [int] * 3
+    values = [_value(part) for part in given] if several else []
+    if not values or None in values:
+        raise InputError(f'{where}: {given!r} is not an index, "#rrggbb" or [red, green, blue]')
+    return tuple(value for value in values if value is not None)

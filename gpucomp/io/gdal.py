@@ -1,0 +1,101 @@
+"""Opening local raster files with GDAL, and nothing else that GDAL could open."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from gpucomp.errors import UnreadableError
+
+#: GDAL's block cache. Left alone, it takes a twentieth of the machine's memory.
+CACHE_BYTES = 32 << 20
+
+_DRIVERS = ["GTiff", "VRT", "PNG", "JPEG", "JP2OpenJPEG", "WEBP", "BMP", "GIF", "PNM", "HFA"]
+_SETTINGS = {
+    "GDAL_CACHEMAX": CACHE_BYTES,
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
+    "GDAL_VRT_ENABLE_PYTHON": "NO",
+    # Without these two, the missing part of a file that was cut short is read as blank.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES",
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
+}
+_NESTING = 8
+
+
+@contextmanager
+def settings() -> Iterator[None]:
+    """Bound GDAL's cache and keep it to local files."""
+    import rasterio
+
+    with rasterio.Env(**_SETTINGS):
+        yield
+
+
+def settings_for(files: Sequence[Path]) -> AbstractContextManager[None]:
+    """Hold `settings` through a whole job, unless it is on arrays, which need no GDAL."""
+    return settings() if files else nullcontext()
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Under `settings`, report GDAL's failures as damage to the file `name`."""
+    from rasterio.errors import RasterioError
+
+    try:
+        with settings():
+            yield
+    except RasterioError as error:
+        cause = str(error.__cause__ or error).strip()
+        if "not recognized as" in cause:
+            raise UnreadableError(f"{name}: not an image in a known format, or damaged") from error
+        raise UnreadableError(f"{name}: damaged image ({cause})") from error
+
+
+def dataset(path: Path) -> Any:
+    """Open an absolute path that `sources` has passed. Call it while `reading`."""
+    from rasterio.errors import NotGeoreferencedWarning
+    from rasterio.io import DatasetReader
+
+    # Only for this module, since `catch_warnings` is not safe among threads.
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=__name__)
+    return DatasetReader(path.as_posix(), driver=_DRIVERS)
+
+
+def sources(path: Path, name: str, depth: int = 0) -> list[Path]:
+    """`path` and, if it is a VRT, all that it draws on. Each must be a local raster file."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(1024)
+        if b"<VRTDataset" not in head:
+            if depth:
+                with reading(f"{name}: its source {path}"):
+                    dataset(path).close()
+            return [path]
+        root = ElementTree.parse(path).getroot()
+    except OSError as error:
+        raise UnreadableError(f"{name}: {error.strerror}") from error
+    except ElementTree.ParseError as error:
+        raise UnreadableError(f"{name}: damaged VRT ({error})") from error
+    if depth == _NESTING:
+        raise UnreadableError(f"{name}: this VRT refers to itself")
+    found = [path]
+    for source in dict.fromkeys(_named(root, path.parent)):
+        if not source.is_file():
+            raise UnreadableError(
+                f"{name}: its source {source} is missing or is no local file; only those are read"
+            )
+        found += sources(source, name, depth + 1)
+    return found
+
+
+def _named(root: ElementTree.Element, folder: Path) -> Iterator[Path]:
+    """GDAL reads names in any case, and takes an attribute in place of an element."""
+    for element in root.iter():
+        fields = {key.lower(): value for key, value in element.attrib.items()}
+        fields[element.tag.rpartition("}")[2].lower()] = element.text or ""
+        base = folder if fields.get("relativetovrt") == "1" else Path.cwd()
+        for key in ("sourcefilename", "sourcedataset", "dempath"):
+            if key in fields:
+                yield base / fields[key].strip()

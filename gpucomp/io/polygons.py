@@ -1,0 +1,262 @@
+"""Labelled areas as GeoJSON polygons, in any coordinate system."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.io import gdal
+from gpucomp.io.boxes import Box
+from gpucomp.io.classes import MOST_CLASSES, Classes, clean_name, parse_json, spelt
+from gpucomp.io.files import PathLike
+from gpucomp.io.labels import read_text
+from gpucomp.io.masks import ReadLabels
+from gpucomp.io.rasters import Raster
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = (".geojson", ".json")
+
+_FIELDS = ("class", "class_name", "classname", "label", "category")
+_BACKGROUND = "background"
+
+#: An outline and then its holes, each as (points, 2) of x and y.
+Rings = list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Areas:
+    """Polygons in one raster's pixel coordinates, largest first, so that an inner one wins."""
+
+    polygons: list[Rings]
+    numbers: list[int]
+    bounds: np.ndarray
+    background: int
+
+    @contextmanager
+    def opened(self) -> Iterator[ReadLabels]:
+        yield self._burn
+
+    def _burn(self, box: Box, step: int) -> np.ndarray:
+        from rasterio import Affine
+        from rasterio.features import rasterize
+
+        shape = [len(range(step // 2, extent, step)) for extent in box.shape]
+        labels = np.full(shape, self.background, np.uint8)
+        shapes = [
+            ({"type": "Polygon", "coordinates": self.polygons[at]}, self.numbers[at])
+            for at in np.flatnonzero(_meeting(self.bounds, box))
+        ]
+        if shapes and labels.size:
+            shift = step // 2 + 0.5 - step / 2  # Puts each sample at the centre of its pixel.
+            grid = Affine(step, 0, box.left + shift, 0, step, box.top + shift)
+            # Offset, since rasterio warns of an identity transform as of a missing one.
+            rasterize(shapes, out=labels, transform=grid * Affine.translation(0, 1e-9))
+        return labels
+
+
+def _meeting(bounds: np.ndarray, box: Box) -> np.ndarray:
+    left, top, right, bottom = bounds.T
+    return (left < box.right) & (right > box.left) & (top < box.bottom) & (bottom > box.top)
+
+
+class Polygons:
+    """A GeoJSON file's polygons, each with its feature's properties."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.name = os.fspath(path)
+        document = parse_json(read_text(path), self.name)
+        try:
+            found = list(_polygons(document, {}))
+            self.crs = (document.get("crs") or {}).get("properties", {}).get("name")
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path}: not GeoJSON, or a feature is malformed ({error!r})"
+            ) from error
+        if not found:
+            raise InputError(f"{path}: no polygons here; buffer points and lines into areas")
+        self.rings = [rings for rings, _ in found]
+        self.properties = [properties for _, properties in found]
+
+    def column(self, field: str) -> list[str]:
+        """A property as text, which is empty where a feature lacks it."""
+        values = (properties.get(field) for properties in self.properties)
+        whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+        return ["" if value is None else clean_name(value) for value in whole]
+
+    def on(self, raster: Raster, numbers: Sequence[int], background: int) -> Areas:
+        """The polygons that touch `raster`. Each marks its class number, or 0 for unlabelled."""
+        rings = [ring for polygon in self.rings for ring in polygon]
+        points = self._in_pixels(np.concatenate(rings), raster)
+        moved = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
+        polygons = [[next(moved) for _ in polygon] for polygon in self.rings]
+        bounds = np.array([[*outer.min(axis=0), *outer.max(axis=0)] for outer, *_ in polygons])
+        inside = _meeting(bounds, Box.whole(raster.shape)) & np.isfinite(bounds).all(axis=1)
+        sizes = np.prod(bounds[inside, 2:] - bounds[inside, :2], axis=1)
+        kept = np.flatnonzero(inside)[np.argsort(-sizes, kind="stable")]
+        chosen = [polygons[at] for at in kept]
+        return Areas(chosen, [numbers[at] for at in kept], bounds[kept], background)
+
+    def _in_pixels(self, points: np.ndarray, raster: Raster) -> np.ndarray:
+        from rasterio.warp import transform
+
+        crs, affine, _ = raster.place
+        if affine is None:
+            if self.crs:
+                raise InputError(
+                    f"{raster.name} has no map grid, so the polygons of {self.name} cannot be "
+                    "placed on it; georeference it, or give the polygons in pixels with no crs"
+                )
+            return points
+        x, y = points.T
+        degrees = np.abs(x).max() <= 360 and np.abs(y).max() <= 90
+        # With no crs, coordinates too large to be degrees can only be the raster's own.
+        if crs and (self.crs or degrees):
+            try:
+                with gdal.settings():
+                    x, y = np.array(transform(self._system(), crs, x, y))
+            except InputError:
+                raise
+            except Exception as error:  # GDAL's own errors have no public class.
+                raise InputError(
+                    f"{self.name}: its coordinates cannot be brought to the system of "
+                    f"{raster.name} ({error}); check the file's crs"
+                ) from error
+        with np.errstate(invalid="ignore"):
+            return np.stack(~affine * (x, y), axis=1)
+
+    def _system(self) -> Any:
+        """Only by authority and code: GDAL would fetch a name that is an address."""
+        from rasterio.crs import CRS
+
+        name = str(self.crs or "CRS84").upper()
+        if name.endswith("CRS84"):
+            return CRS.from_epsg(4326)
+        if match := re.search(r"(EPSG|ESRI|IGNF)[:/]+(?:[\d.]+[:/]+)?(\w+)$", name):
+            return CRS.from_authority(*match.groups())
+        raise InputError(f"{self.name}: unknown crs {self.crs!r}; name it as in EPSG:32616")
+
+
+def _polygons(node: Any, properties: dict[str, Any]) -> Iterator[tuple[Rings, dict[str, Any]]]:
+    kind = node["type"]
+    if kind == "Feature":
+        if node["geometry"]:
+            yield from _polygons(node["geometry"], dict(node.get("properties") or {}))
+    elif kind in ("FeatureCollection", "GeometryCollection"):
+        for part in node["features" if kind == "FeatureCollection" else "geometries"]:
+            yield from _polygons(part, properties)
+    elif kind in ("Polygon", "MultiPolygon"):
+        for polygon in [node["coordinates"]] if kind == "Polygon" else node["coordinates"]:
+            rings = [np.array([point[:2] for point in ring], float) for ring in polygon]
+            if rings and len(rings[0]) >= 3:
+                yield [np.concatenate([r, r[:1]]) for r in rings if len(r) >= 3], properties
+
+
+@dataclass(frozen=True)
+class Legend:
+    """How polygons get their classes.
+
+    Attributes:
+        field: The property that holds a class's name or value. If None, all are one class.
+        background: The class of whatever no polygon covers. If None, that is unlabelled.
+    """
+
+    classes: Classes
+    field: str | None
+    background: str | None
+
+    @classmethod
+    def of(
+        cls,
+        files: Sequence[Polygons],
+        classes: Classes | None,
+        field: str | None,
+        background: str | None,
+    ) -> Legend:
+        """Work out from the files whatever was not given."""
+        columns = {
+            key: [value for file in files for value in file.column(key)]
+            for key in dict.fromkeys(k for file in files for p in file.properties for k in p)
+        }
+        name = files[0].name
+        if field is not None and field not in columns:
+            raise InputError(
+                f"{name}: no property {field!r}; it has {', '.join(columns) or 'none'}"
+            )
+        field = field or _field(columns, classes, background, name)
+        background = background and clean_name(background)
+        if classes is None:
+            lone = Path(name).stem if len(files) == 1 else "marked"
+            names = [v for v in dict.fromkeys(columns[field]) if v] if field else [lone]
+            if len(names) > MOST_CLASSES:
+                raise InputError(f"{name}: {field!r} has {len(names)} values, too many for classes")
+            if all(value.isdecimal() for value in names):
+                names.sort(key=int)
+            if len(names) == 1 and not background:
+                background = _BACKGROUND
+                log.info("%s has one class, so all the rest is %r", name, background)
+            extra = [background] if background and background not in names else []
+            return cls(Classes.of([*names, *extra]), field, background)
+        drawn = {_number(classes, value) for value in columns[field]} if field else set()
+        for number, known in enumerate(classes.names, 1):
+            if not background and known.lower() == _BACKGROUND and number not in drawn:
+                background = known
+        if background and background not in classes.names:
+            spare = 1 + max(
+                (v for some in classes.values for v in some if type(v) is int), default=0
+            )
+            classes = Classes((*classes.names, background), (*classes.values, (spare,)))
+        if not field and (len(classes) != 2 or not background):
+            raise InputError(
+                f"{name}: no property names the classes {', '.join(classes.names)}; "
+                "give --field, or --background if all the polygons are of one class"
+            )
+        return cls(classes, field, background)
+
+    def areas(self, file: Polygons, raster: Raster) -> Areas:
+        rest = self.classes.names.index(self.background) + 1 if self.background else 0
+        if self.field is None:
+            return file.on(raster, [3 - rest] * len(file.rings), rest)
+        return file.on(raster, [_number(self.classes, v) for v in file.column(self.field)], rest)
+
+
+def _number(classes: Classes, text: str) -> int:
+    """The class that a property's value names, or else has the mask value of; 0 if none."""
+    if text in classes.names:
+        return classes.names.index(text) + 1
+    spellings = [[name.casefold()] for name in classes.names]
+    spellings += [[spelt(value) for value in values] for values in classes.values]
+    found = (at for at, known in enumerate(spellings) if text.casefold() in known)
+    return next((at % len(classes) + 1 for at in found), 0)
+
+
+def _field(
+    columns: dict[str, list[str]], classes: Classes | None, background: str | None, name: str
+) -> str | None:
+    usual = [key for known in _FIELDS for key in columns if key.lower() == known]
+    if classes is not None:
+        named = [key for key, values in columns.items() if set(values) & set(classes.names)]
+        usual = [key for key in usual if any(_number(classes, v) for v in set(columns[key]))]
+        return next(iter(usual + named), None)
+    if usual := [key for key in usual if any(columns[key])]:
+        return usual[0]
+    possible = [
+        key
+        for key, values in columns.items()
+        if all(value[:1].isalpha() for value in values) and 2 <= len(set(values)) <= MOST_CLASSES
+    ]
+    if possible and not background:
+        raise InputError(
+            f"{name}: which property holds the class? Give --field {' or '.join(possible[:4])}, "
+            "or --background NAME if all the polygons are of one class"
+        )
+    return None
