@@ -2,7 +2,7 @@
 
 Numba's loop vectoriser keeps no block of sums in registers, and these do. A vector may have any
 constant number of lanes: LLVM spreads one of `4 * LANES` over four registers, which is the easy
-way to get independent chains of multiply-adds. The results are the same on every CPU.
+way to get independent chains of multiply-adds. Any width works on any CPU.
 
 Inside a kernel, vectors take `+ - * / & | ^ << >>`, comparisons, `abs`, `min` and `max`, lane by
 lane. A scalar operand is converted to the vector's type. Comparisons give masks, for `where` and

@@ -62,7 +62,7 @@ def scores(
     top, left = (step * int(index) for index in np.unravel_index(found.argmax(), found.shape))
     if as_json:
         best = {"score": int(found.max()), "x": left, "y": top}
-        console.print_json({"shape": found.shape, "threshold": threshold, "best": best})
+        console.print_json({"shape": found.shape, "best": best})
     else:
         print(
             f"{output}: {found.size:,} domains; the best, at x {left} and y {top}, "

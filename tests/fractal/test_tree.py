@@ -17,7 +17,8 @@ def test_every_device_codes_a_tile_as_well(backend):
     tile = analyse((photograph("camera")[100:164, 200:270], 20.0))
     codes = [choose_tree(where, tile) for where in (backend, Backend())]
     errors = [(tree.attractor(code) - tile.image).std() for code in codes]
-    assert len(codes[0].levels[3].maps) > 20
+    mapped = [sum(len(level.maps) for level in code.levels) for code in codes]
+    assert mapped[0] == mapped[1] > 0
     assert abs(errors[0] - errors[1]) < 0.05
 
 
