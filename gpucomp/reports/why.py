@@ -1,0 +1,46 @@
+"""A picture of why two images match, or do not."""
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from gpucomp.io.files import PathLike, check_output
+from gpucomp.reports import figures
+from gpucomp.reports.previews import captions
+from gpucomp.similarity import Pair
+from gpucomp.similarity.explanation import explain
+
+_PANEL_INCHES = 3.8
+_BLUR = 1 / 200  # Of the longer side. Single pixels' extra bits are mostly noise.
+
+
+def draw_why(pair: Pair, path: PathLike) -> None:
+    """Draw each image, its bits under the other's model, and their excess over its own."""
+    # The only image of a stack is named `stack.npy[0]`.
+    files = [*pair.names, *(name.removesuffix("[0]") for name in pair.names)]
+    check_output(path, files, figures.SUFFIXES)
+    costs = explain(pair)
+    extras = [gaussian_filter(c.extra, _BLUR * max(c.extra.shape)) for c in costs]
+    least = min(np.percentile(c.other, 1) for c in costs)
+    most = max(np.percentile(c.other, 99) for c in costs)
+    reach = max(0.25, *(np.percentile(abs(extra), 99) for extra in extras))
+    aspects = [float(np.clip(np.divide(*extra.shape), 0.3, 1.5)) for extra in extras]
+    names = captions(pair.names, 36)
+
+    with figures.drawing(path, 3 * _PANEL_INCHES, _PANEL_INCHES * sum(aspects) + 1.5) as figure:
+        figure.suptitle(f"Distance {pair.distance:.3f} bits a sample: the sum of the extra bits")
+        panels = figure.subplots(3, 3, height_ratios=[*aspects, 0.05])
+        for row, (this, that) in enumerate(("AB", "BA")):
+            (picture, cross, excess), cost = panels[row], costs[row]
+            shrunk = Image.fromarray(pair.items[row]).resize(cost.own.shape[::-1])
+            figures.show(picture, np.asarray(shrunk), f"{this}: {names[row]}")
+            bits = cross.imshow(cost.other, cmap="magma", vmin=least, vmax=most)
+            cross.set_title(f"{cost.other.mean():.3f} bits under {that}'s model", fontsize=9)
+            extra = excess.imshow(extras[row], cmap="RdBu_r", vmin=-reach, vmax=reach)
+            excess.set_title(f"{cost.extra.mean():.3f} more than under its own", fontsize=9)
+            for axes in panels[row]:
+                axes.set(xticks=[], yticks=[])
+        scales = ((bits, "bits a sample"), (extra, "extra bits, smoothed: red is unlike the other"))
+        panels[2, 0].set_axis_off()
+        for axes, (drawn, label) in zip(panels[2, 1:], scales, strict=True):
+            figure.colorbar(drawn, axes, orientation="horizontal", label=label)
