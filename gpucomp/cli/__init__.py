@@ -3,6 +3,7 @@
 Command modules import the library inside their functions, which keeps `--help` quick.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Annotated
 import typer
 
 from gpucomp import __version__
-from gpucomp.cli import console, fractal, index, pca, similarity, system, texture
+from gpucomp.cli import console, fractal, index, pca, reproduce, similarity, system, texture, tree
 from gpucomp.errors import GpucompError
 
 _INTERRUPTED = 130
@@ -23,10 +24,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(similarity.app)
+app.add_typer(tree.app)
 app.add_typer(index.app, name="index")
 app.add_typer(fractal.app, name="fractal")
 app.add_typer(texture.app, name="texture")
 app.add_typer(pca.app, name="pca")
+app.add_typer(reproduce.app)
 app.add_typer(system.app)
 
 
@@ -68,7 +71,9 @@ def run(args: Sequence[str] | None = None) -> int:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # File names need not be valid in any encoding.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     status = run()
+    gc.freeze()  # Nor need the exit look for any.
     if status == _INTERRUPTED:
         console.say("interrupted")
         os._exit(status)  # Outputs are already tidied; do not wait for the threads' last tiles.

@@ -46,9 +46,17 @@ def read_bytes(path: PathLike) -> bytes:
         raise UnreadableError(f"{path}: {error.strerror}") from error
 
 
-def decode(path: PathLike) -> np.ndarray:
-    """An image file as (height, width) or (height, width, 3), upright, at its own depth."""
+def decode(path: PathLike, one_of_many: bool = False) -> np.ndarray:
+    """An image file as (height, width) or (height, width, 3), upright, at its own depth.
+
+    `one_of_many` says that it is worth loading a compiled decoder, which gives the same pixels.
+    """
     data = read_bytes(path)
+    if one_of_many and data.startswith(_SIGNATURES[0]):
+        from gpucomp.io.png import decode_plain
+
+        if (pixels := decode_plain(data)) is not None:
+            return pixels
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         _check_size(path, *image.size)

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 #: A path, an array, a Pillow image or bytes; a list of those; a stack; or a `Collection`.
 Items: TypeAlias = Any
 
+_MANY = 1000
 _SCAN_BYTES = 16 << 20
 _NOTES = ("readme", "license", "licence", "copying", "copyright", "source")
 _depth_lock = threading.RLock()
@@ -214,7 +215,7 @@ class Collection:
             return source
         try:
             if self.are_images:
-                return images.decode(source)
+                return images.decode(source, one_of_many=len(self) >= _MANY)
             return np.frombuffer(images.read_bytes(source), np.uint8)
         except UnreadableError as error:
             raise UnreadableError(str(error).replace(source, name, 1)) from error

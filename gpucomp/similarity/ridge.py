@@ -62,8 +62,9 @@ class Votes(NamedTuple):
 
 @dataclass(frozen=True)
 class Space:
-    """Signatures as points whose squared distances are γ d."""
+    """Signatures as points whose squared distances are γ d, less the columns that tell nothing."""
 
+    columns: Array
     mean: Array
     scales: Array
 
@@ -82,10 +83,18 @@ class Space:
             weights[number] = share * (layout if is_layout else 1) / max(spreads[number], least)
         weights *= _GAMMA / max(float(weights @ spreads), 1.0)
         scales = method.spread(np.sqrt(weights) / FULL_SCALE)
-        return cls(backend.upload(roots.mean(axis=0) * FULL_SCALE), backend.upload(scales))
+        columns = np.arange(len(scales))
+        if len(gallery) <= MOST_AT_ONCE:
+            every = gallery.part(slice(0, len(gallery))).signatures(Backend())
+            columns = np.flatnonzero(every.max(axis=0) > every.min(axis=0))
+        mean = roots.mean(axis=0) * FULL_SCALE
+        return cls(columns, mean[columns], scales[columns]).on(backend)
+
+    def on(self, backend: Backend) -> Space:
+        return Space(*map(backend.upload, (self.columns, self.mean, self.scales)))
 
     def points(self, backend: Backend, part: Part) -> Array:
-        points = part.signatures(backend) - self.mean
+        points = part.signatures(backend).take(self.columns, axis=1) - self.mean
         points *= self.scales
         return points
 
@@ -161,9 +170,8 @@ class Regression:
         return space, points, _ridged(backend, points), targets.astype(np.float64)
 
     def on(self, backend: Backend) -> Regression:
-        move = backend.upload
-        space = Space(move(self.space.mean), move(self.space.scales))
-        return Regression(space, move(self.points), move(self.coefficients))
+        points, coefficients = backend.upload(self.points), backend.upload(self.coefficients)
+        return Regression(self.space.on(backend), points, coefficients)
 
     def vote(self, queries: Signed, runtime: Runtime) -> Votes:
         def work(backend: Backend, part: Part) -> tuple[Array, Array]:

@@ -22,8 +22,7 @@ def plain_votes(points, classes, query, among):
     return kernel[query, among] @ np.linalg.solve(system, np.eye(6)[classes[among]])
 
 
-@pytest.fixture
-def points(labelled):
+def points_of(labelled):
     with Comparison.open(labelled[0][:18], labelled[0][18:22], Options()) as comparison:
         space = ridge.Space.of(comparison.gallery, Backend())
         sides = (
@@ -33,12 +32,13 @@ def points(labelled):
 
 
 @pytest.mark.parametrize("local", [False, True])
-def test_votes_are_those_of_plain_ridge_regression(device, labelled, points, monkeypatch, local):
+def test_votes_are_those_of_plain_ridge_regression(device, labelled, monkeypatch, local):
     (images, labels), classes = labelled, np.arange(18) % 6
     nearest = pairwise(images[18:22], images[:18]).argsort(axis=1)[:, : 7 if local else 18]
     if local:
         monkeypatch.setattr(ridge, "MOST_AT_ONCE", 10)
         monkeypatch.setattr(ridge, "LOCAL_ITEMS", 7)
+    points = points_of(labelled)
     votes = np.array([plain_votes(points, classes, 18 + n, nearest[n]) for n in range(4)])
     found = similarity.classify(
         images[:18], images[18:22], labels[:18], Options(resources=Resources(device))
@@ -47,8 +47,8 @@ def test_votes_are_those_of_plain_ridge_regression(device, labelled, points, mon
     np.testing.assert_allclose(found.scores, votes.max(axis=1), atol=1e-3)
 
 
-def test_leaving_one_out_equals_fitting_without_it(device, labelled, points):
-    classes = np.arange(18) % 6
+def test_leaving_one_out_equals_fitting_without_it(device, labelled):
+    points, classes = points_of(labelled), np.arange(18) % 6
     votes = np.array(
         [plain_votes(points, classes, n, np.delete(np.arange(18), n)) for n in range(18)]
     )

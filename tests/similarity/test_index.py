@@ -52,7 +52,9 @@ def test_only_what_is_new_or_changed_is_read(index, monkeypatch):
     shutil.copy("queries/coffee/26.png", "gallery/coffee/new.png")
     shutil.copy("queries/coffee/32.png", "gallery/coffee/2.png")
     read, decode = set(), images.decode
-    monkeypatch.setattr(images, "decode", lambda path: read.add(Path(path).name) or decode(path))
+    monkeypatch.setattr(
+        images, "decode", lambda path, **_: read.add(Path(path).name) or decode(path)
+    )
     assert index.add("gallery") == (1, 1, 23, 0, 0)
     assert read == {"new.png", "2.png"}
     assert list(index.neighbors(2)) == list(similarity.neighbors("gallery", 2))
