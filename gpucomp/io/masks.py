@@ -84,10 +84,10 @@ def mask_of(image: Raster, given: object, name: str) -> Raster:
             f"{mask.name}: this mask is {mask.shape[1]} × {mask.shape[0]}, but {image.name} is "
             f"{image.shape[1]} × {image.shape[0]}; a mask must have its image's size"
         )
-    ours, theirs = mask.place.transform, image.place.transform
-    if ours is not None and theirs is not None:
-        corners = [(0, 0), image.shape[::-1]]
-        if not np.allclose([~theirs * (ours * corner) for corner in corners], corners, atol=0.5):
+    if mask.place.transform is not None and image.place.transform is not None:
+        corners = np.array([(0, image.shape[1]), (0, image.shape[0]), (1, 1)])
+        moved = np.linalg.solve(image.place.matrix, mask.place.matrix @ corners)
+        if not np.allclose(moved, corners, atol=0.5):
             raise InputError(
                 f"{mask.name}: this mask lies elsewhere on the map than {image.name}; "
                 "warp it to that raster's grid"

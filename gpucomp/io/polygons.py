@@ -58,9 +58,9 @@ class Areas:
         ]
         if shapes and labels.size:
             shift = step // 2 + 0.5 - step / 2  # Puts each sample at the centre of its pixel.
+            shift += 1e-9  # Rasterio takes an identity transform for a missing one, and warns.
             grid = Affine(step, 0, box.left + shift, 0, step, box.top + shift)
-            # Offset, since rasterio warns of an identity transform as of a missing one.
-            rasterize(shapes, out=labels, transform=grid * Affine.translation(0, 1e-9))
+            rasterize(shapes, out=labels, transform=grid)
         return labels
 
 
@@ -131,8 +131,7 @@ class Polygons:
                     f"{self.name}: its coordinates cannot be brought to the system of "
                     f"{raster.name} ({error}); check the file's crs"
                 ) from error
-        with np.errstate(invalid="ignore"):
-            return np.stack(~affine * (x, y), axis=1)
+        return np.linalg.solve(raster.place.matrix, [x, y, np.ones_like(x)])[:2].T
 
     def _system(self) -> Any:
         """Only by authority and code: GDAL would fetch a name that is an address."""

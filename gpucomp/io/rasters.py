@@ -48,6 +48,11 @@ class Place(NamedTuple):
     def known(self) -> bool:
         return self.transform is not None or bool(self.gcps)
 
+    @property
+    def matrix(self) -> np.ndarray:
+        """The transform from (column, row, 1) to (x, y, 1)."""
+        return np.reshape(tuple(self.transform), (3, 3))
+
 
 @dataclass(frozen=True, eq=False)
 class Raster:

@@ -204,7 +204,7 @@ def _one(
             true.add(box, known, scored, agreed)
             given.add(box, found, scored, agreed)
             if pictured:
-                preview.add(box, labels, known)
+                preview.add(box, labels.picture, found, known)
     confusion = pairs.reshape(count + 1, -1)[1:, 1:]
     raised, justified = given.totals(count)
     scores = Evaluation(classes, confusion, *true.totals(count), raised - justified, 1)

@@ -228,7 +228,7 @@ class _Job:
                 write(box, labels.checked().planes)
                 counts += [np.count_nonzero(labels.planes[0] == k) for k in range(len(counts))]
                 if picture:
-                    preview.add(box, labels)
+                    preview.add(box, labels.picture, labels.planes[0])
         if picture:
             write_image(picture, preview.overlay(classes))
         self.checkpoint.save(f"done-{at}", self._stamps(at), counts)

@@ -13,6 +13,7 @@ from gpucomp.errors import UnreadableError
 from gpucomp.execution import Runtime
 from gpucomp.fractal.texture import features
 from gpucomp.fractal.texture.model import Model
+from gpucomp.fractal.texture.previews import as_rgb, shown
 from gpucomp.fractal.texture.radiometry import Tile
 from gpucomp.fractal.texture.recognizers import Recognizer, recognizer
 from gpucomp.io import gdal
@@ -25,7 +26,6 @@ from gpucomp.io.rasters import Patch, Raster
 HALO = 192
 
 _MOST_SIDE = 3072  # With its halo, about half a second's work for a core.
-_PREVIEW_SIDE = 1600
 
 
 class Piece(NamedTuple):
@@ -103,20 +103,6 @@ def _pixel_bytes(model: Model) -> float:
     return 14 + sum(width / 4**level for level, width in enumerate(planes)) * 0.75 + 1.5 * count
 
 
-def preview_step(shape: tuple[int, int]) -> int:
-    """A picture shows every so many rows and columns, from the first."""
-    return -(-max(shape) // _PREVIEW_SIDE)
-
-
-def shown(box: Box, step: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
-    """Which of a box's pixels a picture shows, and where in the picture."""
-    spans = (box.top, box.bottom), (box.left, box.right)
-    return (
-        tuple(slice(-start % step, None, step) for start, _ in spans),
-        tuple(slice(-(-start // step), -(-stop // step)) for start, stop in spans),
-    )
-
-
 @dataclass
 class Labeller:
     """Labels tiles with one model. It is pickled to a cluster's workers."""
@@ -147,7 +133,7 @@ class Labeller:
             return _Loaded(None, inner, None, Labels(nothing, nothing, patch))
         own, picture = patch.crop(*inner), nothing
         if self.pictures:
-            picture = _picture(self.model, own.crop(*shown(task.box, preview_step(task.shape))[0]))
+            picture = _picture(self.model, own.crop(*shown(task.box, task.shape)[0]))
         blank = Labels(np.zeros((1 + self.confidence, *task.box.shape), np.uint8), picture)
         is_empty = own.valid is not None and not own.valid.any()
         return _Loaded(
@@ -176,8 +162,7 @@ def _attempt(read: Callable[[Box], Patch], box: Box) -> Patch | str:
 
 def _picture(model: Model, patch: Patch) -> np.ndarray:
     pixels = patch.pixels if patch.pixels.dtype == np.uint8 else model.radiometry.levels(patch)
-    bands = pixels[[0, 1, 2] if len(pixels) >= 3 else [0, 0, 0]]
-    return np.moveaxis(bands if patch.valid is None else bands * patch.valid, 0, 2)
+    return as_rgb(pixels if patch.valid is None else pixels * patch.valid)
 
 
 def _tasks(rasters: Sequence[Raster], pieces: Sequence[Piece]) -> Generator[_Task, None, None]:

@@ -1,0 +1,117 @@
+"""Segmentation beside scikit-image's features and forest, and on a GPU beside plain CuPy."""
+
+import copy
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from gpucomp.backends.texture import NARROW, WIDE
+from gpucomp.bench.measure import Bench, Measurement
+from gpucomp.fractal.texture import features, learning, segmentation
+from gpucomp.fractal.texture.model import Model, Options
+from gpucomp.fractal.texture.mosaics import mosaic
+from gpucomp.fractal.texture.recognizers import Pooled
+from gpucomp.io.boxes import Box, grid
+from gpucomp.io.rasters import Raster
+from gpucomp.io.samples import SCENES, photograph
+from gpucomp.io.surveys import Labelling, labelled
+
+_CLASSES = SCENES[:4]
+_FOREST = "scikit-image's features and forest"
+_FOREST_SAMPLES = 20_000
+_MOMENT_FLOPS, _MATCH_FLOPS = 60, 2 * 96  # For a pixel, and for a domain against a range.
+
+
+def cases(bench: Bench) -> Iterator[Measurement]:
+    scene, truth = mosaic([photograph(name) for name in _CLASSES], bench.pick(256, 1024, 1024), 24)
+    data = labelled(scene, truth, Labelling(_CLASSES))
+    model = learning.learn(data, Options(), bench.resources).model
+    if bench.on_gpu:
+        side, peer = bench.pick(300, 16_384, 32_768), "plain CuPy"
+        pace = _plain_pace(bench, model, _repeated(scene, bench.pick(256, 3072, 3072)))
+    else:
+        side, peer = bench.pick(300, 6144, 10_000), _FOREST
+        pace = _forest_pace(bench, scene, truth)
+
+    def measured(case: str, side: int, seconds: float, note: str = "") -> Measurement:
+        area = side * side
+        note = f"{area / seconds / 1e6:.1f} megapixels a second{note}; the peer's time is scaled up"
+        size = f"{case}, {side:,} × {side:,} RGB, {len(_CLASSES)} classes"
+        return Measurement(size, seconds, peer, pace * area, _flops(model) * area, 4 * area, note)
+
+    raster = Raster.of(_repeated(scene, side))
+    seconds = bench.seconds(lambda: segmentation.predict(model, raster, bench.resources, False), 2)
+    yield measured("segment an array", side, seconds)
+    if bench.on_gpu:  # A machine with a GPU may lack rasterio, and decoding would set the pace.
+        return
+    side, paths = bench.pick(300, 8192, 20_000), [bench.folder / n for n in ("model", "scene.tif")]
+    model.save(paths[0])
+    _write_geotiff(paths[1], scene, side)
+    labels = bench.folder / "labels.tif"
+    seconds, peak = bench.command("texture", "segment", *paths, "-o", labels, "--memory", "1GB")
+    note = f", {peak / 1e9:.2f} GB at the peak with --memory 1GB" if peak else ""
+    yield measured("texture segment, whole process, a deflated GeoTIFF", side, seconds, note)
+
+
+def _repeated(scene: np.ndarray, side: int) -> np.ndarray:
+    copies = -(-side // len(scene))
+    return np.tile(scene, (copies, copies, 1))[:side, :side]
+
+
+def _flops(model: Model) -> float:
+    """For one pixel, without the halo."""
+    count = len(model.domains)
+    first = sum(n / 4**level for level, n in enumerate(features.widths(3, count))) + 2 * count / 3
+    network = 2 * (first * WIDE + WIDE * NARROW + NARROW * count) + 6 * WIDE
+    return (
+        2 * network / 16 + _MATCH_FLOPS * sum(map(len, model.domains)) / 64 + _MOMENT_FLOPS * 4 / 3
+    )
+
+
+def _forest_pace(bench: Bench, scene: np.ndarray, truth: np.ndarray) -> float:
+    """Seconds a pixel for scikit-image's trainable segmentation, on the same threads."""
+    from skimage.feature import multiscale_basic_features
+    from sklearn.ensemble import RandomForestClassifier
+
+    threads = bench.backend.threads
+    start = time.perf_counter()
+    rows = multiscale_basic_features(
+        scene, sigma_min=1, sigma_max=16, channel_axis=-1, workers=threads
+    ).reshape(truth.size, -1)
+    describing = time.perf_counter() - start
+    drawn = np.random.default_rng(0).choice(truth.size, bench.pick(500, 5000, _FOREST_SAMPLES))
+    forest = RandomForestClassifier(50, max_depth=10, n_jobs=threads, random_state=0)
+    forest.fit(rows[drawn], truth.ravel()[drawn])
+    return (describing + bench.seconds(lambda: forest.predict(rows), 1)) / truth.size
+
+
+def _plain_pace(bench: Bench, model: Model, scene: np.ndarray) -> float:
+    """Seconds a pixel for one tile through the primitives' plain forms, with its transfers."""
+    backend = copy.copy(bench.backend)
+    backend.use = lambda family: family(backend)  # type: ignore[method-assign]
+    plain = Pooled(model, backend)
+    patch = Raster.of(scene).read(Box.whole(scene.shape))
+    seconds = bench.seconds(
+        lambda: bench.backend.download(plain.labels(model.radiometry.tile(patch))[0])
+    )
+    return seconds / patch.pixels[0].size
+
+
+def _write_geotiff(path: Path, scene: np.ndarray, side: int) -> None:
+    import rasterio
+
+    bands, place = np.moveaxis(scene, 2, 0), rasterio.Affine(0.2, 0, 500_000, 0, -0.2, 5_500_000)
+    layout = {
+        "tiled": True,
+        "compress": "deflate",
+        "zlevel": 1,
+        "predictor": 2,
+        "num_threads": "all_cpus",
+    }
+    with rasterio.open(
+        path, "w", "GTiff", side, side, 3, "EPSG:32633", place, "uint8", **layout
+    ) as file:
+        for box in grid((side, side), *scene.shape[:2]):
+            file.write(bands[:, : box.shape[0], : box.shape[1]], window=box.window)

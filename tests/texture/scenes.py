@@ -1,0 +1,56 @@
+"""Synthetic scenes, and files of them."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from gpucomp.fractal.texture.mosaics import mosaic
+
+NAMES = ("furrows", "trees", "sand")
+COLOURS = {"furrows": "#ff0000", "trees": "#00c800", "sand": "#2040ff"}
+PALETTE = np.array([(9, 9, 9), (255, 0, 0), (0, 200, 0), (32, 64, 255)], np.uint8)
+
+
+def textures(side, seed=0):
+    """Three RGB textures of one mean colour, so that only texture tells them apart."""
+    rng = np.random.default_rng(seed)
+    y, x = np.mgrid[:side, :side]
+    furrows = 40 * np.sin((x + y) / 1.3) + rng.normal(0, 4, x.shape)
+    trees = 250 * gaussian_filter(rng.normal(size=x.shape), 2)
+    greys = furrows, trees, rng.normal(0, 12, x.shape)
+    tint = np.array([130, 125, 110])
+    return [np.clip(grey[..., None] + tint, 1, 254).astype(np.uint8) for grey in greys]
+
+
+def scene(side=192, seed=0, pieces=6):
+    return mosaic(textures(side, seed), side, pieces, seed)
+
+
+def grid(left=500_000, top=5_500_000):
+    return pytest.importorskip("rasterio").Affine(0.5, 0, left, 0, -0.5, top)
+
+
+def write(path, image, driver="GTiff", mask=None, colormap=None, **options):
+    """An array of (height, width[, bands]) as a raster, on a UTM grid unless told otherwise."""
+    rasterio = pytest.importorskip("rasterio")
+    bands = np.moveaxis(np.atleast_3d(image), 2, 0)
+    options = {"crs": "EPSG:32633", "transform": grid(), **options}
+    size = {"count": len(bands), "height": image.shape[0], "width": image.shape[1]}
+    with (
+        warnings.catch_warnings(action="ignore"),
+        rasterio.open(path, "w", driver, dtype=image.dtype, **size, **options) as file,
+    ):
+        file.write(bands)
+        if mask is not None:
+            file.write_mask(mask)
+        if colormap is not None:
+            file.write_colormap(1, colormap)
+    return path
+
+
+def read(path):
+    rasterio = pytest.importorskip("rasterio")
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path) as file:
+        return file.read()

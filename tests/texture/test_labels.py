@@ -1,0 +1,185 @@
+"""Class files, masks, polygons and folders of samples."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gpucomp.errors import InputError
+from gpucomp.io.boxes import Box
+from gpucomp.io.classes import Classes
+from gpucomp.io.surveys import Labelling, labelled
+from tests.texture.scenes import COLOURS, NAMES, PALETTE, grid, write
+
+pytest.importorskip("rasterio")
+
+IMAGE = np.zeros((40, 60), np.uint8)
+ROOFS = Classes(("roof", "forêt"), (((255, 0, 0),), (2,)))
+
+
+def numbers(images, labels, **labelling):
+    data = labelled(images, labels, Labelling(**labelling))
+    raster, truth = data.pairs[0]
+    with truth.opened() as read:
+        full, box = read(Box.whole(raster.shape), 1), Box(8, 4, 39, 58)
+        np.testing.assert_array_equal(read(box, 4), full[10:39:4, 6:58:4])
+    return data.classes.names, full
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.json", '{"roof": "#FF0000", "forêt": 2}'),
+        ("c.json", '\ufeff{\r\n\t" roof": [255, 0, 0],\r\n\t"fore\u0302t": "2"\r\n}\r\n'),
+        ("c.json", '{"#f00": "roof", "2": "forêt"}'),
+        ("c.txt", '{"roof": "rgb(255, 0, 0)", "forêt": [2.0]}'),
+        ("c.csv", "\ufeffname,value\r\nroof,#ff0000\r\n\r\nforêt,2\r\n"),
+        ("c.csv", "My classes\nClass;R;G;B\nroof;255;0;0\nforêt;2;;\n;;;\n"),
+        ("c.csv", 'roof,"255,0,0"\nforêt, 2'),
+        ("c.tsv", "value\tname\nff0000\troof\n2\tforêt\n"),
+    ],
+)
+def test_class_files_as_people_save_them(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert Classes.of(tmp_path / name) == ROOFS == Classes.of(ROOFS.to_json())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a": 1,\n"b": 2,}', "line 2: not valid JSON"),
+        ('{"a": 1, "b": 2, "a": 3}', "name 'a' is given twice"),
+        ('{"a": 1, "b": 1}', "value 1 is given twice"),
+        ('{"a": 1, "b": "reddish"}', "class 'b': 'reddish' is not"),
+        ('{"a": 1, "b": [1, 2, 300]}', "class 'b'"),
+        ('{"a": 1}', "give 2 to 64"),
+        ("[1, 2]", "map each name"),
+        ("a,1\nb\n", "line 2: write a name and its value"),
+    ],
+)
+def test_bad_class_files(tmp_path, text, cause):
+    (tmp_path / "classes").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        Classes.of(tmp_path / "classes")
+
+
+@pytest.mark.parametrize(
+    "kind", ["RGB", "RGBA", "P", "indices", "L", "16-bit", "float", "grey RGB"]
+)
+def test_every_kind_of_mask(tmp_path, rng, kind):
+    truth, path = rng.integers(4, size=IMAGE.shape, dtype=np.uint8), tmp_path / "mask.png"
+    classes = COLOURS if kind in ("RGB", "RGBA", "P") else NAMES
+    if kind in ("P", "indices"):
+        indexed = Image.fromarray(truth)
+        indexed.putpalette(PALETTE.tobytes())
+        indexed.save(path)
+    elif kind == "RGBA":  # A painted layer, clear where it is unlabelled.
+        painted = np.dstack([PALETTE[np.maximum(truth, 1)], (truth > 0) * np.uint8(255)])
+        Image.fromarray(painted).save(path)
+    elif kind in ("16-bit", "float"):
+        write(path, truth.astype("u2" if kind == "16-bit" else "f4"), nodata=0)
+    else:
+        forms = {"RGB": PALETTE[truth], "L": truth, "grey RGB": np.dstack([truth] * 3)}
+        Image.fromarray(forms[kind]).save(path)
+    np.testing.assert_array_equal(numbers(IMAGE, path, classes=classes)[1], truth)
+
+
+def test_without_classes_zero_is_unlabelled_unless_the_mask_is_binary(rng):
+    truth = rng.integers(3, size=IMAGE.shape)
+    names, found = numbers(IMAGE, 10 * truth)
+    assert names == ("10", "20")
+    np.testing.assert_array_equal(found, truth)
+    names, found = numbers(IMAGE, truth == 1)
+    assert names == ("0", "255")
+    np.testing.assert_array_equal(found, 1 + (truth == 1))
+
+
+def test_masks_that_do_not_fit(tmp_path, rng):
+    image = write(tmp_path / "image.tif", IMAGE)
+    with pytest.raises(InputError, match=r"is 59 × 40, but .*image.tif is 60 × 40"):
+        numbers(image, IMAGE[:, 1:])
+    with pytest.raises(InputError, match="elsewhere on the map"):
+        numbers(image, write(tmp_path / "mask.tif", IMAGE, transform=grid(500_010)))
+    with pytest.raises(InputError, match="over 64 different values"):
+        numbers(image, rng.integers(256, size=IMAGE.shape))
+
+
+def test_masks_are_matched_by_name(tmp_path, caplog):
+    for name in "images/a.JPG images/b.png images/c.png masks/b_mask.png masks/A.png".split():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(IMAGE).save(tmp_path / name)
+    for name in "images/README.md", "images/Thumbs.db", "masks/.DS_Store", "masks/A.png.aux.xml":
+        (tmp_path / name).write_text("clutter")
+    data = labelled(tmp_path / "images", tmp_path / "masks", Labelling(NAMES))
+    pairs = [(raster.files[0].name, mask.raster.files[0].name) for raster, mask in data.pairs]
+    assert pairs == [("a.JPG", "A.png"), ("b.png", "b_mask.png")]
+    assert "left out 1 images that have no mask" in caplog.text
+
+
+def square(top, left, bottom, right, place):
+    corners = (left, top), (right, top), (right, bottom), (left, bottom), (left, top)
+    return [[*place(x, y), 0.0] for x, y in corners]
+
+
+def polygons(path, place, properties=({"class": "roof"}, {"class": "tree"}), **members):
+    """A roof with a hole, and then a larger area of trees around it."""
+    roof = {
+        "type": "Polygon",
+        "coordinates": [square(4, 8, 20, 30, place), square(8, 12, 12, 16, place)],
+    }
+    trees = {"type": "MultiPolygon", "coordinates": [[square(-5, -5, 30, 50, place)]]}
+    shapes = [*zip((roof, trees), properties, strict=False), (None, None)]
+    features = [{"type": "Feature", "geometry": g, "properties": p} for g, p in shapes]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features, **members}))
+    return path
+
+
+def expected_areas():
+    expected = np.zeros_like(IMAGE)
+    expected[:30, :50], expected[4:20, 8:30], expected[8:12, 12:16] = 2, 1, 2
+    return expected
+
+
+@pytest.mark.parametrize("crs", [None, "own", "pixels", "urn:ogc:def:crs:EPSG::3857", "EPSG:4326"])
+def test_polygons_in_any_system(tmp_path, crs):
+    from rasterio.warp import transform
+
+    def place(x, y):
+        east, north = grid().c + x / 2, grid().f - y / 2
+        if crs in ("own", "pixels"):
+            return (x, y) if crs == "pixels" else (east, north)
+        return np.ravel(transform("EPSG:32633", crs or "EPSG:4326", [east], [north]))
+
+    named = {"crs": {"type": "name", "properties": {"name": crs}}} if ":" in str(crs) else {}
+    image = IMAGE if crs == "pixels" else write(tmp_path / "image.tif", IMAGE)
+    names, found = numbers(image, polygons(tmp_path / "areas.geojson", place, **named))
+    assert names == ("roof", "tree")
+    np.testing.assert_array_equal(found, expected_areas())
+
+
+def test_the_classes_of_polygons(tmp_path):
+    def areas(*properties):
+        return polygons(tmp_path / "roofs.geojson", lambda x, y: (x, y), properties)
+
+    expected, uses = expected_areas(), ({"use": "a", "id": 1}, {"use": "b", "id": 2.0})
+    for labelling in {"field": "use"}, {"classes": ["a", "b"]}, {"classes": NAMES, "field": "id"}:
+        np.testing.assert_array_equal(numbers(IMAGE, areas(*uses), **labelling)[1], expected)
+    names, found = numbers(IMAGE, areas(*uses), field="use", background="rest")
+    assert names == ("a", "b", "rest")
+    np.testing.assert_array_equal(found, np.where(expected, expected, 3))
+    names, found = numbers(IMAGE, areas({"building": "yes"}))
+    assert names == ("roofs", "background")
+    np.testing.assert_array_equal(found, 2 - (expected == 1))
+    found = numbers(IMAGE, areas({}), classes={"background": 0, "roof": 1})[1]
+    np.testing.assert_array_equal(found, 1 + (expected == 1))
+    with pytest.raises(InputError, match="Give --field use"):
+        numbers(IMAGE, areas(*uses))
+    with pytest.raises(InputError, match="no property 'kind'; it has use, id"):
+        numbers(IMAGE, areas(*uses), field="kind")
+
+
+def test_polygons_off_the_raster(tmp_path):
+    areas = polygons(tmp_path / "areas.geojson", lambda x, y: (14 + x / 1e5, 40 + y / 1e5))
+    with pytest.raises(InputError, match=r"areas.geojson: its polygons all lie outside .*image"):
+        numbers(write(tmp_path / "image.tif", IMAGE), areas)

@@ -1,0 +1,128 @@
+"""Every kind of raster reads as its clean twin."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gpucomp.errors import InputError, UnreadableError
+from gpucomp.io.boxes import Box, grid
+from gpucomp.io.rasters import Raster
+from tests.texture.scenes import write
+
+pytest.importorskip("rasterio")
+
+
+@pytest.fixture
+def image(rng):
+    return rng.integers(1, 255, (70, 90, 3), dtype=np.uint8)
+
+
+def whole(source):
+    raster = Raster.of(source)
+    pixels, valid = raster.read(Box.whole(raster.shape))
+    assert len(pixels) == raster.count
+    return np.moveaxis(pixels, 0, 2), valid
+
+
+def vrt(source):
+    band = (
+        '<VRTRasterBand dataType="Byte" band="{0}"><SimpleSource><SourceFilename relativeToVRT="1">'
+        f"{source}</SourceFilename><SourceBand>{{0}}</SourceBand></SimpleSource></VRTRasterBand>"
+    )
+    bands = "".join(band.format(number) for number in (1, 2, 3))
+    return f'<VRTDataset rasterXSize="90" rasterYSize="70">{bands}</VRTDataset>'
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"tiled": True, "blockxsize": 32, "blockysize": 32, "compress": "lzw"},
+        {"blockysize": 3, "compress": "deflate"},
+        {"interleave": "band", "bigtiff": "yes"},
+        {"driver": "COG"},
+        {"driver": "PNG"},
+    ],
+)
+def test_boxes_with_halos_hold_the_image(tmp_path, image, layout):
+    raster = Raster.of(write(tmp_path / "é, a.TIF", image, **layout))
+    boxes = [box.grown(7, raster.shape) for box in grid(raster.shape, 16, 40)]
+    with raster.reader() as reader:
+        for box in [*boxes, boxes[0], boxes[-1]]:
+            expected = image[box.within(Box.whole(image.shape))]
+            np.testing.assert_array_equal(np.moveaxis(reader.read(box).pixels, 0, 2), expected)
+
+
+def test_a_vrt_reads_local_sources_only(tmp_path, image):
+    source, mosaic = write(tmp_path / "a.tif", image), tmp_path / "all.vrt"
+    mosaic.write_text(vrt("a.tif"))
+    np.testing.assert_array_equal(whole(mosaic)[0], image)
+    assert Raster.of(mosaic).files == (mosaic, source)
+    for name, cause in ("gone.tif", "missing"), ("/vsimem/a.tif", "local"), ("all.vrt", "itself"):
+        mosaic.write_text(vrt(name))
+        with pytest.raises(UnreadableError, match=cause):
+            Raster.of(mosaic)
+
+
+@pytest.mark.parametrize("kind", ["zero", "nan", "mark", "alpha", "mask", "png", "masked array"])
+def test_no_data(tmp_path, image, kind):
+    valid, path = np.ones(image.shape[:2], bool), tmp_path / "a.tif"
+    valid[10:30, 50:] = False
+    image[0, 0, 1] = 0  # One black band is still data.
+    alpha, floats = np.dstack([image, valid * np.uint8(255)]), image.astype(np.float32)
+    floats[~valid, 1] = np.nan if kind == "nan" else -3.4028234663852886e38
+    source = {
+        "zero": lambda: write(path, image * valid[..., None], nodata=0),
+        "nan": lambda: write(path, floats),
+        "mark": lambda: write(path, floats, nodata=-3.4028234663852886e38),
+        "alpha": lambda: write(path, alpha),
+        "mask": lambda: write(path, image, mask=valid),
+        "png": lambda: Image.fromarray(alpha).save(path, "png") or path,
+        "masked array": lambda: np.ma.array(image, mask=np.dstack([~valid] * 3)),
+    }[kind]()
+    pixels, found = whole(source)
+    np.testing.assert_array_equal(found, valid)
+    np.testing.assert_array_equal(pixels[valid], image[valid])
+
+
+def test_a_fourth_band_that_gdal_calls_alpha_is_data(tmp_path, image):
+    bands = np.dstack([image, image[..., 0] // 2])
+    pixels, valid = whole(write(tmp_path / "infrared.tif", bands))
+    np.testing.assert_array_equal(pixels, bands)
+    assert valid is None
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [("P", "a.png"), ("P", "a.tif"), ("1", "a.png"), ("1", "a.tif"), ("CMYK", "a.jpg"),
+     ("CMYK", "a.tif"), ("RGB", "a.jpg"), ("L", "a.jpg"), ("LA", "a.png"), ("RGB", "a.bmp")],
+)  # fmt: skip
+def test_photographs_read_as_a_viewer_shows_them(tmp_path, image, mode, name):
+    Image.fromarray(image).convert(mode).save(tmp_path / name)
+    with Image.open(tmp_path / name) as opened:
+        expected = np.atleast_3d(opened.convert("L" if mode in ("1", "L", "LA") else "RGB"))
+        np.testing.assert_array_equal(whole(opened)[0], expected)
+    np.testing.assert_array_equal(whole(tmp_path / name)[0], expected)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
+def test_exif_rotation(tmp_path, image, name):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(image).save(tmp_path / name, exif=exif)
+    Image.fromarray(image).save(tmp_path / f"plain-{name}")
+    expected = np.rot90(whole(tmp_path / f"plain-{name}")[0], -1)
+    assert Raster.of(tmp_path / name).shape == (90, 70)
+    np.testing.assert_array_equal(whole(tmp_path / name)[0], expected)
+
+
+@pytest.mark.parametrize("driver", ["GTiff", "PNG", "JPEG"])
+def test_a_file_cut_short_is_damaged(tmp_path, image, driver):
+    path = write(tmp_path / "cut", image, driver)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(UnreadableError, match=r"cut: .*damaged"):
+        whole(path)
+
+
+def test_an_array_of_the_wrong_shape_is_refused():
+    with pytest.raises(InputError, match=r"shape \(5,\)"):
+        Raster.of(np.zeros(5))

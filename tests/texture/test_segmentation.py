@@ -1,0 +1,199 @@
+"""Tiles, output files, resuming and clusters."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gpucomp import TextureSegmenter
+from gpucomp.backends import Backend
+from gpucomp.fractal.texture import recognizers, tiling
+from gpucomp.io.boxes import Box
+from gpucomp.io.rasters import Raster
+from tests.texture.scenes import NAMES, grid, read, scene, write
+
+rasterio = pytest.importorskip("rasterio")
+
+SMALL = "--memory", "1MB"  # Tiles of 256 pixels.
+
+
+@pytest.fixture(scope="module")
+def image():
+    """Its no-data is black, and ends off the grid of cells."""
+    pixels = scene(790, seed=3, pieces=40)[0][:701]
+    pixels[:300, 430:], pixels[np.random.default_rng(0).random(pixels.shape[:2]) < 0.01] = 0, 0
+    return pixels
+
+
+@pytest.fixture(scope="module")
+def expected(segmenter, image):
+    return np.stack(segmenter.predict(np.ma.masked_equal(image, 0), confidence=True))
+
+
+@pytest.fixture
+def source(tmp_path, image):
+    return write(tmp_path / "ortho.tif", image, nodata=0, tiled=True)
+
+
+@pytest.mark.parametrize("name", ["pooled", "paper", "correlation"])
+def test_scores_do_not_depend_on_the_tile_to_the_last_bit(rng, name):
+    model = TextureSegmenter(recognizer=name).fit(*scene(96)).model_
+    pixels = rng.integers(256, size=(701, 790, 3), dtype=np.uint8)
+    holes = (rng.random((30, 33)) < 0.4).repeat(24, axis=0).repeat(24, axis=1)[:701, :790]
+    raster = Raster.of(np.ma.array(pixels, mask=np.dstack([holes] * 3)))
+    ready = recognizers.recognizer(model, Backend())
+
+    def scores(box):
+        """With the cells one beyond the box, which its edge pixels also read."""
+        return ready.scores(model.radiometry.tile(raster.read(box)))
+
+    whole, shape = scores(Box.whole(raster.shape)), raster.shape
+    for box in Box(256, 256, 448, 512), Box(512, 512, *shape):
+        outer = box.grown(tiling.HALO, shape)
+        cells, own = (Box(*(-(-edge // 4) for edge in b)) for b in (box.grown(4, shape), outer))
+        found = scores(outer)[:, *cells.within(own)]
+        np.testing.assert_array_equal(found, whole[:, *cells.within(Box.whole(whole.shape[1:]))])
+
+
+def test_labels_reach_the_edges_and_leave_no_data(image, expected):
+    np.testing.assert_array_equal(expected[0] > 0, image[..., 0] > 0)
+    assert expected[1][expected[0] > 0].min() >= 33
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 500), (17, 2)])
+def test_tiny_images(segmenter, image, shape):
+    labels = segmenter.predict(image[-shape[0] :, : shape[1]])
+    assert labels.shape == shape
+    assert set(labels.ravel()) <= {1, 2, 3}
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+def test_a_geotiff_opens_in_place(cli, model, tmp_path, image, expected, tiled):
+    source = write(tmp_path / "ortho.tif", image, nodata=0, tiled=tiled, compress="lzw")
+    out, preview = tmp_path / "new" / "labels.tif", tmp_path / "preview.png"
+    options = "--confidence", "--preview", preview, "--json", *SMALL
+    summary = json.loads(cli("texture", "segment", model, source, "-o", out, *options).out)
+    with rasterio.open(out) as file:
+        np.testing.assert_array_equal(file.read(), expected)
+        assert (file.crs, file.transform, file.nodata) == ("EPSG:32633", grid(), 0)
+        assert (file.block_shapes[0], file.compression.name) == ((256, 256), "deflate")
+        assert file.colormap(1)[2] == (0, 200, 0, 255)
+        assert [file.tags()[f"CLASS_{number}"] for number in (1, 2, 3)] == list(NAMES)
+    assert summary["images"][0]["pixels"] == np.bincount(expected[0].ravel()).tolist()
+    assert "<Category>trees</Category>" in (out.parent / "labels.tif.aux.xml").read_text()
+    assert len(list(out.parent.iterdir())) == 2
+    tinted = np.asarray(Image.open(preview))[expected[0] == 1]
+    np.testing.assert_allclose(tinted, 0.55 * image[expected[0] == 1] + (114.75, 0, 0), atol=1)
+
+
+def test_a_png_has_the_same_labels_and_place(cli, model, source, tmp_path, expected):
+    cli("texture", "segment", model, source, "-o", tmp_path / "labels.png")
+    np.testing.assert_array_equal(Image.open(tmp_path / "labels.png"), expected[0])
+    with rasterio.open(tmp_path / "labels.png") as file:
+        assert (file.crs, file.transform, file.tags()["CLASS_3"]) == ("EPSG:32633", grid(), "sand")
+
+
+def test_an_untidy_folder(cli, model, segmenter, tmp_path):
+    folder, out = tmp_path / "survey", tmp_path / "out"
+    (folder / "north").mkdir(parents=True)
+    images = {"a, é": scene(70)[0], "north/b": scene(90)[0]}
+    for stem, pixels in images.items():
+        Image.fromarray(pixels).save(folder / f"{stem}.PNG")
+    (folder / "cut.png").write_bytes((folder / "a, é.PNG").read_bytes()[:3000])
+    for name in "empty.tif", "README.md", ".DS_Store":
+        (folder / name).touch()
+    assert (
+        "empty.tif" in cli("texture", "segment", model, folder, "-o", out, "--strict", ok=False).err
+    )
+    said = cli("texture", "segment", model, folder, "-o", out).err
+    assert "cut.png" in said
+    assert "skipped 2 of 4 files" in said
+    assert sorted(path.name for path in out.rglob("*")) == ["a, é.tif", "b.tif", "north"]
+    for stem, pixels in images.items():
+        np.testing.assert_array_equal(read(out / f"{stem}.tif")[0], segmenter.predict(pixels))
+
+
+def test_bad_input_leaves_the_earlier_output(cli, model, source, tmp_path, image):
+    out, cut, damaged = tmp_path / "out.tif", tmp_path / "cut.tif", tmp_path / "damaged.model"
+    out.write_bytes(b"earlier")
+    cut.write_bytes(source.read_bytes()[:-200_000])
+    damaged.write_bytes(model.read_bytes()[:-9])
+    grey, deep = (
+        write(tmp_path / "1.tif", image[..., 0]),
+        write(tmp_path / "2.tif", image.astype("u2")),
+    )
+    before = sorted(tmp_path.iterdir())
+    for args, cause in [
+        ((model, grey, "-o", out), "1.tif: it has 1 band(s), but the model was learnt on 3"),
+        ((model, deep, "-o", out), "2.tif: its pixels are 16-bit"),
+        ((model, cut, "-o", out, *SMALL), "cut.tif: damaged image"),
+        ((model, tmp_path / "gone.tif", "-o", out), "gone.tif: no such file"),
+        ((damaged, source, "-o", out), "damaged.model: this texture model is damaged"),
+        ((model, source, "-o", source), "one of the inputs"),
+        ((model, source, "-o", tmp_path), "one of the inputs"),
+        ((model, source, source, "-o", out), "need a folder"),
+        ((model, source, source, "-o", tmp_path / "both"), "written for both"),
+        ((model, source, "-o", tmp_path / "a.jpg"), "must end in .tif"),
+        ((model, source, "-o", tmp_path / "a.png", "--confidence"), "no room for a confidence"),
+    ]:
+        assert cause in cli("texture", "segment", *args, ok=False).err
+    assert out.read_bytes() == b"earlier"
+    assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.fixture
+def fuse(monkeypatch):
+    """Counts the tiles that are labelled, and raises `error` in place of number `blows`."""
+
+    class Fuse:
+        tiles, blows, error = 0, None, RuntimeError
+
+    labels = recognizers.Recognizer.labels
+
+    def counted(self, tile):
+        Fuse.tiles += 1
+        if Fuse.tiles == Fuse.blows:
+            raise Fuse.error
+        return labels(self, tile)
+
+    monkeypatch.setattr(recognizers.Recognizer, "labels", counted)
+    return Fuse
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_resuming(segmenter, fuse, tmp_path, image, expected, changed):
+    folder, out = tmp_path / "survey", tmp_path / "out"
+    folder.mkdir()
+    write(folder / "a.tif", image[400:500, :100]), write(folder / "b.tif", image, nodata=0)
+    small = replace(segmenter, memory="1MB", threads=1)
+    small.model_, fuse.blows = segmenter.model_, 8
+    with pytest.raises(RuntimeError):
+        small.segment(folder, out)
+    assert [path.name for path in out.glob("*.tif")] == ["a.tif"]
+    fuse.tiles, fuse.blows = 0, None
+    small.segment(folder, out, confidence=changed)
+    assert fuse.tiles == (11 if changed else 4)  # Two of the twelve in b.tif are all no-data.
+    np.testing.assert_array_equal(read(out / "b.tif"), expected[: 1 + changed])
+    assert not list(out.glob(".*"))
+
+
+def test_running_out_of_memory_loses_nothing(segmenter, fuse, source, tmp_path, expected):
+    fuse.blows, fuse.error = 1, MemoryError
+    segmenter.segment(source, tmp_path / "out.tif")
+    np.testing.assert_array_equal(read(tmp_path / "out.tif"), expected[:1])
+
+
+def test_a_cluster_gives_the_local_labels(model, source, tmp_path, image, expected):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
+    local |= {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        remote = TextureSegmenter.load(model, client=client, memory="1MB")
+        remote.segment(source, tmp_path / "out.tif")
+        np.testing.assert_array_equal(remote.predict(np.ma.masked_equal(image, 0)), expected[0])
+    np.testing.assert_array_equal(read(tmp_path / "out.tif"), expected[:1])
