@@ -1,5 +1,6 @@
 """Matplotlib figures, with no window and no global state."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,7 +18,8 @@ def drawing(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     """A figure of this size in inches, saved to `path` when the block ends."""
     figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
     yield figure
-    with replacing(path) as partial:
+    with replacing(path) as partial, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # It is drawn as a box.
         figure.savefig(partial)
 
 

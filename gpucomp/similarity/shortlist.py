@@ -72,7 +72,9 @@ def shrunk(queries: Signed, gallery: Signed, method: Context, runtime: Runtime) 
     """The queries and the gallery on the principal components of a sample of the gallery."""
     backend, width = runtime.backend, gallery.store.shape[1]
     count = min(len(gallery), _SAMPLE_VALUES // width)
-    sample = gallery.part(np.sort(np.random.default_rng(0).permutation(len(gallery))[:count]))
+    # One from each stretch of the gallery, so that neither its order nor a period in it matters.
+    cuts = np.arange(count + 1) * len(gallery) // count
+    sample = gallery.part(np.random.default_rng(0).integers(cuts[:-1], cuts[1:]))
     rows = pca.Rows.of(_roots(method, backend, sample))
     basis = pca.fit(rows, pca.UpTo(COMPONENTS), replace(runtime, cluster=None))
     arrays = (backend.upload(array.astype(np.float32)) for array in (basis.mean, basis.components))
