@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpucomp.backends import Array, is_device_array
+from gpucomp.backends import Array, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.io.items import Collection, Reading
@@ -94,7 +94,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         with self._runtime() as runtime:
             rows = self._rows(X, runtime, reset=True).resident(runtime)
             self._fit(rows, runtime)
-            return _like(X, self._transform(rows, runtime), runtime)
+            return placed_like(self._transform(rows, runtime), X)
 
     def partial_fit(self, X: Any, y: Any = None) -> PCA:
         """Add a batch to the samples seen so far. The first needs `n_components` samples or more.
@@ -122,7 +122,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The (n, n_components_) coefficients of `X`."""
         check_is_fitted(self, "components_")
         with self._runtime() as runtime:
-            return _like(X, self._transform(self._rows(X, runtime, reset=False), runtime), runtime)
+            return placed_like(self._transform(self._rows(X, runtime, reset=False), runtime), X)
 
     def inverse_transform(self, X: Any) -> Array:
         """The samples that the coefficients `X` stand for, as floats of the fitted shape."""
@@ -135,7 +135,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             upload = runtime.backend.upload
             samples = (upload(X) * upload(self._scales())) @ upload(self.components_)
             samples += upload(self.mean_)
-            return _like(X, samples.reshape(len(X), *self.image_shape_), runtime)
+            return placed_like(samples.reshape(len(X), *self.image_shape_), X)
 
     def get_covariance(self) -> np.ndarray:
         """The (width, width) covariance of the probabilistic PCA model."""
@@ -258,8 +258,3 @@ def _is_collection(X: Any) -> bool:
     if isinstance(X[0], np.ndarray) and X[0].ndim > 1:
         return len({np.shape(image) for image in X}) > 1
     return isinstance(X[0], _FILES)
-
-
-def _like(given: Any, result: Array, runtime: Runtime) -> Array:
-    """`result` where it is if `given` was on a device, and else on the host."""
-    return result if is_device_array(given) else runtime.backend.download(result)

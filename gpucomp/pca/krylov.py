@@ -11,7 +11,7 @@ from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.pca.scatter import Scatter
 
 #: Stop once the variance still to be gained is estimated to be under this share of that kept.
-TOLERANCE = 8e-5
+TOLERANCE = 7e-5
 # Only a spectrum as flat as noise's gets this far, and power iteration is then well behind.
 _MOST_PASSES = 12
 # The start comes from a few passes over a sample, whose odd step does not fall in with the rows.
@@ -32,14 +32,17 @@ def leading(scatter: Scatter, count: int, seed: int) -> tuple[Array, Array]:
     held = scatter.side * scatter.length * scatter.rows.dtype.itemsize
     step = max(_SKETCH_STEP, 4 * held // scatter.runtime.memory) | 1
     if size < scatter.side and scatter.length // step >= 4 * size:
-        _, rough = _iterate(scatter.sketch(step), start, count, _SKETCH_PASSES)
+        values, vectors, products = _iterate(scatter.sketch(step), start, count, _SKETCH_PASSES)
+        # The products are a power step ahead, but vanish beyond the sketch's rank.
+        rough = products + (1e-6 * float(values[0]) or 1.0) * vectors
         # A few vectors stay random, to find any direction that the sketch had no trace of.
         start[:-_SCOUTS] = rough[: size - _SCOUTS]
-    values, vectors = _iterate(scatter, start, count, _MOST_PASSES)
+    values, vectors, _ = _iterate(scatter, start, count, _MOST_PASSES)
     return values[:count], vectors[:count]
 
 
-def _iterate(scatter: Scatter, start: Array, count: int, passes: int) -> tuple[Array, Array]:
+def _iterate(scatter: Scatter, start: Array, count: int, passes: int) -> tuple[Array, ...]:
+    """The best values and vectors after at most `passes`, and the matrix times those vectors."""
     backend, xp, size = scatter.backend, scatter.xp, len(start)
     eigen = backend.use(LinearAlgebra).leading_eigen
     vectors = products = start[:0]
@@ -58,7 +61,7 @@ def _iterate(scatter: Scatter, start: Array, count: int, passes: int) -> tuple[A
         fresh = _new_directions(backend, residuals, vectors)
         if not len(fresh):
             break
-    return values, vectors
+    return values, vectors, products
 
 
 def _converged(values: np.ndarray, errors: np.ndarray, count: int) -> bool:

@@ -67,7 +67,7 @@ def shortlist(
 
     def job(runtime: Runtime) -> np.ndarray:
         # Small tiles, since each is ranked straight after a product that does little work on it.
-        most = runtime.backend.use(LinearAlgebra).tile_values // 16 // _QUERIES
+        most = runtime.backend.use(LinearAlgebra).tile_values // 8 // _QUERIES
         parts = spans(len(gallery), fitting(runtime.tile_memory // 2, 8 * _QUERIES, most))
 
         def work(backend: Backend, span: slice) -> Array:

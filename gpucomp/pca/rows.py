@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 ALL = slice(None)
 _WINDOW_BYTES = 32 << 20
-_LEAST_DEPTH = 256  # Thinner products run well under the speed of BLAS.
+LEAST_DEPTH = 256  # Thinner products run well under the speed of BLAS.
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Rows:
         label: str,
         *,
         axis: int = 0,
-        depth: int = _LEAST_DEPTH,
+        depth: int = LEAST_DEPTH,
         result_bytes: int = 0,
     ) -> Iterator[R]:
         """Yield `work(backend, tile)` for each run of whole rows, or of whole columns.
@@ -104,7 +104,7 @@ class Rows:
         values = runtime.backend.use(LinearAlgebra).tile_values
         memory = runtime.memory if in_turn else runtime.tile_memory
         each = across * (3 * self.dtype.itemsize + 8)
-        share = max(_LEAST_DEPTH, -(-length // (1 if in_turn else runtime.backend.lanes)))
+        share = max(LEAST_DEPTH, -(-length // (1 if in_turn else runtime.backend.lanes)))
         size = fitting(memory // 3, each, min(share, max(depth, values // across)))
         size = -(-length // -(-length // size))  # As many tiles, of one size.
         keys = [(ALL, span) if axis else (span, ALL) for span in spans(length, size)]

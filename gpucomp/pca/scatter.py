@@ -15,12 +15,14 @@ from functools import partial
 import numpy as np
 
 from gpucomp.backends import Array, Backend
-from gpucomp.backends.linalg import EXACT_TERMS, MIDDLE, LinearAlgebra
+from gpucomp.backends.linalg import MIDDLE, LinearAlgebra
 from gpucomp.execution import Runtime, fitting, spans
-from gpucomp.pca.rows import Rows, on_backend
+from gpucomp.pca.rows import LEAST_DEPTH, Rows, on_backend
 
 _SHIFT_SAMPLES = 64
 _CHUNK_BYTES = 16 << 20
+# A tile of a whole matrix must be deep enough to outweigh adding its result to the total.
+_BYTE_DEPTH, _FLOAT_DEPTH = 16384, 4096
 
 
 def near_mean(backend: Backend, block: Array, dtype: np.dtype) -> Array:
@@ -34,7 +36,9 @@ def shifted(backend: Backend, tile: Array, shift: Array | None, dtype: np.dtype)
     """A float copy of `tile` less `shift`, or less nearly its own column means."""
     tile = on_backend(backend, tile)
     shift = near_mean(backend, tile, dtype) if shift is None else backend.upload(shift)
-    return backend.xp.subtract(tile, shift, dtype=dtype)
+    block = tile.astype(dtype)  # Twice as fast as a subtraction that converts.
+    block -= shift
+    return block
 
 
 class Scatter(ABC):
@@ -61,10 +65,10 @@ class Scatter(ABC):
         """The (side, side) matrix in float64."""
         if self.rows.dtype == np.uint8:
             self.shift = self.xp.full(self.rows.width, MIDDLE, self.dtype)
-            work = partial(_byte_scatter, self.axis, self.length)
+            work, depth = partial(_byte_scatter, self.axis, self.length), _BYTE_DEPTH
         else:
-            work = partial(_scatter, self.axis, self.shift, self.dtype)
-        self.sums, matrix = self._total(work, 16 * EXACT_TERMS, 12 * self.side**2)
+            work, depth = partial(_scatter, self.axis, self.shift, self.dtype), _FLOAT_DEPTH
+        self.sums, matrix = self._total(work, depth, 12 * self.side**2)
         self._centre_whole(matrix)
         self.trace = max(0.0, float(matrix.trace()))
         return matrix
@@ -73,7 +77,7 @@ class Scatter(ABC):
         """The matrix times each row of `vectors`, in one pass over the data."""
         first = self.sums is None
         work = partial(_times, self.axis, self.shift, self._centre_input(vectors), first)
-        product, *moments = self._total(work, 256, 2 * vectors.nbytes)
+        product, *moments = self._total(work, LEAST_DEPTH, 2 * vectors.nbytes)
         if first:
             self.sums, squares = moments
             self.trace = max(0.0, float(squares[0] - self.sums @ self.sums / len(self.rows)))
@@ -205,8 +209,7 @@ def _times(
 ) -> tuple[Array, ...]:
     xp, vectors = backend.xp, backend.upload(vectors)
     block = shifted(backend, tile, shift, vectors.dtype)
-    oriented = block.T if axis else block
-    product = (vectors @ oriented.T) @ oriented
+    product = (block @ (vectors @ block).T).T if axis else (block @ vectors.T).T @ block
     if not moments:
         return (product,)
     squares = xp.einsum("ij,ij->i", block, block).sum(dtype=np.float64).reshape(1)

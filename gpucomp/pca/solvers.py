@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 #: The primitives that a `Runtime` for `fit` must be opened with.
 NEEDS = (LinearAlgebra,)
 SOLVERS = ("auto", "exact", "iterative")
-_SMALL_SIDE = 1000  # Up to here the exact answer is always cheap.
+_SMALL_SIDE = 500  # Up to here the exact answer is always cheap.
 _SMALL_WORK = 3e8  # Multiply-adds under which float64 costs nothing that one would notice.
 _FIRST_GUESS = 64
 
@@ -110,9 +110,10 @@ def _plan(rows: Rows, count: int, runtime: Runtime, solver: str) -> tuple[Scatte
     exact_bytes, bytes_a_side = 32 * side**2, 12 * block * dtype.itemsize
     if solver == "auto":
         # In multiply-adds at the speed of a large product, as measured for each solver's steps.
-        exact_cost = length * side**2 / 2 + 8 * side**3
-        iterative_cost = 8 * length * side * (block + 40) + 150 * side * block**2
-        quicker = side <= _SMALL_SIDE or exact_cost < 1.5 * iterative_cost
+        exact_cost = length * side**2 / (4 if rows.dtype == np.uint8 else 2) + 6 * side**3
+        iterative_cost = 6 * length * side * (block + 40) + 200 * side * block**2
+        very_tall = side <= 1000 and len(rows) >= 10 * side  # scikit-learn is exact here too.
+        quicker = side <= _SMALL_SIDE or very_tall or exact_cost < 1.5 * iterative_cost
         exact = quicker and exact_bytes <= max(runtime.memory, bytes_a_side * side)
     else:
         exact = solver == "exact"

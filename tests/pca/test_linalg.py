@@ -1,11 +1,8 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
-from gpucomp.backends.linalg import LinearAlgebra, cpu
+from gpucomp.backends import Backend
+from gpucomp.backends.linalg import LinearAlgebra, cpu, integer
 
 HUGE = 10**12  # A job of this many rows takes the integer kernel.
 
@@ -23,24 +20,19 @@ def test_byte_scatter_is_exact(backend, rng, shape, form):
         np.testing.assert_array_equal(backend.download(scatter), signed.T @ signed)
 
 
-def test_byte_scatter_is_exact_on_a_cpu_without_vnni():
-    from gpucomp.backends.linalg import integer
-
-    if not integer.AVAILABLE:
-        pytest.skip("this CPU lacks AVX2")
-    code = (
-        "import numpy as np; from gpucomp.backends import Backend;"
-        "from gpucomp.backends.linalg.integer import byte_scatter;"
-        "block = np.random.default_rng(0).integers(0, 256, (1031, 37), np.uint8);"
-        "signed = block - 128.0;"
-        "assert (byte_scatter(Backend(), block)[1] == signed.T @ signed).all()"
+@pytest.mark.parametrize("form", integer.available(), ids=str)
+@pytest.mark.parametrize("shape", [(1031, 131), (33_000, 3)])
+def test_every_form_of_the_integer_product_is_exact(rng, form, shape):
+    block = rng.integers(0, 256, shape, np.uint8)
+    block[:, 0], block[:, -1] = 0, 255
+    signed = block - 128.0
+    np.testing.assert_array_equal(
+        integer.byte_scatter(Backend(), block, form)[1], signed.T @ signed
     )
-    haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
-    subprocess.run([sys.executable, "-c", code], env=os.environ | haswell, check=True)
 
 
 def test_leading_eigenpairs(backend, rng, monkeypatch):
-    monkeypatch.setattr(cpu, "_LARGE_SIDE", 10)
+    monkeypatch.setattr(cpu, "_PARTIAL_SIDE", 10)
     axes = np.linalg.qr(rng.standard_normal((30, 30)))[0]
     matrix = backend.upload((axes.T * np.arange(30, 0, -1)) @ axes)
     values, vectors = map(backend.download, backend.use(LinearAlgebra).leading_eigen(matrix, 4))

@@ -1,16 +1,22 @@
-"""Integer products and LAPACK's partial eigensolver, for jobs worth loading Numba or SciPy."""
+"""Integer products and LAPACK's partial eigensolver, for jobs that repay loading them."""
+
+from contextlib import nullcontext
 
 import numpy as np
 
 from gpucomp.backends.base import Array
 from gpucomp.backends.linalg import LinearAlgebra
+from gpucomp.backends.threads import blas_threads
 
-_LARGE_SIDE = 1200
-_LARGE_JOB = 1e10  # Multiply-adds.
+_LARGE_JOB = 8e9  # Multiply-adds.
+_PARTIAL_SIDE = 600
+# LAPACK's threads meet after every column. Between these sizes that gains little on an idle
+# machine, and on a busy one it is a hundred times slower than one thread.
+_ONE_THREAD_SIDES = range(64, 1500)
 
 
 class CpuLinearAlgebra(LinearAlgebra):
-    tile_values = 4 << 20  # A tile is converted once and multiplied twice, from the last cache.
+    tile_values = 2 << 20  # A tile is converted once and multiplied twice, from the last cache.
 
     def operand(self, tile: Array) -> np.ndarray:
         return self.backend.download(tile)
@@ -19,16 +25,17 @@ class CpuLinearAlgebra(LinearAlgebra):
         if job_rows * block.shape[1] ** 2 / 2 >= _LARGE_JOB:
             from gpucomp.backends.linalg import integer
 
-            if integer.AVAILABLE:
-                return integer.byte_scatter(self.backend, block)
+            if forms := integer.available():
+                return integer.byte_scatter(self.backend, block, forms[0])
         return super().byte_scatter(block)
 
     def leading_eigen(self, matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         side = len(matrix)
-        if side < _LARGE_SIDE or count > side // 5:
-            return super().leading_eigen(matrix, count)
-        from scipy.linalg import eigh
-
-        wanted = side - count, side - 1
-        values, vectors = eigh(matrix.T, subset_by_index=wanted, check_finite=False)
+        if partial := side >= _PARTIAL_SIDE and count <= side // 5:
+            from scipy.linalg import eigh  # Before the limit, which only sees loaded libraries.
+        with blas_threads(1) if side in _ONE_THREAD_SIDES else nullcontext():
+            if not partial:
+                return super().leading_eigen(matrix, count)
+            wanted = side - count, side - 1
+            values, vectors = eigh(matrix.T, subset_by_index=wanted, check_finite=False)
         return values[::-1], np.ascontiguousarray(vectors.T[::-1])
