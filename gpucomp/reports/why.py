@@ -30,7 +30,7 @@ def draw_why(pair: Pair, path: PathLike) -> None:
     with figures.drawing(path, 3 * _PANEL_INCHES, _PANEL_INCHES * sum(aspects) + 1.5) as figure:
         figure.suptitle(f"Distance {pair.distance:.3f} bits a sample: the sum of the extra bits")
         panels = figure.subplots(3, 3, height_ratios=[*aspects, 0.05])
-        for row, (this, that) in enumerate(("AB", "BA")):
+        for row, (this, that) in enumerate([("A", "B"), ("B", "A")]):
             (picture, cross, excess), cost = panels[row], costs[row]
             shrunk = Image.fromarray(pair.items[row]).resize(cost.own.shape[::-1])
             figures.show(picture, np.asarray(shrunk), f"{this}: {names[row]}")
