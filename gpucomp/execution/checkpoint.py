@@ -8,6 +8,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,20 @@ log = logging.getLogger(__name__)
 class Checkpoint:
     """A hidden folder beside an output that holds the work done towards it."""
 
-    def __init__(self, folder: Path) -> None:
-        #: Jobs may keep files of their own here, such as the output while it is incomplete.
-        self.folder = folder
+    def __init__(self, place: Path) -> None:
+        self._place = place
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the job may keep files of its own, such as the output while it is incomplete.
+
+        Work kept under another identity is dropped only now, so a mistyped command spares it.
+        """
+        for other in self._place.parent.iterdir():
+            if other.is_dir() and other != self._place:
+                shutil.rmtree(other)
+        self._place.mkdir(exist_ok=True)
+        return self._place
 
     @classmethod
     @contextmanager
@@ -32,30 +44,29 @@ class Checkpoint:
         """The checkpoint of the job that writes `output`.
 
         The `repr` of `identity` must change with whatever changes the result: the options, and
-        each input's `stamp`. Work kept under another identity is dropped. The folder is removed
-        when the block ends normally or on bad input, and kept after any other failure.
+        each input's `stamp`. The folder is removed when the block ends normally or on bad input,
+        and kept after any other failure.
         """
-        root = output.with_name(f".{output.name}.partial")
+        target = output.resolve()
+        root = target.with_name(f".{target.name}.partial")
         text = repr((__version__, identity)).encode(errors="backslashreplace")
-        folder = root / hashlib.sha256(text).hexdigest()[:24]
+        place = root / hashlib.sha256(text).hexdigest()[:24]
         root.mkdir(parents=True, exist_ok=True)
-        finished = False
+        needed = True
         try:
             with exclusive(root / "lock", f"{output} is being written by another run", wait=0):
-                for stale in root.iterdir():
-                    if stale.is_dir() and stale != folder:
-                        shutil.rmtree(stale)
-                if folder.is_dir() and any(folder.iterdir()):
+                if resuming := place.is_dir() and any(place.iterdir()):
                     log.info("resuming the interrupted work on %s", output)
-                folder.mkdir(exist_ok=True)
                 try:
-                    yield cls(folder)
-                except InputError:
-                    finished = True
+                    yield cls(place)
+                except BaseException as error:
+                    if isinstance(error, InputError) and not resuming:
+                        shutil.rmtree(place, ignore_errors=True)
+                    needed = any(root.glob("*/*"))
                     raise
-                finished = True
+                needed = False
         finally:
-            if finished:
+            if not needed:
                 shutil.rmtree(root, ignore_errors=True)
 
     def save(self, name: str, *arrays: np.ndarray) -> None:
@@ -66,10 +77,10 @@ class Checkpoint:
     def load(self, name: str) -> tuple[np.ndarray, ...] | None:
         """What was saved under `name`, or None if it is missing or damaged and must be redone."""
         try:
-            with zipfile.ZipFile(self.folder / f"{name}.npz") as archive:
+            with zipfile.ZipFile(self._place / f"{name}.npz") as archive:
                 if archive.testzip():
                     return None
-            with np.load(self.folder / f"{name}.npz") as saved:
+            with np.load(self._place / f"{name}.npz") as saved:
                 return tuple(saved[f"arr_{number}"] for number in range(len(saved)))
         except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
             return None

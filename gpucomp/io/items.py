@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import logging
+import math
 import os
 import threading
 from collections.abc import Iterable, Sequence
@@ -97,6 +98,7 @@ class Collection:
         self._gallery: Collection | Depth | None = None
         self._whole: Collection | None = None
         self._earlier = Depth()
+        self._reported: Sequence[str] = ()
 
     @classmethod
     def of(cls, items: Items, reading: Reading = Reading()) -> Collection:
@@ -238,10 +240,13 @@ class Collection:
             pixels = images.to_grey(pixels)
         return images.resize(pixels, *self.reading.size) if self.reading.size else pixels
 
-    def read_batch(self, which: slice | Sequence[int] | np.ndarray) -> Batch:
+    def read_batch(
+        self, which: slice | Sequence[int] | np.ndarray, room: float = math.inf
+    ) -> Batch:
         """Several items, leaving out the unreadable ones that may be skipped.
 
         A uint8 stack that needs no conversion gives its items as one array, on its own device.
+        Reading stops early once `room` bytes of files have been decoded.
         """
         wanted = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which
         positions = np.asarray(wanted, np.int64)
@@ -254,8 +259,11 @@ class Collection:
             return Batch(positions, block, [])
         kept, items, skipped = [], [], []
         for position in positions.tolist():
+            if room <= 0:
+                break
             try:
                 items.append(self.read(position))
+                room -= items[-1].nbytes
                 kept.append(position)
             except UnreadableError as error:
                 if self.reading.strict or self.sources[position] not in self._found:
@@ -277,6 +285,9 @@ class Collection:
         """Name and count the files that a pass over the collection had to skip."""
         if skipped and len(skipped) == len(self):
             raise InputError(f"no item could be read: {skipped[0]}")
+        if skipped == self._reported:  # A second pass has nothing to add.
+            return
+        self._reported = skipped
         for reason in skipped:
             log.warning("skipped %s", reason)
         if skipped:

@@ -102,21 +102,36 @@ def sign_batches(collection: Collection, method: Method, runtime: Runtime) -> It
     each = max([1 << 14, *(item.nbytes for item in sample)])
     room = min(method.batch_bytes(runtime.backend), runtime.host_memory // runtime.threads // 16)
     size = fitting(room, each, min(_MOST_A_BATCH, -(-len(collection) // runtime.threads)))
-    work: Callable[..., SignedBatch] = partial(_sign, method)
-    load = partial(_read, collection)
+    load = partial(_read, collection, 2 * room)
+    work = partial(_sign, collection, method, load)
     return runtime.map(work, spans(len(collection), size), "reading", load=load)
 
 
-def _read(collection: Collection, span: slice) -> tuple[Batch, list[str], Depth]:
-    batch = collection.read_batch(span)
-    names = [collection.names[position] for position in batch.positions.tolist()]
-    return batch, names, collection.known_depth()
+def _read(collection: Collection, room: float, span: slice) -> tuple[Batch, slice]:
+    """A batch, and what is left of `span` if its items proved too large to hold together."""
+    batch = collection.read_batch(span, room)
+    return batch, slice(span.start + len(batch.positions) + len(batch.skipped), span.stop)
 
 
-def _sign(method: Method, backend: Backend, loaded: tuple[Batch, list[str], Depth]) -> SignedBatch:
-    batch, names, depth = loaded
-    signatures = method.sign(backend, batch.items, names) if names else None
-    return SignedBatch(batch.positions, signatures, batch.skipped, depth)
+def _sign(
+    collection: Collection,
+    method: Method,
+    load: Callable[[slice], tuple[Batch, slice]],
+    backend: Backend,
+    loaded: tuple[Batch, slice],
+) -> SignedBatch:
+    positions, signatures, skipped = [], [], []
+    while True:
+        batch, rest = loaded
+        positions.append(batch.positions)
+        skipped += batch.skipped
+        if names := [collection.names[position] for position in batch.positions.tolist()]:
+            signatures.append(method.sign(backend, batch.items, names))
+        if rest.start == rest.stop:
+            break
+        loaded = load(rest)
+    joined = backend.xp.concatenate(signatures) if signatures else None
+    return SignedBatch(np.concatenate(positions), joined, skipped, collection.known_depth())
 
 
 def sign(collection: Collection, method: Method, runtime: Runtime) -> Signed:

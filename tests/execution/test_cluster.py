@@ -14,7 +14,6 @@ from gpucomp.io.samples import crops
 from gpucomp.similarity import Options
 
 distributed = pytest.importorskip("distributed")
-pytestmark = pytest.mark.xdist_group("cluster")
 IMAGES, LABELS = crops(60, 32)
 
 

@@ -81,3 +81,17 @@ def test_a_checkpoint_has_one_owner_and_drops_what_is_damaged(tmp_path):
             file.write_bytes(damaged)
             assert checkpoint.load("tile") is None
     assert not list(tmp_path.iterdir())
+
+
+def test_a_mistyped_command_spares_the_work_of_the_right_one(tmp_path):
+    def run(identity, failure):
+        with Checkpoint.beside(tmp_path / "out", identity) as checkpoint:
+            if failure is KeyboardInterrupt:
+                checkpoint.save("tile", np.arange(3))
+            raise failure
+
+    for identity, failure in (("right", KeyboardInterrupt), ("typo", InputError)):
+        with pytest.raises(failure):
+            run(identity, failure)
+    with Checkpoint.beside(tmp_path / "out", "right") as checkpoint:
+        np.testing.assert_array_equal(checkpoint.load("tile"), [np.arange(3)])

@@ -174,3 +174,15 @@ def test_an_interrupted_job_goes_on_unless_its_input_changed(
     JOBS[name]("gallery", f"whole-{name}", options)
     assert (folders / name).read_bytes() == (folders / f"whole-{name}").read_bytes()
     assert not list(folders.glob(".*"))
+
+
+def test_large_items_among_small_ones_are_not_all_held_at_once(rng, monkeypatch):
+    images = [
+        rng.integers(0, 256, (9, 9) if n % 4 == 0 else (700, 700), np.uint8) for n in range(12)
+    ]
+    expected, held, whole = pairwise(images), [], Context.sign
+    monkeypatch.setattr(
+        Context, "sign", lambda *args: held.append(sum(i.size for i in args[2])) or whole(*args)
+    )
+    np.testing.assert_allclose(pairwise(images, threads=1, memory="3MB"), expected, rtol=1e-4)
+    assert max(held) < 2 * 700 * 700
