@@ -14,7 +14,7 @@ _PAPER = {"marker": "D", "markersize": 8, "markerfacecolor": "none", "linestyle"
 def draw_table(table: Table, path: PathLike) -> None:
     """Our figures as curves or bars, with their intervals, and the published ones as diamonds."""
     settings, methods = table.settings, table.by_method()
-    curves = len(settings) > 2
+    curves = len(settings) > 3
     step = (0.3 if curves else 0.8) / len(methods)
     with drawing(path, 8.5, 4.8) as figure:
         axes = figure.subplots()
