@@ -13,8 +13,8 @@ from gpucomp.similarity import methods
 from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.pair import Pair, code_lengths
 
-#: Finding the symbols takes about 40 bytes a pixel.
-MOST_PIXELS = 52_000_000
+#: Finding the symbols takes about 70 bytes a pixel.
+MOST_PIXELS = 26_000_000
 #: The map of a larger image holds the means over boxes of its pixels.
 LONGEST_SIDE = 1024
 
