@@ -48,7 +48,7 @@ def _labelling(
         str | None, typer.Option(metavar="NAME", help="The GeoJSON property that holds the class.")
     ] = None,
     background: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A class for all that no polygon covers.")
+        str | None, typer.Option(metavar="NAME", help="A class for all that the labels leave out.")
     ] = None,
 ) -> Any:
     from gpucomp.io.surveys import Labelling

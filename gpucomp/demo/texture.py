@@ -18,7 +18,7 @@ _SAMPLE, _SCENE, _PIECES = 192, 640, 12
 
 def run(folder: Path, resources: Resources) -> Iterator[str]:
     photographs = [photograph(name) for name in TEXTURES]
-    samples = [pixels[:_SAMPLE] for pixels in photographs]
+    samples = [pixels[:_SAMPLE, :_SAMPLE] for pixels in photographs]
     masks = [np.full(sample.shape, k, np.uint8) for k, sample in enumerate(samples, 1)]
     lesson = learning.learn(labelled(samples, masks, Labelling(TEXTURES)), Options(), resources)
 

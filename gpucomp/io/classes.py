@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -48,12 +50,23 @@ class Classes:
         pairs = _pairs(given, source)
         names = tuple(clean_name(name) for name, _ in pairs)
         values = tuple(_values(value, f"{source}: class {name!r}") for name, value in pairs)
-        if not 2 <= len(names) <= MOST_CLASSES or not all(names):
+        if not 1 <= len(names) <= MOST_CLASSES or not all(names):
             raise InputError(f"{source}: give 2 to {MOST_CLASSES} named classes, not {list(names)}")
-        for kind, items in ("name", names), ("value", [v for some in values for v in some]):
-            if twice := [item for item in items if items.count(item) > 1]:
-                raise InputError(f"{source}: the {kind} {twice[0]!r} is given twice")
+        _check_distinct(names, "name", source)
+        _check_distinct([value for some in values for value in some], "value", source)
         return cls(names, values)
+
+    def including(self, name: str | None) -> Classes:
+        """With one more class at the end, of a value not yet in use, unless it is there."""
+        if not name or name in self.names:
+            return self
+        taken = {value for some in self.values for value in some}
+        spare = next(value for value in itertools.count(len(self) + 1) if value not in taken)
+        return Classes((*self.names, name), (*self.values, (spare,)))
+
+    def number(self, name: str | None) -> int:
+        """A class's number, and 0 for no class."""
+        return self.names.index(name) + 1 if name in self.names else 0
 
     def __len__(self) -> int:
         return len(self.names)
@@ -96,10 +109,13 @@ def _parsed(text: str, source: str) -> Any:
     return parse_json(text, source, object_pairs_hook=lambda pairs: _unique(pairs, source))
 
 
+def _check_distinct(items: Sequence[object], kind: str, source: str) -> None:
+    if twice := [item for item, count in Counter(items).items() if count > 1]:
+        raise InputError(f"{source}: the {kind} {twice[0]!r} is given twice")
+
+
 def _unique(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
-    names = [name for name, _ in pairs]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{source}: the name {twice[0]!r} is given twice")
+    _check_distinct([name for name, _ in pairs], "name", source)
     return dict(pairs)
 
 

@@ -42,10 +42,11 @@ class Sample:
 
 @dataclass(frozen=True)
 class Mask:
-    """Values that are not among `classes`, and transparent pixels, are unlabelled."""
+    """Values that are not among `classes` get the number `rest`. No-data is unlabelled."""
 
     raster: Raster
     classes: Classes
+    rest: int = 0
 
     @contextmanager
     def opened(self) -> Iterator[ReadLabels]:
@@ -57,6 +58,7 @@ class Mask:
         for number, values in enumerate(self.classes.values, 1):
             for code in (code for value in values for code in self._codes_of(value)):
                 numbers += (codes == code) * np.uint8(number) * (numbers == 0)
+        numbers += (numbers == 0) * np.uint8(self.rest)
         return numbers if valid is None else numbers * valid
 
     def _codes_of(self, value: Value) -> list[int]:
@@ -135,10 +137,10 @@ def _value_of(mask: Raster, code: int) -> Value:
     return red if red == green == blue and mask.palette is None else (red, green, blue)
 
 
-def classes_in(masks: Sequence[Raster]) -> Classes:
+def classes_in(masks: Sequence[Raster], has_rest: bool) -> Classes:
     """A class for each value in `masks`, named by it and in its order.
 
-    0 or black is unlabelled, unless there is just one other value to tell it from.
+    0 or black is unlabelled, or the rest, unless it is needed as the second class.
     """
     found: set[Value] = set()
     for mask in masks:
@@ -151,11 +153,11 @@ def classes_in(masks: Sequence[Raster]) -> Classes:
                 )
     if any(isinstance(value, tuple) for value in found):
         found = {value if isinstance(value, tuple) else (value, value, value) for value in found}
-    if len(marked := found - {0, (0, 0, 0)}) > 1:
+    if len(marked := found - {0, (0, 0, 0)}) + has_rest > 1:
         found = marked
-    if len(found) < 2:
+    if len(found) + has_rest < 2:
         raise InputError(
             f"{masks[0].name}: the masks hold one value only; mark two classes or more"
         )
-    ordered = sorted(found)  # type: ignore[type-var]
+    ordered = sorted(found)
     return Classes(tuple(map(spelt, ordered)), tuple((value,) for value in ordered))

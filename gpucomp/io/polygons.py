@@ -192,28 +192,16 @@ class Legend:
                 f"{name}: no property {field!r}; it has {', '.join(columns) or 'none'}"
             )
         field = field or _field(columns, classes, background, name)
-        background = background and clean_name(background)
         if classes is None:
-            lone = Path(name).stem if len(files) == 1 else "marked"
-            names = [v for v in dict.fromkeys(columns[field]) if v] if field else [lone]
-            if len(names) > MOST_CLASSES:
-                raise InputError(f"{name}: {field!r} has {len(names)} values, too many for classes")
-            if all(value.isdecimal() for value in names):
-                names.sort(key=int)
-            if len(names) == 1 and not background:
-                background = _BACKGROUND
-                log.info("%s has one class, so all the rest is %r", name, background)
-            extra = [background] if background and background not in names else []
-            return cls(Classes.of([*names, *extra]), field, background)
-        drawn = {_number(classes, value) for value in columns[field]} if field else set()
+            classes = Classes.of(_names(columns, field, name))
+        drawn = {_number(classes, value) for value in set(columns[field])} if field else set()
         for number, known in enumerate(classes.names, 1):
             if not background and known.lower() == _BACKGROUND and number not in drawn:
                 background = known
-        if background and background not in classes.names:
-            spare = 1 + max(
-                (v for some in classes.values for v in some if type(v) is int), default=0
-            )
-            classes = Classes((*classes.names, background), (*classes.values, (spare,)))
+        if len(classes) == 1 and not background:
+            background = _BACKGROUND
+            log.info("%s has one class, so all the rest is %r", name, background)
+        classes = classes.including(background)
         if not field and (len(classes) != 2 or not background):
             raise InputError(
                 f"{name}: no property names the classes {', '.join(classes.names)}; "
@@ -222,16 +210,27 @@ class Legend:
         return cls(classes, field, background)
 
     def areas(self, file: Polygons, raster: Raster) -> Areas:
-        rest = self.classes.names.index(self.background) + 1 if self.background else 0
+        rest = self.classes.number(self.background)
         if self.field is None:
             return file.on(raster, [3 - rest] * len(file.rings), rest)
         return file.on(raster, [_number(self.classes, v) for v in file.column(self.field)], rest)
 
 
+def _names(columns: dict[str, list[str]], field: str | None, file: str) -> list[str]:
+    if field is None:  # OpenStreetMap marks a feature's kind as in building=yes.
+        return [next((key for key in columns if set(columns[key]) == {"yes"}), Path(file).stem)]
+    names = [value for value in dict.fromkeys(columns[field]) if value]
+    if not 0 < len(names) <= MOST_CLASSES:
+        raise InputError(
+            f"{file}: {field!r} has {len(names)} values, so it cannot hold the classes"
+        )
+    return sorted(names, key=int) if all(name.isdecimal() for name in names) else names
+
+
 def _number(classes: Classes, text: str) -> int:
     """The class that a property's value names, or else has the mask value of; 0 if none."""
     if text in classes.names:
-        return classes.names.index(text) + 1
+        return classes.number(text)
     spellings = [[name.casefold()] for name in classes.names]
     spellings += [[spelt(value) for value in values] for values in classes.values]
     found = (at for at, known in enumerate(spellings) if text.casefold() in known)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,6 +66,7 @@ class Raster:
         palette: The (entries, 4) RGBA colours that the one band's values stand for.
         masked: Whether the file has a mask band of its own.
         decoded: Whether Pillow reads it whole, to turn it upright or to convert its colours.
+        is_labels: Whether it is a label raster, with its classes' names among its tags.
     """
 
     name: str
@@ -80,6 +81,7 @@ class Raster:
     palette: np.ndarray | None = None
     masked: bool = False
     decoded: bool = False
+    is_labels: bool = False
     array: Patch | None = None
 
     @classmethod
@@ -196,7 +198,7 @@ class Reader:
         return self.rows[:, *box.within(Box(self.top, 0, self.bottom, width))].copy()
 
 
-def _valid(pixels: np.ndarray, nodata: float | None, masks: list[np.ndarray]) -> np.ndarray | None:
+def _valid(pixels: np.ndarray, nodata: float | None, masks: Sequence[Any]) -> np.ndarray | None:
     if pixels.dtype.kind == "f":
         masks = [*masks, np.isfinite(pixels).all(axis=0)]
     if nodata is not None:
@@ -289,6 +291,7 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
         nodata=None if dataset.nodata is None or np.isnan(dataset.nodata) else dataset.nodata,
         alpha=alpha,
         palette=palette,
+        is_labels=palette is not None and "CLASS_1" in dataset.tags(),
         masked=[flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"],
     )
 

@@ -6,9 +6,9 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ class Labelling:
         classes: A class file, a mapping of names to mask values, or a list of names. By default,
             whatever the labels hold.
         field: The GeoJSON property that holds each polygon's class.
-        background: A class for all that no polygon covers.
+        background: A class for all that no polygon covers, or all other values of a mask.
     """
 
     classes: Any = None
@@ -97,6 +97,11 @@ class Survey:
             log.warning(
                 "skipped %d of %d files; --strict makes this fatal", len(self.skipped), total
             )
+
+    def without(self, rasters: Collection[Raster]) -> Survey:
+        kept = [at for at, raster in enumerate(self.rasters) if raster not in rasters]
+        stems = [self.stems[at] for at in kept]
+        return replace(self, rasters=[self.rasters[at] for at in kept], stems=stems)
 
     def files(self) -> list[Path]:
         return [file for raster in self.rasters for file in raster.files]
@@ -173,7 +178,7 @@ def labelled(given: Any, labels: Any, labelling: Labelling, strict: bool = False
         if _is_polygons(matched[0][1]):
             found = _drawn(survey, matched, classes, labelling)
         else:
-            found = _painted(survey, matched, classes)
+            found = _painted(survey, matched, classes, labelling.background)
     own = [Path(labelling.classes)] if _is_path(labelling.classes) else []
     return found._replace(files=[*survey.files(), *found.files, *own])
 
@@ -243,7 +248,10 @@ def _keys(stem: str) -> list[tuple[int, str]]:
 
 
 def _painted(
-    survey: Survey, matched: list[tuple[Raster, Any]], classes: Classes | None
+    survey: Survey,
+    matched: list[tuple[Raster, Any]],
+    classes: Classes | None,
+    background: str | None,
 ) -> Labelled:
     masks = []
     for raster, source in matched:
@@ -251,10 +259,12 @@ def _painted(
             masks.append((raster, mask_of(raster, source, f"the mask of {raster.name}")))
     survey.require(masks)
     if classes is None:
-        classes = classes_in([mask for _, mask in masks])
+        classes = classes_in([mask for _, mask in masks], bool(background))
         log.info("classes in the masks: %s; --classes names them", ", ".join(classes.names))
-    pairs: list[tuple[Raster, Truth]] = [(raster, Mask(mask, classes)) for raster, mask in masks]
-    return Labelled(survey, pairs, Labelling(classes), [f for _, mask in masks for f in mask.files])
+    classes = classes.including(background)
+    rest, files = classes.number(background), [file for _, mask in masks for file in mask.files]
+    pairs: list[tuple[Raster, Truth]] = [(one, Mask(mask, classes, rest)) for one, mask in masks]
+    return Labelled(survey, pairs, Labelling(classes, None, background), files)
 
 
 def _drawn(

@@ -92,7 +92,9 @@ def draw_segmentation(path: PathLike, panels: dict[str, Preview], lesson: Lesson
 
     classes = lesson.model.classes
     with drawing(path, 4 * len(panels), 4.4 + 0.55 * len(classes)) as figure:
-        above, below = figure.subfigures(2, height_ratios=[4.4, 0.55 * len(classes)])
+        above, below = figure.subfigures(
+            2, 1, squeeze=False, height_ratios=[4.4, 0.55 * len(classes)]
+        )[:, 0]
         for axes, (title, preview) in zip(
             above.subplots(1, len(panels)), panels.items(), strict=True
         ):

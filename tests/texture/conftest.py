@@ -13,7 +13,7 @@ def _brief_lessons():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(learning, "_STEPS", 150)
         patch.setattr(learning, "_COLLAGES", 3)
-        patch.setattr(examples, "_LEAST_VIEWS", 4)
+        patch.setattr(examples, "_LEAST_VIEWS", 6)
         patch.setattr(domains, "_CANDIDATES", 300)
         yield
 

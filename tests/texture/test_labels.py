@@ -53,7 +53,7 @@ def test_class_files_as_people_save_them(tmp_path, name, text):
         ('{"a": 1, "b": 1}', "value 1 is given twice"),
         ('{"a": 1, "b": "reddish"}', "class 'b': 'reddish' is not"),
         ('{"a": 1, "b": [1, 2, 300]}', "class 'b'"),
-        ('{"a": 1}', "give 2 to 64"),
+        ("{}", "give 2 to 64"),
         ("[1, 2]", "map each name"),
         ("a,1\nb\n", "line 2: write a name and its value"),
     ],
@@ -93,6 +93,13 @@ def test_without_classes_zero_is_unlabelled_unless_the_mask_is_binary(rng):
     names, found = numbers(IMAGE, truth == 1)
     assert names == ("0", "255")
     np.testing.assert_array_equal(found, 1 + (truth == 1))
+
+
+def test_the_rest_of_a_mask_can_be_a_class(rng):
+    truth = rng.integers(3, size=IMAGE.shape)
+    names, found = numbers(IMAGE, 10 * truth, classes={"roof": 20}, background="rest")
+    assert names == ("roof", "rest")
+    np.testing.assert_array_equal(found, 2 - (truth == 2))
 
 
 def test_masks_that_do_not_fit(tmp_path, rng):
@@ -169,7 +176,7 @@ def test_the_classes_of_polygons(tmp_path):
     assert names == ("a", "b", "rest")
     np.testing.assert_array_equal(found, np.where(expected, expected, 3))
     names, found = numbers(IMAGE, areas({"building": "yes"}))
-    assert names == ("roofs", "background")
+    assert names == ("building", "background")
     np.testing.assert_array_equal(found, 2 - (expected == 1))
     found = numbers(IMAGE, areas({}), classes={"background": 0, "roof": 1})[1]
     np.testing.assert_array_equal(found, 1 + (expected == 1))

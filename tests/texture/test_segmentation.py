@@ -164,7 +164,7 @@ def fuse(monkeypatch):
 
 @pytest.mark.parametrize("changed", [False, True])
 def test_resuming(segmenter, fuse, tmp_path, image, expected, changed):
-    folder, out = tmp_path / "survey", tmp_path / "out"
+    folder, out = tmp_path / "survey", tmp_path / "survey" / "out"
     folder.mkdir()
     write(folder / "a.tif", image[400:500, :100]), write(folder / "b.tif", image, nodata=0)
     small = replace(segmenter, memory="1MB", threads=1)

@@ -8,7 +8,6 @@ from gpucomp.backends import simd
 from gpucomp.backends.texture import (
     CELL,
     MOMENTS,
-    NARROW,
     WIDE,
     Network,
     Texture,
@@ -21,14 +20,13 @@ _ROWS = 16
 
 
 def _floats(array: np.ndarray) -> np.ndarray:
-    return np.require(array, np.float32, "CW")
+    return np.require(array, np.float32, ["C", "W"])
 
 
-def _aligned(array: np.ndarray, columns: int = 0) -> np.ndarray:
-    """A copy that starts on a cache line, with zeros up to `columns`."""
-    copy = simd.empty((*array.shape[:-1], max(columns, array.shape[-1])), np.float32)
-    copy[...] = 0
-    copy[..., : array.shape[-1]] = array
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line."""
+    copy = simd.empty(array.shape, np.float32)
+    copy[...] = array
     return copy
 
 
@@ -42,7 +40,7 @@ class CpuTexture(Texture):
         means = np.empty((bands, height // CELL, width // CELL), np.float32)
         weights = np.zeros(bands, np.float32)
         weights[:3] = luma_weights(bands)
-        pixels = np.require(pixels, np.uint8, "CW")
+        pixels = np.require(pixels, np.uint8, ["C", "W"])
         self._by_rows(cpu_cells.cells, height // CELL, pixels, weights, luma, means)
         return luma, means
 
@@ -80,10 +78,9 @@ class CpuTexture(Texture):
     def _finish(
         self, planes: np.ndarray, share: np.ndarray, coarser: np.ndarray, network: Network
     ) -> np.ndarray:
-        count = len(network.last_bias)
-        outputs = np.empty((count, *planes.shape[1:]), np.float32)
+        outputs = np.empty((len(network.last_bias), *planes.shape[1:]), np.float32)
         second = _aligned(np.vstack([network.second, network.second_bias]))
-        last = _aligned(np.vstack([network.last, network.last_bias]), -(-count // NARROW) * NARROW)
+        last = _floats(np.vstack([network.last, network.last_bias]).T)
         self._run(planes, share, coarser, [second, last], outputs)
         return outputs
 
@@ -95,12 +92,12 @@ class CpuTexture(Texture):
         layers: list[np.ndarray],
         result: np.ndarray,
     ) -> None:
-        inputs = _floats(planes), _aligned(share), _floats(coarser), *layers
-        widest = max(WIDE, len(planes), layers[1].shape[1])
+        inputs = _floats(planes), _aligned(share), _floats(coarser), layers[0], layers[1]
+        widest = max(WIDE, len(planes))
 
         def run(start: int, stop: int) -> None:
-            work = _aligned(np.zeros((2, cpu_network.RUN * widest), np.float32))
-            cpu_network.layers(*inputs, *work, result, start, stop)
+            one, other = _aligned(np.zeros((2, cpu_network.RUN * widest), np.float32))
+            cpu_network.layers(*inputs, one, other, result, start, stop)
 
         self.backend.split(run, planes.shape[1], _ROWS)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpucomp.backends.jit import helper, strict
-from gpucomp.backends.simd import LANES, broadcast, convert, fma, load, splat, store, where
+from gpucomp.backends.simd import LANES, broadcast, convert, fma, load, splat, store, total, where
 from gpucomp.backends.texture import CELL, NARROW, WIDE
 
 #: Cells that go through all the layers together, staying in the L1 cache.
@@ -46,6 +46,17 @@ def _dense(
             store(target, to + 3 * units, max(d, floor))
 
 
+@helper
+def _output(
+    narrow: np.ndarray, last: np.ndarray, k: int, result: np.ndarray, at: int, run: int
+) -> None:
+    """Outputs are too few to fill a vector, so each is a dot product with its row of `last`."""
+    weights = load(last, k * (NARROW + 1), NARROW)
+    for cell in range(run):
+        product = total(load(narrow, cell * NARROW, NARROW) * weights)
+        store(result, at + cell, splat(product, 1) + load(last, k * (NARROW + 1) + NARROW, 1))
+
+
 @strict
 def layers(
     planes: np.ndarray,
@@ -82,18 +93,17 @@ def layers(
                     store(one, k * RUN, load(planes, at, RUN))
                 for cell in range(run % RUN):
                     store(one, k * RUN + cell, load(planes, at + cell, 1))
-            unit = np.intp(1)  # Not a literal, which would compile `_dense` once for each call.
+            unit = int(
+                np.intp(1)
+            )  # Not a literal, which would compile `_dense` once for each call.
             _dense(one, (unit, unit * RUN), count, share, other, zero if finishes else none)
             if not finishes:
                 for cell in range(run):
                     store(result, (y * width + left + cell) * WIDE, load(other, cell * WIDE, WIDE))
                 continue
             _dense(other, (unit * WIDE, unit), unit * WIDE, second, one, zero)
-            _dense(one, (unit * NARROW, unit), unit * NARROW, last, other, none)
             for k in range(len(result)):
-                at = (k * result.shape[1] + y) * width + left
-                for cell in range(run):
-                    store(result, at + cell, load(other, cell * last.shape[1] + k, 1))
+                _output(one, last, k, result, (k * result.shape[1] + y) * width + left, run)
 
 
 @strict

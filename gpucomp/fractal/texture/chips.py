@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpucomp.backends.texture import CELL
 from gpucomp.backends.threads import ordered_map
@@ -21,7 +22,7 @@ LEAST_PIXELS = 256
 
 _SIDE, _MARGIN = 512, 64
 _MOST_PIXELS = 48_000_000
-_LEAST_COST = 96 * 96  # A tiny sample still takes this many pixels' time.
+_LEAST_COST = 192 * 192  # A tiny sample still takes this many pixels' time.
 
 
 class Chip(NamedTuple):
@@ -47,10 +48,19 @@ class _Square(NamedTuple):
     cells: np.ndarray
 
 
+def census(chips: Sequence[Chip], count: int) -> np.ndarray:
+    """For each chip, its unlabelled cells and then those of each of `count` classes."""
+    return np.array([np.bincount(chip.labels.ravel(), minlength=count + 1) for chip in chips])
+
+
 def sample(data: Labelled, grey: bool, runtime: Runtime, rng: np.random.Generator) -> Sampled:
     """Read all the labels, but only as many pixels as learning can use."""
     _check_alike([raster for raster, _ in data.pairs], grey)
-    count = len(data.classes)
+    if (count := len(data.classes)) < 2:
+        raise InputError(
+            f"{data.classes.names[0]!r} is the only class; label another, or make all the rest "
+            "one with --background"
+        )
 
     def survey(pair: int) -> list[_Square]:
         with data.survey.skipping(data.pairs[pair][0].name):
@@ -163,6 +173,6 @@ def _read(
     return pieces
 
 
-def _around(marked: np.ndarray) -> slice:
+def _around(marked: ArrayLike) -> slice:
     first, last = np.flatnonzero(marked)[[0, -1]].tolist()
     return slice(max(0, first - _MARGIN // CELL), last + 1 + _MARGIN // CELL)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gpucomp.backends.texture import CELL, luma_weights
 from gpucomp.execution import Runtime
 from gpucomp.fractal import learning
-from gpucomp.fractal.texture.chips import Chip
+from gpucomp.fractal.texture.chips import Chip, census
 from gpucomp.fractal.texture.matches import RANGE
 
 _CANDIDATES = 6000  # Of ranges and of domains. The paper's samples have 4,000 to 18,000 domains.
@@ -46,7 +46,7 @@ def choose(
     rng: np.random.Generator,
 ) -> list[Chosen]:
     """The domains of each of `count` classes."""
-    cells = np.array([np.bincount(chip.labels.ravel(), minlength=count + 1) for chip in chips])
+    cells = census(chips, count)
     samples, corners = [], []
     for number in range(1, count + 1):
         rate = 2 * _CANDIDATES / cells[:, number].sum()

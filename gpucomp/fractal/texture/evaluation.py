@@ -151,7 +151,7 @@ def evaluate(
             tiles = zip(pieces, results, strict=True)
             for at, own in itertools.groupby(tiles, lambda tile: tile[0].raster):
                 with data.survey.skipping(rasters[at].name):
-                    part = _one(model.classes, *data.pairs[at], own, examples > 0)
+                    part = _one(model.classes, rasters[at], data.pairs[at][1], own, examples > 0)
                     kept = _varied([*kept, *part.examples], examples)
                     parts.append(replace(part, examples=()))
         return parts, kept

@@ -9,12 +9,12 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.texture import enlarge
 from gpucomp.execution import Runtime
-from gpucomp.fractal.texture.chips import Chip
+from gpucomp.fractal.texture.chips import Chip, census
 from gpucomp.fractal.texture.radiometry import Tile
-from gpucomp.fractal.texture.variety import relit
+from gpucomp.fractal.texture.variety import varied
 
 _EXAMPLES = 120_000
-_LEAST_VIEWS = 96
+_LEAST_VIEWS = 32
 
 
 class Examples(NamedTuple):
@@ -31,20 +31,23 @@ def draw(
     runtime: Runtime,
     rng: np.random.Generator,
 ) -> Examples:
-    """About as many cells of each of `count` classes, each chip under light of its own.
+    """About as many cells of each of `count` classes, from variations of the chips.
 
     Args:
         describe: Gives a tile's levels of features, each of half the size of the last.
     """
-    views = list(chips) * -(-_LEAST_VIEWS // len(chips))
-    cells = sum(np.bincount(chip.labels.ravel(), minlength=count + 1) for chip in views)
-    rates = np.minimum(_EXAMPLES / count / np.maximum(cells, 1), 1).astype(np.float32)
+    cells = census(chips, count)
+    holds = cells[:, 1:] > 0
+    # However few chips hold a class, it is seen in many ways.
+    repeats = (holds * -(-_LEAST_VIEWS // holds.sum(axis=0))).max(axis=1)
+    views = [chip for chip, times in zip(chips, repeats, strict=True) for _ in range(times)]
+    rates = np.minimum(_EXAMPLES / count / np.maximum(repeats @ cells, 1), 1).astype(np.float32)
     rates[0] = 0
 
     def work(backend: Backend, view: tuple[Chip, np.random.Generator]) -> Examples:
-        chip, rng = view
+        chip, rng = varied(*view), view[1]
         rows, columns = np.nonzero(rng.random(chip.labels.shape, np.float32) < rates[chip.labels])
-        levels = [backend.download(level) for level in describe(backend, relit(chip.tile, rng))]
+        levels = [backend.download(level) for level in describe(backend, chip.tile)]
         coarser = len(chip.labels) // levels[0].shape[1]
         inputs = interpolated(levels, rows // coarser, columns // coarser)
         return Examples(inputs, chip.labels[rows, columns].astype(np.intp) - 1)

@@ -42,7 +42,9 @@ def describe(backend: Backend, tile: Tile, matcher: Matcher | None) -> Pyramid:
     luma, means = texture.cells(backend.upload(tile.pixels))
     weights = [backend.upload(tile.weights).astype(np.float32)]
     colours = _colours(xp, means)
-    colours, scales, fits, image = xp.concatenate([colours, colours * colours]), [], [], luma
+    image = luma
+    scales: list[Array] = []
+    fits: list[Array] = []
     levels = []
     for level in range(LEVELS):
         if level:
@@ -72,13 +74,18 @@ def with_context(backend: Backend, pyramid: Pyramid, scores: Array) -> list[Arra
 
 
 def _colours(xp: Array, means: Array) -> Array:
-    """Brightness, about zero for mid-grey, and each band's ratio to it."""
-    logs = xp.log((means + _DARK) * (1 / 128))
-    if len(means) == 1:
-        return logs
-    shares = luma_weights(len(means)).tolist()
-    bright = sum(share * logs[band] for band, share in enumerate(shares))
-    return xp.concatenate([bright[None], logs - bright])
+    """Brightness, about zero for mid-grey, and each band's ratio to it; then their squares."""
+    bands = len(means)
+    count = 1 + (bands if bands > 1 else 0)
+    planes = xp.empty((2 * count, *means.shape[1:]), np.float32)
+    logs = xp.add(means, _DARK, out=planes[count - bands : count])
+    logs *= 1 / 128
+    xp.log(logs, out=logs)
+    if bands > 1:
+        planes[0] = sum(share * logs[n] for n, share in enumerate(luma_weights(bands).tolist()))
+        logs -= planes[0]
+    xp.square(planes[:count], out=planes[count:])
+    return planes
 
 
 def _poolable(xp: Array, moments: Array) -> Array:
@@ -100,6 +107,6 @@ def _fits(xp: Array, matcher: Matcher, luma: Array, weights: Array) -> Array:
     """The classes' mean error relative to the contrast, and each one's excess and richness."""
     errors, nearest, contrasts = matcher(luma)
     relative = errors / (contrasts + 1)
-    mean = sum(relative) / len(relative)
+    mean: Array = sum(relative) / len(relative)
     rich = richness(xp, errors, nearest, weights, max(matcher.counts))
     return xp.concatenate([mean[None], relative - mean, rich])

@@ -17,7 +17,8 @@ from gpucomp.io import gdal
 from gpucomp.io.surveys import Labelled
 
 _STEPS = 1200
-_FEW_BORDERS = 0.002
+_PRIOR_POWER = 0.75
+_FEW_BORDERS = 0.002  # Under this share, the labels do not show where classes meet.
 _COLLAGES = 32
 _DENSE = 0.5  # With this share of the cells labelled, the labels show how common each class is.
 
@@ -71,12 +72,12 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
 def _priors(sampled: chips.Sampled, has_borders: bool) -> np.ndarray:
     """How often training shows each class.
 
-    True shares would give the best IoU and equal ones the best mean recall; their square roots lose
-    little of either. Areas picked here and there say nothing of the true shares, so they get equal.
+    True shares favour IoU and equal ones mean recall; a power in between loses little of either.
+    Areas picked here and there say nothing of the true shares, so their classes get equal ones.
     """
     cells = sampled.cells[1:]
     density = min(1, cells.sum() / sampled.cells.sum() / _DENSE) if has_borders else 0
-    return np.asarray(cells ** (0.5 * density))
+    return np.asarray(cells ** (_PRIOR_POWER * density))
 
 
 def _train_pooled(

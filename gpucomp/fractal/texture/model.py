@@ -135,6 +135,7 @@ class Model:
         ends = [(local, count), (local + features.CONTEXT_LEVELS * count, count)]
         if self.options.recognizer == "paper":
             ends = [(paper.PLANES, sum(map(len, self.domains)))]
+        shapes: list[tuple[np.ndarray, tuple[int, ...]]]
         shapes = [(blocks, (max(1, len(blocks)), RANGE, RANGE)) for blocks in self.domains]
         for network, (inputs, outputs) in zip(self.networks, ends, strict=False):
             sizes = (

@@ -1,5 +1,6 @@
 """Training the small networks, with Adam on the host: a step is too small for a GPU to help."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -56,7 +57,7 @@ def train(
     return Network(first, bias, *(part.copy() for part in network[2:]))
 
 
-def _views(flat: np.ndarray, shapes: list[tuple[int, ...]]) -> Network:
+def _views(flat: np.ndarray, shapes: Sequence[tuple[int, ...]]) -> Network:
     parts = np.split(flat, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
     return Network(*(part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)))
 

@@ -123,7 +123,7 @@ class Radiometry:
             valid = np.pad(valid, padding, mode="symmetric")
             pixels = _filled(pixels, valid)
             weights &= _sums(valid, CELL) > 0
-        return Tile(pixels, weights)
+        return Tile(np.ascontiguousarray(pixels), weights)
 
 
 def _brightness(pixels: np.ndarray) -> np.ndarray:
@@ -131,7 +131,8 @@ def _brightness(pixels: np.ndarray) -> np.ndarray:
         return pixels[:1]
     if pixels.dtype != np.uint8:
         with np.errstate(invalid="ignore", over="ignore"):
-            return sum(band * (share / 65536) for band, share in zip(pixels, _LUMA))[None]  # type: ignore[index]  # noqa: B905
+            red, green, blue = _LUMA / 65536
+            return red * pixels[:1] + green * pixels[1:2] + blue * pixels[2:3]
     luma = np.full(pixels[:1].shape, 1 << 15, np.uint32)
     for band, share in zip(pixels[:3], _LUMA, strict=True):
         luma += band * share
@@ -145,7 +146,7 @@ def _data(patch: Patch, grey: bool) -> np.ndarray:
 
 def _sums(plane: np.ndarray, side: int) -> np.ndarray:
     rows = plane.reshape(-1, side, plane.shape[1]).sum(axis=1, dtype=np.uint16)
-    return sum(rows[:, x::side] for x in range(side)).astype(np.int32)  # type: ignore[attr-defined]
+    return rows.reshape(len(rows), -1, side) @ np.ones(side, np.int32)
 
 
 def _filled(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:

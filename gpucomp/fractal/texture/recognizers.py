@@ -15,8 +15,11 @@ NEEDS = (Matching, Texture)
 
 
 def softmax(xp: Array, outputs: Array) -> Array:
-    powers = xp.exp(outputs - outputs.max(axis=0))
-    return powers / sum(powers)
+    """Over the planes, in place."""
+    outputs -= outputs.max(axis=0)
+    xp.exp(outputs, out=outputs)
+    outputs /= sum(outputs)
+    return outputs
 
 
 class Recognizer:

@@ -1,6 +1,7 @@
 """Labelling whole rasters: into an array, or into files in a way that survives interruption."""
 
 import itertools
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
@@ -76,6 +77,7 @@ def segment(
     Args:
         inputs: Files besides the rasters that no output may replace.
     """
+    survey = _without_own_labels(survey, Path(outputs.path))
     targets = _targets(survey, outputs, inputs)
     for raster in survey.rasters:
         with survey.skipping(raster.name):
@@ -112,10 +114,20 @@ def _identity(raster: Raster) -> object:
     return [(str(file), stamp(file)) for file in raster.files]
 
 
+def _without_own_labels(survey: Survey, folder: Path) -> Survey:
+    """The output folder may lie in the folder of images, where an earlier run has left labels."""
+    own = {
+        r
+        for r in survey.rasters
+        if r.is_labels and r.files[0].resolve().is_relative_to(folder.resolve())
+    }
+    return survey.without(own) if len(own) < len(survey.rasters) else survey
+
+
 def _targets(survey: Survey, outputs: Outputs, inputs: tuple[PathLike, ...]) -> list[_Target]:
-    path, preview = Path(outputs.path), outputs.preview and Path(outputs.preview)
+    path, preview = Path(outputs.path), Path(outputs.preview) if outputs.preview else None
     if survey.single and not path.is_dir():
-        targets = [_Target(path, preview or None)]
+        targets = [_Target(path, preview)]
         if outputs.confidence and path.suffix.lower() == ".png":
             raise InputError(f"{path}: a PNG has no room for a confidence band; write a .tif")
     else:
@@ -232,11 +244,9 @@ class _Job:
         if picture:
             write_image(picture, preview.overlay(classes))
         self.checkpoint.save(f"done-{at}", self._stamps(at), counts)
-        for tile in scratch.glob("tile-*"):
-            if tile.name.startswith(f"tile-{at}-"):
-                tile.unlink()
+        shutil.rmtree(scratch / f"tiles-{at}", ignore_errors=True)
         return counts
 
 
 def _name(piece: Piece) -> str:
-    return "-".join(map(str, ("tile", piece.raster, *piece.box)))
+    return f"tiles-{piece.raster}/{'-'.join(map(str, piece.box))}"

@@ -23,6 +23,7 @@ class TextureSegmenter:
     in which NaN and masked values are no-data. Labels count from 1 in the order of `classes_`,
     and 0 is no-data. The first attributes are those of `Options`, and the last of `Resources`.
 
+    >>> import numpy as np
     >>> from gpucomp.io.samples import photograph
     >>> image = np.hstack([photograph("brick")[:128, :128], photograph("grass")[:128, :128]])
     >>> mask = np.zeros(image.shape, np.uint8)
@@ -73,7 +74,7 @@ class TextureSegmenter:
                 folder that holds a folder of samples for each class.
             classes: In place of the attribute.
             field: The GeoJSON property that holds each polygon's class.
-            background: A class for all that no polygon covers.
+            background: A class for all that the labels leave out.
         """
         options, resources = self._part(Options), self._part(Resources)
         labelling = surveys.Labelling(

@@ -68,21 +68,20 @@ class _Loaded(NamedTuple):
 
 
 def boxes(raster: Raster, model: Model, runtime: Runtime) -> list[Box]:
-    """Tiles as large as the memory allows, and as many as keep the threads busy."""
-    height, width = raster.shape
-    memory = (
-        min(runtime.memory, runtime.host_memory) if runtime.backend.lanes > 1 else runtime.memory
-    )
-    host = runtime.host_memory - gdal.CACHE_BYTES
-    rows = _MOST_SIDE
-    if raster.sequential:  # A third of the memory holds the rows that the tiles are cut from.
+    """Tiles as large as the memory allows, so that the halos cost little."""
+    (height, width), threads = raster.shape, runtime.threads
+    host, rows = runtime.host_memory - gdal.CACHE_BYTES, _MOST_SIDE
+    if raster.sequential:  # Up to a third of the memory holds the rows that tiles are cut from.
         rows = min(rows, host // 3 // (width * raster.pixel_bytes) - 2 * HALO)
-        host -= min(host // 3, height * width * raster.pixel_bytes)
-    waiting = (2 * runtime.threads + 1) * (raster.pixel_bytes + model.radiometry.bands + 2)
+        host -= min(host // 3, min(height, rows + 2 * HALO) * width * raster.pixel_bytes)
+    # Bytes for each pixel of a tile: each thread reads one, and has two more waiting their turn.
+    reading = raster.pixel_bytes + 2 * model.radiometry.bands
+    held = threads * (reading + 2 * (2 + raster.sequential * raster.pixel_bytes))
     working = runtime.backend.lanes * _pixel_bytes(model)
-    pixels = min(host / waiting, memory / working)
     if runtime.backend.free_memory() is None:
-        pixels = host / (waiting + working)
+        pixels = min(host, runtime.memory) / (held + working)
+    else:
+        pixels = min(host / held, runtime.memory / working)
     side = min(_MOST_SIDE, int(math.sqrt(max(pixels, 0))) - 2 * HALO)
     return grid(raster.shape, _even(height, min(side, rows)), _even(width, side))
 
@@ -100,7 +99,7 @@ def _pixel_bytes(model: Model) -> float:
     if model.options.recognizer != "pooled":
         return 40 + count + sum(map(len, model.domains)) / 16
     planes = features.widths(model.radiometry.bands, count)
-    return 14 + sum(width / 4**level for level, width in enumerate(planes)) * 0.75 + 1.5 * count
+    return 10 + sum(width / 4**level for level, width in enumerate(planes)) / 2 + 1.5 * count
 
 
 @dataclass
@@ -121,7 +120,12 @@ class Labeller:
         """Label `pieces`, in order. Those of one raster must come together, from the top down."""
         with closing(_tasks(rasters, pieces)) as tasks:
             yield from runtime.map(
-                self._work, tasks, "segmenting", load=self._load, total=len(pieces)
+                self._work,
+                tasks,
+                "segmenting",
+                load=self._load,
+                total=len(pieces),
+                in_turn=len(pieces) < runtime.threads,
             )
 
     def _load(self, task: _Task) -> _Loaded:
