@@ -46,6 +46,9 @@ def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
     if count < side * side:  # One more pass turns the eigenvectors into images.
         passes, flops = passes + 1, flops + 2 * rows.size * components
     share = ours.explained_variance_.sum() / kept[0]
+    method = f"{ours.solver_} solver"
+    if ours.solver_ == "covariance" and not bench.on_gpu:
+        method += ", whose integer products can pass the float32 ceiling"
     return Measurement(
         f"PCA.fit, {count:,} × {side * side:,} bytes, {components} components",
         seconds,
@@ -53,7 +56,8 @@ def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
         peer_seconds,
         flops,
         passes * rows.size,
-        f"{ours.solver_} solver; {share:.5f} of the peer's variance",
+        f"{share:.5f} of the peer's variance; {method}",
+        half=bench.on_gpu and ours.solver_ != "iterative",
     )
 
 

@@ -17,6 +17,8 @@ _MOST_PASSES = 12
 # The start comes from a few passes over a sample, whose odd step does not fall in with the rows.
 _SKETCH_STEP, _SKETCH_PASSES = 9, 3
 _SCOUTS = 4
+# Variance beyond this many times the last component's does not excuse errors in the weak ones.
+_DOMINANCE = 50
 
 
 def block_size(count: int, side: int) -> int:
@@ -55,7 +57,7 @@ def _iterate(scatter: Scatter, start: Array, count: int, passes: int) -> tuple[A
         mixing = mixing.astype(scatter.dtype)
         vectors, products = mixing @ vectors, mixing @ products
         residuals = products[:size] - values[:size, None].astype(scatter.dtype) * vectors[:size]
-        errors = backend.download(xp.linalg.norm(residuals, axis=1)).astype(np.float64)
+        errors = backend.download(xp.linalg.norm(residuals, axis=1))
         if done == passes or (done > 1 and _converged(backend.download(values), errors, count)):
             break
         fresh = _new_directions(backend, residuals, vectors)
@@ -66,9 +68,12 @@ def _iterate(scatter: Scatter, start: Array, count: int, passes: int) -> tuple[A
 
 def _converged(values: np.ndarray, errors: np.ndarray, count: int) -> bool:
     """An eigenvalue falls short by about |residual|² / gap, and never by more than |residual|."""
+    rounding = 4 * count * float(np.finfo(errors.dtype).eps) * values[0]
+    errors = errors.astype(np.float64)
     gaps = np.maximum(values[:count] - values[len(errors) - 1], errors[:count])
     shortfall = errors[:count] ** 2 / np.maximum(gaps, np.finfo(float).tiny)
-    return bool(shortfall.sum() <= TOLERANCE * values[:count].sum())
+    kept = min(values[:count].sum(), _DOMINANCE * count * values[count - 1])
+    return bool(shortfall.sum() <= max(TOLERANCE * kept, rounding))
 
 
 def _new_directions(backend: Backend, rows: Array, known: Array) -> Array:

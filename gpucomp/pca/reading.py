@@ -59,10 +59,9 @@ def read_rows(
         collection.scale_like(layout.depth)
         return _read(collection, runtime, layout, may_be_colour=False)._replace(layout=layout)
     layout = Layout(_usual_shape(collection), collection.reading.size is not None, spectrum)
+    may_be_colour = len(layout.shape) == 2 and not spectrum
     try:
-        return _read(
-            collection, runtime, layout, may_be_colour=len(layout.shape) == 2 and not spectrum
-        )
+        return _read(collection, runtime, layout, may_be_colour)
     except _ColourFoundError:
         return _read(collection, runtime, replace(layout, shape=(*layout.shape, 3)), False)
 
@@ -85,9 +84,8 @@ def _read(
     count, width = len(collection), layout.width
     if (plain := _in_place(collection, layout)) is not None:
         return ImageRows(plain, np.arange(count), layout)
-    size = fitting(
-        min(_TILE_BYTES, runtime.host_memory // runtime.threads // 8), width, _TILE_IMAGES
-    )
+    memory = min(_TILE_BYTES, runtime.host_memory // runtime.threads // 8)
+    size = fitting(memory, width, _TILE_IMAGES)
     load = partial(_decode, collection, layout, may_be_colour)
     fits = count * width <= runtime.host_memory // 3
     # The file has no name, and goes when the rows do or the process dies.

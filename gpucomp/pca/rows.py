@@ -18,6 +18,7 @@ R = TypeVar("R")
 
 ALL = slice(None)
 _WINDOW_BYTES = 32 << 20
+_STRIP_BYTES = 16 << 10  # Columns of a file cost a page fault a row, however few they are.
 LEAST_DEPTH = 256  # Thinner products run well under the speed of BLAS.
 
 
@@ -99,11 +100,13 @@ class Rows:
             result_bytes: What `work` needs beside its tile, whatever the tile's size.
         """
         length, across = self.store.shape[axis], self.store.shape[1 - axis]
+        if axis and isinstance(self.store, OnDisk):
+            depth = max(depth, _STRIP_BYTES)
         # The pool keeps two results a lane, and they share the budget with the running total.
         in_turn = 8 * result_bytes > runtime.tile_memory
         values = runtime.backend.use(LinearAlgebra).tile_values
         memory = runtime.memory if in_turn else runtime.tile_memory
-        each = across * (3 * self.dtype.itemsize + 8)
+        each = across * (3 * self.dtype.itemsize + 8)  # Tiles in waiting, and one as floats.
         share = max(LEAST_DEPTH, -(-length // (1 if in_turn else runtime.backend.lanes)))
         size = fitting(memory // 3, each, min(share, max(depth, values // across)))
         size = -(-length // -(-length // size))  # As many tiles, of one size.

@@ -110,7 +110,7 @@ def _plan(rows: Rows, count: int, runtime: Runtime, solver: str) -> tuple[Scatte
     exact_bytes, bytes_a_side = 32 * side**2, 12 * block * dtype.itemsize
     if solver == "auto":
         # In multiply-adds at the speed of a large product, as measured for each solver's steps.
-        exact_cost = length * side**2 / (4 if rows.dtype == np.uint8 else 2) + 6 * side**3
+        exact_cost = length * side**2 / (3 if rows.dtype == np.uint8 else 2) + 6 * side**3
         iterative_cost = 6 * length * side * (block + 40) + 200 * side * block**2
         very_tall = side <= 1000 and len(rows) >= 10 * side  # scikit-learn is exact here too.
         quicker = side <= _SMALL_SIDE or very_tall or exact_cost < 1.5 * iterative_cost

@@ -86,7 +86,8 @@ def test_the_odd_size_is_named_with_the_option_that_mends_it(cli, stack, odd):
 @pytest.mark.parametrize("memory", ["1MB", "2GB"])
 def test_unreadable_files_are_skipped_and_counted(cli, stack, tmp_path, memory):
     (tmp_path / "gallery/p0/1a.png").write_bytes(b"\x89PNG cut short")
-    options = ("--resize", 200, "--memory", memory)  # Under 1MB the rows go to a temporary file.
+    # Under 1MB each image is a tile of its own, and the rows go to a temporary file.
+    options = ("--resize", 300, "--memory", memory)
     done = cli("pca", "classify", "gallery", "queries/p1", "-n", 3, *options)
     assert "1a.png" in done.err
     assert "skipped 1 of 13" in done.err
@@ -147,4 +148,4 @@ def test_demo(tmp_path):
 def test_benchmarks_keep_their_peers_variance(device, tmp_path):
     bench = Bench(Resources(device), choose(device).backend, tmp_path, "tiny")
     for case in suite.cases(bench):
-        assert float(case.note.split()[2]) == pytest.approx(1, abs=1e-3)
+        assert float(case.note.split()[0]) == pytest.approx(1, abs=1e-3)

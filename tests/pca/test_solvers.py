@@ -72,6 +72,25 @@ def test_iterative_solver_keeps_the_variance_of_scikit_learns_default(rng, kind,
     np.testing.assert_allclose(ours.components_ @ ours.components_.T, np.eye(20), atol=1e-5)
 
 
+def test_a_dominant_component_does_not_stop_the_iteration_early(rng):
+    data = decaying(rng, 400, 300, rate=0.995) + 3000 * rng.standard_normal((400, 1))
+    wanted = Reference(10, svd_solver="full").fit(data).explained_variance_
+    found = PCA(10, svd_solver="iterative").fit(data).explained_variance_
+    np.testing.assert_allclose(found, wanted, rtol=0.01)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("common", [0, 1])
+def test_iterative_solver_finds_what_its_starting_sample_missed(device, rng, transposed, common):
+    data = np.zeros((1300, 120))
+    data[:, :100] = common * (decaying(rng, 1300, 100, rate=0.6) - 125)
+    data[1, 100:], data[2, 100:] = 150, -150  # Neither row is among every ninth.
+    data = data.T if transposed else data
+    ours = PCA(3, svd_solver="iterative", device=device).fit(data)
+    wanted = Reference(3, svd_solver="full").fit(data).explained_variance_
+    np.testing.assert_allclose(ours.explained_variance_, wanted, atol=1e-4 * wanted[0])
+
+
 @pytest.mark.parametrize("solver", ["exact", "iterative"])
 @pytest.mark.parametrize("share", [0.3, 0.9, 0.99])
 def test_a_share_of_the_variance(rng, solver, share):

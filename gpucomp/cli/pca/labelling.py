@@ -172,6 +172,8 @@ def _update(path: Path, change: Callable[[Any], Any], as_json: bool) -> None:
     from gpucomp.execution import Checkpoint
     from gpucomp.pca import Model
 
+    if not path.is_file():
+        raise InputError(f"{path}: no such model; make one with `gpucomp pca fit`")
     with Checkpoint.beside(path.resolve()):  # Its lock keeps two runs from losing a change.
         model = change(Model.load(path))
         model.save(path)
