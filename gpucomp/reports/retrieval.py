@@ -51,13 +51,13 @@ class _Deck:
         return list(self._numbers)
 
     def cards(self, items: Signed, rows: Iterable[int]) -> dict[int, _Card]:
-        wanted, cards = sorted(set(rows)), {}
+        collection, wanted, cards = items.collection, sorted(set(rows)), {}
         positions = items.positions[wanted].tolist()
-        names = [items.collection.names[position] for position in positions]
-        found = previews(items.collection, positions, _SIDE)
-        for row, name, caption, (pixels, text) in zip(
-            wanted, names, captions(names, _CAPTION_LENGTH), found, strict=True
-        ):
+        names = [collection.names[position] for position in positions]
+        # With the two ends of the collection, so that only a folder that all share is left out.
+        short = captions([*names, collection.names[0], collection.names[-1]], _CAPTION_LENGTH)
+        found = previews(collection, positions, _SIDE)
+        for row, name, caption, (pixels, text) in zip(wanted, names, short, found, strict=False):
             picture = None
             if pixels is not None:
                 uri = page.data_uri(pixels, _SIDE, exact=max(pixels.shape[:2]) <= _CRISP_SIDE)
