@@ -56,8 +56,8 @@ def run(folder: Path, plan: Plan) -> Table:
     notes = [
         f"Learnt from {len(train.pairs)} images and scored on {len(drawn)} others. The rest of "
         "each class is taken for the other, so these are the whole confusion matrices.",
-        "The paper scores one grey image of its own, which is not public, and leaves its network "
-        "open, so both differ here. It found every building, with 1 false alarm.",
+        "The paper scores one grey image of its own and leaves its network open, so both differ "
+        "here. It found every building, with 1 false alarm.",
         *regions,
     ]
     return Table("Pixels of each class labelled right, in percent", "", scores, notes)

@@ -38,8 +38,8 @@ def run(folder: Path, plan: Plan) -> Table:
     notes = [
         f"Each of {len(labels):,} grey images in {len(set(labels))} categories is sought among "
         "the others. For correlation all take the size of the first.",
-        "The paper's own 20 categories of 80 Corel images are not public, so the data differs. "
-        "It also reports over 90% for gzip and bzip2 at k = 4.",
+        "The paper's own 20 categories of 80 Corel images cannot be downloaded, so the data "
+        "differs. It also reports over 90% for gzip and bzip2 at k = 4.",
     ]
     return Table("Queries with their category among k results, in percent", "", scores, notes)
 
