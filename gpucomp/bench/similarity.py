@@ -79,7 +79,7 @@ def _classify(bench: Bench) -> Measurement:
 
 
 def _signatures(bench: Bench) -> Measurement:
-    images = crops(bench.pick(4, 2000, 8000), 128, grey=True)[0]
+    images: Array = crops(bench.pick(4, 2000, 8000), 128, grey=True)[0]
     backend, few = bench.backend, images[:20]
     plain = bench.seconds(lambda: backend.download(Contexts(backend).sign_images(few)))
     return Measurement(
@@ -150,7 +150,7 @@ def _compressors(bench: Bench) -> Iterator[Measurement]:
     threads = _threads(bench)
     images = crops(bench.pick(3, 48, 80), 128, grey=True)[0]
     loop = bench.seconds(
-        lambda: [len(zlib.compress(np.hstack([a, b]))) for a in images for b in images], 2
+        lambda: [len(zlib.compress(np.hstack([a, b]).data)) for a in images for b in images], 2
     )
     for name in ("gzip", "libdeflate")[: 1 + bool(importlib.util.find_spec("deflate"))]:
         options = Options(name, resources=bench.resources)

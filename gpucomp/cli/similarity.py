@@ -142,7 +142,8 @@ def neighbors(
     """
     from gpucomp import similarity
 
-    source = similarity.Source.of(gallery, options.reading)
+    distinct = list({Path(item).absolute(): item for item in gallery}.values())
+    source = similarity.Source.of(distinct, options.reading)
     _check(output, report, source)
     found: Any
     if within is None:

@@ -6,9 +6,11 @@ import copy
 import hashlib
 import logging
 import math
+import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,7 +29,10 @@ Items: TypeAlias = Any
 
 _MANY = 1000
 _SCAN_BYTES = 16 << 20
-_depth_lock = threading.RLock()
+# Threads that meet deep images together share one pass. A fork must not inherit the lock held.
+_scanning = SimpleNamespace(lock=threading.RLock())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_scanning, "lock", threading.RLock()))
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,7 @@ class Collection:
         ]
         names = [self.names[at] for at in chosen]
         part = Collection(names, sources, self.reading, self.are_images)
-        part._whole = self
+        part._whole, part._gallery = self, self._gallery
         return part
 
     def additions(self, positions: np.ndarray, earlier: Depth) -> Collection:
@@ -160,20 +165,18 @@ class Collection:
 
     def scale_like(self, gallery: Collection | Depth) -> None:
         """Bring deep pixels to 8 bits on the scale of the gallery that these items will query."""
-        self._gallery, self._depth = gallery, None
+        self._gallery = gallery
 
     def depth(self) -> Depth:
         """The range of the deep pixels. It costs a pass, made only if there are any."""
-        with _depth_lock:
+        with _scanning.lock:
             if self._depth is None:
-                depth = self._scan() if self._whole is None else self._whole.depth()
-                if self._gallery is not None:
-                    gallery = self._gallery
-                    depth = (gallery if isinstance(gallery, Depth) else gallery.depth()).serving(
-                        depth
-                    )
-                self._depth = depth
+                self._depth = self._scan() if self._whole is None else self._whole.depth()
             return self._depth
+
+    def _depth_for(self, pixels: np.ndarray) -> Depth:
+        gallery = self._gallery.depth() if isinstance(self._gallery, Collection) else self._gallery
+        return gallery.serving(pixels) if gallery and gallery.covers(pixels) else self.depth()
 
     def known_depth(self) -> Depth:
         """The `depth` if a deep item has been read, and else that of a collection with none."""
@@ -207,7 +210,9 @@ class Collection:
         try:
             if self.are_images:
                 return images.decode(source, one_of_many=len(self) >= _MANY)
-            return np.frombuffer(images.read_bytes(source), np.uint8)
+            if data := images.read_bytes(source):
+                return np.frombuffer(data, np.uint8)
+            raise UnreadableError(f"{source}: the file is empty")
         except UnreadableError as error:
             raise UnreadableError(str(error).replace(source, name, 1)) from error
 
@@ -224,7 +229,7 @@ class Collection:
                     f"{self.names[position]}: holds NaN or infinite pixels; "
                     "fill them in or leave the image out"
                 )
-            pixels = self.depth().to_bytes(pixels)
+            pixels = self._depth_for(pixels).to_bytes(pixels)
         if self.reading.grey:
             pixels = images.to_grey(pixels)
         return images.resize(pixels, *self.reading.size) if self.reading.size else pixels

@@ -92,7 +92,7 @@ def by_ridge(gallery: Signed, classes: np.ndarray, options: Options) -> bool:
     if options.vote != "auto":
         return options.vote == "ridge"
     # With one text for each class, the nearest is the most likely source, which regression is not.
-    return possible and (gallery.collection.are_images or len(classes) > classes.max() + 1)
+    return possible and (gallery.collection.are_images or bool(np.median(np.bincount(classes)) > 1))
 
 
 def vote(comparison: Comparison, classes: np.ndarray) -> ridge.Votes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -111,23 +111,39 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
             resources=Resources(self.device, self.threads, self.memory, self.client),
         )
 
+    def __sklearn_clone__(self) -> CompressionClassifier:
+        return type(self)(**self.get_params())  # A Dask client is shared, as it cannot be copied.
+
     def _items(self, X: Any, reset: bool) -> Any:
-        if is_device_array(X):
+        X = list(X) if isinstance(X, Iterator) else X
+        if reset:
+            self._shape = self.image_shape
+        if _holds_items(X):
+            if reset:
+                self.__dict__.pop("n_features_in_", None)
+                self._shape = X.shape[1:] if getattr(X, "ndim", 0) > 2 else self.image_shape
             return X
-        if isinstance(X, str | os.PathLike) or _holds_items(X):
-            return list(X) if getattr(X, "ndim", 0) == 3 and X.shape[2] in (3, 4) else X
         matrix = validate_data(self, X, reset=reset)
         columns = matrix.shape[1]
-        side = math.isqrt(columns)
-        shape = self.image_shape or ((side, side) if side**2 == columns else (1, columns))
-        if math.prod(shape) != columns:
-            raise InputError(f"image_shape {shape} does not hold the {columns} columns of X")
-        return matrix.reshape(-1, *shape, *[1] * (3 - len(shape)))
+        if reset and self._shape is None:
+            side = math.isqrt(columns)
+            self._shape = (side, side) if side**2 == columns else (1, columns)
+        if self._shape is None or math.prod(self._shape) != columns:
+            raise InputError(
+                f"the rows of X, of {columns} numbers, are not images of shape {self._shape}: "
+                "put a single image in a list, or give image_shape"
+            )
+        return matrix.reshape(-1, *self._shape, *[1] * (3 - len(self._shape)))
+
+
+_ITEM = str | os.PathLike | bytes | Image.Image
 
 
 def _holds_items(X: Any) -> bool:
-    """Whether X is a stack or a sequence of items, and not a matrix of numbers."""
+    """Whether X is an item, a stack or a sequence of items, and not a matrix of numbers."""
+    if isinstance(X, _ITEM) or is_device_array(X):
+        return True
     if getattr(X, "ndim", 0) > 1 or not isinstance(X, Collection):
         return getattr(X, "ndim", 0) > 2
     first: Any = next(iter(X), None)
-    return isinstance(first, str | os.PathLike | bytes | Image.Image) or np.ndim(first) > 1
+    return isinstance(first, _ITEM) or np.ndim(first) > 1

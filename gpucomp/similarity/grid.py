@@ -15,7 +15,7 @@ from gpucomp.execution import Checkpoint, Runtime, spans
 from gpucomp.similarity.signed import Part, Signed
 
 # A product's rounding is about 1e-6 of a tile's largest cost, so it matters only below this share.
-_DOUBTFUL = 1e-3
+_DOUBTFUL = 3e-4
 _PAIRED_VALUES = 1 << 22
 _SAVE_SECONDS = 1.0
 _SAVE_SPACING = 20  # Times as long as a save took.
@@ -125,7 +125,12 @@ def precise_costs(backend: Backend, tile: Tile) -> Array:
     for top, start, piece in pieces(backend, tile.left, tile.right, rough=False):
         costs[top : top + piece.shape[0], start : start + piece.shape[1]] = piece
     if method.rounds:
-        rows, columns = backend.xp.nonzero(costs <= _DOUBTFUL * max(1, float(costs.max())))
+        doubtful = costs <= _DOUBTFUL * max(1, float(costs.max()))
+        if int(doubtful.sum()) > 4 * sum(costs.shape):  # Many blank items, say: hashing is quicker.
+            equal = backend.upload(tile.left.kinds())[:, None] == backend.upload(tile.right.kinds())
+            costs[equal] = 0
+            doubtful &= ~equal
+        rows, columns = backend.xp.nonzero(doubtful)
         for span in spans(len(rows), max(1, _PAIRED_VALUES // method.terms(tile.left.signed))):
             left = tile.left.at(backend.download(rows[span]))
             right = tile.right.at(backend.download(columns[span]))

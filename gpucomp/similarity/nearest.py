@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from hashlib import blake2b
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,7 +17,9 @@ from gpucomp.similarity.signed import Part, Signed
 
 #: Candidates kept beyond k when rounded costs choose them.
 SPARE = 6
-_HASHED_AT_ONCE = 512
+# What single and half precision may be expected to do to a cost.
+_SINGLE_ROUNDING, _HALF_ROUNDING = 2e-5, 2e-3
+_AGAIN_AT_ONCE = 4096
 
 
 class Nearest(NamedTuple):
@@ -39,27 +40,33 @@ def exact(
         return scan(queries, gallery, k, runtime, checkpoint)
     most = len(gallery) - (queries is gallery)
     found = scan(queries, gallery, min(k + SPARE, most), runtime, checkpoint)
-    return settled(queries, gallery, found.rows, k, runtime)
+    scored = rescored(queries, gallery, found.rows, runtime)
+    # An item that was left out cost at least the last rough cost, less its rounding. Among close
+    # items half precision can put that under the kth cost: those queries are searched again.
+    rounding = float(np.abs(found.costs - scored.costs).max())
+    kth = scored.costs[:, k - 1]
+    could_cost = found.costs[:, -1] - max(2 * rounding, _HALF_ROUNDING)
+    doubtful = np.flatnonzero((could_cost < kth) & (kth > 0) & (rounding > _SINGLE_ROUNDING))
+    for span in spans(len(doubtful) if k + SPARE < most else 0, _AGAIN_AT_ONCE):
+        again = doubtful[span]
+        some = queries.subset(again, runtime.backend)
+        rows = scan(some, gallery, k + SPARE + 1, runtime, rough=False).rows
+        own = (rows == again[:, None]) & (queries is gallery)
+        rows = np.take_along_axis(rows, np.argsort(own, kind="stable"), 1)[:, :-1]
+        scored.rows[again], scored.costs[again] = rescored(some, gallery, rows, runtime)
+    return settled(queries, gallery, scored, k)
 
 
-def settled(
-    queries: Signed, gallery: Signed, rows: np.ndarray, k: int, runtime: Runtime
-) -> Nearest:
-    """The best k of candidates that rounded costs chose.
+def settled(queries: Signed, gallery: Signed, scored: Nearest, k: int) -> Nearest:
+    """The best k of the `scored` candidates.
 
     Where an item has more exact copies than there are places, rounding has chosen among them.
     They are exchanged for the copies of lowest index.
     """
-    rows, costs = rescored(queries, gallery, rows, runtime)
+    rows, costs = scored
     tied = np.flatnonzero(costs[:, k - 1] == costs[:, -1])
     if len(tied) and rows.shape[1] < len(gallery) - (queries is gallery):
-        parts = map(gallery.part, spans(len(gallery), _HASHED_AT_ONCE))
-        digests = [
-            blake2b(row.data, digest_size=8).digest()
-            for part in parts
-            for row in part.signatures(Backend())
-        ]
-        kinds = np.frombuffer(b"".join(digests), np.int64)
+        kinds = gallery.part(slice(0, len(gallery))).kinds()
         order = np.argsort(kinds, kind="stable")
         for query, start in zip(
             tied, np.searchsorted(kinds[order], kinds[rows[tied, -1]]), strict=True
@@ -78,9 +85,14 @@ def _sorted(rows: np.ndarray, costs: np.ndarray) -> Nearest:
 
 
 def scan(
-    queries: Signed, gallery: Signed, k: int, runtime: Runtime, checkpoint: Checkpoint | None = None
+    queries: Signed,
+    gallery: Signed,
+    k: int,
+    runtime: Runtime,
+    checkpoint: Checkpoint | None = None,
+    rough: bool = True,
 ) -> Nearest:
-    """The k least rough costs of each query. The rankings stay on the backend until the end."""
+    """The k least costs of each query. The rankings stay on the backend until the end."""
     backend = runtime.backend
     ranking = backend.use(Ranking)
     resumed = Resumed(Grid.of(queries, gallery, runtime), checkpoint, "nearest")
@@ -91,7 +103,7 @@ def scan(
         for tile in islice(grid, start, None):
             yield tile, best[tile.rows, -1:].copy(), best[tile.columns, -1:].copy()
 
-    work = partial(_best_of_tile, k, queries is gallery, swapped(gallery))
+    work = partial(_best_of_tile, k, queries is gallery, swapped(gallery), rough)
     results = runtime.map(work, tiles(), "comparing", total=len(grid) - start)
     for (by_row, by_column), tile in zip(results, islice(grid, start, None), strict=True):
         ranking.merge(best[tile.rows], by_row)
@@ -112,7 +124,7 @@ def swapped(gallery: Signed) -> bool:
 
 
 def _best_of_tile(
-    k: int, within: bool, swap: bool, backend: Backend, job: tuple[Tile, Array, Array]
+    k: int, within: bool, swap: bool, rough: bool, backend: Backend, job: tuple[Tile, Array, Array]
 ) -> tuple[Array, Array | None]:
     """The keys in a tile that beat the last of each row's ranking so far, and each column's."""
     tile, row_bars, column_bars = job[0], backend.upload(job[1]), backend.upload(job[2])
@@ -120,7 +132,7 @@ def _best_of_tile(
     by_row = xp.repeat(row_bars, k, axis=1)
     by_column = xp.repeat(column_bars, k, axis=1) if tile.mirrored else None
     sides = (tile.right, tile.left) if swap else (tile.left, tile.right)
-    for top, start, costs in pieces(backend, *sides, rough=True):
+    for top, start, costs in pieces(backend, *sides, rough):
         if swap:
             top, start, costs = start, top, costs.T
         first_row, first_column = tile.rows.start + top, tile.columns.start + start

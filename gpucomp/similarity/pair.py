@@ -52,7 +52,7 @@ def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
         signatures = signed.part(slice(0, 2)).signatures(Backend())
     sizes: dict[str, float] = {}
     if isinstance(method, Compressor):
-        first, second = signatures[:, 0].tolist()
+        first, second = method.sizes(signatures, signatures[::-1]).tolist()
         sizes = {"a": first, "b": second, "ab": first + second - round(scores["similarity"])}
     elif isinstance(method, Context):
         weighted = np.square(signatures / FULL_SCALE) * method.spread(method.weights)

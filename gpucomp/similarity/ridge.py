@@ -26,6 +26,9 @@ LOCAL_ITEMS = 64
 
 _GAMMA = 0.5  # For d scaled to a mean of 1 over the gallery's pairs.
 _RIDGE = 0.005
+# A class gathers votes from each of its items, near or not. Dividing by its size to this power
+# keeps a class with few examples from losing its own queries to one with many.
+_BALANCE = 0.4
 
 # Each table's share of that mean, and whether it describes the thumbnail's layout.
 _SHARES = {
@@ -131,6 +134,10 @@ def _ridged(backend: Backend, points: Array) -> Array:
     return kernel
 
 
+def _handicaps(sizes: Array, classes: np.ndarray) -> Array:
+    return (len(classes) / (int(classes.max()) + 1) / sizes.clip(1, None)) ** _BALANCE
+
+
 def _winners(votes: Array) -> tuple[Array, Array]:
     return votes.argmax(axis=1), votes.max(axis=1)
 
@@ -152,6 +159,7 @@ class Regression:
     @classmethod
     def of(cls, gallery: Signed, classes: np.ndarray, backend: Backend) -> Regression:
         space, points, kernel, targets = cls._system(gallery, classes, backend)
+        targets *= _handicaps(targets.sum(axis=0), classes)
         return cls(space, points, backend.xp.linalg.solve(kernel, targets).astype(np.float32))
 
     @classmethod
@@ -160,6 +168,7 @@ class Regression:
         _, _, kernel, targets = cls._system(gallery, classes, backend)
         inverse = backend.xp.linalg.inv(kernel)
         votes = targets - inverse @ targets / inverse.diagonal()[:, None]
+        votes *= _handicaps(targets.sum(axis=0) - targets, classes)
         return _gathered([_winners(votes)], backend)
 
     @staticmethod
@@ -192,6 +201,7 @@ def vote_locally(
 ) -> Votes:
     """The votes of a regression for each query on its own `rows` of the gallery."""
     space = Space.of(gallery, runtime.backend)
+    handicaps = runtime.backend.upload(_handicaps(np.bincount(classes), classes))
 
     def job(runtime: Runtime) -> Votes:
         each = 8 * rows.shape[1] * gallery.store.shape[1]
@@ -202,19 +212,19 @@ def vote_locally(
             (queries.part(span), gallery.part(rows[span].ravel()), classes[rows[span]])
             for span in spans(len(rows), size)
         ]
-        results = runtime.map(partial(_local_votes, space), tiles, "voting", local=True)
+        results = runtime.map(partial(_local_votes, space, handicaps), tiles, "voting", local=True)
         return _gathered(list(results), runtime.backend)
 
     return runtime.shrinking(job)
 
 
 def _local_votes(
-    space: Space, backend: Backend, tile: tuple[Part, Part, np.ndarray]
+    space: Space, handicaps: Array, backend: Backend, tile: tuple[Part, Part, np.ndarray]
 ) -> tuple[Array, Array]:
     xp, classes = backend.xp, backend.upload(tile[2])
     near = space.points(backend, tile[1]).reshape(*classes.shape, -1)
     towards = _kernel(backend, near, space.points(backend, tile[0])[:, None])
     weights = xp.linalg.solve(_ridged(backend, near), towards.astype(np.float64))
     votes = ((classes[:, :, None] == classes[:, None, :]).astype(np.float64) @ weights)[..., 0]
-    winners, strengths = _winners(votes)
+    winners, strengths = _winners(votes * handicaps[classes])
     return classes[xp.arange(len(classes)), winners], strengths

@@ -102,7 +102,7 @@ def search(
         return nearest.exact(queries, gallery, k, runtime, checkpoint)
     small_queries, small_gallery = shrunk(queries, gallery, gallery.method, runtime)
     rows = nearest.scan(small_queries, small_gallery, length, runtime, checkpoint).rows
-    found = nearest.settled(queries, gallery, rows, k, runtime)
+    found = nearest.settled(queries, gallery, nearest.rescored(queries, gallery, rows, runtime), k)
     log.info(
         "the shortlist found %.1f%% of the exact %d nearest, on a sample; --exact finds all",
         100 * recall(queries, gallery, found, runtime),
@@ -115,7 +115,5 @@ def recall(queries: Signed, gallery: Signed, found: nearest.Nearest, runtime: Ru
     """The share of the exact nearest that were found, or matched in cost, for some queries."""
     k, within = found.rows.shape[1], queries is gallery
     chosen = np.unique(np.linspace(0, len(queries) - 1, _RECALL_QUERIES).astype(np.int64))
-    store = queries.part(chosen).signatures(runtime.backend)
-    sample = replace(queries, positions=queries.positions[chosen], store=store)
-    truth = nearest.exact(sample, gallery, k + within, runtime)
+    truth = nearest.exact(queries.subset(chosen, runtime.backend), gallery, k + within, runtime)
     return float((found.costs[chosen] <= truth.costs[:, -1:]).mean())

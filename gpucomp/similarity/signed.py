@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_A_BATCH = 4096
 _SIZED = 3
+_HASHED_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Signed:
         """From a value for each item of the collection, those of the readable items."""
         return [values[position] for position in self.positions.tolist()]
 
+    def subset(self, rows: np.ndarray, backend: Backend) -> Signed:
+        return replace(self, positions=self.positions[rows], store=take(self.store, rows, backend))
+
     def part(self, rows: Rows) -> Part:
         return Part(self, rows)
 
@@ -63,7 +68,7 @@ class Part:
         return len(self.signed.positions[self.rows])
 
     def __getitem__(self, span: slice) -> Part:
-        return self.at(np.arange(len(self))[span])
+        return self.at(np.arange(*span.indices(len(self))))
 
     def at(self, offsets: np.ndarray) -> Part:
         rows = self.rows
@@ -71,6 +76,12 @@ class Part:
 
     def signatures(self, backend: Backend) -> Array:
         return take(self.signed.store, self.rows, backend)
+
+    def kinds(self) -> np.ndarray:
+        """A number for each row, the same for equal signatures."""
+        parts = (self[span].signatures(Backend()) for span in spans(len(self), _HASHED_AT_ONCE))
+        digests = (blake2b(row.data, digest_size=8).digest() for part in parts for row in part)
+        return np.frombuffer(b"".join(digests), np.int64)
 
     def items(self) -> list[np.ndarray]:
         """The items themselves, read again."""

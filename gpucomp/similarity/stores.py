@@ -10,6 +10,7 @@ from typing import IO, TypeAlias
 import numpy as np
 
 from gpucomp.backends import Array, Backend, placed_like
+from gpucomp.errors import GpucompError
 from gpucomp.execution import Runtime, spans
 
 #: Some of a store's rows.
@@ -89,7 +90,13 @@ class Collector:
             else:
                 self._target = self._home.xp.empty((self.most, self._width), self._dtype)
         if self._home is None:
-            self._target.write(Backend().upload(rows).data)
+            try:
+                self._target.write(Backend().upload(rows).data)
+            except OSError as error:
+                raise GpucompError(
+                    f"{tempfile.gettempdir()}: {error.strerror} for the signatures; "
+                    "set TMPDIR to a larger disk, or raise --memory"
+                ) from error
         else:
             self._target[self.count : self.count + len(rows)] = self._home.upload(rows)
         self.count += len(rows)

@@ -160,3 +160,14 @@ def test_a_truncated_file_is_never_read_in_part(tmp_path, suffix, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match=f"a.{suffix}: "):
         read_image(path)
+
+
+@pytest.mark.parametrize(("clean", "odd"), [(GREY.astype("u2") << 4, 65535), (GREY / 255, -9999)])
+def test_a_hot_pixel_or_a_no_data_code_does_not_move_the_scale(clean, odd):
+    spoilt = clean.copy()
+    spoilt[5, 5:9] = odd
+    gallery, queries = Collection.of([clean, spoilt]), Collection.of([clean, spoilt, clean * 16])
+    queries.scale_like(gallery)
+    for items in (gallery, queries):
+        np.testing.assert_array_equal(items.read(0), GREY)
+        assert (items.read(1) != GREY).sum() <= 4

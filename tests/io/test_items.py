@@ -86,6 +86,7 @@ def test_stacks(tmp_path, rng, name):
     found = Collection.of(path)
     assert found.names[2] == f"{path}[2]"
     np.testing.assert_array_equal(found.read_batch(slice(1, 9)).items, stack[1:])
+    np.testing.assert_array_equal(Collection.of(found.names[2]).read(0), stack[2])
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match=name):
         Collection.of(path)
@@ -141,3 +142,25 @@ def test_a_name_that_fits_two_items_is_refused(photos):
     Path("labels.csv").write_text("1.png,a")
     with pytest.raises(InputError, match=r"could be x/1\.png or y/1\.png"):
         labels_of(["x/1.png", "y/1.png"], "labels.csv")
+
+
+def test_overlapping_folders_give_each_file_once(photos):
+    assert Collection.of(["photos", "./photos/café/", NAMES[2]]).names == NAMES
+    assert len(Collection.of([NAMES[0], NAMES[0]])) == 2
+
+
+def test_sidecars_do_not_outvote_their_images(photos):
+    for name in NAMES:
+        for suffix in (".txt", ".png.json", ".xmp"):
+            Path(name).with_suffix(suffix).write_text("about it")
+    assert Collection.of("photos").names == NAMES
+
+
+def test_an_empty_text_is_skipped_and_a_pipe_is_refused(tmp_path):
+    (tmp_path / "empty.txt").touch()
+    (tmp_path / "source.txt").write_text("text")
+    batch = Collection.of(tmp_path).read_batch(slice(None))
+    assert (len(batch.items), batch.skipped) == (1, [f"{tmp_path}/empty.txt: the file is empty"])
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="a pipe"):
+        Collection.of(tmp_path / "pipe")

@@ -15,11 +15,12 @@ from gpucomp.similarity import Options, ridge
 from gpucomp.similarity.galleries import Comparison
 
 
-def plain_votes(points, classes, query, among):
+def plain_votes(points, classes, query, among, sizes=3):
     """Kernel ridge regression as a textbook has it."""
     kernel = np.exp(-np.square(points[:, None] - points).sum(axis=2))
     system = kernel[np.ix_(among, among)] + ridge._RIDGE * np.eye(len(among))
-    return kernel[query, among] @ np.linalg.solve(system, np.eye(6)[classes[among]])
+    votes = kernel[query, among] @ np.linalg.solve(system, np.eye(6)[classes[among]])
+    return votes * (3 / sizes) ** 0.4
 
 
 def points_of(labelled):
@@ -50,7 +51,10 @@ def test_votes_are_those_of_plain_ridge_regression(device, labelled, monkeypatch
 def test_leaving_one_out_equals_fitting_without_it(device, labelled):
     points, classes = points_of(labelled), np.arange(18) % 6
     votes = np.array(
-        [plain_votes(points, classes, n, np.delete(np.arange(18), n)) for n in range(18)]
+        [
+            plain_votes(points, classes, n, np.delete(np.arange(18), n), 3 - np.eye(6)[n % 6])
+            for n in range(18)
+        ]
     )
     with Comparison.open(
         labelled[0][:18], None, Options(resources=Resources(device))
@@ -148,3 +152,23 @@ def test_labels_must_fit(labelled):
         similarity.classify(labelled[0], labelled[0])
     with pytest.raises(InputError, match="needs the context method"):
         similarity.classify(labelled[0], labelled[0], labelled[1], Options("gzip", vote="ridge"))
+
+
+def test_a_class_with_few_examples_keeps_its_queries():
+    X, y = load_digits(return_X_y=True)
+    kept = np.concatenate([np.flatnonzero(y[:900] == n)[: 3 if n % 2 else 50] for n in range(10)])
+    ridged, nearest = (
+        CompressionClassifier(vote=vote).fit(15 * X[kept], y[kept]).score(15 * X[900:], y[900:])
+        for vote in ("ridge", "nearest")
+    )
+    assert ridged > nearest
+
+
+def test_the_estimator_never_takes_an_image_for_a_matrix(labelled):
+    images, labels = labelled[0][:12, :30], labelled[1][:12]
+    model = CompressionClassifier().fit(images, labels)
+    assert model.predict(images.reshape(12, -1)).tolist() == labels
+    assert model.predict(iter(images)).tolist() == labels
+    assert model.predict(images[3]).tolist() == [labels[3]]
+    with pytest.raises(InputError, match="put a single image in a list"):
+        model.predict(images[3, ..., 0])

@@ -221,3 +221,25 @@ def version_1_items():
 def test_format_version_1_opens_and_its_signatures_are_still_those_of_its_items(name, items):
     stored = Path(__file__).with_name("stored") / f"{name}-1.index"
     assert [tuple(found)[2:] for found in Index(stored).search(items, 1)] == [("a", 0), ("b", 0)]
+
+
+def test_an_index_follows_a_project_that_moves(index, folders, monkeypatch):
+    expected = list(index.neighbors(2, rerank="gzip"))
+    (moved := folders / "moved").mkdir()
+    for name in ("gallery", "index"):
+        Path(name).rename(moved / name)
+    monkeypatch.chdir(moved)
+    assert list(index.neighbors(2, rerank="gzip")) == expected
+    assert index.add("gallery") == (0, 0, 24, 0, 0)
+    Path("index").rename(folders / "alone")
+    assert list(Index(folders / "alone").neighbors(2, rerank="gzip")) == expected
+
+
+def test_names_lead_to_their_files_from_any_folder(index, monkeypatch):
+    monkeypatch.chdir("queries")
+    assert all(Path(found.match).exists() for found in Index("../index").neighbors(1))
+
+
+def test_a_file_that_turns_unreadable_leaves_the_index(index):
+    Path("gallery/coffee/2.png").write_bytes(b"")
+    assert (index.add("gallery").skipped, len(index)) == (1, 23)

@@ -62,6 +62,26 @@ def test_grey_stored_as_colour_is_the_same_image(labelled):
     grey = labelled[0][0, ..., 0]
     for method in ("context", "histogram"):
         assert pairwise([grey], [np.dstack([grey] * 3)], method=method) == 0
+    twins = [grey, np.dstack([grey] * 3)]
+    ncd = pairwise(twins, method="gzip")
+    assert ncd[0, 1] == ncd[1, 0] == ncd[0, 0]
+    assert compare(*twins, Options("gzip")).sizes == compare(grey, grey, Options("gzip")).sizes
+
+
+def test_many_blank_items_are_exactly_equal(device, labelled):
+    images = np.zeros((22, 40, 40, 3), np.uint8)
+    images[0], images[1, :2, :2] = labelled[0][0], 9
+    distances = pairwise(images, method="context", device=device)
+    assert not distances[2:, 2:].any()
+    assert distances[:2, 2:].all()
+
+
+def test_correlation_of_images_of_many_slabs(rng):
+    images = rng.integers(0, 256, (2, 300, 500), np.uint8)
+    a, b = images.reshape(2, -1).astype(float)
+    expected = 1 - a @ b / np.sqrt((a @ a) * (b @ b))
+    assert pairwise(images, method="correlation")[0, 1] == pytest.approx(expected, rel=1e-4)
+    assert compare(*images, Options("correlation")).distance == pytest.approx(expected, rel=1e-4)
 
 
 def _zstd(data):

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from gpucomp import InputError, Resources, pairwise, similarity
+from gpucomp.backends import Backend
+from gpucomp.backends.products import Products
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options, grid, retrieval, shortlist
 from gpucomp.similarity.methods.context import Context
@@ -186,3 +188,19 @@ def test_large_items_among_small_ones_are_not_all_held_at_once(rng, monkeypatch)
     )
     np.testing.assert_allclose(pairwise(images, threads=1, memory="3MB"), expected, rtol=1e-4)
     assert max(held) < 2 * 700 * 700
+
+
+def test_half_precision_loses_no_neighbour_among_close_frames(rng, monkeypatch):
+    frames = np.repeat(crops(2, 128, grey=True)[0][1:], 120, axis=0)
+    frames[rng.random(frames.shape) < 0.0005] //= 2
+    expected = similarity.neighbors(frames, 2)
+
+    class Half(Products):
+        def narrow(self, rows):
+            return rows.astype(np.float16).astype(np.float32)
+
+    use = Backend.use
+    monkeypatch.setattr(
+        Backend, "use", lambda self, f: Half(self) if f is Products else use(self, f)
+    )
+    np.testing.assert_allclose(similarity.neighbors(frames, 2).scores, expected.scores, atol=1e-5)

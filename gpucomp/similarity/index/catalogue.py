@@ -23,7 +23,7 @@ import numpy as np
 from gpucomp.backends.context.tables import BYTE_TABLES, IMAGE_TABLES, starts
 from gpucomp.errors import GpucompError, InputError
 from gpucomp.io.depth import Depth
-from gpucomp.io.files import INDEX_STEM, PathLike
+from gpucomp.io.files import INDEX_STEM, PathLike, stamp
 from gpucomp.io.items import Reading
 
 VERSION = 1
@@ -74,6 +74,7 @@ class Meta:
         generation: Numbers the file of signatures, which is written afresh to reclaim space.
         slots: The signatures in that file, those of removed items included.
         serial: How many items have been added from memory, which names the next.
+        home: Where the index was when files were last added, from which a move is noticed.
     """
 
     version: int = VERSION
@@ -84,6 +85,7 @@ class Meta:
     generation: int = 0
     slots: int = 0
     serial: int = 0
+    home: str = ""
 
     @property
     def width(self) -> int:
@@ -152,6 +154,8 @@ class Catalogue:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
                 raise damaged(folder, error) from error
             raise GpucompError(f"{folder}: {error}") from error
+        except UnicodeDecodeError as error:  # SQLite's message quotes the damaged schema.
+            raise damaged(folder, "its tables are wrong") from error
 
     def meta(self) -> Meta:
         found = self.connection.execute("SELECT document, checksum FROM meta").fetchall()
@@ -207,3 +211,20 @@ def _stored(entry: Entry) -> list[object]:
 
 def _checksum(fields: Sequence[object]) -> int:
     return zlib.crc32(repr(fields).encode())
+
+
+def followed(folder: Path, meta: Meta, entries: list[Entry]) -> list[Entry]:
+    """The entries, in the same order, with new paths for the files that moved with the index."""
+    home = os.fspath(folder.resolve())
+    if meta.home in ("", home):
+        return entries
+
+    def follow(entry: Entry) -> Entry:
+        if entry.row == IN_MEMORY or Path(entry.path).anchor != Path(meta.home).anchor:
+            return entry
+        path = os.path.normpath(Path(home, os.path.relpath(entry.path, meta.home)))
+        size = stamp(path)[0]
+        is_it = size == entry.size or (size >= 0 and not Path(entry.path).exists())
+        return entry._replace(path=path) if is_it else entry
+
+    return list(map(follow, entries))

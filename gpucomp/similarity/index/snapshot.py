@@ -58,7 +58,8 @@ class Snapshot:
     def of(cls, path: PathLike) -> Snapshot:
         folder = Path(path)
         with Catalogue.open(folder) as opened:
-            meta, entries = opened.contents()
+            meta, stored = opened.contents()
+            entries = catalogue.followed(folder, meta, stored)
             return cls(folder, meta, entries, Signatures(folder, meta, entries))
 
     def collection(self, asked: Reading) -> Collection:
@@ -93,7 +94,16 @@ def full_name(entry: Entry) -> str:
     return entry.path if entry.row < 0 else f"{entry.path}[{entry.row}]"
 
 
+def shown_name(entry: Entry, here: str) -> str:
+    """The path as given if it still leads to the item from `here`, and else the whole one."""
+    leads_to = os.path.normpath(os.path.join(here, entry.name))  # noqa: PTH118  Ten times as fast.
+    return (
+        entry.name if entry.row == IN_MEMORY or leads_to == full_name(entry) else full_name(entry)
+    )
+
+
 def collection_of(entries: list[Entry], meta: Meta, reading: Reading) -> Collection:
+    here = os.fspath(Path.cwd())
     stacks = {path: StackFile(path) for path in {e.path for e in entries if e.row >= 0}}
 
     def source(entry: Entry) -> Any:
@@ -102,7 +112,10 @@ def collection_of(entries: list[Entry], meta: Meta, reading: Reading) -> Collect
         return entry.path if entry.row == WHOLE_FILE else None
 
     files = frozenset(entry.path for entry in entries if entry.row == WHOLE_FILE)
-    names, are_images = [entry.name for entry in entries], meta.are_images and not reading.raw
+    names, are_images = (
+        [shown_name(entry, here) for entry in entries],
+        meta.are_images and not reading.raw,
+    )
     found = Collection(names, list(map(source, entries)), reading, are_images, files)
     found.scale_as(meta.depth)
     return found

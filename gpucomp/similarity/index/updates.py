@@ -91,6 +91,9 @@ def update(found: Collection, entries: list[Entry], writer: Writer, runtime: Run
         skipped = writer.sign(additions, [entries[position] for position in fresh], runtime)
         found.report(skipped)
     added = len(writer.entries) - before
+    # A file that has changed and become unreadable is no longer what its signature describes.
+    kept = ((writer.entries.get(entries[at][:2]), entries[at]) for at in fresh)
+    writer.change([], [old for old, new in kept if old and new.size >= 0 and old[4:6] != new[4:6]])
     updated = len(fresh) - len(skipped) - added
     return Changes(added, updated, len(last) - len(fresh), len(skipped), 0)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 from gpucomp.execution import Runtime, spans
 from gpucomp.io.depth import Depth
@@ -36,6 +37,9 @@ class Writer:
         opened.connection.rollback()
         Signatures(self.folder, self.meta, [])  # Refuses a file that has been cut short.
         self.entries = {entry[:2]: entry for entry in entries}
+        now = catalogue.followed(self.folder, self.meta, entries)
+        if moved := [pair for pair in zip(now, entries, strict=True) if pair[0] != pair[1]]:
+            self.change([new for new, _ in moved], [old for _, old in moved])
 
     @classmethod
     @contextmanager
@@ -54,7 +58,9 @@ class Writer:
         for entry in drop:
             del self.entries[entry[:2]]
         self.entries.update((entry[:2], entry) for entry in put)
-        self.meta = replace(self.meta, items=len(self.entries))
+        has_files = any(entry.row != IN_MEMORY for entry in self.entries.values())
+        home = os.fspath(self.folder.resolve()) if has_files else ""
+        self.meta = replace(self.meta, items=len(self.entries), home=home)
         self.catalogue.commit(self.meta, put, drop)
 
     def sign(self, collection: Collection, entries: list[Entry], runtime: Runtime) -> list[str]:
@@ -63,9 +69,7 @@ class Writer:
         signed: list[Entry] = []
         skipped: list[str] = []
         due = time.monotonic() + _COMMIT_SECONDS
-        with catalogue.signature_file(self.folder, self.meta.generation).open("r+b") as file:
-            file.seek(self.meta.slots * self.meta.signature_bytes)
-            file.truncate()  # Whatever an interrupted run left uncommitted.
+        with self._appending() as file:
 
             def commit() -> None:
                 file.flush()
@@ -91,6 +95,18 @@ class Writer:
                     due = time.monotonic() + _COMMIT_SECONDS
             commit()
         return skipped
+
+    @contextmanager
+    def _appending(self) -> Iterator[BinaryIO]:
+        path = catalogue.signature_file(self.folder, self.meta.generation)
+        try:
+            with path.open("r+b") as file:
+                file.seek(self.meta.slots * self.meta.signature_bytes)
+                file.truncate()  # Whatever a killed run left uncommitted.
+                yield file
+        except OSError as error:  # On a full disk, give back the space that the catalogue needs.
+            os.truncate(path, self.meta.slots * self.meta.signature_bytes)
+            raise OSError(error.errno, error.strerror, error.filename or self.folder) from error
 
     def _widen(self, depth: Depth) -> None:
         """Take in the range of new deep images. If that moves the scale, the old ones are stale."""

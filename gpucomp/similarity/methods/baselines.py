@@ -10,11 +10,13 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.products import Products
 from gpucomp.errors import InputError
-from gpucomp.execution import Runtime
+from gpucomp.execution import Runtime, spans
 from gpucomp.io.images import describe
 from gpucomp.io.items import Collection
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.signed import Part
+
+_SLAB = 1 << 16  # Pixels of each image that are converted at once.
 
 
 @dataclass(frozen=True)
@@ -49,27 +51,32 @@ class Correlation(Method):
     def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
         products = backend.use(Products)  # Half precision holds 8-bit pixels exactly.
         a, b = left.signatures(backend), right.signatures(backend)
-        costs = products.multiply(products.narrow(a), products.narrow(b))
+        costs = backend.xp.zeros((len(a), len(b)), np.float32)
+        for slab in spans(a.shape[1], _SLAB):
+            costs += products.multiply(products.narrow(a[:, slab]), products.narrow(b[:, slab]))
         costs /= -_lengths(backend, a)[:, None]
         costs /= _lengths(backend, b)
         costs += 1
         return costs
 
     def paired(self, backend: Backend, left: Part, right: Part) -> Array:
-        a, b = (
-            rows / _lengths(backend, rows)[:, None]
-            for rows in (left.signatures(backend), right.signatures(backend))
+        a, b = left.signatures(backend), right.signatures(backend)
+        lengths = _lengths(backend, a)[:, None, None], _lengths(backend, b).reshape(len(a), -1, 1)
+        a, b = a[:, None], b.reshape(len(a), -1, a.shape[1])
+        gaps = (
+            a[..., slab] / lengths[0] - b[..., slab] / lengths[1]
+            for slab in spans(a.shape[2], _SLAB)
         )
-        gaps = b.reshape(len(a), -1, a.shape[1]) - a[:, None]
-        return (gaps * gaps).sum(axis=2) / 2
+        return sum((gap * gap).sum(axis=2) for gap in gaps) / 2
 
     def scores(self, costs: Array) -> Array:
         return costs if self.measure == "distance" else 1 - costs
 
 
 def _lengths(backend: Backend, rows: Array) -> Array:
-    squares = backend.xp.square(rows.astype(np.uint16))
-    return backend.xp.sqrt(squares.sum(axis=1, dtype=np.float64)).astype(np.float32)
+    slabs = (rows[:, slab].astype(np.uint16) for slab in spans(rows.shape[1], _SLAB))
+    squares = sum((slab * slab).sum(axis=1, dtype=np.float64) for slab in slabs)
+    return backend.xp.sqrt(squares).astype(np.float32)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
+from gpucomp.io.images import to_grey
 from gpucomp.similarity.methods import joins
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.signed import Part, Signed
@@ -61,7 +62,9 @@ CODECS = {
 
 @dataclass(frozen=True)
 class Compressor(Method):
-    """A signature is S, the compressed size in bits, and the length in bytes.
+    """A signature is S in bits, the length in bytes, and for a colour image S in grey, or else 0.
+
+    A colour image and a grey one share no bytes, so such a pair is compared in grey.
 
     Compressors run on the CPU whatever the device. They release the GIL, so threads suffice.
     """
@@ -74,20 +77,27 @@ class Compressor(Method):
 
     def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
         compress = CODECS[self.name].start(self.level)
-        flat = (backend.upload(item).ravel() for item in items)
-        return np.array([(8 * len(compress(data.data)), data.size) for data in flat], np.int64)
+
+        def bits(item: np.ndarray) -> int:
+            return 8 * len(compress(item.ravel().data))
+
+        held = map(backend.upload, items)
+        rows = [
+            (bits(item), item.size, bits(to_grey(item)) if item.ndim == 3 else 0) for item in held
+        ]
+        return np.array(rows, np.int64)
 
     def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
         others = right.items()
         joint = self._joint_sizes(backend, left.items(), [others] * len(left))
-        return self._costs(left.signatures(backend)[:, :1], right.signatures(backend)[:, 0], joint)
+        return self._costs(left.signatures(backend)[:, None], right.signatures(backend), joint)
 
     def paired(self, backend: Backend, left: Part, right: Part) -> Array:
         others, each = right.items(), len(right) // len(left)
         groups = [others[start : start + each] for start in range(0, len(others), each)]
         joint = self._joint_sizes(backend, left.items(), groups)
-        sizes = right.signatures(backend)[:, 0].reshape(joint.shape)
-        return self._costs(left.signatures(backend)[:, :1], sizes, joint)
+        theirs = right.signatures(backend).reshape(*joint.shape, -1)
+        return self._costs(left.signatures(backend)[:, None], theirs, joint)
 
     def _joint_sizes(
         self, backend: Backend, items: list[np.ndarray], others: list[list[np.ndarray]]
@@ -105,7 +115,8 @@ class Compressor(Method):
 
     def _lengths(self, compress: Compress, a: np.ndarray, others: list[np.ndarray]) -> list[int]:
         if a.ndim > 1:
-            return [len(compress(joins.join(a, b).data)) for b in others]
+            pairs = ((a, b) if a.ndim == b.ndim else (to_grey(a), to_grey(b)) for b in others)
+            return [len(compress(joins.join(*pair).data)) for pair in pairs]
         # Of the standard compressors only zlib can copy its state, and so read `a` just once.
         primed, head = None, 0
         if self.name == "gzip" and a.size >= _WORTH_PRIMING:
@@ -120,7 +131,13 @@ class Compressor(Method):
                 lengths.append(len(compress(joins.join(a, b).data)))
         return lengths
 
-    def _costs(self, a: np.ndarray, b: np.ndarray, joint: np.ndarray) -> np.ndarray:
+    @staticmethod
+    def sizes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """S of the items with the signatures `one`, as they are joined to `other`."""
+        return np.where((one[..., 2] > 0) & (other[..., 2] == 0), one[..., 2], one[..., 0])
+
+    def _costs(self, left: np.ndarray, right: np.ndarray, joint: np.ndarray) -> np.ndarray:
+        a, b = self.sizes(left, right), self.sizes(right, left)
         if self.measure == "similarity":
             return (joint - a - b).astype(np.float64)
         return (joint - np.minimum(a, b)) / np.maximum(a, b)
