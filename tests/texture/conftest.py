@@ -14,6 +14,7 @@ def _brief_lessons():
         patch.setattr(learning, "_STEPS", 150)
         patch.setattr(learning, "_COLLAGES", 3)
         patch.setattr(examples, "_LEAST_VIEWS", 6)
+        patch.setattr(examples, "_LEAST_CELLS", 0)
         patch.setattr(domains, "_CANDIDATES", 300)
         yield
 

@@ -92,17 +92,17 @@ def test_deep_pixels_give_the_labels_of_their_twin(deepen):
     np.testing.assert_array_equal(found, expected)
 
 
-def test_bands_on_scales_of_their_own_are_all_used(rng, monkeypatch):
-    monkeypatch.setattr(learning, "_STEPS", 600)
-    monkeypatch.setattr(examples, "_LEAST_VIEWS", 40)
-    truth = scene(128)[1]
-    heights = 300 + truth / 10 + rng.normal(0, 0.02, truth.shape)
-    image = np.dstack([*rng.normal(4000, 500, (4, *truth.shape)), heights])
-    learnt = TextureSegmenter().fit(image, truth)
-    assert (learnt.predict(image) == truth).mean() > 0.95
-    # The scale is the model's: a crop of one class is not stretched on its own.
-    flat = np.dstack([*rng.normal(4000, 500, (4, *truth.shape)), heights - truth / 10 + 0.3])
-    assert (learnt.predict(flat) == 3).mean() > 0.8
+def test_bands_on_scales_of_their_own_are_all_used(rng):
+    def survey(truth):
+        """Four bands of noise, and heights that differ by a tenth of a metre."""
+        heights = 300 + truth / 10 + rng.normal(0, 0.02, truth.shape)
+        return np.dstack([*rng.normal(4000, 500, (4, *truth.shape)), heights])
+
+    truth = scene(448, pieces=12)[1]
+    learnt = TextureSegmenter().fit(survey(truth), truth)
+    # The scale is the model's: an image of one class is not stretched on its own.
+    for number in 1, 2, 3:
+        assert (learnt.predict(survey(np.full((64, 64), number))) == number).mean() > 0.95
 
 
 def test_a_grey_model_takes_colour_as_pillow_converts_it():

@@ -14,7 +14,8 @@ from gpucomp.fractal.texture.radiometry import Tile
 from gpucomp.fractal.texture.variety import varied
 
 _EXAMPLES = 120_000
-_LEAST_VIEWS = 32
+_LEAST_VIEWS = 32  # Of each class.
+_LEAST_CELLS, _MOST_ROUNDS = 700_000, 4  # Small views are all repeated, to about this many cells.
 
 
 class Examples(NamedTuple):
@@ -38,8 +39,9 @@ def draw(
     """
     cells = census(chips, count)
     holds = cells[:, 1:] > 0
-    # However few chips hold a class, it is seen in many ways.
+    # However few and small the chips that hold a class, it is seen in many ways.
     repeats = (holds * -(-_LEAST_VIEWS // holds.sum(axis=0))).max(axis=1)
+    repeats *= np.clip(_LEAST_CELLS // (repeats @ cells).sum(), 1, _MOST_ROUNDS)
     views = [chip for chip, times in zip(chips, repeats, strict=True) for _ in range(times)]
     rates = np.minimum(_EXAMPLES / count / np.maximum(repeats @ cells, 1), 1).astype(np.float32)
     rates[0] = 0

@@ -69,24 +69,23 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
     return Lesson(model, (sampled.cells[1:] * CELL**2).tolist(), chosen)
 
 
-def _priors(sampled: chips.Sampled, has_borders: bool) -> np.ndarray:
+def _priors(sampled: chips.Sampled) -> np.ndarray:
     """How often training shows each class.
 
     True shares favour IoU and equal ones mean recall; a power in between loses little of either.
     Areas picked here and there say nothing of the true shares, so their classes get equal ones.
     """
     cells = sampled.cells[1:]
-    density = min(1, cells.sum() / sampled.cells.sum() / _DENSE) if has_borders else 0
+    are_samples = ((chips.census(sampled.chips, len(cells))[:, 1:] > 0).sum(axis=1) == 1).all()
+    density = 0 if are_samples else min(1, cells.sum() / sampled.cells.sum() / _DENSE)
     return np.asarray(cells ** (_PRIOR_POWER * density))
 
 
 def _train_pooled(
     model: Model, sampled: chips.Sampled, runtime: Runtime, rng: np.random.Generator
 ) -> Model:
-    count, shown = len(model.domains), sampled.chips
-    has_borders = variety.border_share(shown) >= _FEW_BORDERS
-    priors = _priors(sampled, has_borders)
-    if not has_borders:
+    count, shown, priors = len(model.domains), sampled.chips, _priors(sampled)
+    if variety.border_share(shown) < _FEW_BORDERS:
         shown = shown + variety.collages(shown, count, _COLLAGES, rng)
     for _ in range(2):
 
