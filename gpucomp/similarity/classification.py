@@ -105,5 +105,5 @@ def vote(comparison: Comparison, classes: np.ndarray) -> ridge.Votes:
         rows = ranked(comparison, ridge.LOCAL_ITEMS).indices
         return ridge.vote_locally(queries, gallery, classes, rows, runtime)
     if comparison.within:
-        return ridge.Regression.left_out(gallery, classes, runtime.backend)
+        return ridge.left_out(gallery, classes, runtime.backend)
     return ridge.Regression.of(gallery, classes, runtime.backend).vote(queries, runtime)

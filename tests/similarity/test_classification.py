@@ -15,12 +15,15 @@ from gpucomp.similarity import Options, ridge
 from gpucomp.similarity.galleries import Comparison
 
 
-def plain_votes(points, classes, query, among, sizes=3):
+def plain_weights(points, query, among):
     """Kernel ridge regression as a textbook has it."""
     kernel = np.exp(-np.square(points[:, None] - points).sum(axis=2))
     system = kernel[np.ix_(among, among)] + ridge._RIDGE * np.eye(len(among))
-    votes = kernel[query, among] @ np.linalg.solve(system, np.eye(6)[classes[among]])
-    return votes * (3 / sizes) ** 0.4
+    return kernel[query, among] @ np.linalg.inv(system)
+
+
+def plain_votes(points, classes, query, among, sizes=3):
+    return plain_weights(points, query, among) @ np.eye(6)[classes[among]] * (3 / sizes) ** 0.4
 
 
 def points_of(labelled):
@@ -32,20 +35,34 @@ def points_of(labelled):
         return np.concatenate([space.points(Backend(), side) for side in sides]).astype(float)
 
 
-@pytest.mark.parametrize("local", [False, True])
-def test_votes_are_those_of_plain_ridge_regression(device, labelled, monkeypatch, local):
-    (images, labels), classes = labelled, np.arange(18) % 6
-    nearest = pairwise(images[18:22], images[:18]).argsort(axis=1)[:, : 7 if local else 18]
-    if local:
-        monkeypatch.setattr(ridge, "MOST_AT_ONCE", 10)
-        monkeypatch.setattr(ridge, "LOCAL_ITEMS", 7)
-    points = points_of(labelled)
-    votes = np.array([plain_votes(points, classes, 18 + n, nearest[n]) for n in range(4)])
-    found = similarity.classify(
-        images[:18], images[18:22], labels[:18], Options(resources=Resources(device))
+def test_votes_are_those_of_plain_ridge_regression(device, labelled):
+    (images, labels), points = labelled, points_of(labelled)
+    votes = np.array(
+        [plain_votes(points, np.arange(18) % 6, n, np.arange(18)) for n in range(18, 22)]
     )
+    options = Options(resources=Resources(device))
+    found = similarity.classify(images[:18], images[18:22], labels[:18], options)
     assert found.labels == [labels[n] for n in votes.argmax(axis=1)]
     np.testing.assert_allclose(found.scores, votes.max(axis=1), atol=1e-3)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_a_large_gallery_corrects_a_sample_by_the_nearest(device, labelled, monkeypatch, sampled):
+    (images, labels), points, classes = labelled, points_of(labelled), np.arange(18) % 6
+    monkeypatch.setattr(ridge, "MOST_AT_ONCE", 9)
+    monkeypatch.setattr(ridge, "LOCAL_ITEMS", 7)
+    monkeypatch.setattr(ridge, "_MOST_SAMPLED_CLASSES", 6 * sampled)
+    sample = np.array([0, 2, 4, 6, 8, 10, 12, 14, 17])
+    broad = sampled * np.array([plain_votes(points, classes, n, sample) for n in range(22)])
+    nearest, best = pairwise(images[18:22], images[:18]).argsort(axis=1)[:, :7], []
+    for query, near in enumerate(nearest, 18):
+        weights = plain_weights(points, query, near)
+        best.append(
+            (broad[query] + weights @ (np.eye(6)[classes[near]] - broad[near]))[classes[near]].max()
+        )
+    options = Options(resources=Resources(device))
+    found = similarity.classify(images[:18], images[18:22], labels[:18], options)
+    np.testing.assert_allclose(found.scores, best, atol=1e-3)
 
 
 def test_leaving_one_out_equals_fitting_without_it(device, labelled):
@@ -59,12 +76,14 @@ def test_leaving_one_out_equals_fitting_without_it(device, labelled):
     with Comparison.open(
         labelled[0][:18], None, Options(resources=Resources(device))
     ) as comparison:
-        found = ridge.Regression.left_out(comparison.gallery, classes, comparison.runtime.backend)
+        found = ridge.left_out(comparison.gallery, classes, comparison.runtime.backend)
     np.testing.assert_array_equal(found.classes, votes.argmax(axis=1))
     np.testing.assert_allclose(found.strengths, votes.max(axis=1), atol=1e-3)
 
 
-def test_random_labels_cannot_be_learnt_by_leaving_one_out(labelled, rng):
+@pytest.mark.parametrize("at_once", [4096, 20])
+def test_random_labels_cannot_be_learnt_by_leaving_one_out(labelled, rng, monkeypatch, at_once):
+    monkeypatch.setattr(ridge, "MOST_AT_ONCE", at_once)
     assert (
         similarity.evaluate(labelled[0], labels=rng.permutation(np.arange(36) % 12)).accuracy < 0.3
     )
