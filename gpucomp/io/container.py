@@ -7,20 +7,25 @@ Numbers are little-endian, and the CRC covers all that comes before it. The head
 """
 
 import json
+import os
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.errors import InputError
+from gpucomp.io import files, images
 from gpucomp.io.files import PathLike, replacing
 
 MAGIC = b"GPUCOMP\n"
 _WORD = struct.Struct("<I")
+_PIECE = 1 << 20  # Files pass through memory this many bytes at a time.
 
 
 class Contents(NamedTuple):
@@ -40,21 +45,38 @@ def save(
     """Write one file of `kind`, such as "texture model", and return its size in bytes."""
     import zstandard
 
-    packer = zstandard.ZstdCompressor(level=level)
-    listing, frames = {}, []
-    for name, array in arrays.items():
-        stored = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-        frames.append(packer.compress(stored.reshape(-1).view(np.uint8).data))
-        listing[name] = [stored.dtype.str, stored.shape, len(frames[-1])]
-    described = {"kind": kind, "version": version, "meta": meta, "arrays": listing}
-    header = json.dumps(described, separators=(",", ":")).encode()
-    checksum = 0
-    with replacing(path) as partial, partial.open("wb") as file:
-        for part in (MAGIC, _WORD.pack(len(header)), header, *frames):
-            file.write(part)
-            checksum = zlib.crc32(part, checksum)
-        file.write(_WORD.pack(checksum))
-        return file.tell()
+    packer, listing = zstandard.ZstdCompressor(level=level), {}
+    # The header comes first and holds the frames' sizes, so large frames wait on the same disk.
+    with (
+        replacing(path) as partial,
+        SpooledTemporaryFile(_PIECE, dir=str(partial.parent)) as frames,
+    ):
+        for name, array in arrays.items():
+            stored = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+            data, start = stored.reshape(-1).view(np.uint8), frames.tell()
+            packing = packer.compressobj(len(data))
+            for at in range(0, len(data), _PIECE):
+                frames.write(packing.compress(data[at : at + _PIECE].data))
+            frames.write(packing.flush())
+            listing[name] = [stored.dtype.str, stored.shape, frames.tell() - start]
+        described = {"kind": kind, "version": version, "meta": meta, "arrays": listing}
+        header = json.dumps(described, separators=(",", ":")).encode()
+        size, checksum = frames.tell(), 0
+        frames.seek(0)
+        with partial.open("wb") as file:
+            for part in chain([MAGIC, _WORD.pack(len(header)), header], _pieces(frames, size)):
+                file.write(part)
+                checksum = zlib.crc32(part, checksum)
+            file.write(_WORD.pack(checksum))
+            return file.tell()
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """`files.check_output`, and no image's name: after `-o *.png` that is somebody's image."""
+    output = files.check_output(path, inputs)
+    if output.suffix.lower() in images.SUFFIXES:
+        raise InputError(f"{output}: no viewer could open this file; give it another suffix")
+    return output
 
 
 @contextmanager
@@ -66,41 +88,56 @@ def opened(path: PathLike, kind: str, newest: int) -> Iterator[Contents]:
     """
     import zstandard
 
-    body = _verified(path, kind)
     try:
-        start = len(MAGIC) + _WORD.size
-        end = start + _WORD.unpack_from(body, len(MAGIC))[0]
-        header = json.loads(bytes(body[start:end]))
-        if header["kind"] != kind:
-            raise InputError(f"{path}: this is a {header['kind']}, not a {kind}")
-        if header["version"] > newest:
-            raise InputError(
-                f"{path}: this {kind} has format version {header['version']}, and this gpucomp "
-                f"reads up to {newest}; upgrade gpucomp"
-            )
-        arrays = {}
-        for name, (dtype, shape, size) in header["arrays"].items():
-            start, end = end, end + size
-            # Streamed, so that memory follows the data and not a size that the frame claims.
-            raw = zstandard.ZstdDecompressor().decompressobj().decompress(body[start:end])
-            arrays[name] = np.frombuffer(raw, dtype).reshape(shape).copy()
-        yield Contents(header["version"], header["meta"], arrays)
+        yield _read(path, kind, newest)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, struct.error, zstandard.ZstdError) as error:
         raise InputError(f"{path}: this {kind} is damaged ({error!r})") from error
 
 
-def _verified(path: PathLike, kind: str) -> memoryview:
+def _read(path: PathLike, kind: str, newest: int) -> Contents:
     try:
         with Path(path).open("rb") as file:
-            if file.read(len(MAGIC)) != MAGIC:
-                raise InputError(f"{path}: not a gpucomp {kind}, or its start is damaged")
-            file.seek(0)
-            data = memoryview(file.read())
+            _verify(file, path, kind)
+            file.seek(len(MAGIC))
+            (size,) = _WORD.unpack(file.read(_WORD.size))
+            header = json.loads(b"".join(_pieces(file, size)))
+            if header["kind"] != kind:
+                raise InputError(f"{path}: this is a {header['kind']}, not a {kind}")
+            if header["version"] > newest:
+                raise InputError(
+                    f"{path}: this {kind} has format version {header['version']}, and this "
+                    f"gpucomp reads up to {newest}; upgrade gpucomp"
+                )
+            arrays = {name: _array(file, *entry) for name, entry in header["arrays"].items()}
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    body = data[: -_WORD.size]
-    if data[-_WORD.size :] != _WORD.pack(zlib.crc32(body)):
+    return Contents(header["version"], header["meta"], arrays)
+
+
+def _verify(file: IO[bytes], path: PathLike, kind: str) -> None:
+    if file.read(len(MAGIC)) != MAGIC:
+        raise InputError(f"{path}: not a gpucomp {kind}, or its start is damaged")
+    size, checksum = file.seek(-_WORD.size, os.SEEK_END), 0
+    file.seek(0)
+    for piece in _pieces(file, size):
+        checksum = zlib.crc32(piece, checksum)
+    if file.read() != _WORD.pack(checksum):
         raise InputError(f"{path}: this {kind} is damaged or cut short (its checksum is wrong)")
-    return body
+
+
+def _array(file: IO[bytes], dtype: str, shape: list[int], size: int) -> np.ndarray:
+    """The next frame. Memory follows the data, and not a size that the file claims."""
+    import zstandard
+
+    raw, unpacking = bytearray(), zstandard.ZstdDecompressor().decompressobj()
+    for piece in _pieces(file, size):
+        raw += unpacking.decompress(piece)
+    return np.frombuffer(raw, dtype).reshape(shape)
+
+
+def _pieces(file: IO[bytes], size: int) -> Iterator[bytes]:
+    while size > 0 and (piece := file.read(min(size, _PIECE))):
+        size -= len(piece)
+        yield piece
