@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -18,10 +20,11 @@ from gpucomp.backends import Array, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.io.items import Collection, Reading
+from gpucomp.io.stacks import is_stack
 from gpucomp.pca import incremental, solvers
 from gpucomp.pca.basis import Basis, components_for, project, project_on_backend, residual_norms
 from gpucomp.pca.layout import Layout
-from gpucomp.pca.reading import images_of, read_rows
+from gpucomp.pca.reading import images_of, read_rows, stack_rows
 from gpucomp.pca.rows import Rows
 
 _SOLVER_NAMES = {
@@ -35,15 +38,17 @@ _FILES = (str, os.PathLike, Image.Image)
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Principal component analysis that can stand in for `sklearn.decomposition.PCA`.
 
-    Samples are a (n, width) array, a stack of images (n, height, width[, channels]), or image
-    files and folders. Arrays are never changed or converted whole, so a `numpy.memmap` larger
-    than memory is streamed. CuPy in gives CuPy out; the fitted attributes are NumPy arrays.
+    Samples are a (n, width) array, a stack of images (n, height, width[, channels]), a `.npy` or
+    IDX file of either, or image files and folders, which are read as 8 bits. Arrays are never
+    changed or converted whole, so a `numpy.memmap` larger than memory is streamed. CuPy in gives
+    CuPy out; the fitted attributes are NumPy arrays.
 
     Args:
         n_components: A count, a share of the variance between 0 and 1, or None for all.
         whiten: Scale the coefficients to unit variance. Those with no variance are left unscaled.
         svd_solver: `auto`, `exact` or `iterative`. scikit-learn's names mean the nearer of them.
-        copy: Accepted as in scikit-learn, and without effect.
+        copy, tol, iterated_power, n_oversamples, power_iteration_normalizer: Accepted as in
+            scikit-learn, and without effect.
         random_state: Seeds the iterative solver. With None the result is repeatable too.
         device, threads, memory, client: As in `gpucomp.Resources`.
 
@@ -67,6 +72,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         whiten: bool = False,
         svd_solver: str = "auto",
         copy: bool = True,
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
         random_state: Any = None,
         device: str = "auto",
         threads: int | None = None,
@@ -77,6 +86,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.whiten = whiten
         self.svd_solver = svd_solver
         self.copy = copy
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
         self.device = device
         self.threads = threads
@@ -125,17 +138,21 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return placed_like(self._transform(self._rows(X, runtime, reset=False), runtime), X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The samples that the coefficients `X` stand for, as floats of the fitted shape."""
+        """The samples that the coefficients `X` stand for, as floats of the fitted shape.
+
+        One row of coefficients gives one sample.
+        """
         check_is_fitted(self, "components_")
         if not is_device_array(X):
-            X = check_array(X, dtype=[np.float64, np.float32])
-        if X.shape[1:] != (self.n_components_,):
-            raise InputError(f"coefficients have shape (n, {self.n_components_}), not {X.shape}")
+            X = check_array(X, dtype=[np.float64, np.float32], ensure_2d=False)
+        count = len(self.components_)
+        if X.shape[-1:] != (count,):
+            raise InputError(f"coefficients have shape (n, {count}), not {X.shape}")
         with self._runtime() as runtime:
             upload = runtime.backend.upload
             samples = (upload(X) * upload(self._scales())) @ upload(self.components_)
             samples += upload(self.mean_)
-            return placed_like(samples.reshape(len(X), *self.image_shape_), X)
+            return placed_like(samples.reshape(*X.shape[:-1], *self.image_shape_), X)
 
     def get_covariance(self) -> np.ndarray:
         """The (width, width) covariance of the probabilistic PCA model."""
@@ -161,6 +178,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The mean of `score_samples`, by which `GridSearchCV` can choose `n_components`."""
         return float(self.score_samples(X).mean())
 
+    def __sklearn_clone__(self) -> PCA:
+        """A Dask client cannot be copied, so clones share it."""
+        unbound = copy.copy(self).set_params(client=None)
+        return BaseEstimator.__sklearn_clone__(unbound).set_params(client=self.client)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -179,7 +201,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _rows(self, X: Any, runtime: Runtime, reset: bool) -> Rows:
         layout = None if reset else self._layout
-        if _is_collection(X):
+        if isinstance(X, str | os.PathLike) and is_stack(X):
+            rows, shape = stack_rows(X)
+            described = rows.store
+        elif _is_collection(X):
             # Strict, as a skipped file would put the rows out of step with their labels.
             collection = images_of(X, Reading(strict=True))
             rows, _, layout = read_rows(collection, runtime, layout)
@@ -220,13 +245,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.noise_variance_ = left / others if others else 0.0
 
     def _transform(self, rows: Rows, runtime: Runtime) -> Array:
-        coefficients = project_on_backend(self._basis, rows, runtime)
+        # Code written for scikit-learn flips, cuts or replaces these two, and expects it to tell.
+        basis = replace(self._basis, components=self.components_)
+        if not np.array_equal(self.mean_, basis.mean.astype(self.mean_.dtype)):
+            basis = replace(basis, mean=self.mean_)
+        if rows.dtype == np.float64:
+            basis = basis.astype(np.float64)
+        coefficients = project_on_backend(basis, rows, runtime)
         if self.whiten:
             coefficients /= runtime.backend.upload(self._scales())
         return coefficients
 
     def _scales(self) -> np.ndarray:
-        deviations = np.sqrt(self.explained_variance_)
+        deviations = np.sqrt(self.explained_variance_[: len(self.components_)])
         return np.where(bool(self.whiten) & (deviations > 0), deviations, 1)
 
     def _noise(self) -> float:

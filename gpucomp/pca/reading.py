@@ -16,6 +16,7 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.io.depth import Depth
+from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import StackFile
 from gpucomp.pca.layout import Layout
@@ -116,11 +117,28 @@ def _in_place(collection: Collection, layout: Layout) -> Rows | None:
         return None
     if not isinstance(stack, StackFile):
         return Rows.of(stack)
-    if stack.path.suffix.lower() != ".npy":
-        return Rows.of(stack[...])
-    mapped = np.lib.format.open_memmap(stack.path, mode="r")
-    in_order = mapped.flags.c_contiguous
-    return Rows(OnDisk(stack.path, mapped.offset, (len(stack), layout.width))) if in_order else None
+    return _on_disk(stack) if _is_npy(stack) else Rows.of(stack[...])
+
+
+def stack_rows(path: PathLike) -> tuple[Rows, tuple[int, ...]]:
+    """The samples in a `.npy` or IDX file, in their own units, and the shape of one."""
+    stack = StackFile(path)
+    shape = stack.shape[1:]
+    if not _is_npy(stack):
+        return Rows.of(stack[...]), shape
+    return _on_disk(stack) or Rows.of(np.load(path, mmap_mode="r")), shape
+
+
+def _is_npy(stack: StackFile) -> bool:
+    return stack.path.suffix.lower() == ".npy"
+
+
+def _on_disk(stack: StackFile) -> Rows | None:
+    """A `.npy` file whose bytes are the rows, one after another."""
+    mapped = np.load(stack.path, mmap_mode="r")
+    if mapped.dtype != np.uint8 or not mapped.flags.c_contiguous:
+        return None
+    return Rows(OnDisk(stack.path, mapped.offset, Rows.of(mapped).store.shape))
 
 
 def _decode(collection: Collection, layout: Layout, may_be_colour: bool, span: slice) -> _Decoded:

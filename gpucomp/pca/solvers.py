@@ -25,6 +25,7 @@ SOLVERS = ("auto", "exact", "iterative")
 _SMALL_SIDE = 500  # Up to here the exact answer is always cheap.
 _SMALL_WORK = 3e8  # Multiply-adds under which float64 costs nothing that one would notice.
 _FIRST_GUESS = 64
+_FAINT = 1e-5  # A variance under this share of the first has two or three digits in float32.
 
 
 class UpTo(NamedTuple):
@@ -61,7 +62,10 @@ def fit(rows: Rows, size: Size, runtime: Runtime, solver: str = "auto", seed: in
 def checked_size(size: Size, count: int, width: int) -> int | float:
     """`size` as a count (int) or a share (float), if `count` samples of `width` can have it."""
     if count < 2:
-        raise InputError("PCA needs two or more images to find what varies, and got 1 sample")
+        raise InputError(
+            "PCA needs two or more images to find what varies, and got 1 sample: "
+            "give a folder, or a stack of the shape (images, height, width)"
+        )
     most = min(count, width)
     if size is None or isinstance(size, UpTo):
         return most if size is None else min(most, size.most)
@@ -83,8 +87,10 @@ def _fit(rows: Rows, size: int | float, runtime: Runtime, solver: str, seed: int
     """For a share, the iterative solver tries ever more components until they hold it."""
     most = min(len(rows), rows.width)
     count = size if isinstance(size, int) else min(most, _FIRST_GUESS)
+    single = np.can_cast(rows.dtype, np.float32) and most * len(rows) * rows.width > _SMALL_WORK
     while True:
-        scatter, exact = _plan(rows, count, runtime, solver)
+        dtype = np.dtype(np.float32 if single else np.float64)
+        scatter, exact = _plan(rows, count, dtype, runtime, solver)
         if exact:
             eigen = runtime.backend.use(LinearAlgebra).leading_eigen
             values, vectors = eigen(scatter.whole(), size if isinstance(size, int) else most)
@@ -98,14 +104,20 @@ def _fit(rows: Rows, size: int | float, runtime: Runtime, solver: str, seed: int
                 count = min(most, max(2 * count, count + int(2 * missing)))
                 continue
             count = components_for(shares, size)
+        # Features in unlike units can differ by more than float32 resolves. Bytes cannot.
+        weakest = values[min(count, len(rows) - 1) - 1]
+        if single and rows.dtype != np.uint8 and float(weakest) < _FAINT * float(values[0]):
+            single = False
+            del scatter, vectors
+            continue
         return _basis(scatter, values[:count], vectors[:count], exact)
 
 
-def _plan(rows: Rows, count: int, runtime: Runtime, solver: str) -> tuple[Scatter, bool]:
+def _plan(
+    rows: Rows, count: int, dtype: np.dtype, runtime: Runtime, solver: str
+) -> tuple[Scatter, bool]:
     """The matrix to work on, and whether to form it whole."""
     side, length = sorted((len(rows), rows.width))
-    single = np.can_cast(rows.dtype, np.float32) and side * side * length > _SMALL_WORK
-    dtype = np.dtype(np.float32 if single else np.float64)
     block = krylov.block_size(count, side)
     exact_bytes, bytes_a_side = 32 * side**2, 12 * block * dtype.itemsize
     if solver == "auto":

@@ -1,8 +1,10 @@
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.decomposition import PCA as Reference
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -72,3 +74,41 @@ def test_pipelines_and_searches(rng):
 def test_the_package_loads_no_heavy_library():
     code = "import sys, gpucomp.pca; print({'sklearn', 'scipy', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_code_written_for_scikit_learn(rng):
+    data = decaying(rng, 40, 9)
+    theirs = Reference(4, whiten=True, iterated_power=3, tol=0.1).fit(data)
+    ours = PCA(**theirs.get_params()).fit(data)
+    one = theirs.transform(data)[0]
+    np.testing.assert_allclose(ours.inverse_transform(one), theirs.inverse_transform([one])[0])
+    for fitted in (ours, theirs):
+        fitted.components_, fitted.mean_ = -fitted.components_, fitted.mean_ + 1
+    np.testing.assert_allclose(ours.transform(data), theirs.transform(data))
+    assert PCA(4).fit(data.astype(np.float32)).transform(data).dtype == np.float64
+
+
+def test_clones_share_the_client_and_are_not_fitted(rng):
+    fitted = PCA(3).fit(decaying(rng, 9, 5)).set_params(client=threading.Lock())
+    copy = clone(fitted)
+    assert copy.get_params() == fitted.get_params()
+    assert not hasattr(copy, "components_")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("shape", [(30, 20), (30, 4, 5)])
+def test_a_stack_on_disk_keeps_its_units(tmp_path, rng, dtype, shape):
+    data = (decaying(rng, 30, 20) / 9).astype(dtype).reshape(shape)
+    np.save(tmp_path / "a.npy", data)
+    fitted = PCA(3).fit(tmp_path / "a.npy")
+    np.testing.assert_allclose(fitted.transform(data), PCA(3).fit_transform(data), atol=1e-4)
+    assert fitted.image_shape_ == shape[1:]
+
+
+@pytest.mark.parametrize(("shape", "solver"), [((8000, 200), "auto"), ((900, 700), "iterative")])
+def test_one_feature_in_large_units_does_not_hide_the_others(rng, shape, solver):
+    data = decaying(rng, *shape).astype(np.float32)
+    data[:, 0] = rng.normal(0, 1e5, len(data))
+    wanted = np.linalg.eigvalsh(np.cov(data.T))[::-1][:4]
+    found = PCA(4, svd_solver=solver).fit(data).explained_variance_
+    np.testing.assert_allclose(found, wanted, rtol=1e-3)
