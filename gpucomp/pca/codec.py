@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 from collections import Counter
@@ -22,10 +23,13 @@ from gpucomp.pca.layout import Layout
 from gpucomp.pca.quantising import Quantised
 from gpucomp.pca.reading import images_of, read_rows
 
+log = logging.getLogger(__name__)
+
 _KIND, _VERSION = "PCA archive", 1
 _TILE_BYTES = 16 << 20
 _TILE_FILES = 64
 _MOST_PSNR = 100
+_LEVELS = np.arange(256, dtype=np.uint8)
 _WRITABLE = images.SUFFIXES - {".heic"}
 
 
@@ -46,12 +50,18 @@ class Compressed(NamedTuple):
 
 
 class Archive(NamedTuple):
-    """A compressed file's contents. `names` has an entry for each image, or one for a stack."""
+    """A compressed file's contents.
+
+    Attributes:
+        names: An entry for each image, or one for a stack.
+        values: What each of the 256 grey levels stands for in a stack, in the stack's own type.
+    """
 
     quantised: Quantised
     layout: Layout
     names: list[str]
     stacked: bool
+    values: np.ndarray
 
 
 def compress(
@@ -73,15 +83,16 @@ def compress(
     if psnr is not None and not 0 < psnr <= _MOST_PSNR:
         raise InputError(f"the PSNR is in decibels, over 0 and up to {_MOST_PSNR}, not {psnr}")
     collection = images_of(items)
-    check_output(path, collection.paths())
+    container.check_output(path, collection.paths())
     with Runtime.open(resources, solvers.NEEDS) as runtime:
         rows, positions, layout = read_rows(collection, runtime)
         names, rows = _names(collection, positions), rows.resident(runtime)
+        values = _values(collection, layout)
         if psnr is None:
             quantised, error = quantising.for_size(rows, components, runtime)
         else:
             quantised, error = quantising.for_error(rows, 255**2 / 10 ** (psnr / 10), runtime)
-    size = _save(path, Archive(quantised, layout, names, collection.is_stack))
+    size = _save(path, Archive(quantised, layout, names, collection.is_stack, values))
     reached = 10 * math.log10(255**2 / error) if error else math.inf
     count, kept = quantised.coefficients.shape
     return Compressed(count, kept, size, count * rows.width / size, reached)
@@ -94,7 +105,7 @@ def reconstruct(
 
     Existing files are refused unless `overwrite` is set, as they may be the originals.
     """
-    quantised, layout, names, stacked = _load(path)
+    quantised, layout, names, stacked, values = _load(path)
     targets = [_target(path, Path(folder), name, overwrite) for name in names]
     count = len(quantised.coefficients)
     with Runtime.open(resources) as runtime:
@@ -114,11 +125,12 @@ def reconstruct(
         if not stacked:
             list(runtime.map(write, tiles, "writing images", local=True))
             return targets
+        shape = count, *layout.shape
         with replacing(targets[0]) as partial, partial.open("wb") as file:
-            header = {"descr": "|u1", "fortran_order": False, "shape": (count, *layout.shape)}
+            header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             for block in runtime.map(decode, tiles, "writing images", local=True):
-                file.write(block.data)
+                file.write((block if values.dtype == np.uint8 else values[block]).data)
     return targets
 
 
@@ -140,6 +152,20 @@ def _names(collection: Collection, positions: np.ndarray) -> list[str]:
     return names
 
 
+def _values(collection: Collection, layout: Layout) -> np.ndarray:
+    """The middle of the range of values that went into each grey level."""
+    if not (scales := layout.depth.scales()):
+        return _LEVELS
+    if not collection.is_stack:
+        log.warning("some images are deeper than 8 bits, and will come back with 8")
+        return _LEVELS
+    ((black, step),), dtype = scales.values(), collection.sources.dtype
+    middles = black + (_LEVELS + 0.5) * step
+    if dtype.kind != "f":
+        middles = np.rint(middles).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return middles.astype(dtype)
+
+
 def _is_writable(name: str) -> bool:
     return Path(name).suffix.lower() in _WRITABLE
 
@@ -156,7 +182,7 @@ def _target(archive: PathLike, folder: Path, name: str, overwrite: bool) -> Path
 
 
 def _save(path: PathLike, archive: Archive) -> int:
-    quantised, layout, names, stacked = archive
+    quantised, layout, names, stacked, values = archive
     rows = quantised.levels.reshape(len(quantised.levels), *layout.shape)
     # The first eigenimages are smooth, and smaller as differences along one axis or both.
     smooth = np.array([_best_order(row) for row in rows], np.uint8)
@@ -170,6 +196,8 @@ def _save(path: PathLike, archive: Archive) -> int:
         "coefficients": _planes(quantised.coefficients.T),
         "names": np.frombuffer("\0".join(names).encode(errors="surrogateescape"), np.uint8),
     }
+    if values.dtype != np.uint8:
+        arrays["values"] = values
     meta = {"layout": layout.to_meta(), "step": quantised.step, "stacked": stacked}
     return container.save(path, _KIND, _VERSION, meta, arrays)
 
@@ -192,7 +220,10 @@ def _load(path: PathLike) -> Archive:
         if not all(map(is_stack if stacked else _is_writable, names)):
             raise ValueError("it holds a name that is not an image's")
         levels = levels.reshape(len(steps), layout.width)
-        return Archive(Quantised(levels, steps, coefficients, step), layout, names, stacked)
+        quantised = Quantised(levels, steps, coefficients, step)
+        return Archive(
+            quantised, layout, names, stacked, arrays.get("values", _LEVELS).reshape(256)
+        )
 
 
 def _differences(picture: np.ndarray, order: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def enroll(
             f"a label cannot be empty, or {UNKNOWN!r}, which is the answer for strangers"
         )
     everyone, vectors = (*model.labels, *names), np.concatenate([model.enrolled, vectors])
-    latest = {vector.tobytes(): number for number, vector in enumerate(vectors)}
+    latest = {sha256(vector.data).digest(): number for number, vector in enumerate(vectors)}
     kept = list(latest.values())
     return replace(model, enrolled=vectors[kept], labels=tuple(everyone[at] for at in kept))
 

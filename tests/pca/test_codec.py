@@ -152,3 +152,17 @@ def test_a_wrong_header_with_a_right_checksum_raises_nothing_else(tmp_path, rng,
         except InputError:
             refused += 1
     assert refused > len(digits) / 4
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [("f4", 1 / 255), ("u2", 16), ("i8", 1), ("f8", -0.3)])
+def test_a_deep_stack_comes_back_in_its_own_units(tmp_path, rng, dtype, unit):
+    stack = (people(rng, 3, 2)[0].astype(dtype) * unit).astype(dtype)
+    restored = round_trip(tmp_path, stack)[1]
+    assert restored.dtype == stack.dtype
+    np.testing.assert_allclose(restored, stack, atol=0.51 * abs(unit))
+
+
+def test_deep_files_are_said_to_lose_their_depth(tmp_path, rng, cli):
+    stack, labels = people(rng, 3, 1)
+    folder = write_folders(tmp_path / "in", stack.astype(np.uint16) * 257, labels)
+    assert "come back with 8" in cli("pca", "compress", folder, "-o", tmp_path / "a.pcz").err

@@ -73,6 +73,17 @@ def test_enroll_identify_and_remove(cli, stack, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"gallery", "queries", "m.pca"}
 
 
+def test_fitting_again_does_not_lose_the_gallery(cli, stack):
+    fit = "pca fit gallery -o m.pca".split()
+    cli(*fit)
+    cli(*fit)
+    cli("pca", "enroll", "m.pca", "gallery")
+    assert "12 images enrolled" in cli(*fit, ok=False).err
+    assert len(pca.Model.load("m.pca").labels) == 12
+    cli(*fit, "--overwrite")
+    assert not pca.Model.load("m.pca").labels
+
+
 @pytest.mark.parametrize("odd", ["gallery/p0/0.png", "gallery/p3/10.png"])
 def test_the_odd_size_is_named_with_the_option_that_mends_it(cli, stack, odd):
     Image.new("L", (7, 9)).save(odd)
@@ -122,6 +133,10 @@ def test_a_dark_deep_query_is_read_on_the_models_scale(stack):
         ("fit nan.npy -o new", "nan.npy[3]"),
         ("fit notes.txt -o new", "images only"),
         ("fit gallery -o new.html --report new.html", "name of its own"),
+        ("fit gallery -o new --pictures new", "name of its own"),
+        ("fit gallery/p1 -o gallery/p0/0.png", "another suffix"),
+        ("compress gallery/p1 -o gallery/p0/0.png", "another suffix"),
+        ("classify notes.txt queries", "pca identify"),
         ("compress gallery --psnr -3 -o new", "decibels"),
         ("classify gallery queries --classifier tree", "nearest or linear"),
         ("identify notes.txt queries", "not a gpucomp PCA model"),

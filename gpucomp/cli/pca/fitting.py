@@ -30,6 +30,9 @@ def fit(
         typer.Option(metavar="DIR", help="Draw the eigenimages, variance and reconstructions."),
     ] = None,
     report: Report = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a model even if people are enrolled in it.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the mean image and the eigenimages of ITEMS.
@@ -38,19 +41,25 @@ def fit(
     """
     from gpucomp import pca
     from gpucomp.execution import Runtime
+    from gpucomp.io import container
     from gpucomp.io.files import check_output
     from gpucomp.pca.reading import images_of
 
     size, collection = size_of(components, variance), images_of(items, reading)
     inputs = collection.paths()
-    check_output(output, inputs)
+    container.check_output(output, inputs)
+    if not overwrite and (enrolled := _enrolled_in(output)):
+        raise InputError(
+            f"{output}: the {enrolled:,} images enrolled in it would be lost; "
+            "write to another name, or give --overwrite"
+        )
     if report or pictures:
         from gpucomp.reports import page
         from gpucomp.reports import pca as views
 
         extras = [check_output(report, inputs, page.SUFFIXES)] if report else []
         extras += [check_output(pictures / name, inputs) for name in views.FIGURES if pictures]
-        if output.resolve() in map(Path.resolve, extras):
+        if any(extra.resolve().is_relative_to(output.resolve()) for extra in extras):
             raise InputError(f"{output}: the model needs a name of its own")
     with Runtime.open(resources, pca.NEEDS) as runtime:
         found = pca.read_rows(collection, runtime, spectrum=spectrum)
@@ -67,6 +76,15 @@ def fit(
         console.print_json({**sizes, "variance": share, "solver": basis.solver})
     else:
         print(f"{len(basis)} components of {basis.count:,} images hold {share:.1%} of the variance")
+
+
+def _enrolled_in(path: Path) -> int:
+    from gpucomp.pca import Model
+
+    try:
+        return len(Model.load(path).labels)
+    except InputError:  # There is no model there.
+        return 0
 
 
 @app.command()

@@ -58,10 +58,10 @@ def classify(
     from gpucomp.io.labels import labels_of
     from gpucomp.pca.reading import images_of
 
-    size, known, asked = (
-        size_of(components, variance),
-        *(images_of(i, reading) for i in (gallery, queries)),
-    )
+    size = size_of(components, variance)
+    known, asked = images_of(gallery, reading), images_of(queries, reading)
+    if not known.are_images:
+        raise InputError(f"{gallery}: give labelled images; a model is asked with `pca identify`")
     _check_table(output, *known.paths(), *asked.paths(), labels, query_labels)
     answers = pca.classify(
         known, asked, labels, components=size, classifier=classifier, spectrum=spectrum,

@@ -21,7 +21,7 @@ from gpucomp.fractal.codec.planes import TILE, Layout
 from gpucomp.fractal.codec.tree import ITERATIONS, Tree, attractor, deblocked
 from gpucomp.fractal.pictures import Picture, as_bytes
 from gpucomp.io import container, images
-from gpucomp.io.files import PathLike, check_output
+from gpucomp.io.files import PathLike
 
 KIND, VERSION = "fractal image", 1
 #: From this quality up, chroma is kept at full size.
@@ -74,7 +74,7 @@ def encode(
 
     if not 1 <= quality <= 100:
         raise InputError(f"quality must be from 1 to 100, not {quality}")
-    check_output(path, [image] if isinstance(image, str | os.PathLike) else [])
+    container.check_output(path, [image] if isinstance(image, str | os.PathLike) else [])
     pixels = images.to_grey(as_bytes(image)) if grey else as_bytes(image)
     height, width = pixels.shape[:2]
     if height * width > images.MAX_PIXELS:
