@@ -16,6 +16,7 @@ import pytest
 from gpucomp.demo.retrieval import lay_out
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import faces, photograph
+from tests.texture.scenes import write_survey
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,6 +41,7 @@ def examples(tmp_path_factory):
             header = struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape)
             file = folder / f"{part}-{kind}-idx{array.ndim}-ubyte.gz"
             file.write_bytes(gzip.compress(header + array.tobytes()))
+    write_survey(folder)
     return folder
 
 

@@ -52,6 +52,8 @@ class Classes:
         values = tuple(_values(value, f"{source}: class {name!r}") for name, value in pairs)
         if not 1 <= len(names) <= MOST_CLASSES or not all(names):
             raise InputError(f"{source}: give 2 to {MOST_CLASSES} named classes, not {list(names)}")
+        if odd := [name for name in names if re.search(r"[\x00-\x1f\ud800-\udfff]", name)]:
+            raise InputError(f"{source}: the name {odd[0]!r} has a character that is not text")
         _check_distinct(names, "name", source)
         _check_distinct([value for some in values for value in some], "value", source)
         return cls(names, values)
@@ -120,7 +122,7 @@ def _unique(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
 
 
 def _from_table(text: str, source: str) -> dict[str, Any]:
-    """Rows of a name and then a value, or a name and then red, green and blue."""
+    """Rows of a name and then a value, or red, green and blue. Remarks are passed over."""
     separator = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
     pairs: list[tuple[str, Any]] = []
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -130,7 +132,8 @@ def _from_table(text: str, source: str) -> dict[str, Any]:
             continue
         if len(cells) == 2 and _value(cells[1]) is None and _value(cells[0]) is not None:
             cells.reverse()
-        if _value(value := ",".join(cells[1:])) is None:
+        value = ",".join(cell for cell in cells[1:] if _value(cell) is not None)
+        if _value(value) is None:
             if not pairs and cells[0].lower() in _VALUE_HEADS:
                 continue
             raise InputError(

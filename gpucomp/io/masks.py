@@ -10,7 +10,8 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.io.boxes import Box, grid
 from gpucomp.io.classes import MOST_CLASSES, Classes, Value, spelt
-from gpucomp.io.rasters import Raster, Reader
+from gpucomp.io.patches import Reader
+from gpucomp.io.rasters import Raster
 
 #: The uint8 class numbers of every `step`-th pixel of a box, from `step // 2` on. 0 is unlabelled.
 ReadLabels: TypeAlias = Callable[[Box, int], np.ndarray]

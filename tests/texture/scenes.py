@@ -1,9 +1,11 @@
 """Synthetic scenes, and files of them."""
 
+import json
 import warnings
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from gpucomp.fractal.texture.mosaics import mosaic
@@ -54,3 +56,28 @@ def read(path):
     rasterio = pytest.importorskip("rasterio")
     with warnings.catch_warnings(action="ignore"), rasterio.open(path) as file:
         return file.read()
+
+
+def write_survey(folder):
+    """A small ortho.tif, with its labels as mask.png and classes.json, and as areas.geojson."""
+    image = np.hstack(textures(64))
+    write(folder / "ortho.tif", image)
+    Image.fromarray(PALETTE[1:].repeat(64, axis=0)[None].repeat(64, axis=0)).save(
+        folder / "mask.png"
+    )
+    (folder / "classes.json").write_text(json.dumps(COLOURS))
+    corners = np.array([(4, -4), (28, -4), (28, -28), (4, -28), (4, -4)]) + np.array(
+        [grid().c, grid().f]
+    )
+    rings = [[(corners + np.array([32 * at, 0])).tolist()] for at in range(len(NAMES))]
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"class": name},
+            "geometry": {"type": "Polygon", "coordinates": ring},
+        }
+        for name, ring in zip(NAMES, rings, strict=True)
+    ]
+    (folder / "areas.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "features": features})
+    )

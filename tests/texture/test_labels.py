@@ -37,6 +37,7 @@ def numbers(images, labels, **labelling):
         ("c.csv", "\ufeffname,value\r\nroof,#ff0000\r\n\r\nforêt,2\r\n"),
         ("c.csv", "My classes\nClass;R;G;B\nroof;255;0;0\nforêt;2;;\n;;;\n"),
         ("c.csv", 'roof,"255,0,0"\nforêt, 2'),
+        ("c.csv", "name,value,remark\nroof,#ff0000,tiles and slate\nforêt,2,\n"),
         ("c.tsv", "value\tname\nff0000\troof\n2\tforêt\n"),
     ],
 )
@@ -54,6 +55,7 @@ def test_class_files_as_people_save_them(tmp_path, name, text):
         ('{"a": 1, "b": "reddish"}', "class 'b': 'reddish' is not"),
         ('{"a": 1, "b": [1, 2, 300]}', "class 'b'"),
         ("{}", "give 2 to 64"),
+        ('{"a\\u0000": 1}', "not text"),
         ("[1, 2]", "map each name"),
         ("a,1\nb\n", "line 2: write a name and its value"),
     ],

@@ -14,7 +14,8 @@ from gpucomp.execution import Runtime, progress
 from gpucomp.fractal.texture.radiometry import Radiometry, Tile, depth_of
 from gpucomp.io.boxes import Box, grid
 from gpucomp.io.masks import Truth, strided
-from gpucomp.io.rasters import Patch, Raster
+from gpucomp.io.patches import Patch
+from gpucomp.io.rasters import Raster
 from gpucomp.io.surveys import Labelled
 
 #: The least that a class can be learnt from: one domain's worth.

@@ -11,7 +11,8 @@ import numpy as np
 from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
 from gpucomp.io.depth import Depth
-from gpucomp.io.rasters import Patch, Raster
+from gpucomp.io.patches import Patch
+from gpucomp.io.rasters import Raster
 
 #: Tiles are padded to whole blocks of this side, and no-data is filled a block at a time.
 BLOCK = 16

@@ -54,10 +54,6 @@ class TextureSegmenter:
     def _part(self, kind: Any) -> Any:
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options, as scikit-learn's `clone` asks for them."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     def fit(
         self,
         images: Any,

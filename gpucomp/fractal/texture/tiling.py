@@ -19,7 +19,8 @@ from gpucomp.fractal.texture.recognizers import Recognizer, recognizer
 from gpucomp.io import gdal
 from gpucomp.io.boxes import Box, grid
 from gpucomp.io.label_rasters import BLOCK
-from gpucomp.io.rasters import Patch, Raster
+from gpucomp.io.patches import Patch
+from gpucomp.io.rasters import Raster
 
 #: No pixel further than this from a tile changes its labels. The widest cells that a label reads
 #: end 124 pixels out, the first network's scores there read 44 further, and filling no-data 24.
