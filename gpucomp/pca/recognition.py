@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def enroll(
     with Runtime.open(resources) as runtime:
         found = read_rows(collection, runtime, model.layout)
         vectors = runtime.backend.download(found.rows.store[ALL, ALL])
-    names = nearest.labels_for(collection, found.positions, labels)
+    names = list(map(_name, nearest.labels_for(collection, found.positions, labels)))
     if UNKNOWN in names or "" in names:
         raise InputError(
             f"a label cannot be empty, or {UNKNOWN!r}, which is the answer for strangers"
@@ -80,7 +81,7 @@ def enroll(
 
 def remove(model: Model, labels: Iterable[str]) -> Model:
     """`model` without the images of these people."""
-    leaving = set(labels)
+    leaving = set(map(_name, labels))
     if absent := sorted(leaving - set(model.labels)):
         raise InputError(f"{absent[0]!r} is not enrolled")
     kept = [number for number, label in enumerate(model.labels) if label not in leaving]
@@ -154,13 +155,18 @@ def calibrate(
 def error_rates(answers: Answers, truth: Sequence[object], enrolled: Collection[str]) -> Rates:
     """The errors in `answers`. A query whose `truth` is not among `enrolled` is a stranger."""
     people = set(enrolled)
-    pairs = list(zip(answers.labels, map(str, truth), strict=True))
+    pairs = list(zip(answers.labels, map(_name, truth), strict=True))
     known = [(found, true) for found, true in pairs if true in people]
     return Rates(
         _share([found is not None for found, true in pairs if true not in people]),
         _share([found is None for found, _ in known]),
         _share([found not in (None, true) for found, true in known]),
     )
+
+
+def _name(label: object) -> str:
+    """A label as a folder's name gives it, so that a person typed in is not a second person."""
+    return normalize("NFC", str(label).strip())
 
 
 def _share(flags: Sequence[bool] | np.ndarray) -> float | None:

@@ -109,6 +109,12 @@ def test_enrolling_an_image_again_corrects_its_label(rng):
         pca.enroll(model, stack[:1], ["unknown"])
 
 
+def test_a_name_is_one_person_however_it_is_typed(rng):
+    stack, _ = people(rng, 3, 1)
+    model = pca.enroll(pca.Model.fit(stack), stack, ["Zo\u00eb", "Zoe\u0308 ", 7])
+    assert pca.remove(model, ["Zoe\u0308"]).labels == ("7",)
+
+
 def test_error_rates():
     answers = nearest.Answers(list("123456"), ["a", None, "a", "b", None, "b"], np.zeros(6))
     assert pca.error_rates(answers, "aabbxy", {"a", "b"}) == (0.5, 0.25, 0.25)

@@ -101,7 +101,7 @@ def enroll(
     if labels and label is not None:
         raise InputError("give --label or --labels, not both")
     collection = images_of(items, reading)
-    names = labels if label is None else [label.strip()] * len(collection)
+    names = labels if label is None else [label] * len(collection)
     _update(model, lambda old: pca.enroll(old, collection, names, resources=resources), as_json)
 
 
