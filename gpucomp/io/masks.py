@@ -51,7 +51,10 @@ class Mask:
 
     @contextmanager
     def opened(self) -> Iterator[ReadLabels]:
-        with self.raster.reader() as reader:
+        raster = self.raster
+        if any(raster.nodata in values for values in self.classes.values):
+            raster = replace(raster, nodata=None)  # Naming a value as a class outweighs the mark.
+        with raster.reader() as reader:
             yield lambda box, step: self._numbers(*_codes(reader, box, step))
 
     def _numbers(self, codes: np.ndarray, valid: np.ndarray | None) -> np.ndarray:

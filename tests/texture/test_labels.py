@@ -80,7 +80,7 @@ def test_every_kind_of_mask(tmp_path, rng, kind):
         painted = np.dstack([PALETTE[np.maximum(truth, 1)], (truth > 0) * np.uint8(255)])
         Image.fromarray(painted).save(path)
     elif kind in ("16-bit", "float"):
-        write(path, truth.astype("u2" if kind == "16-bit" else "f4"), nodata=0)
+        write(path, truth.astype("u2" if kind == "16-bit" else "f4"), nodata=3 * (kind == "float"))
     else:
         forms = {"RGB": PALETTE[truth], "L": truth, "grey RGB": np.dstack([truth] * 3)}
         Image.fromarray(forms[kind]).save(path)

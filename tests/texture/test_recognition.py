@@ -92,6 +92,17 @@ def test_deep_pixels_give_the_labels_of_their_twin(deepen):
     np.testing.assert_array_equal(found, expected)
 
 
+def test_another_scale_in_the_same_type_is_noticed(caplog):
+    image, truth = scene(96)
+    learnt = TextureSegmenter(recognizer="correlation").fit(image * 40.0, truth)
+    for wrong in image / 255, image * 640.0:
+        with pytest.raises(InputError, match=r"far from the .* that the model was learnt on"):
+            learnt.predict(wrong)
+    assert "bit depth" not in caplog.text
+    learnt.predict(image * 1.0)
+    assert "check that it has the same bit depth" in caplog.text
+
+
 def test_bands_on_scales_of_their_own_are_all_used(rng):
     def survey(truth):
         """Four bands of noise, and heights that differ by a tenth of a metre."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,12 +15,16 @@ from gpucomp.io.depth import Depth
 from gpucomp.io.patches import Patch
 from gpucomp.io.rasters import Raster
 
+log = logging.getLogger(__name__)
+
 #: Tiles are padded to whole blocks of this side, and no-data is filled a block at a time.
 BLOCK = 16
 
 _PERCENTILES = 0.5, 99.5
 _STRETCHED = 24, 208  # Where those go, leaving room for darker and brighter scenes.
 _ENOUGH_LEVELS = 48
+_FAR_LEVELS = 1024
+_DARK, _TOO_DARK = 1 / 8, 1 / 200  # Shares of mid-grey. Deep water can be as dark as the first.
 _SAMPLED_PIXELS = 1_000_000
 _LUMA = np.array([19595, 38470, 7471], np.uint32)  # Pillow's, in 65,536ths.
 
@@ -90,15 +95,24 @@ class Radiometry:
                 f"{raster.name}: its pixels are {depth} ({raster.dtype}), but the model was learnt "
                 f"on {self.depth} pixels; learn a model at this bit depth, or convert the raster"
             )
-        if depth == "8-bit" or not (values := _data(raster.read(raster.probe()), self.grey)).size:
+        if depth != "8-bit":
+            self._check_range(raster.name, _data(raster.read(raster.probe()), self.grey))
+
+    def _check_range(self, name: str, values: np.ndarray) -> None:
+        """One data type holds many scales: 12 or 16 bits, reflectances up to 1 or to 10,000."""
+        if not values.size or values.min() == values.max():
             return
-        levels = (np.median(values, axis=1) - self.blacks) / self.steps
-        if (np.abs(levels - 128) > 1024).all():
-            raise InputError(
-                f"{raster.name}: its values, about {np.median(values):.4g}, are far outside the "
-                f"{self.blacks[0]:.4g} to {self.blacks[0] + 256 * self.steps[0]:.4g} that the "
-                "model was learnt on; learn a model at this bit depth, or rescale the raster"
-            )
+        middles = np.add(self.blacks, np.multiply(128, self.steps))
+        distances = np.abs(np.median(values, axis=1) - middles) / self.steps
+        brightest = np.abs(values.astype(np.float64)).max() / max(np.abs(middles).min(), 1e-30)
+        contrast = (
+            f"{name}: its values, about {np.median(values):.4g}, are far from the "
+            f"{middles.mean():.4g} or so that the model was learnt on"
+        )
+        if distances.min() > _FAR_LEVELS or brightest < _TOO_DARK:
+            raise InputError(f"{contrast}; learn a model at this bit depth, or rescale the raster")
+        if brightest < _DARK:
+            log.warning("%s; check that it has the same bit depth", contrast)
 
     def levels(self, patch: Patch) -> np.ndarray:
         """The patch's bands as uint8."""
