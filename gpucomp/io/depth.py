@@ -30,7 +30,7 @@ def _scale(kind: str, extent: Extent) -> tuple[float, float]:
         if kind == "float" and 1 / 32 <= high <= 1 + overshoot:
             return -0.5 / 255, 1 / 255
         if kind == "integer" or high >= 32:
-            for bits in (8, 10, 12, 14, 16):
+            for bits in range(8, 17):
                 if high < 2**bits * (1 + overshoot):
                     return -0.5, 2.0 ** (bits - 8)
     step = (high - low) / 255 or 1.0
@@ -60,7 +60,7 @@ def _extent(pixels: np.ndarray, counted: Any) -> Extent:
 class Depth:
     """The range of a collection's integer pixels and of its float pixels, 8-bit images aside.
 
-    Integers are read as the least of 8, 10, 12, 14 and 16 bits that holds the largest, and floats
+    Integers are read as the fewest bits, from 8 to 16, that hold the largest, and floats
     as 0 to 1 or else like integers. Any other range is stretched from black to white.
     """
 

@@ -60,20 +60,20 @@ def decode(path: PathLike, one_of_many: bool = False) -> np.ndarray:
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         _check_size(path, *image.size)
-        if _deeper_than_pillow(image, data):
+        if _beyond_pillow(image, data):
             return _decode_with_gdal(path)
         return from_pillow(image)
     except InputError:
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableError(f"{path}: over the limit of {MAX_PIXELS:,} pixels") from error
-    except Image.UnidentifiedImageError as error:
-        if data.startswith(_TIFF_SIGNATURES):
-            return _decode_with_gdal(path)
-        cause = "not an image in a known format, or damaged" if data else "the file is empty"
-        raise UnreadableError(f"{path}: {cause}") from error
     except _PILLOW_ERRORS as error:
-        raise UnreadableError(f"{path}: damaged image ({error})") from error
+        if data.startswith(_TIFF_SIGNATURES):  # Pillow knows only the commoner kinds of TIFF.
+            return _decode_with_gdal(path)
+        cause = f"damaged image ({error})"
+        if isinstance(error, Image.UnidentifiedImageError):
+            cause = "not an image in a known format, or damaged" if data else "the file is empty"
+        raise UnreadableError(f"{path}: {cause}") from error
 
 
 def read_image(path: PathLike, grey: bool = False) -> np.ndarray:
@@ -90,13 +90,14 @@ def _check_size(name: PathLike, width: int, height: int) -> None:
         )
 
 
-def _deeper_than_pillow(image: Image.Image, data: bytes) -> bool:
-    """Pillow keeps only the high byte of 16-bit colour, which turns 12-bit data black."""
-    if image.mode not in ("RGB", "RGBA", "LA"):
-        return False
-    if image.format == "PNG":
-        return data[24] == 16  # The bit depth in IHDR.
-    return image.format == "TIFF" and max(image.getexif().get(ExifTags.Base.BitsPerSample, [8])) > 8
+def _beyond_pillow(image: Image.Image, data: bytes) -> bool:
+    """Pillow keeps only the high byte of deep colour, and scrambles deep TIFFs stored by band."""
+    several = image.mode in ("RGB", "RGBA", "LA")
+    if image.format != "TIFF":
+        return several and image.format == "PNG" and data[24] == 16  # The bit depth in IHDR.
+    tags = image.getexif()
+    by_band = tags.get(ExifTags.Base.PlanarConfiguration) == 2
+    return (several or by_band) and bool(np.max(tags.get(ExifTags.Base.BitsPerSample, 8)) > 8)
 
 
 def _decode_with_gdal(path: PathLike) -> np.ndarray:

@@ -80,7 +80,7 @@ def test_what_transparency_hides_does_not_count(tmp_path):
     )
 
 
-@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("bits", [8, 10, 11, 12, 13, 14, 16])
 @pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
 def test_deep_grey(tmp_path, bits, suffix):
     for deep in (
@@ -171,3 +171,16 @@ def test_a_hot_pixel_or_a_no_data_code_does_not_move_the_scale(clean, odd):
     for items in (gallery, queries):
         np.testing.assert_array_equal(items.read(0), GREY)
         assert (items.read(1) != GREY).sum() <= 4
+
+
+@pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
+@pytest.mark.parametrize("dtype", ["uint16", "int16", "float32", "float64"])
+@pytest.mark.parametrize("layout", [{}, {"compress": "lzw", "predictor": 2}, {"tiled": True}])
+def test_geotiffs_of_one_band(tmp_path, dtype, layout):
+    rasterio = pytest.importorskip("rasterio")
+    path = tmp_path / "a.tif"
+    with rasterio.open(
+        path, "w", "GTiff", 40, 30, 1, dtype=dtype, interleave="band", **layout
+    ) as file:
+        file.write(GREY.astype(dtype) * 16, 1)
+    np.testing.assert_array_equal(read_image(path), GREY)
