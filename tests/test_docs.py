@@ -77,5 +77,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_ci_runs_the_test_command_of_the_readme():
-    (command,) = re.findall(r"\S+uv run .*pytest.*", (ROOT / "README.md").read_text("utf-8"))
+    (command,) = re.findall(r".*uv run .*pytest.*", (ROOT / "README.md").read_text("utf-8"))
     assert command in (ROOT / ".ci/run").read_text("utf-8").splitlines()

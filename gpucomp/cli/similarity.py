@@ -93,7 +93,9 @@ def matrix(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """All pairs. A picture has the items in tree order. An interrupted run goes on when repeated.
+    """The scores of all pairs.
+
+    A picture has the items in tree order. An interrupted run goes on when repeated.
 
     Example: gpucomp matrix photos -o distances.npy
     """
@@ -195,7 +197,7 @@ def classify(
     output: TableOutput = None,
     as_json: AsJson = False,
 ) -> None:
-    """Label each query from a gallery that has a folder for each class.
+    """Label each query from a gallery of examples.
 
     Example: gpucomp classify examples unsorted -o labels.csv
     """
@@ -224,7 +226,9 @@ def evaluate(
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
-    """Accuracy, success at k, mean average precision and the confusion matrix.
+    """Score a method on labelled items.
+
+    Gives accuracy, success at k, mean average precision and the confusion matrix.
 
     Example: gpucomp evaluate examples --method gzip
     """

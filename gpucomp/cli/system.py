@@ -19,7 +19,7 @@ def demo(
         Path, typer.Option("-o", "--output", metavar="DIR", help="Where to put the pictures.")
     ] = Path("gpucomp-demo"),
 ) -> None:
-    """Run each method on photographs that come with scikit-image, and draw the results.
+    """Run each method on sample photographs, and draw the results.
 
     Example: gpucomp demo -o pictures
     """
@@ -33,7 +33,7 @@ def demo(
 def doctor(
     device: Annotated[str, typer.Option(metavar="auto|cpu|cuda")] = "auto", as_json: AsJson = False
 ) -> None:
-    """The device in use and why, the versions, and how to mend a broken CUDA set-up.
+    """The device in use, why, and how to mend a broken CUDA set-up.
 
     Example: gpucomp doctor --json
     """
@@ -71,7 +71,7 @@ def bench(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Time each hot path beside its peer, and as a share of this machine's ceiling.
+    """Time each hot path beside its peer and this machine's ceiling.
 
     Example: gpucomp bench fractal pca
     """
