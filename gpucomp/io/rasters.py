@@ -22,6 +22,7 @@ from gpucomp.io.patches import Patch, Reader, validity
 #: JPEG decoders differ in the last bit, so up to this size a file gets the one that arrays get.
 _PILLOW_JPEG_PIXELS = 16_000_000
 _PROBE_SIDE = 256
+_FEW_BANDS = 16
 
 
 class Place(NamedTuple):
@@ -54,6 +55,7 @@ class Raster:
         masked: Whether the file has a mask band of its own.
         decoded: Whether Pillow reads it whole, to turn it upright or to convert its colours.
         is_labels: Whether it is a label raster, with its classes' names among its tags.
+        lossy: Whether it was stored as JPEG, so that its values are only near those saved.
     """
 
     name: str
@@ -69,6 +71,7 @@ class Raster:
     masked: bool = False
     decoded: bool = False
     is_labels: bool = False
+    lossy: bool = False
     array: Patch | None = None
 
     @classmethod
@@ -82,7 +85,7 @@ class Raster:
         if isinstance(image, str | os.PathLike):
             return _from_file(image)
         if isinstance(image, Image.Image):
-            return _from_pillow(image, name)
+            return replace(_from_pillow(image, name), lossy=image.format == "JPEG")
         return _from_array(image, name)
 
     @property
@@ -116,27 +119,39 @@ class Raster:
             finally:
                 dataset.close()
 
-    def probe(self) -> Box:
-        """A small box that is quick to read."""
-        top, left = (max(0, (extent - _PROBE_SIDE) // 2) for extent in self.shape)
-        top = min(top, _PROBE_SIDE) if self.sequential else top
-        return Box(top, left, top, left).grown(_PROBE_SIDE, self.shape)
+    def probes(self) -> Iterator[Patch]:
+        """Up to nine small patches from all over the raster, from the top down."""
+        rows, columns = ([extent * sixths // 6 for sixths in (1, 3, 5)] for extent in self.shape)
+        if self.sequential:
+            rows[0] = min(rows[0], _PROBE_SIDE)
+        boxes = (Box(y, x, y, x).grown(_PROBE_SIDE, self.shape) for y in rows for x in columns)
+        with self.reader() as reader:
+            yield from map(reader.read, dict.fromkeys(boxes))
 
 
 def _from_array(image: Any, name: str) -> Raster:
     array = Backend().download(image)
-    if array.dtype == bool:
-        array = np.where(array, np.uint8(255), np.uint8(0))
-    if array.dtype.kind not in "iuf" or array.ndim not in (2, 3) or not array.size:
+    if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or not array.size:
         raise InputError(
             f"{name}: an image is a path, or numbers of shape (height, width) or "
             f"(height, width, bands), not {array.dtype} of shape {array.shape}"
         )
+    if array.ndim == 3 and len(array) <= _FEW_BANDS < min(array.shape[1:]):
+        raise InputError(
+            f"{name}: its shape is {array.shape}, but an image's is (height, width, bands); "
+            "move the bands last with numpy.moveaxis(image, 0, -1), or give several as a list"
+        )
+    palette = None
+    if array.dtype == bool and array.size == array.shape[0] * array.shape[1]:
+        array, palette = array.astype(np.uint8), _greys(1)  # As a 1-bit file is read.
+    elif array.dtype == bool:
+        array = array * np.uint8(255)
     pixels = np.moveaxis(np.atleast_3d(array), 2, 0)
     hidden = [~np.atleast_3d(np.ma.getmaskarray(image)).any(axis=2)] if np.ma.isMA(image) else []
     patch = Patch(pixels, validity(pixels, None, hidden))
     bands = tuple(range(1, len(pixels) + 1))
-    return Raster(name, array.shape[:2], array.dtype.newbyteorder("="), bands, array=patch)
+    dtype = array.dtype.newbyteorder("=")
+    return Raster(name, array.shape[:2], dtype, bands, palette=palette, array=patch)
 
 
 def _from_pillow(image: Image.Image, name: str) -> Raster:
@@ -147,7 +162,7 @@ def _from_pillow(image: Image.Image, name: str) -> Raster:
         indexed = _from_array(np.asarray(image), name)
         colours = np.reshape(image.getpalette("RGBA") or [], (-1, 4))
         return replace(indexed, palette=_palette(dict(enumerate(colours)), indexed.dtype))
-    pixels = images.from_pillow(image)
+    pixels = np.asarray(image) if image.mode == "1" else images.from_pillow(image)
     if not image.has_transparency_data:
         return _from_array(pixels, name)
     clear = np.asarray(image.convert("RGBA"))[..., 3:] == 0
@@ -159,6 +174,11 @@ def _palette(colours: dict[int, Any], dtype: np.dtype) -> np.ndarray:
     palette = np.full((256**dtype.itemsize, 4), (0, 0, 0, 255), np.uint8)
     palette[list(colours)] = list(colours.values())
     return palette
+
+
+def _greys(bits: int) -> np.ndarray:
+    greys = np.linspace(0, 255, 2**bits).round()
+    return _palette({at: (grey,) * 3 + (255,) for at, grey in enumerate(greys)}, np.dtype("u1"))
 
 
 def _from_file(path: PathLike) -> Raster:
@@ -183,12 +203,11 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
     dtype, roles = np.result_type(*dataset.dtypes), [role.name for role in dataset.colorinterp]
     alpha = roles.index("alpha") + 1 if "alpha" in roles[1:] else None
     bands = tuple(band for band in dataset.indexes if band != alpha)
-    palette = None
+    palette, structure = None, dataset.tags(ns="IMAGE_STRUCTURE")
     if roles[0] == "palette" and dtype in (np.uint8, np.uint16):
         bands, palette = (1,), _palette(dataset.colormap(1), dtype)
     elif (bits := int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))) < 8 and len(bands) == 1:
-        greys = np.linspace(0, 255, 2**bits).round()
-        palette = _palette({at: (grey,) * 3 + (255,) for at, grey in enumerate(greys)}, dtype)
+        palette = _greys(bits)
     place = Place(dataset.crs, None if dataset.transform.is_identity else dataset.transform)
     if not place.known and dataset.gcps[0]:
         place = Place(dataset.gcps[1], None, tuple(dataset.gcps[0]))
@@ -204,6 +223,7 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
         alpha=alpha,
         palette=palette,
         is_labels=palette is not None and "CLASS_1" in dataset.tags(),
+        lossy=dataset.driver == "JPEG" or "JPEG" in structure.get("COMPRESSION", ""),
         masked=[flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"],
     )
 
@@ -238,6 +258,10 @@ def _is_opacity(raster: Raster) -> bool:
     """GDAL marks the fourth band of any 8-bit TIFF as alpha unless told not to, infrared too."""
     assert raster.alpha
     alone = replace(raster, bands=(raster.alpha,), alpha=None, palette=None)
-    values = alone.read(raster.probe()).pixels
-    shown = values[values > 0]
-    return 2 * np.isin(shown, (1, 255, 65535)).sum() >= shown.size
+    shown = opaque = 0
+    for values, _ in alone.probes():
+        shown += int((values > 0).sum())
+        opaque += int(np.isin(values, (1, 255, 65535)).sum())
+        if shown >= _PROBE_SIDE**2:  # More than the soft edge of a survey would give.
+            break
+    return 2 * opaque >= shown

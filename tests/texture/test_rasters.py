@@ -126,3 +126,9 @@ def test_a_file_cut_short_is_damaged(tmp_path, image, driver):
 def test_an_array_of_the_wrong_shape_is_refused():
     with pytest.raises(InputError, match=r"shape \(5,\)"):
         Raster.of(np.zeros(5))
+
+
+def test_infrared_is_data_though_the_middle_is_blank(tmp_path, rng):
+    pixels = rng.integers(1, 250, size=(1000, 1000, 4), dtype=np.uint8)
+    pixels[:800, 200:] = 0
+    assert Raster.of(write(tmp_path / "rgbn.tif", pixels)).count == 4

@@ -103,6 +103,31 @@ def test_another_scale_in_the_same_type_is_noticed(caplog):
     assert "check that it has the same bit depth" in caplog.text
 
 
+def test_a_cloud_is_not_another_scale():
+    image, truth = scene(96)
+    learnt = TextureSegmenter(recognizer="correlation").fit(image + 200.0, truth)
+    cloudy = np.tile(image, (10, 10, 1)) + 200.0
+    cloudy[:750, :750] += 9000
+    learnt.model_.radiometry.check(Raster.of(cloudy))
+    with pytest.raises(InputError, match="far from"):
+        learnt.model_.radiometry.check(Raster.of(cloudy[:750, :750]))
+
+
+def test_labels_on_no_data_change_nothing():
+    image, truth = scene(128)
+    image = image.astype(np.float32)
+    image[:, :40] = np.nan
+    masks = (np.where(np.isnan(image[..., 0]), hidden, truth) for hidden in (0, 1))
+    first, second = (learning.learn(labelled(image, m, Labelling(NAMES)), Options()) for m in masks)
+    assert first.pixels == second.pixels
+    assert first.model.fingerprint() == second.model.fingerprint()
+
+
+def test_options_may_be_numpy_numbers():
+    options = Options(seed=np.int64(3), coverage=np.float32(80), grey=np.True_)
+    assert repr(options) == repr(Options(seed=3, coverage=80.0, grey=True))
+
+
 def test_bands_on_scales_of_their_own_are_all_used(rng):
     def survey(truth):
         """Four bands of noise, and heights that differ by a tenth of a metre."""

@@ -81,11 +81,11 @@ def sample(data: Labelled, grey: bool, runtime: Runtime, rng: np.random.Generato
     most = min(_MOST_PIXELS, runtime.host_memory // (3 * pixel_bytes))
     chosen = defaultdict(list)
     for square in _chosen(squares, most, rng):
-        chosen[square.pair].append(square.box)
+        chosen[square.pair].append(square)
 
     def read(pair: int) -> list[tuple[Patch, np.ndarray, str, Box]]:
         with data.survey.skipping(data.pairs[pair][0].name):
-            return _read(*data.pairs[pair], sorted(chosen[pair]))
+            return _read(*data.pairs[pair], sorted(square.box for square in chosen[pair]))
         return []
 
     pieces = [
@@ -95,6 +95,10 @@ def sample(data: Labelled, grey: bool, runtime: Runtime, rng: np.random.Generato
         data.survey.require(pieces)
     labelled = sum((np.bincount(p[1].ravel(), minlength=count + 1) for p in pieces), 0 * cells)
     _check_enough(data, labelled[1:], "outside no-data")
+    # Labels on no-data say nothing of how common a class is. The squares read show how many do.
+    drawn = np.sum([square.cells for some in chosen.values() for square in some], axis=0)
+    kept = np.rint(cells[1:] * (labelled[1:] / drawn[1:])).astype(cells.dtype)
+    cells = np.array([cells.sum() - kept.sum(), *kept])
     radiometry = Radiometry.fit([patch for patch, *_ in pieces], grey)
     chips = []
     while pieces:

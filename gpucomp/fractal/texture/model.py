@@ -48,6 +48,9 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):  # As from a grid search. JSON takes none of these.
+                object.__setattr__(self, name, value.item())
         if self.recognizer not in RECOGNIZERS:
             raise InputError(f"no recognizer {self.recognizer!r}: use {', '.join(RECOGNIZERS)}")
         if self.learning.max_domains > MOST_DOMAINS:

@@ -96,23 +96,34 @@ class Radiometry:
                 f"on {self.depth} pixels; learn a model at this bit depth, or convert the raster"
             )
         if depth != "8-bit":
-            self._check_range(raster.name, _data(raster.read(raster.probe()), self.grey))
+            self._check_range(raster)
 
-    def _check_range(self, name: str, values: np.ndarray) -> None:
-        """One data type holds many scales: 12 or 16 bits, reflectances up to 1 or to 10,000."""
-        if not values.size or values.min() == values.max():
-            return
+    def _check_range(self, raster: Raster) -> None:
+        """One data type holds many scales: 12 or 16 bits, reflectances up to 1 or to 10,000.
+
+        A cloud or a lake is off the scale too, so one place that fits is enough.
+        """
         middles = np.add(self.blacks, np.multiply(128, self.steps))
-        distances = np.abs(np.median(values, axis=1) - middles) / self.steps
-        brightest = np.abs(values.astype(np.float64)).max() / max(np.abs(middles).min(), 1e-30)
+        typical, all_far = None, True
+        for patch in raster.probes():
+            values = _data(patch, self.grey)
+            if not values.size or values.min() == values.max():
+                continue
+            distances = np.abs(np.median(values, axis=1) - middles) / self.steps
+            brightest = np.abs(values.astype(np.float64)).max() / max(np.abs(middles).min(), 1e-30)
+            is_far = distances.min() > _FAR_LEVELS or brightest < _TOO_DARK
+            if not is_far and brightest >= _DARK:
+                return
+            typical, all_far = np.median(values), all_far and is_far
+        if typical is None:
+            return
         contrast = (
-            f"{name}: its values, about {np.median(values):.4g}, are far from the "
+            f"{raster.name}: its values, about {typical:.4g}, are far from the "
             f"{middles.mean():.4g} or so that the model was learnt on"
         )
-        if distances.min() > _FAR_LEVELS or brightest < _TOO_DARK:
+        if all_far:
             raise InputError(f"{contrast}; learn a model at this bit depth, or rescale the raster")
-        if brightest < _DARK:
-            log.warning("%s; check that it has the same bit depth", contrast)
+        log.warning("%s; check that it has the same bit depth", contrast)
 
     def levels(self, patch: Patch) -> np.ndarray:
         """The patch's bands as uint8."""
