@@ -116,7 +116,7 @@ def learn(
     """
     from gpucomp.errors import InputError
     from gpucomp.fractal.texture import learning
-    from gpucomp.io.files import check_output
+    from gpucomp.io.container import check_output
     from gpucomp.io.surveys import labelled
 
     data = labelled(images, masks, labelling, strict)

@@ -21,6 +21,8 @@ SUFFIXES = (".tif", ".tiff", ".png")
 BLOCK = 256
 
 _NO_DATA = "no data"
+#: Overviews, masks and attribute tables that a GIS has made from an earlier output.
+_DERIVED = (".ovr", ".msk", ".msk.ovr", ".vat.dbf", ".vat.cpg")
 
 
 @contextmanager
@@ -65,6 +67,7 @@ def _created(path: Path, like: Raster, classes: Classes, confidence: bool) -> An
     import rasterio
 
     crs, transform, gcps = like.place
+    crs = crs or rasterio.CRS()  # Control points need one, if only an empty one.
     layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band"}
     packing = {"compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "photometric": "palette"}
     with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
@@ -103,8 +106,9 @@ def _verify_end(png: Path) -> None:
 
 def _write_sidecar(path: Path, like: Raster, classes: Classes) -> None:
     """A GIS takes its legend, and a PNG's place on the map, from the `.aux.xml` beside a raster."""
-    sidecar, (crs, transform, _) = path.with_name(f"{path.name}.aux.xml"), like.place
-    path.with_name(f"{path.name}.ovr").unlink(missing_ok=True)  # It shows the earlier labels.
+    sidecar, (crs, transform, gcps) = path.with_name(f"{path.name}.aux.xml"), like.place
+    for suffix in _DERIVED:
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
     if not like.place.known:
         sidecar.unlink(missing_ok=True)
         return
@@ -112,6 +116,11 @@ def _write_sidecar(path: Path, like: Raster, classes: Classes) -> None:
     if path.suffix.lower() == ".png" and transform is not None:
         ElementTree.SubElement(root, "SRS").text = crs.to_wkt() if crs else ""
         ElementTree.SubElement(root, "GeoTransform").text = ",".join(map(repr, transform.to_gdal()))
+    elif path.suffix.lower() == ".png":
+        listed = ElementTree.SubElement(root, "GCPList", Projection=crs.to_wkt() if crs else "")
+        for point in gcps:
+            fields = {"Pixel": point.col, "Line": point.row, "X": point.x, "Y": point.y}
+            ElementTree.SubElement(listed, "GCP", {key: repr(at) for key, at in fields.items()})
     band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
     legend = ElementTree.SubElement(band, "CategoryNames")
     for name in (_NO_DATA, *classes.names):

@@ -6,9 +6,9 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _SUFFIXES = images.SUFFIXES | {".vrt", ".img"}
 _SIDECARS = (".ovr", ".msk", ".aux")  # These are TIFFs too.
+_OTHER_VECTORS = (".shp", ".gpkg", ".kml", ".kmz", ".gml", ".fgb")
 _MASK_ENDINGS = re.compile(r"[-_. ](masks?|labels?|gt|truth|m)$")
 
 
@@ -61,7 +62,10 @@ class Survey:
 
     @classmethod
     def of(cls, given: Any, strict: bool = False) -> Survey:
-        """From a path, a folder, an array or a list of those. Only headers are read."""
+        """From a path, a folder, an array or a list of those. Only headers are read.
+
+        Label rasters that an earlier run has left among the images are passed over.
+        """
         if isinstance(given, Survey):
             return given
         survey = cls(strict, not _is_many(given))
@@ -73,6 +77,9 @@ class Survey:
                 survey.rasters.append(Raster.of(source, name))
                 survey.stems.append(stem)
         survey.require(survey.rasters)
+        if kept := [at for at, raster in enumerate(survey.rasters) if not raster.is_labels]:
+            survey.rasters = [survey.rasters[at] for at in kept]
+            survey.stems = [survey.stems[at] for at in kept]
         return survey
 
     @contextmanager
@@ -97,11 +104,6 @@ class Survey:
             log.warning(
                 "skipped %d of %d files; --strict makes this fatal", len(self.skipped), total
             )
-
-    def without(self, rasters: Collection[Raster]) -> Survey:
-        kept = [at for at, raster in enumerate(self.rasters) if raster not in rasters]
-        stems = [self.stems[at] for at in kept]
-        return replace(self, rasters=[self.rasters[at] for at in kept], stems=stems)
 
     def files(self) -> list[Path]:
         return [file for raster in self.rasters for file in raster.files]
@@ -209,6 +211,8 @@ def _samples(survey: Survey, classes: Classes | None) -> Labelled:
 def _matched(survey: Survey, labels: Any) -> list[tuple[Raster, Any]]:
     if _is_polygons(labels) and not Path(labels).is_dir():
         return [(raster, labels) for raster in survey.rasters]
+    if _is_path(labels) and Path(labels).suffix.lower() in _OTHER_VECTORS:
+        raise InputError(f"{labels}: polygons are read from GeoJSON; export the layer as that")
     if getattr(labels, "ndim", 0) == 3 and not survey.single:
         labels = list(labels)
     entries = list(_entries(labels, labels=True))

@@ -9,10 +9,10 @@ from PIL import Image
 
 from gpucomp import TextureSegmenter
 from gpucomp.backends import Backend
-from gpucomp.fractal.texture import recognizers, tiling
+from gpucomp.fractal.texture import recognizers, segmentation, tiling
 from gpucomp.io.boxes import Box
 from gpucomp.io.rasters import Raster
-from tests.texture.scenes import NAMES, grid, read, scene, write
+from tests.texture.scenes import NAMES, grid, read, scene, write, write_survey
 
 rasterio = pytest.importorskip("rasterio")
 
@@ -197,3 +197,63 @@ def test_a_cluster_gives_the_local_labels(model, source, tmp_path, image, expect
         remote.segment(source, tmp_path / "out.tif")
         np.testing.assert_array_equal(remote.predict(np.ma.masked_equal(image, 0)), expected[0])
     np.testing.assert_array_equal(read(tmp_path / "out.tif"), expected[:1])
+
+
+def test_a_model_never_replaces_an_image(cli, tmp_path):
+    write_survey(tmp_path)
+    mask, earlier = tmp_path / "mask.png", (tmp_path / "mask.png").read_bytes()
+    inputs = tmp_path / "ortho.tif", tmp_path / "areas.geojson"
+    assert "another suffix" in cli("texture", "learn", *inputs, "-o", mask, ok=False).err
+    assert mask.read_bytes() == earlier
+
+
+def test_earlier_labels_among_the_images_are_not_images(cli, model, tmp_path):
+    write_survey(tmp_path)
+    (tmp_path / "mask.png").unlink()
+    cli("texture", "segment", model, tmp_path, "-o", tmp_path / "labels")
+    scores = cli("texture", "evaluate", model, tmp_path, tmp_path / "areas.geojson", "--json")
+    assert json.loads(scores.out)["images"] == 1
+
+
+def test_what_a_gis_made_from_the_earlier_labels_goes(segmenter, tmp_path):
+    pixels, out = scene(64)[0], tmp_path / "labels.tif"
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
+        write(out, pixels[..., 0], mask=np.zeros((64, 64), bool))
+    assert (tmp_path / "labels.tif.msk").exists()
+    segmenter.segment(write(tmp_path / "ortho.tif", pixels), out)
+    with rasterio.open(out) as file:
+        assert file.read_masks(1).all()
+
+
+def test_a_sidecar_that_sets_no_data_makes_another_job(tmp_path):
+    path = write(tmp_path / "ortho.tif", scene(64)[0])
+
+    def identity(text):
+        bands = "".join(f'<PAMRasterBand band="{n}">{text}</PAMRasterBand>' for n in (1, 2, 3))
+        (tmp_path / "ortho.tif.aux.xml").write_text(f"<PAMDataset>{bands}</PAMDataset>")
+        return segmentation._identity(Raster.of(path))
+
+    assert identity("") == identity("<Description>looked at</Description>")
+    assert identity("") != identity("<NoDataValue>0</NoDataValue>")
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".png"])
+@pytest.mark.parametrize("crs", ["EPSG:32633", None])
+def test_control_points_are_kept(segmenter, tmp_path, suffix, crs):
+    places = [(0, 0, 10.5, 20), (0, 64, 42, 21), (64, 0, 11, -12)]
+    gcps = [rasterio.control.GroundControlPoint(*place) for place in places]
+    options = {"transform": None, "gcps": gcps, "crs": crs or rasterio.CRS()}
+    out = tmp_path / f"labels{suffix}"
+    segmenter.segment(write(tmp_path / "scan.tif", scene(64)[0], **options), out)
+    with rasterio.open(out) as file:
+        assert [(p.row, p.col, p.x, p.y) for p in file.gcps[0]] == places
+        assert (file.gcps[1] or None) == crs
+
+
+def test_one_image_may_go_to_a_folder_and_its_preview_to_a_file(cli, model, tmp_path):
+    source, out = write(tmp_path / "ortho.tif", scene(64)[0]), tmp_path / "out"
+    out.mkdir()
+    cli("texture", "segment", model, source, "-o", out, "--preview", out / "look.jpeg")
+    assert {"ortho.tif", "look.jpeg"} < {path.name for path in out.iterdir()}
+    twice = "-o", out / "a.png", "--preview", out / "a.png"
+    assert "different names" in cli("texture", "segment", model, source, *twice, ok=False).err

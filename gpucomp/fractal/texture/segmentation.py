@@ -25,6 +25,8 @@ from gpucomp.io.images import write_image
 from gpucomp.io.rasters import Raster
 from gpucomp.io.surveys import Survey
 
+_PICTURES = (".png", ".jpg", ".jpeg")
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -77,7 +79,6 @@ def segment(
     Args:
         inputs: Files besides the rasters that no output may replace.
     """
-    survey = _without_own_labels(survey, Path(outputs.path))
     targets = _targets(survey, outputs, inputs)
     for raster in survey.rasters:
         with survey.skipping(raster.name):
@@ -111,23 +112,24 @@ def _identity(raster: Raster) -> object:
     if raster.array is not None:
         parts = [np.ascontiguousarray(part).data for part in raster.array if part is not None]
         return raster.shape, raster.dtype.str, [zlib.crc32(part) for part in parts]
-    return [(str(file), stamp(file)) for file in raster.files]
-
-
-def _without_own_labels(survey: Survey, folder: Path) -> Survey:
-    """The output folder may lie in the folder of images, where an earlier run has left labels."""
-    own = {
-        r
-        for r in survey.rasters
-        if r.is_labels and r.files[0].resolve().is_relative_to(folder.resolve())
-    }
-    return survey.without(own) if len(own) < len(survey.rasters) else survey
+    # Sidecars can set these. A GIS rewrites the `.aux.xml` on a mere look, so its stamp won't do.
+    described = (
+        raster.nodata,
+        raster.bands,
+        str(raster.place.crs),
+        tuple(raster.place.transform or ()),
+    )
+    return described, [(str(file), stamp(file), stamp(f"{file}.msk")) for file in raster.files]
 
 
 def _targets(survey: Survey, outputs: Outputs, inputs: tuple[PathLike, ...]) -> list[_Target]:
     path, preview = Path(outputs.path), Path(outputs.preview) if outputs.preview else None
-    if survey.single and not path.is_dir():
+    if survey.single:
+        path = path / f"{survey.stems[0]}.tif" if path.is_dir() else path
+        preview = preview / f"{survey.stems[0]}.png" if preview and preview.is_dir() else preview
         targets = [_Target(path, preview)]
+        if preview and preview.resolve() == path.resolve():
+            raise InputError(f"{path}: the labels and the preview need different names")
         if outputs.confidence and path.suffix.lower() == ".png":
             raise InputError(f"{path}: a PNG has no room for a confidence band; write a .tif")
     else:
@@ -143,7 +145,7 @@ def _targets(survey: Survey, outputs: Outputs, inputs: tuple[PathLike, ...]) -> 
     sources = {_file_id(Path(source)): source for source in (*survey.files(), *inputs)}
     writers: dict[Path, str] = {}
     for raster, target in zip(survey.rasters, targets, strict=True):
-        for file, suffixes in zip(target, (label_rasters.SUFFIXES, (".png", ".jpg")), strict=True):
+        for file, suffixes in zip(target, (label_rasters.SUFFIXES, _PICTURES), strict=True):
             if file:
                 same = sources.get(_file_id(file)) if file.exists() else None
                 check_output(file, [same] if same else [], suffixes)
