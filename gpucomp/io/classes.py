@@ -22,6 +22,8 @@ Colour: TypeAlias = tuple[int, int, int]
 Value: TypeAlias = int | Colour
 
 MOST_CLASSES = 64
+#: Six digits are read as a colour.
+MOST_VALUE = 99_999
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, then Tol's muted ones.
 _COLOURS = "e69f00 009e73 0072b2 cc79a7 f0e442 56b4e9 d55e00 332288 999933 882255 44aa99 aa4499"

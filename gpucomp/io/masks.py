@@ -1,5 +1,6 @@
 """Masks: rasters whose colours, palette indices or values mark the classes."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.boxes import Box, grid
-from gpucomp.io.classes import MOST_CLASSES, Classes, Value, spelt
+from gpucomp.io.classes import MOST_CLASSES, MOST_VALUE, Classes, Colour, Value, spelt
 from gpucomp.io.patches import Reader
 from gpucomp.io.rasters import Raster
 
@@ -17,6 +18,8 @@ from gpucomp.io.rasters import Raster
 ReadLabels: TypeAlias = Callable[[Box, int], np.ndarray]
 
 _STRIP_PIXELS = 4_000_000
+#: JPEG moves a flat colour by a level or two, and by many more near an edge.
+_LEAST_SLACK, _MOST_SLACK = 3, 24
 
 
 class Truth(Protocol):
@@ -54,27 +57,52 @@ class Mask:
         raster = self.raster
         if any(raster.nodata in values for values in self.classes.values):
             raster = replace(raster, nodata=None)  # Naming a value as a class outweighs the mark.
+        slack = self._slack() if raster.lossy else 0
         with raster.reader() as reader:
-            yield lambda box, step: self._numbers(*_codes(reader, box, step))
+            yield lambda box, step: self._numbers(*_codes(reader, box, step), slack)
 
-    def _numbers(self, codes: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+    def _numbers(self, codes: np.ndarray, valid: np.ndarray | None, slack: int) -> np.ndarray:
         numbers = np.zeros(codes.shape, np.uint8)
         for number, values in enumerate(self.classes.values, 1):
             for code in (code for value in values for code in self._codes_of(value)):
-                numbers += (codes == code) * np.uint8(number) * (numbers == 0)
+                marked = _near(codes, code, slack) if slack else codes == code
+                numbers += marked * np.uint8(number) * (numbers == 0)
         numbers += (numbers == 0) * np.uint8(self.rest)
         return numbers if valid is None else numbers * valid
+
+    def _slack(self) -> int:
+        """How far a pixel may be from a class's value, and be nearer to no other, nor to black."""
+        painted = [own for k, own in enumerate(self.classes.values, 1) if k != self.rest]
+        colours = {_as_colour(value) for values in painted for value in values} | {(0, 0, 0)}
+        gaps = [np.abs(np.subtract(*pair)).max() for pair in itertools.combinations(colours, 2)]
+        slack = min([_MOST_SLACK, *(int(gap - 1) // 2 for gap in gaps)])
+        if slack < _LEAST_SLACK:
+            raise InputError(
+                f"{self.raster.name}: JPEG cannot keep values as close as these classes' apart; "
+                "save the mask as PNG"
+            )
+        return slack
 
     def _codes_of(self, value: Value) -> list[int]:
         raster = self.raster
         if len(raster.bands) >= 3:
-            red, green, blue = value if isinstance(value, tuple) else (value,) * 3
+            red, green, blue = _as_colour(value)
             return [red << 16 | green << 8 | blue]
         if not isinstance(value, tuple):
             return [1] if value == 255 and _is_one_bit(raster) else [value]
         if raster.palette is not None:
             return np.flatnonzero((raster.palette[:, :3] == value).all(axis=1)).tolist()
         return [value[0]] if len(set(value)) == 1 else []
+
+
+def _as_colour(value: Value) -> Colour:
+    return value if isinstance(value, tuple) else (value, value, value)
+
+
+def _near(codes: np.ndarray, code: int, slack: int) -> np.ndarray:
+    codes = codes.astype(np.int32, copy=False)
+    gaps = (np.abs((codes >> shift & 255) - (code >> shift & 255)) for shift in (0, 8, 16))
+    return np.asarray(np.logical_and.reduce([gap <= slack for gap in gaps]))
 
 
 def _is_one_bit(raster: Raster) -> bool:
@@ -98,8 +126,8 @@ def mask_of(image: Raster, given: object, name: str) -> Raster:
                 f"{mask.name}: this mask lies elsewhere on the map than {image.name}; "
                 "warp it to that raster's grid"
             )
-    if len(mask.bands) >= 3 and mask.dtype.kind == "f":
-        raise InputError(f"{mask.name}: a mask has one band of values, or 8-bit colours")
+    if len(mask.bands) > 4 or (len(mask.bands) >= 3 and mask.dtype.kind == "f"):
+        raise InputError(f"{mask.name}: a mask has one band of values, or colours of whole numbers")
     palette = mask.palette
     if palette is not None and mask.nodata is not None and 0 <= mask.nodata < len(palette):
         palette = palette.copy()
@@ -114,7 +142,10 @@ def _codes(reader: Reader, box: Box, step: int) -> tuple[np.ndarray, np.ndarray 
     pixels, valid = strided(pixels, step), None if valid is None else strided(valid, step)
     if len(pixels) < 3:
         return pixels[0], valid
-    red, green, blue = pixels[:3].astype(np.int32)
+    colours = pixels[:3].astype(np.int32)
+    if pixels.dtype == np.uint16:  # An editor's 16-bit export has 257 times the colours picked.
+        colours = np.where(colours > 255, (colours + 128) // 257, colours)
+    red, green, blue = colours
     return red << 16 | green << 8 | blue, valid
 
 
@@ -126,8 +157,10 @@ def _present(mask: Raster) -> Iterator[Value]:
             codes = codes.ravel() if valid is None else codes[valid]
             starts = np.concatenate([codes[:1], codes[1:][codes[1:] != codes[:-1]]])
             for code in np.unique(starts)[: MOST_CLASSES + 2].tolist():
-                if code % 1:
-                    raise InputError(f"{mask.name}: a mask holds whole numbers, not {code}")
+                if code % 1 or (len(mask.bands) < 3 and abs(code) > MOST_VALUE):
+                    raise InputError(
+                        f"{mask.name}: a mask holds whole numbers up to {MOST_VALUE:,}, not {code}"
+                    )
                 yield _value_of(mask, int(code))
 
 
@@ -148,15 +181,20 @@ def classes_in(masks: Sequence[Raster], has_rest: bool) -> Classes:
     """
     found: set[Value] = set()
     for mask in masks:
+        if mask.lossy:
+            raise InputError(
+                f"{mask.name}: JPEG has blurred this mask's values; name those that are classes "
+                "with --classes, or save it as PNG"
+            )
         for value in _present(mask):
             found.add(value)
             if len(found) > MOST_CLASSES:
                 raise InputError(
-                    f"{mask.name}: over {MOST_CLASSES} different values, as in a JPEG or a mask "
-                    "with soft edges; name those that are classes with --classes"
+                    f"{mask.name}: over {MOST_CLASSES} different values, as in a mask with "
+                    "soft edges; name those that are classes with --classes"
                 )
     if any(isinstance(value, tuple) for value in found):
-        found = {value if isinstance(value, tuple) else (value, value, value) for value in found}
+        found = set(map(_as_colour, found))
     if len(marked := found - {0, (0, 0, 0)}) + has_rest > 1:
         found = marked
     if len(found) + has_rest < 2:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +69,41 @@ def _meeting(bounds: np.ndarray, box: Box) -> np.ndarray:
     return (left < box.right) & (right > box.left) & (top < box.bottom) & (bottom > box.top)
 
 
+def _near(bounds: np.ndarray, extent: Sequence[float], in_degrees: bool) -> np.ndarray:
+    """Which `bounds` are not certainly clear of `extent`, with its own size to spare."""
+    west, south, east, north = extent
+    if not np.isfinite(extent).all():
+        return np.ones(len(bounds), bool)
+    size = np.array([east - west + 360 * (east < west), north - south])
+    offsets = (bounds[:, :2] + bounds[:, 2:]) / 2 - ((west, south) + size / 2)
+    if in_degrees:
+        offsets[:, 0] = (offsets[:, 0] + 180) % 360 - 180
+    return (np.abs(offsets) <= (bounds[:, 2:] - bounds[:, :2]) / 2 + 1.5 * size).all(axis=1)
+
+
+def _bounds(polygons: Sequence[Rings]) -> np.ndarray:
+    corners = [[*outer.min(axis=0), *outer.max(axis=0)] for outer, *_ in polygons]
+    return np.reshape(corners, (-1, 4))
+
+
+def _area(polygon: Rings) -> float:
+    """By the shoelace formula, less the holes."""
+    outer, *holes = (
+        abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2 for x, y in map(np.transpose, polygon)
+    )
+    return float(outer - sum(holes))
+
+
+def _moved(polygons: Sequence[Rings], move: Callable[[np.ndarray, np.ndarray], Any]) -> list[Rings]:
+    """With all their x and y through `move`, in one call."""
+    rings = [ring for polygon in polygons for ring in polygon]
+    if not rings:
+        return []
+    points = np.transpose(move(*np.concatenate(rings).T))
+    moved = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
+    return [[next(moved) for _ in polygon] for polygon in polygons]
+
+
 class Polygons:
     """A GeoJSON file's polygons, each with its feature's properties."""
 
@@ -86,6 +121,7 @@ class Polygons:
             raise InputError(f"{path}: no polygons here; buffer points and lines into areas")
         self.rings = [rings for rings, _ in found]
         self.properties = [properties for _, properties in found]
+        self.bounds = _bounds(self.rings)
 
     def column(self, field: str) -> list[str]:
         """A property as text, which is empty where a feature lacks it."""
@@ -95,43 +131,49 @@ class Polygons:
 
     def on(self, raster: Raster, numbers: Sequence[int], background: int) -> Areas:
         """The polygons that touch `raster`. Each marks its class number, or 0 for unlabelled."""
-        rings = [ring for polygon in self.rings for ring in polygon]
-        points = self._in_pixels(np.concatenate(rings), raster)
-        moved = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
-        polygons = [[next(moved) for _ in polygon] for polygon in self.rings]
-        bounds = np.array([[*outer.min(axis=0), *outer.max(axis=0)] for outer, *_ in polygons])
-        inside = _meeting(bounds, Box.whole(raster.shape)) & np.isfinite(bounds).all(axis=1)
-        sizes = np.prod(bounds[inside, 2:] - bounds[inside, :2], axis=1)
-        kept = np.flatnonzero(inside)[np.argsort(-sizes, kind="stable")]
-        chosen = [polygons[at] for at in kept]
-        return Areas(chosen, [numbers[at] for at in kept], bounds[kept], background)
-
-    def _in_pixels(self, points: np.ndarray, raster: Raster) -> np.ndarray:
-        from rasterio.warp import transform
-
         crs, affine, _ = raster.place
-        if affine is None:
-            if self.crs:
-                raise InputError(
-                    f"{raster.name} has no map grid, so the polygons of {self.name} cannot be "
-                    "placed on it; georeference it, or give the polygons in pixels with no crs"
-                )
-            return points
-        x, y = points.T
-        degrees = np.abs(x).max() <= 360 and np.abs(y).max() <= 90
+        if affine is None and self.crs:
+            raise InputError(
+                f"{raster.name} has no map grid, so the polygons of {self.name} cannot be "
+                "placed on it; georeference it, or give the polygons in pixels with no crs"
+            )
+        chosen = np.arange(len(self.rings))
+        polygons = self.rings
         # With no crs, coordinates too large to be degrees can only be the raster's own.
-        if crs and (self.crs or degrees):
-            try:
-                with gdal.settings():
-                    x, y = np.array(transform(self._system(), crs, x, y))
-            except InputError:
-                raise
-            except Exception as error:  # GDAL's own errors have no public class.
-                raise InputError(
-                    f"{self.name}: its coordinates cannot be brought to the system of "
-                    f"{raster.name} ({error}); check the file's crs"
-                ) from error
-        return np.linalg.solve(raster.place.matrix, [x, y, np.ones_like(x)])[:2].T
+        degrees = (np.abs(self.bounds) <= (360, 90, 360, 90)).all()
+        if affine is not None and crs and (self.crs or degrees):
+            chosen, polygons = self._projected(raster)
+        if affine is not None:
+            matrix = raster.place.matrix
+            polygons = _moved(polygons, lambda x, y: np.linalg.solve(matrix, [x, y, 0 * x + 1])[:2])
+        bounds = _bounds(polygons)
+        inside = _meeting(bounds, Box.whole(raster.shape)) & np.isfinite(bounds).all(axis=1)
+        kept = sorted(np.flatnonzero(inside).tolist(), key=lambda at: -_area(polygons[at]))
+        marks = [numbers[at] for at in chosen[kept]]
+        return Areas([polygons[at] for at in kept], marks, bounds[kept], background)
+
+    def _projected(self, raster: Raster) -> tuple[np.ndarray, list[Rings]]:
+        """Only those near `raster`, in its system: that may have no place for the far ones."""
+        from rasterio.warp import transform, transform_bounds
+
+        (height, width), crs = raster.shape, raster.place.crs
+        corners = (raster.place.matrix @ [[0, width, 0, width], [0, 0, height, height], [1] * 4])[
+            :2
+        ]
+        try:
+            with gdal.settings():
+                system = self._system()
+                extent = transform_bounds(crs, system, *corners.min(axis=1), *corners.max(axis=1))
+                near = np.flatnonzero(_near(self.bounds, extent, system.is_geographic))
+                polygons = [self.rings[at] for at in near]
+                return near, _moved(polygons, lambda x, y: transform(system, crs, x, y))
+        except InputError:
+            raise
+        except Exception as error:  # GDAL's own errors have no public class.
+            raise InputError(
+                f"{self.name}: its coordinates cannot be brought to the system of "
+                f"{raster.name} ({error}); check the file's crs"
+            ) from error
 
     def _system(self) -> Any:
         """Only by authority and code: GDAL would fetch a name that is an address."""
@@ -155,7 +197,7 @@ def _polygons(node: Any, properties: dict[str, Any]) -> Iterator[tuple[Rings, di
             yield from _polygons(part, properties)
     elif kind in ("Polygon", "MultiPolygon"):
         for polygon in [node["coordinates"]] if kind == "Polygon" else node["coordinates"]:
-            rings = [np.array([point[:2] for point in ring], float) for ring in polygon]
+            rings = [np.array([(x, y) for x, y, *_ in ring], float) for ring in polygon]
             if rings and len(rings[0]) >= 3:
                 yield [np.concatenate([r, r[:1]]) for r in rings if len(r) >= 3], properties
 

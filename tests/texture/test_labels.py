@@ -10,7 +10,7 @@ from gpucomp.errors import InputError
 from gpucomp.io.boxes import Box
 from gpucomp.io.classes import Classes
 from gpucomp.io.surveys import Labelling, labelled
-from tests.texture.scenes import COLOURS, NAMES, PALETTE, grid, write
+from tests.texture.scenes import COLOURS, NAMES, PALETTE, grid, scene, write
 
 pytest.importorskip("rasterio")
 
@@ -93,7 +93,7 @@ def test_without_classes_zero_is_unlabelled_unless_the_mask_is_binary(rng):
     assert names == ("10", "20")
     np.testing.assert_array_equal(found, truth)
     names, found = numbers(IMAGE, truth == 1)
-    assert names == ("0", "255")
+    assert names == ("0", "1")
     np.testing.assert_array_equal(found, 1 + (truth == 1))
 
 
@@ -112,6 +112,47 @@ def test_masks_that_do_not_fit(tmp_path, rng):
         numbers(image, write(tmp_path / "mask.tif", IMAGE, transform=grid(500_010)))
     with pytest.raises(InputError, match="over 64 different values"):
         numbers(image, rng.integers(256, size=IMAGE.shape))
+    with pytest.raises(InputError, match="up to 99,999, not 100000"):
+        numbers(image, rng.integers(2, size=IMAGE.shape) * 100_000)
+    with pytest.raises(InputError, match="one band of values"):
+        numbers(image, np.dstack([IMAGE] * 5))
+    with pytest.raises(InputError, match="read from GeoJSON"):
+        numbers(image, tmp_path / "areas.gpkg")
+    with pytest.raises(InputError, match="move the bands last"):
+        numbers(np.stack([IMAGE] * 3), IMAGE)
+
+
+@pytest.mark.parametrize("value", [1, 255])
+def test_true_is_one_and_also_white(rng, value):
+    marked = rng.random(IMAGE.shape) < 0.5
+    for mask in marked, Image.fromarray(marked):
+        found = numbers(IMAGE, mask, classes={"no": 0, "yes": value})[1]
+        np.testing.assert_array_equal(found, 1 + marked)
+
+
+def test_colours_in_16_bits(tmp_path, rng):
+    truth = rng.integers(4, size=IMAGE.shape)
+    for scale in 1, 257:
+        mask = write(tmp_path / "mask.tif", PALETTE[truth] * np.uint16(scale))
+        np.testing.assert_array_equal(numbers(IMAGE, mask, classes=COLOURS)[1], truth)
+
+
+def test_masks_saved_as_jpeg(tmp_path):
+    truth, path = scene(200)[1], tmp_path / "mask.jpg"
+    Image.fromarray(PALETTE[truth]).save(path)
+    tiff = write(tmp_path / "mask.tif", PALETTE[truth], compress="jpeg", photometric="ycbcr")
+    with Image.open(path) as opened:
+        for mask in path, tiff, opened:
+            found = numbers(truth, mask, classes=COLOURS)[1]
+            assert (found == truth).mean() > 0.9
+            np.testing.assert_array_equal(found[found > 0], truth[found > 0])
+    Image.fromarray((truth == 1) * np.uint8(255)).save(path)
+    found = numbers(truth, path, classes={"furrows": 255}, background="rest")[1]
+    assert (found == 2 - (truth == 1)).mean() > 0.995
+    with pytest.raises(InputError, match=r"JPEG has blurred .* --classes"):
+        numbers(truth, path)
+    with pytest.raises(InputError, match="save the mask as PNG"):
+        numbers(truth, path, classes=NAMES)
 
 
 def test_masks_are_matched_by_name(tmp_path, caplog):
@@ -192,3 +233,42 @@ def test_polygons_off_the_raster(tmp_path):
     areas = polygons(tmp_path / "areas.geojson", lambda x, y: (14 + x / 1e5, 40 + y / 1e5))
     with pytest.raises(InputError, match=r"areas.geojson: its polygons all lie outside .*image"):
         numbers(write(tmp_path / "image.tif", IMAGE), areas)
+
+
+def drawn(path, **rings):
+    shapes = {name: {"type": "Polygon", "coordinates": [ring]} for name, ring in rings.items()}
+    features = [
+        {"type": "Feature", "geometry": shape, "properties": {"class": name}}
+        for name, shape in shapes.items()
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+@pytest.mark.parametrize(("crs", "left"), [("EPSG:32633", 500_000), ("EPSG:32660", 716_690)])
+@pytest.mark.parametrize("turns", [0, -1])
+def test_polygons_on_the_far_side_of_the_world_are_passed_over(tmp_path, crs, left, turns):
+    """The second raster lies across the 180th meridian."""
+    from rasterio.warp import transform
+
+    def place(x, y):
+        east, north = np.ravel(transform(crs, "EPSG:4326", [left + x / 2], [grid().f - y / 2]))
+        return east % 360 + 360 * turns, north
+
+    far = square(0, 0, 1, 1, lambda x, y: (x + (place(0, 0)[0] + 90) % 360, y))
+    areas = drawn(tmp_path / "areas.geojson", far=far, near=square(4, 8, 20, 50, place))
+    expected = np.zeros_like(IMAGE)
+    expected[4:20, 8:50] = 2
+    image = write(tmp_path / "image.tif", IMAGE, crs=crs, transform=grid(left))
+    np.testing.assert_array_equal(numbers(image, areas)[1], expected)
+
+
+def test_a_road_wins_over_the_field_that_it_crosses(tmp_path):
+    road, field = [(0, 0), (4, 0), (44, 40), (40, 40)], [(10, 10), (30, 10), (30, 30), (10, 30)]
+    found = numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=road, field=field))[1]
+    assert (found[20, 22], found[20, 12]) == (1, 2)
+
+
+def test_points_with_one_coordinate(tmp_path):
+    with pytest.raises(InputError, match="a feature is malformed"):
+        numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=[[1], [2], [3]]))
