@@ -17,7 +17,7 @@ __all__ = ["NAMES", "Plan", "Score", "Table", "reproduce"]
 NAMES = ("coil", "textures", "retrieval", "languages", "buildings", "eigenfaces", "digits")
 
 
-def reproduce(name: str, data: PathLike, plan: Plan = Plan()) -> Table:  # noqa: B008  Frozen.
+def reproduce(name: str, data: PathLike, plan: Plan = Plan()) -> Table:
     """Run one of `NAMES` on the folder `data`."""
     if name not in NAMES:
         raise InputError(f"unknown experiment {name!r}: use one of {', '.join(NAMES)}")
