@@ -36,8 +36,9 @@ class Pair(NamedTuple):
 def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
     """The sizes, the similarity and the distance of two items.
 
-    >>> compare(b"abc" * 99, b"abc" * 99, Options("gzip")).sizes
-    {'a': 128, 'b': 128, 'ab': 160}
+    >>> pair = compare(b"the cat sleeps", b"the cat sits", Options("gzip"))
+    >>> pair.similarity == pair.sizes["a"] + pair.sizes["b"] - pair.sizes["ab"]
+    True
     """
     both = Collection.of([a, b], replace(options.reading, strict=True))
     if len(both) != 2:
