@@ -4,7 +4,6 @@ import importlib.util
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +31,7 @@ def cases(bench: Bench) -> Iterator[Measurement]:
     yield _classify(bench)
     yield _signatures(bench)
     yield _top_ten(bench)
-    yield from _compressors(bench)
+    yield _compressors(bench)
 
 
 def _threads(bench: Bench) -> int:
@@ -146,20 +145,15 @@ def _peer(bench: Bench, left: Array, right: Array) -> tuple[str, Callable[[], ob
     return "plain array code" + ", scaled from a sample" * bench.on_gpu, plain
 
 
-def _compressors(bench: Bench) -> Iterator[Measurement]:
+def _compressors(bench: Bench) -> Measurement:
     threads = _threads(bench)
     images = crops(bench.pick(3, 48, 80), 128, grey=True)[0]
     loop = bench.seconds(
         lambda: [len(zlib.compress(np.hstack([a, b]).data)) for a in images for b in images], 2
     )
-    for name in ("gzip", "libdeflate")[: 1 + bool(importlib.util.find_spec("deflate"))]:
-        options = Options(name, resources=bench.resources)
-        seconds = bench.seconds(partial(matrix, images, options))
-        note = f"{loop / seconds / threads:.2f} × the threads" if name == "gzip" else None
-        yield Measurement(
-            f"{name}, {len(images) ** 2:,} pairs",
-            seconds,
-            "zlib in a one-thread loop",
-            loop,
-            note=note,
-        )
+    seconds = bench.seconds(lambda: matrix(images, Options("gzip", resources=bench.resources)))
+    case, note = (
+        f"gzip, {len(images) ** 2:,} pairs",
+        f"{loop / seconds / threads:.2f} × the threads",
+    )
+    return Measurement(case, seconds, "zlib in a one-thread loop", loop, note=note)

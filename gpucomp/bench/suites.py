@@ -117,9 +117,11 @@ def run(
         hardware = (
             backend.card() if isinstance(backend, CudaBackend) else f"{platform.machine()} CPU"
         )
-        report = Report(backend.name, hardware, runtime.threads, Ceilings.of(bench), [])
+        ceilings, measurements = Ceilings.of(bench), []
         for suite in suites or SUITES:
             for found in importlib.import_module(f"gpucomp.bench.{suite}").cases(bench):
                 log.info("%s: %s s", found.case, _figure(found.seconds))
-                report.measurements.append(found)
-    return report
+                measurements.append(found)
+            # A shared machine has slow spells, so the ceilings are the best of several tries.
+            ceilings = Ceilings(*map(max, ceilings, Ceilings.of(bench)))
+    return Report(backend.name, hardware, runtime.threads, ceilings, measurements)

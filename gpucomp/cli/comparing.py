@@ -19,7 +19,7 @@ def _comparing(
             "--method",
             "-m",
             metavar="NAME[:N]",
-            help="context, gzip, bzip2, zstd, xz, libdeflate, correlation, histogram or pca. "
+            help="context, gzip, bzip2, zstd, xz, correlation, histogram or pca. "
             "N is the level, the bins or the components.",
         ),
     ] = "context",

@@ -14,8 +14,8 @@ class Options:
     """How items are compared.
 
     Attributes:
-        method: `context`, `gzip`, `bzip2`, `zstd`, `xz`, `libdeflate`, `correlation`, `histogram`
-            or `pca`. A number after a colon is the level, the bins or the components: `gzip:9`.
+        method: `context`, `gzip`, `bzip2`, `zstd`, `xz`, `correlation`, `histogram` or `pca`.
+            A number after a colon is the level, the bins or the components: `gzip:9`.
         measure: `distance` is the method's own, and `similarity` is the paper's measure.
         rerank: A second method that scores each query's best `candidates` again.
         exact: Whether a search compares every pair, or only a shortlist. By default it compares

@@ -95,7 +95,6 @@ COMPRESSORS = {
     "bzip2": bz2.compress,
     "xz:1": lambda data: lzma.compress(data, preset=1),
     "zstd": _zstd,
-    "libdeflate": lambda data: pytest.importorskip("deflate").zlib_compress(data, 6),
 }
 
 

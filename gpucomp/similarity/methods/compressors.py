@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucomp.backends import Array, Backend
-from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.io.images import to_grey
 from gpucomp.similarity.methods import joins
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.signed import Part, Signed
 
-Compress = Callable[[Any], bytes | bytearray]
+Compress = Callable[[Any], bytes]
 
 _TILE_SECONDS = 0.2
 _PAIR_OVERHEAD = 1000  # Starting a compressor costs about as much as this many bytes.
@@ -32,14 +31,6 @@ def _zstd(level: int) -> Compress:
     import zstandard
 
     return zstandard.ZstdCompressor(level=level).compress
-
-
-def _libdeflate(level: int) -> Compress:
-    try:
-        import deflate
-    except ImportError as error:
-        raise InputError("this method needs gpucomp's libdeflate extra to be installed") from error
-    return lambda data: deflate.zlib_compress(data, level)
 
 
 class Codec(NamedTuple):
@@ -56,7 +47,6 @@ CODECS = {
     "bzip2": Codec(lambda level: partial(bz2.compress, compresslevel=level), range(1, 10), 9, 12e6),
     "zstd": Codec(_zstd, range(1, 23), 3, 60e6),
     "xz": Codec(lambda level: partial(lzma.compress, preset=level), range(10), 6, 2e6),
-    "libdeflate": Codec(_libdeflate, range(1, 13), 6, 60e6),
 }
 
 
