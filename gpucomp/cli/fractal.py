@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, computes
+from gpucomp.cli.options import AsJson, Grey, computes
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -79,7 +79,7 @@ def encode(
     quality: Annotated[
         float, typer.Option(metavar="1-100", help="Higher is more faithful, and larger.")
     ] = 50,
-    grey: Annotated[bool, typer.Option("--grey", "--gray", help="Discard colour.")] = False,
+    grey: Grey = False,
     as_json: AsJson = False,
 ) -> None:
     """Compress an image, and report the file's bits per pixel and its PSNR once decoded.

@@ -16,6 +16,16 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML report.")
 ]
+Grey = Annotated[bool, typer.Option("--grey", "--gray", help="Discard colour.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Fail on an unreadable file instead of skipping it.")
+]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "-o", "--output", metavar="FILE", help="A .csv or .json file. Default: print CSV."
+    ),
+]
 Labels = Annotated[
     Path | None,
     typer.Option(
@@ -66,16 +76,14 @@ def _resources(
 
 
 def _reading(
-    grey: Annotated[bool, typer.Option("--grey", "--gray", help="Discard colour.")] = False,
+    grey: Grey = False,
     resize: Annotated[
         str | None, typer.Option(metavar="WxH", help="Resize every image, as in 92x112.")
     ] = None,
     raw: Annotated[
         bool, typer.Option("--bytes", help="Take every file as plain bytes, even an image.")
     ] = False,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Fail on an unreadable file instead of skipping it.")
-    ] = False,
+    strict: Strict = False,
 ) -> Any:
     from gpucomp.io.images import parse_size
     from gpucomp.io.items import Reading

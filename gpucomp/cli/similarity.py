@@ -8,7 +8,8 @@ import typer
 
 from gpucomp.cli import console
 from gpucomp.cli.comparing import compares, labelling, ranks
-from gpucomp.cli.options import AsJson, Labels, Report
+from gpucomp.cli.options import AsJson, Labels, Report, TableOutput
+from gpucomp.cli.outputs import check_report, check_table
 
 app = typer.Typer()
 
@@ -20,30 +21,11 @@ Queries = Annotated[
     list[str], typer.Argument(metavar="QUERY...", help="Files and folders, or a stack.")
 ]
 K = Annotated[int, typer.Option("-k", metavar="K", help="Matches for each query.")]
-TableOutput = Annotated[
-    Path | None,
-    typer.Option(
-        "-o", "--output", metavar="FILE", help="A .csv or .json file. Default: print CSV."
-    ),
-]
 
 
-def _check(output: Path | None, report: Path | None, *inputs: Any) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    from gpucomp.io import tables
-    from gpucomp.io.files import check_output
-
-    for path, suffixes in ((output, tables.SUFFIXES), (report, (".html", ".htm"))):
-        if path is not None:
-            files = (i.paths() if hasattr(i, "paths") else [i] for i in inputs if i is not None)
-            check_output(path, (file for group in files for file in group), suffixes)
-
-
-def _deliver(table: Any, output: Path | None, as_json: bool, saved: bool = False) -> None:
-    if output is not None and not saved:
-        table().save(output)
+def _print(found: Any, output: Path | None, as_json: bool) -> None:
     if output is None or as_json:
-        table().print(sys.stdout, as_json)
+        found.table().print(sys.stdout, as_json)
 
 
 @app.command()
@@ -146,13 +128,15 @@ def neighbors(
 
     distinct = list({Path(item).absolute(): item for item in gallery}.values())
     source = similarity.Source.of(distinct, options.reading)
-    _check(output, report, source)
+    inputs = source.paths()
+    check_table(output, *inputs)
+    check_report(report, *inputs)
     found: Any
     if within is None:
         found = similarity.neighbors(source, k, options, output)
     else:
         found = similarity.duplicates(source, within, options, output)
-    _deliver(found.table, output, as_json, saved=True)
+    _print(found, output, as_json)
     if report is not None:
         from gpucomp.reports import retrieval
 
@@ -178,9 +162,13 @@ def search(
 
     source = similarity.Source.of(gallery, options.reading)
     asked = source.queries(queries)
-    _check(output, report, source, asked)
+    inputs = [*source.paths(), *asked.paths()] if output or report else []
+    check_table(output, *inputs)
+    check_report(report, *inputs)
     found = similarity.search(source, asked, k, options)
-    _deliver(found.table, output, as_json)
+    if output is not None:
+        found.save(output)
+    _print(found, output, as_json)
     if report is not None:
         from gpucomp.reports.retrieval import write_matches
 
@@ -205,8 +193,11 @@ def classify(
 
     source = similarity.Source.of(gallery, options.reading)
     asked = source.queries(queries)
-    _check(output, None, source, asked, labels)
-    _deliver(similarity.classify(source, asked, labels, options).table, output, as_json)
+    check_table(output, *source.paths(), *asked.paths(), labels)
+    found = similarity.classify(source, asked, labels, options)
+    if output is not None:
+        found.table().save(output)
+    _print(found, output, as_json)
 
 
 @app.command()
@@ -237,7 +228,7 @@ def evaluate(
 
     source = similarity.Source.of(gallery, options.reading)
     asked = source.queries(queries) if queries else None
-    _check(None, report, source, asked)
+    check_report(report, *source.paths(), *(asked.paths() if asked else ()))
     if query_labels is None and labels is not None and not is_stack(labels):
         query_labels = labels
     result = similarity.evaluate(source, asked, labels, query_labels, options)

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Report, bundle, computes
+from gpucomp.cli.options import AsJson, Report, Strict, bundle, computes
+from gpucomp.cli.outputs import check_report
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -21,9 +22,6 @@ Masks = Annotated[
         help="A mask, a folder of masks named as the images are, or a GeoJSON file. "
         "With none, IMAGES holds a folder of samples for each class.",
     ),
-]
-Strict = Annotated[
-    bool, typer.Option("--strict", help="Fail on an unreadable file instead of skipping it.")
 ]
 
 
@@ -83,13 +81,6 @@ def _options(
     return Options(recognizer, grey, coverage, max_domains, richness, fractal, seed)
 
 
-def _check_report(report: Path | None, *others: Path) -> None:
-    from gpucomp.io.files import check_output
-
-    if report:
-        check_output(report, others, (".html", ".htm"))
-
-
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
@@ -121,7 +112,7 @@ def learn(
 
     data = labelled(images, masks, labelling, strict)
     check_output(output, data.files)
-    _check_report(report, *data.files)
+    check_report(report, *data.files)
     if report and report.resolve() == output.resolve():
         raise InputError(f"{output}: the model and the report need different names")
     lesson = learning.learn(data, options, resources)
@@ -215,7 +206,7 @@ def evaluate(
 
     learnt = Model.load(model)
     data = evaluation.labelled(learnt, images, masks, labelling, strict)
-    _check_report(report, model, *data.files)
+    check_report(report, model, *data.files)
     scores = evaluation.evaluate(learnt, data, resources, _EXAMPLES if report else 0)
     if report:
         from gpucomp.reports.texture import write_evaluation

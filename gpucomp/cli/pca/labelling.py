@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Labels, computes, reads
+from gpucomp.cli.options import AsJson, Labels, TableOutput, computes, reads
+from gpucomp.cli.outputs import check_table
 from gpucomp.cli.pca.options import Components, Items, Spectrum, Variance, size_of
 from gpucomp.errors import InputError
 
@@ -21,10 +22,6 @@ QueryLabels = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The true labels, to count errors. Default: folder names."),
 ]
-Output = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="A .csv or .json. Default: print."),
-]
 
 
 @app.command()
@@ -35,7 +32,7 @@ def classify(
     queries: Queries,
     reading: Any,
     resources: Any,
-    output: Output = None,
+    output: TableOutput = None,
     labels: Labels = None,
     query_labels: QueryLabels = None,
     components: Components = None,
@@ -62,7 +59,7 @@ def classify(
     known, asked = images_of(gallery, reading), images_of(queries, reading)
     if not known.are_images:
         raise InputError(f"{gallery}: give labelled images; a model is asked with `pca identify`")
-    _check_table(output, *known.paths(), *asked.paths(), labels, query_labels)
+    check_table(output, *known.paths(), *asked.paths(), labels, query_labels)
     answers = pca.classify(
         known, asked, labels, components=size, classifier=classifier, spectrum=spectrum,
         resources=resources,
@@ -128,7 +125,7 @@ def identify(
     queries: Queries,
     reading: Any,
     resources: Any,
-    output: Output = None,
+    output: TableOutput = None,
     threshold: Annotated[
         float | None,
         typer.Option(metavar="DISTANCE", help="Default: where the gallery's two errors are equal."),
@@ -152,7 +149,7 @@ def identify(
     if threshold is not None and false_accepts is not None:
         raise InputError("give --threshold or --false-accepts, not both")
     loaded, asked = pca.Model.load(model), images_of(queries, reading)
-    _check_table(output, model, *asked.paths(), query_labels)
+    check_table(output, model, *asked.paths(), query_labels)
     summary: dict[str, Any] = {}
     if threshold is None:
         threshold, expected = pca.calibrate(loaded, false_accepts, resources=resources)
@@ -182,14 +179,6 @@ def _update(path: Path, change: Callable[[Any], Any], as_json: bool) -> None:
         console.print_json({"items": count, "labels": people})
     else:
         print(f"the gallery in {path} has {count:,} images under {people:,} labels")
-
-
-def _check_table(output: Path | None, *inputs: Path | str | None) -> None:
-    from gpucomp.io.files import check_output
-    from gpucomp.io.tables import SUFFIXES
-
-    if output:
-        check_output(output, filter(None, inputs), SUFFIXES)
 
 
 def _truth(answers: Any, queries: Any, source: Path | None) -> list[str] | None:
