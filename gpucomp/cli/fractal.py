@@ -118,7 +118,7 @@ def decode(
     from gpucomp.io import images
     from gpucomp.io.files import check_output
 
-    check_output(output, [file], sorted(images.SUFFIXES - {".heic"}))
+    check_output(output, [file], sorted(images.WRITABLE))
     pixels = fractal.decode(file, iterations=iterations, **vars(resources))
     images.write_image(output, pixels)
     if as_json:

@@ -3,6 +3,6 @@
 from gpucomp.execution.checkpoint import Checkpoint
 from gpucomp.execution.resources import Resources, parse_size
 from gpucomp.execution.runtime import Runtime
-from gpucomp.execution.tiles import fitting, spans
+from gpucomp.execution.tiles import even_size, fitting, spans
 
-__all__ = ["Checkpoint", "Resources", "Runtime", "fitting", "parse_size", "spans"]
+__all__ = ["Checkpoint", "Resources", "Runtime", "even_size", "fitting", "parse_size", "spans"]

@@ -14,9 +14,6 @@ from gpucomp.io.items import Collection
 #: A path, a Pillow image, or a NumPy or CuPy array.
 Picture: TypeAlias = Any
 
-# Pillow's fixed-point ITU-R 601 weights, so that an array gives what its file would.
-_LUMA = (19595, 38470, 7471)
-
 
 def name_of(picture: Picture) -> str:
     return os.fspath(picture) if isinstance(picture, str | os.PathLike) else "the image"
@@ -45,7 +42,7 @@ def grey_levels(picture: Picture, backend: Backend) -> Array:
         picture = images.from_array(backend.download(picture), "the image")
     pixels = backend.upload(picture)
     if pixels.ndim == 3:
-        luma = sum(pixels[..., at].astype(np.float32) * _LUMA[at] for at in range(3)) / 65536
+        luma = sum(pixels[..., at].astype(np.float32) * images.LUMA[at] for at in range(3)) / 65536
         return _finite(xp, xp.floor(luma + 0.5) if pixels.dtype == np.uint8 else luma)
     return _finite(xp, pixels.astype(np.float32))
 

@@ -8,14 +8,13 @@ import itertools
 import json
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gpucomp.errors import InputError
-from gpucomp.io.labels import read_text
+from gpucomp.io.labels import clean_name, read_text
 
 Colour: TypeAlias = tuple[int, int, int]
 #: An index or grey value, or a colour.
@@ -88,10 +87,6 @@ class Classes:
         stock = [bytes.fromhex(code) for code in _COLOURS.split()]
         shades = [(*stock[k % len(stock)], 0.8 ** (k // len(stock))) for k in range(len(self))]
         return [(int(r * dim), int(g * dim), int(b * dim)) for r, g, b, dim in shades]
-
-
-def clean_name(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name).strip())
 
 
 def spelt(value: Value) -> str:

@@ -17,6 +17,9 @@ MAX_PIXELS = 150_000_000
 
 _SUFFIXES = "avif bmp gif heic jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
 SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+WRITABLE = SUFFIXES - {".heic"}
+#: Pillow's ITU-R 601 weights in 65,536ths, so that an array turns as grey as its file would.
+LUMA = (19595, 38470, 7471)
 # Not all that Pillow knows: some of its readers start outside programs, or accept plain text.
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

@@ -282,9 +282,12 @@ class Collection:
         if skipped == self._reported:  # A second pass has nothing to add.
             return
         self._reported = skipped
-        for reason in skipped:
-            log.warning("skipped %s", reason)
-        if skipped:
-            log.warning(
-                "skipped %d of %d files; --strict makes this fatal", len(skipped), len(self)
-            )
+        report_skipped(skipped, len(self))
+
+
+def report_skipped(reasons: Sequence[str], total: int) -> None:
+    """Name and count the files, out of `total`, that could not be read."""
+    for reason in reasons:
+        log.warning("skipped %s", reason)
+    if reasons:
+        log.warning("skipped %d of %d files; --strict makes this fatal", len(reasons), total)

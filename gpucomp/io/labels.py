@@ -7,10 +7,16 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.files import PathLike
 from gpucomp.io.stacks import StackFile, is_stack
+
+#: A label for each item, a file of them (CSV or IDX), or None for the names of the items' folders.
+Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None
 
 _LABEL_HEADS = ("label", "class", "category", "person", "target")
 
@@ -31,7 +37,7 @@ def labels_of(names: Sequence[str], source: PathLike | None = None) -> list[str]
         if stacked := next((name for name in names if _in_stack(name)), None):
             raise InputError(f"{stacked} is in no folder that could label it: give --labels")
         folders = [os.path.dirname(name) for name in names]  # noqa: PTH120  Ten times as fast.
-        named = {folder: _clean(Path(os.path.abspath(folder)).name) for folder in set(folders)}  # noqa: PTH100
+        named = {folder: clean_name(Path(os.path.abspath(folder)).name) for folder in set(folders)}  # noqa: PTH100
         return [named[folder] for folder in folders]
     if is_stack(source):
         values = StackFile(source)[...]
@@ -46,12 +52,13 @@ def _in_stack(name: str) -> bool:
     return name.endswith("]") and number[:-1].isdigit() and (not stack or is_stack(stack))
 
 
-def _clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+def clean_name(name: object) -> str:
+    """A name in one form, so that it is the same typed in, in a file and as a folder."""
+    return unicodedata.normalize("NFC", str(name).strip())
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return tuple(part for part in _clean(path).replace("\\", "/").split("/") if part not in ".")
+    return tuple(part for part in clean_name(path).replace("\\", "/").split("/") if part not in ".")
 
 
 class _Finder:
@@ -120,7 +127,7 @@ def _table(text: str, find: _Finder, source: PathLike) -> tuple[Rows, int]:
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            rows = [(reader.line_num, [_clean(cell) for cell in row]) for row in reader]
+            rows = [(reader.line_num, [clean_name(cell) for cell in row]) for row in reader]
         except csv.Error:
             continue
         for column in range(max((len(row) for _, row in rows), default=0)):

@@ -16,9 +16,9 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.io import gdal
 from gpucomp.io.boxes import Box
-from gpucomp.io.classes import MOST_CLASSES, Classes, clean_name, parse_json, spelt
+from gpucomp.io.classes import MOST_CLASSES, Classes, parse_json, spelt
 from gpucomp.io.files import PathLike
-from gpucomp.io.labels import read_text
+from gpucomp.io.labels import clean_name, read_text
 from gpucomp.io.masks import ReadLabels
 from gpucomp.io.rasters import Raster
 

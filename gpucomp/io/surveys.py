@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.io import images, polygons
-from gpucomp.io.classes import Classes, clean_name
+from gpucomp.io.classes import Classes
 from gpucomp.io.files import walk
+from gpucomp.io.items import report_skipped
+from gpucomp.io.labels import clean_name
 from gpucomp.io.masks import Mask, Sample, Truth, classes_in, mask_of
 from gpucomp.io.polygons import Legend, Polygons
 from gpucomp.io.rasters import Raster
@@ -97,13 +99,8 @@ class Survey:
             raise InputError(f"no image could be read: {next(iter(self.skipped.values()))}")
 
     def report(self) -> None:
-        for reason in self.skipped.values():
-            log.warning("skipped %s", reason)
-        if self.skipped:
-            total = len(self.skipped.keys() | {raster.name for raster in self.rasters})
-            log.warning(
-                "skipped %d of %d files; --strict makes this fatal", len(self.skipped), total
-            )
+        total = len(self.skipped.keys() | {raster.name for raster in self.rasters})
+        report_skipped(list(self.skipped.values()), total)
 
     def files(self) -> list[Path]:
         return [file for raster in self.rasters for file in raster.files]

@@ -29,20 +29,6 @@ def number_cell(value: float) -> str:
     return f"{value:.0f}" if 1e6 < abs(value) < 1e17 and value % 1 == 0 else f"{value:.7g}"
 
 
-def print_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(rows)
-
-
-def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with (
-        replacing(path) as partial,
-        partial.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
-    ):
-        print_csv(file, header, rows)
-
-
 @dataclass(frozen=True)
 class Table:
     """Rows of text and numbers, which are streamed and never all held.
@@ -66,7 +52,9 @@ class Table:
     def print(self, file: TextIO, as_json: bool = False) -> None:
         """Write CSV, or a JSON list with an object for each row."""
         if not as_json:
-            print_csv(file, self.header, self._cells())
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(self.header)
+            writer.writerows(self._cells())
             return
         file.write("[")
         for number, row in enumerate(self.rows):
@@ -76,8 +64,9 @@ class Table:
 
     def save(self, path: PathLike) -> None:
         """Write a `.csv` or a `.json` file."""
-        if check_output(path, suffixes=SUFFIXES).suffix.lower() == ".csv":
-            write_csv(path, self.header, self._cells())
-            return
-        with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-            self.print(file, as_json=True)
+        as_json = check_output(path, suffixes=SUFFIXES).suffix.lower() == ".json"
+        with (
+            replacing(path) as partial,
+            partial.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
+        ):
+            self.print(file, as_json)

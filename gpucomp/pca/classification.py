@@ -5,9 +5,10 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.io.items import Items
+from gpucomp.io.labels import Labels
 from gpucomp.pca import nearest, solvers
 from gpucomp.pca.basis import project
-from gpucomp.pca.nearest import Answers, Labels
+from gpucomp.pca.nearest import Answers
 from gpucomp.pca.reading import images_of, read_rows
 
 CLASSIFIERS = ("nearest", "linear")

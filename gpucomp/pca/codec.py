@@ -30,7 +30,6 @@ _TILE_BYTES = 16 << 20
 _TILE_FILES = 64
 _MOST_PSNR = 100
 _LEVELS = np.arange(256, dtype=np.uint8)
-_WRITABLE = images.SUFFIXES - {".heic"}
 
 
 class Compressed(NamedTuple):
@@ -167,7 +166,7 @@ def _values(collection: Collection, layout: Layout) -> np.ndarray:
 
 
 def _is_writable(name: str) -> bool:
-    return Path(name).suffix.lower() in _WRITABLE
+    return Path(name).suffix.lower() in images.WRITABLE
 
 
 def _target(archive: PathLike, folder: Path, name: str, overwrite: bool) -> Path:

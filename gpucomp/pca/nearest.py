@@ -13,16 +13,13 @@ from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, fitting, spans
-from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import Labels, labels_of
 from gpucomp.pca import solvers
 
 NEEDS = (*solvers.NEEDS, Ranking)
 _QUERIES = 256
 
-#: A label for each item, a file of them (CSV or IDX), or None for the names of the items' folders.
-Labels: TypeAlias = Sequence[object] | np.ndarray | PathLike | None
 #: Given a span of queries and one of the gallery, marks the pairs to leave out.
 Barred: TypeAlias = Callable[[slice, slice], np.ndarray]
 

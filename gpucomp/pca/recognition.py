@@ -12,17 +12,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, fitting, spans
 from gpucomp.io.items import Items
+from gpucomp.io.labels import Labels, clean_name
 from gpucomp.pca import nearest
 from gpucomp.pca.basis import project
 from gpucomp.pca.model import Model
-from gpucomp.pca.nearest import Answers, Labels
+from gpucomp.pca.nearest import Answers
 from gpucomp.pca.reading import images_of, read_rows
 from gpucomp.pca.rows import ALL, Rows
 
@@ -68,7 +68,7 @@ def enroll(
     with Runtime.open(resources) as runtime:
         found = read_rows(collection, runtime, model.layout)
         vectors = runtime.backend.download(found.rows.store[ALL, ALL])
-    names = list(map(_name, nearest.labels_for(collection, found.positions, labels)))
+    names = list(map(clean_name, nearest.labels_for(collection, found.positions, labels)))
     if UNKNOWN in names or "" in names:
         raise InputError(
             f"a label cannot be empty, or {UNKNOWN!r}, which is the answer for strangers"
@@ -81,7 +81,7 @@ def enroll(
 
 def remove(model: Model, labels: Iterable[str]) -> Model:
     """`model` without the images of these people."""
-    leaving = set(map(_name, labels))
+    leaving = set(map(clean_name, labels))
     if absent := sorted(leaving - set(model.labels)):
         raise InputError(f"{absent[0]!r} is not enrolled")
     kept = [number for number, label in enumerate(model.labels) if label not in leaving]
@@ -155,18 +155,13 @@ def calibrate(
 def error_rates(answers: Answers, truth: Sequence[object], enrolled: Collection[str]) -> Rates:
     """The errors in `answers`. A query whose `truth` is not among `enrolled` is a stranger."""
     people = set(enrolled)
-    pairs = list(zip(answers.labels, map(_name, truth), strict=True))
+    pairs = list(zip(answers.labels, map(clean_name, truth), strict=True))
     known = [(found, true) for found, true in pairs if true in people]
     return Rates(
         _share([found is not None for found, true in pairs if true not in people]),
         _share([found is None for found, _ in known]),
         _share([found not in (None, true) for found, true in known]),
     )
-
-
-def _name(label: object) -> str:
-    """A label as a folder's name gives it, so that a person typed in is not a second person."""
-    return normalize("NFC", str(label).strip())
 
 
 def _share(flags: Sequence[bool] | np.ndarray) -> float | None:

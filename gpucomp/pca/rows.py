@@ -12,7 +12,7 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.errors import InputError
-from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.execution import Runtime, even_size, fitting, spans
 
 R = TypeVar("R")
 
@@ -109,7 +109,7 @@ class Rows:
         each = across * (3 * self.dtype.itemsize + 8)  # Tiles in waiting, and one as floats.
         share = max(LEAST_DEPTH, -(-length // (1 if in_turn else runtime.backend.lanes)))
         size = fitting(memory // 3, each, min(share, max(depth, values // across)))
-        size = -(-length // -(-length // size))  # As many tiles, of one size.
+        size = even_size(length, size)
         keys = [(ALL, span) if axis else (span, ALL) for span in spans(length, size)]
         store = self.store
         if isinstance(store, OnDisk) and (isinstance(store.file, Path) or not runtime.cluster):

@@ -5,22 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io import tables
-from gpucomp.io.files import PathLike
 from gpucomp.io.items import Items
+from gpucomp.io.labels import Labels
 from gpucomp.similarity import ridge
 from gpucomp.similarity.galleries import Comparison, Source
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import ranked
 from gpucomp.similarity.signed import Signed
-
-#: A label for each item, a file of labels, or None for the names of the items' folders.
-Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None
 
 
 class Prediction(NamedTuple):

@@ -16,7 +16,8 @@ from gpucomp.errors import InputError
 from gpucomp.execution import fitting, spans
 from gpucomp.io.files import natural_key
 from gpucomp.io.items import Items
-from gpucomp.similarity.classification import Labels, by_ridge, labels_for, numbered, vote
+from gpucomp.io.labels import Labels
+from gpucomp.similarity.classification import by_ridge, labels_for, numbered, vote
 from gpucomp.similarity.galleries import Comparison, Source
 from gpucomp.similarity.grid import Grid, Tile, precise_costs
 from gpucomp.similarity.nearest import swapped

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends import Array, Backend
-from gpucomp.execution import Checkpoint, Runtime, spans
+from gpucomp.execution import Checkpoint, Runtime, even_size, spans
 from gpucomp.similarity.signed import Part, Signed
 
 # A product's rounding is about 1e-6 of a tile's largest cost, so it matters only below this share.
@@ -49,7 +49,7 @@ class Grid:
         # Enough tiles to keep every thread busy, and to make the diagonal's waste small.
         share = math.sqrt(len(left) * len(right) / (64 if upper else 4 * runtime.backend.lanes))
         side = min(side, max(_LEAST_SPLIT, math.ceil(share)))
-        return cls(left, right, _even(len(left), side), _even(len(right), side), upper)
+        return cls(left, right, even_size(len(left), side), even_size(len(right), side), upper)
 
     def __len__(self) -> int:
         rows, columns = -(-len(self.left) // self.height), -(-len(self.right) // self.width)
@@ -61,10 +61,6 @@ class Grid:
             for columns in all_columns[number if self.upper else 0 :]:
                 parts = self.left.part(rows), self.right.part(columns)
                 yield Tile(rows, columns, *parts, self.upper and rows != columns)
-
-
-def _even(count: int, most: int) -> int:
-    return -(-count // -(-count // most))
 
 
 class Resumed:

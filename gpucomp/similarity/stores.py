@@ -60,13 +60,11 @@ def _home(runtime: Runtime, size: int) -> Backend | None:
     return Backend() if size <= 0.4 * runtime.host_memory else None
 
 
-def resident(store: Store, runtime: Runtime) -> Store:
+def resident(store: FileRows, runtime: Runtime) -> Store:
     """`store`, moved to the fastest memory that holds it."""
     row_bytes = store.shape[1] * store.dtype.itemsize
     if _home(runtime, len(store) * row_bytes) is None:
         return store
-    if not isinstance(store, FileRows):
-        return (_home(runtime, len(store) * row_bytes) or Backend()).upload(store)
     collector = Collector(runtime, len(store))
     for span in spans(len(store), 8 * _ROWS_A_MAP):
         collector.append(store[span])

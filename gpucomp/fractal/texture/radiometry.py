@@ -12,6 +12,7 @@ import numpy as np
 from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
 from gpucomp.io.depth import Depth
+from gpucomp.io.images import LUMA
 from gpucomp.io.patches import Patch
 from gpucomp.io.rasters import Raster
 
@@ -26,7 +27,7 @@ _ENOUGH_LEVELS = 48
 _FAR_LEVELS = 1024
 _DARK, _TOO_DARK = 1 / 8, 1 / 200  # Shares of mid-grey. Deep water can be as dark as the first.
 _SAMPLED_PIXELS = 1_000_000
-_LUMA = np.array([19595, 38470, 7471], np.uint32)  # Pillow's, in 65,536ths.
+_LUMA = np.array(LUMA, np.uint32)
 
 
 class Tile(NamedTuple):

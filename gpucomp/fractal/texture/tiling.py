@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.errors import UnreadableError
-from gpucomp.execution import Runtime
+from gpucomp.execution import Runtime, even_size
 from gpucomp.fractal.texture import features
 from gpucomp.fractal.texture.model import Model
 from gpucomp.fractal.texture.previews import as_rgb, shown
@@ -89,9 +89,7 @@ def boxes(raster: Raster, model: Model, runtime: Runtime) -> list[Box]:
 
 def _even(extent: int, most: int) -> int:
     """The side, in whole blocks of the output, that cuts `extent` into the fewest equal parts."""
-    blocks = -(-extent // BLOCK)
-    parts = -(-blocks // max(1, most // BLOCK))
-    return -(-blocks // parts) * BLOCK
+    return even_size(-(-extent // BLOCK), max(1, most // BLOCK)) * BLOCK
 
 
 def _pixel_bytes(model: Model) -> float:

@@ -16,8 +16,9 @@ from gpucomp.execution import Resources, Runtime
 from gpucomp.io.depth import Depth
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.items import Collection, Items, Reading
+from gpucomp.io.labels import Labels
 from gpucomp.similarity import retrieval
-from gpucomp.similarity.classification import Labels, labels_for
+from gpucomp.similarity.classification import labels_for
 from gpucomp.similarity.galleries import Source
 from gpucomp.similarity.index import catalogue, updates
 from gpucomp.similarity.index.catalogue import Catalogue, Entry
