@@ -51,7 +51,7 @@ class Source:
                 f"cannot compare images ({image}) with other files ({other}); "
                 "--bytes takes every file as plain bytes"
             )
-        if found.collection is not gallery and found.stored is None and found is not items:
+        if found.collection is not gallery and found.stored is None:
             found.collection.scale_like(gallery)
         return found
 
