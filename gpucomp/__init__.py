@@ -13,7 +13,7 @@ _HOMES = {
     "InputError": "gpucomp.errors",
     "PCA": "gpucomp.pca.estimator",
     "Resources": "gpucomp.execution",
-    "TextureSegmenter": "gpucomp.fractal.texture.segmenter",
+    "TextureSegmenter": "gpucomp.texture.segmenter",
     "pairwise": "gpucomp.similarity.all_pairs",
 }
 _PACKAGES = ("fractal", "pca", "similarity")
@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from gpucomp import fractal
     from gpucomp.errors import GpucompError, InputError
     from gpucomp.execution import Resources
-    from gpucomp.fractal.texture.segmenter import TextureSegmenter
     from gpucomp.pca.estimator import PCA
     from gpucomp.similarity.all_pairs import pairwise
     from gpucomp.similarity.classifier import CompressionClassifier
     from gpucomp.similarity.index.api import Index
+    from gpucomp.texture.segmenter import TextureSegmenter
 
 
 def __getattr__(name: str) -> Any:

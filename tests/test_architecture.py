@@ -17,11 +17,11 @@ LAYERS = [
     "errors",
     "backends",
     "io",
-    "execution",
+    "execution geo",
     "pca fractal",
-    "similarity",
+    "similarity texture",
     "reports",
-    "bench demo",
+    "bench experiments demo",
     "cli",
 ]
 HEIGHT = {package: height for height, layer in enumerate(LAYERS) for package in layer.split()}
@@ -52,7 +52,9 @@ def test_imports_point_one_way():
 
 def test_only_backends_know_the_hardware():
     algorithms = [
-        source for source in SOURCES if package(source) in ("similarity", "fractal", "pca")
+        source
+        for source in SOURCES
+        if package(source) in ("similarity", "texture", "fractal", "pca")
     ]
     for source in algorithms:
         assert not {name[0] for name in imports(source)} & {"numba", "cupy", "cupyx"}, source

@@ -1,1 +1,1 @@
-"""Each hot path beside its peer and the machine's ceiling, and the papers' experiments."""
+"""Each hot path beside its peer and the ceiling of the machine."""

@@ -9,14 +9,14 @@ import numpy as np
 
 from gpucomp.backends.texture import NARROW, WIDE
 from gpucomp.bench.measure import Bench, Measurement
-from gpucomp.fractal.texture import features, learning, segmentation
-from gpucomp.fractal.texture.model import Model, Options
-from gpucomp.fractal.texture.mosaics import mosaic
-from gpucomp.fractal.texture.recognizers import Pooled
-from gpucomp.io.boxes import Box, grid
-from gpucomp.io.rasters import Raster
+from gpucomp.geo.boxes import Box, grid
+from gpucomp.geo.rasters import Raster
+from gpucomp.geo.surveys import Labelling, labelled
 from gpucomp.io.samples import SCENES, photograph
-from gpucomp.io.surveys import Labelling, labelled
+from gpucomp.texture import features, learning, segmentation
+from gpucomp.texture.model import Model, Options
+from gpucomp.texture.mosaics import mosaic
+from gpucomp.texture.recognizers import Pooled
 
 _CLASSES = SCENES[:4]
 _FOREST = "scikit-image's features and forest"

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gpucomp.cli.options import bundle, computes, reads
+from gpucomp.cli.options import bundle, computes
+from gpucomp.cli.reading import reads
 
 
 @computes

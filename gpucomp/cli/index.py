@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Labels, computes, reads
+from gpucomp.cli.options import AsJson, Labels, computes
+from gpucomp.cli.reading import reads
 
 app = typer.Typer(
     no_args_is_help=True,

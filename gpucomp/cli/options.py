@@ -75,23 +75,5 @@ def _resources(
     return Resources(device, threads, memory, scheduler)
 
 
-def _reading(
-    grey: Grey = False,
-    resize: Annotated[
-        str | None, typer.Option(metavar="WxH", help="Resize every image, as in 92x112.")
-    ] = None,
-    raw: Annotated[
-        bool, typer.Option("--bytes", help="Take every file as plain bytes, even an image.")
-    ] = False,
-    strict: Strict = False,
-) -> Any:
-    from gpucomp.io.images import parse_size
-    from gpucomp.io.items import Reading
-
-    return Reading(grey, strict, raw, parse_size(resize) if resize else None)
-
-
 #: Gives a command `resources: Resources`, from --device, --threads, --memory and --scheduler.
 computes = bundle("resources", _resources)
-#: Gives a command `reading: Reading`, from --grey, --resize, --bytes and --strict.
-reads = bundle("reading", _reading)

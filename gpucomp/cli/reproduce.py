@@ -55,8 +55,9 @@ def reproduce(
 
     Example: gpucomp reproduce coil coil-100 -m gzip -m context --sample 100 -o coil.png
     """
-    from gpucomp.bench import experiments
-    from gpucomp.io.files import check_output, walk
+    from gpucomp import experiments
+    from gpucomp.io.files import check_output
+    from gpucomp.io.folders import walk
 
     plan = experiments.Plan(sample, tuple(methods or ()), tuple(spacings or ()), classes, resources)
     if output is not None:
@@ -71,6 +72,6 @@ def reproduce(
         console.print_table([table.heading, *table.settings], table.rows())
         print("", *(textwrap.fill(remark, 100) for remark in table.remarks()), sep="\n")
     if output is not None:
-        from gpucomp.bench.experiments.plot import draw_table
+        from gpucomp.experiments.plot import draw_table
 
         draw_table(table, output)

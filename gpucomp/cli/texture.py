@@ -49,7 +49,7 @@ def _labelling(
         str | None, typer.Option(metavar="NAME", help="A class for all that the labels leave out.")
     ] = None,
 ) -> Any:
-    from gpucomp.io.surveys import Labelling
+    from gpucomp.geo.surveys import Labelling
 
     return Labelling(classes, field, background)
 
@@ -76,7 +76,7 @@ def _options(
     ] = True,
     seed: Annotated[int, typer.Option(metavar="N", help="For the sampling and the training.")] = 0,
 ) -> Any:
-    from gpucomp.fractal.texture.model import Options
+    from gpucomp.texture.model import Options
 
     return Options(recognizer, grey, coverage, max_domains, richness, fractal, seed)
 
@@ -106,9 +106,9 @@ def learn(
     Example: gpucomp texture learn images/ masks/ --classes classes.json -o survey.model
     """
     from gpucomp.errors import InputError
-    from gpucomp.fractal.texture import learning
+    from gpucomp.geo.surveys import labelled
     from gpucomp.io.container import check_output
-    from gpucomp.io.surveys import labelled
+    from gpucomp.texture import learning
 
     data = labelled(images, masks, labelling, strict)
     check_output(output, data.files)
@@ -162,9 +162,9 @@ def segment(
 
     Example: gpucomp texture segment survey.model ortho.tif -o labels.tif --preview labels.png
     """
-    from gpucomp.fractal.texture import segmentation
-    from gpucomp.fractal.texture.model import Model
-    from gpucomp.io.surveys import Survey
+    from gpucomp.geo.surveys import Survey
+    from gpucomp.texture import segmentation
+    from gpucomp.texture.model import Model
 
     learnt = Model.load(model)
     survey = Survey.of(images if len(images) > 1 else images[0], strict)
@@ -201,8 +201,8 @@ def evaluate(
 
     Example: gpucomp texture evaluate survey.model test/images/ test/masks/ --report scores.html
     """
-    from gpucomp.fractal.texture import evaluation
-    from gpucomp.fractal.texture.model import Model
+    from gpucomp.texture import evaluation
+    from gpucomp.texture.model import Model
 
     learnt = Model.load(model)
     data = evaluation.labelled(learnt, images, masks, labelling, strict)

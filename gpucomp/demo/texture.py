@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from gpucomp.execution import Resources
-from gpucomp.fractal.texture import evaluation, learning
-from gpucomp.fractal.texture.model import Options
-from gpucomp.fractal.texture.mosaics import mosaic
+from gpucomp.geo.surveys import Labelling, labelled
 from gpucomp.io.samples import TEXTURES, photograph
-from gpucomp.io.surveys import Labelling, labelled
 from gpucomp.reports.texture import draw_segmentation
+from gpucomp.texture import evaluation, learning
+from gpucomp.texture.model import Options
+from gpucomp.texture.mosaics import mosaic
 
 _SAMPLE, _SCENE, _PIECES = 192, 640, 12
 

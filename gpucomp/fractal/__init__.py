@@ -1,4 +1,4 @@
-"""Dolez and Vincent's fractal methods: domain scores, the codec, and texture learning."""
+"""Dolez and Vincent's fractal methods: domain scores, the choice of domains, and the codec."""
 
 from gpucomp.fractal.codec import Encoded, decode, encode
 from gpucomp.fractal.scores import domain_scores, error_matrix

@@ -1,1 +1,1 @@
-"""Reading and writing: images, collections, labels, rasters, tables and saved models."""
+"""Reading and writing: images, collections, labels, tables and saved models."""

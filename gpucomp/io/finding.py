@@ -14,7 +14,7 @@ from PIL import Image
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.io import images
-from gpucomp.io.files import INDEX_STEM, walk
+from gpucomp.io.folders import INDEX_STEM, walk
 from gpucomp.io.stacks import StackFile, is_stack
 
 log = logging.getLogger(__name__)

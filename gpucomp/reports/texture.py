@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gpucomp.fractal.texture.domains import Chosen, Origin
-from gpucomp.fractal.texture.evaluation import Evaluation
-from gpucomp.fractal.texture.learning import Lesson
-from gpucomp.fractal.texture.matches import RANGE
-from gpucomp.fractal.texture.previews import Preview, as_rgb
-from gpucomp.io.classes import Classes, spelt
+from gpucomp.geo.classes import Classes, spelt
 from gpucomp.io.files import PathLike
 from gpucomp.reports.page import data_uri, write_page
+from gpucomp.texture.domains import Chosen, Origin
+from gpucomp.texture.evaluation import Evaluation
+from gpucomp.texture.learning import Lesson
+from gpucomp.texture.matches import RANGE
+from gpucomp.texture.previews import Preview, as_rgb
 
 _MOST_DOMAINS = 300  # Shown on a page, which keeps it under a megabyte.
 _SURROUND = 24

@@ -14,7 +14,7 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.execution import fitting, spans
-from gpucomp.io.files import natural_key
+from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
 from gpucomp.similarity.classification import by_ridge, labels_for, numbered, vote

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from gpucomp import TextureSegmenter
-from gpucomp.bench.experiments import Plan, buildings, reproduce
 from gpucomp.errors import InputError
-from gpucomp.fractal.texture.mosaics import mosaic
+from gpucomp.experiments import Plan, buildings, reproduce
 from gpucomp.io.samples import photograph
+from gpucomp.texture.mosaics import mosaic
 
 COLOURS = {"Buildings": "#ff0000", "water": "#0000ff", "Vegetation": "#00ff00"}
 

@@ -7,8 +7,8 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
-from gpucomp.bench.experiments import Plan, reproduce
 from gpucomp.errors import InputError
+from gpucomp.experiments import Plan, reproduce
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gpucomp.bench.experiments import Plan, recognition, reproduce
+from gpucomp.experiments import Plan, recognition, reproduce
 from gpucomp.io.samples import SCENES, crops, photograph
 
 GZIP = Plan(methods=("gzip",))

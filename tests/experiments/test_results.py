@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from gpucomp.bench.experiments import Plan, Score, Table
-from gpucomp.bench.experiments.results import wilson
+from gpucomp.experiments import Plan, Score, Table
+from gpucomp.experiments.results import wilson
 
 
 @pytest.mark.parametrize(("hits", "count"), [(0, 1), (3, 10), (159, 160), (689, 800)])

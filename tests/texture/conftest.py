@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gpucomp import TextureSegmenter
-from gpucomp.fractal.texture import domains, examples, learning
+from gpucomp.texture import domains, examples, learning
 from tests.texture.scenes import COLOURS, PALETTE, scene
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from gpucomp.fractal.texture.mosaics import mosaic
+from gpucomp.texture.mosaics import mosaic
 
 NAMES = ("furrows", "trees", "sand")
 COLOURS = {"furrows": "#ff0000", "trees": "#00c800", "sand": "#2040ff"}

@@ -8,8 +8,8 @@ from PIL import Image
 from scipy import ndimage
 
 from gpucomp import InputError
-from gpucomp.fractal.texture.regions import Regions
-from gpucomp.io.boxes import Box, grid
+from gpucomp.geo.boxes import Box, grid
+from gpucomp.texture.regions import Regions
 from tests.reports.browser import ask
 from tests.texture.scenes import COLOURS, NAMES, PALETTE, scene, textures
 

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from gpucomp.errors import InputError
-from gpucomp.io.boxes import Box
-from gpucomp.io.classes import Classes
-from gpucomp.io.surveys import Labelling, labelled
+from gpucomp.geo.boxes import Box
+from gpucomp.geo.classes import Classes
+from gpucomp.geo.surveys import Labelling, labelled
 from tests.texture.scenes import COLOURS, NAMES, PALETTE, grid, scene, write
 
 pytest.importorskip("rasterio")

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from gpucomp.errors import InputError, UnreadableError
-from gpucomp.io.boxes import Box, grid
-from gpucomp.io.rasters import Raster
+from gpucomp.geo.boxes import Box, grid
+from gpucomp.geo.rasters import Raster
 from tests.texture.scenes import write
 
 pytest.importorskip("rasterio")

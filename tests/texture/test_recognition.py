@@ -13,12 +13,12 @@ from gpucomp import InputError, TextureSegmenter
 from gpucomp.backends import Backend
 from gpucomp.backends.texture import enlarge, luma_weights
 from gpucomp.execution import Resources, Runtime
-from gpucomp.fractal.texture import chips, examples, learning, matches, paper, recognizers
-from gpucomp.fractal.texture.model import Model, Options
+from gpucomp.geo.boxes import Box
+from gpucomp.geo.rasters import Raster
+from gpucomp.geo.surveys import Labelling, labelled
 from gpucomp.io import container
-from gpucomp.io.boxes import Box
-from gpucomp.io.rasters import Raster
-from gpucomp.io.surveys import Labelling, labelled
+from gpucomp.texture import chips, examples, learning, matches, paper, recognizers
+from gpucomp.texture.model import Model, Options
 from tests.emulation.arrays import traffic
 from tests.texture.scenes import NAMES, scene, textures
 

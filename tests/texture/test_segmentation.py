@@ -9,9 +9,9 @@ from PIL import Image
 
 from gpucomp import TextureSegmenter
 from gpucomp.backends import Backend
-from gpucomp.fractal.texture import recognizers, segmentation, tiling
-from gpucomp.io.boxes import Box
-from gpucomp.io.rasters import Raster
+from gpucomp.geo.boxes import Box
+from gpucomp.geo.rasters import Raster
+from gpucomp.texture import recognizers, segmentation, tiling
 from tests.texture.scenes import NAMES, grid, read, scene, write, write_survey
 
 rasterio = pytest.importorskip("rasterio")

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Report, computes, reads
+from gpucomp.cli.options import AsJson, Report, computes
 from gpucomp.cli.pca.options import Components, Items, Spectrum, Variance, size_of
+from gpucomp.cli.reading import reads
 from gpucomp.errors import InputError
 
 app = typer.Typer()

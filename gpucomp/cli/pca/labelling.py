@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Labels, TableOutput, computes, reads
+from gpucomp.cli.options import AsJson, Labels, TableOutput, computes
 from gpucomp.cli.outputs import check_table
 from gpucomp.cli.pca.options import Components, Items, Spectrum, Variance, size_of
+from gpucomp.cli.reading import reads
 from gpucomp.errors import InputError
 
 app = typer.Typer()

@@ -23,7 +23,8 @@ import numpy as np
 from gpucomp.backends.context.tables import BYTE_TABLES, IMAGE_TABLES, starts
 from gpucomp.errors import GpucompError, InputError
 from gpucomp.io.depth import Depth
-from gpucomp.io.files import INDEX_STEM, PathLike, stamp
+from gpucomp.io.files import PathLike, stamp
+from gpucomp.io.folders import INDEX_STEM
 from gpucomp.io.items import Reading
 
 VERSION = 1

@@ -13,7 +13,8 @@ from typing import BinaryIO
 
 from gpucomp.execution import Runtime, spans
 from gpucomp.io.depth import Depth
-from gpucomp.io.files import INDEX_STEM, exclusive, replacing
+from gpucomp.io.files import exclusive, replacing
+from gpucomp.io.folders import INDEX_STEM
 from gpucomp.io.items import Collection
 from gpucomp.similarity.index import catalogue
 from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry

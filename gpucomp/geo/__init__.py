@@ -1,0 +1,1 @@
+"""Rasters of any size, and the masks and vectors that label them."""

@@ -1,0 +1,268 @@
+"""Rasters of any size, depth and number of bands, as files, arrays and Pillow images."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from gpucomp.backends import Backend
+from gpucomp.errors import InputError, UnreadableError
+from gpucomp.geo import gdal
+from gpucomp.geo.boxes import Box
+from gpucomp.geo.patches import Patch, Reader, validity
+from gpucomp.io import images
+from gpucomp.io.files import PathLike
+
+#: JPEG decoders differ in the last bit, so up to this size a file gets the one that arrays get.
+_PILLOW_JPEG_PIXELS = 16_000_000
+_PROBE_SIDE = 256
+_FEW_BANDS = 16
+
+
+class Place(NamedTuple):
+    """Where a raster lies: by an affine transform from pixels, or by ground control points."""
+
+    crs: Any = None
+    transform: Any = None
+    gcps: tuple[Any, ...] = ()
+
+    @property
+    def known(self) -> bool:
+        return self.transform is not None or bool(self.gcps)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The transform from (column, row, 1) to (x, y, 1)."""
+        return np.reshape(tuple(self.transform), (3, 3))
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """What is known of a raster before its pixels are read. One from a file pickles small.
+
+    Attributes:
+        name: As the user gave it.
+        bands: The bands of data, counted from 1. An alpha band is not among them.
+        files: The file, and those that it draws on. There are none for an array.
+        sequential: Whether rows are stored whole, so that it is only quick to read from the top.
+        palette: The (entries, 4) RGBA colours that the one band's values stand for.
+        masked: Whether the file has a mask band of its own.
+        decoded: Whether Pillow reads it whole, to turn it upright or to convert its colours.
+        is_labels: Whether it is a label raster, with its classes' names among its tags.
+        lossy: Whether it was stored as JPEG, so that its values are only near those saved.
+    """
+
+    name: str
+    shape: tuple[int, int]
+    dtype: np.dtype
+    bands: tuple[int, ...]
+    files: tuple[Path, ...] = ()
+    place: Place = Place()  # noqa: RUF009  It is immutable.
+    sequential: bool = False
+    nodata: float | None = None
+    alpha: int | None = None
+    palette: np.ndarray | None = None
+    masked: bool = False
+    decoded: bool = False
+    is_labels: bool = False
+    lossy: bool = False
+    array: Patch | None = None
+
+    @classmethod
+    def of(cls, image: Any, name: str = "the array") -> Raster:
+        """From a path, a Pillow image, or an array of (height, width) or (height, width, bands).
+
+        In an array, masked and NaN pixels are no-data.
+        """
+        if isinstance(image, Raster):
+            return image
+        if isinstance(image, str | os.PathLike):
+            return _from_file(image)
+        if isinstance(image, Image.Image):
+            return replace(_from_pillow(image, name), lossy=image.format == "JPEG")
+        return _from_array(image, name)
+
+    @property
+    def count(self) -> int:
+        """The number of bands that `read` gives."""
+        if self.palette is None:
+            return len(self.bands)
+        return 1 if (self.palette[:, :3] == self.palette[:, :1]).all() else 3
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.count * self.dtype.itemsize + 1
+
+    def read(self, box: Box) -> Patch:
+        """One box. Threads may call this at once."""
+        with self.reader() as reader:
+            return reader.read(box)
+
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        """For reading many boxes, from the top down."""
+        if self.array is not None:
+            yield Reader(self, None, self.array)
+        elif self.decoded:
+            yield Reader(self, None, _from_array(images.decode(self.files[0]), self.name).array)
+        else:
+            with gdal.reading(self.name):
+                dataset = gdal.dataset(self.files[0])
+            try:
+                yield Reader(self, dataset, None)
+            finally:
+                dataset.close()
+
+    def probes(self) -> Iterator[Patch]:
+        """Up to nine small patches from all over the raster, from the top down."""
+        rows, columns = ([extent * sixths // 6 for sixths in (1, 3, 5)] for extent in self.shape)
+        if self.sequential:
+            rows[0] = min(rows[0], _PROBE_SIDE)
+        boxes = (Box(y, x, y, x).grown(_PROBE_SIDE, self.shape) for y in rows for x in columns)
+        with self.reader() as reader:
+            yield from map(reader.read, dict.fromkeys(boxes))
+
+
+def _from_array(image: Any, name: str) -> Raster:
+    array = Backend().download(image)
+    if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or not array.size:
+        raise InputError(
+            f"{name}: an image is a path, or numbers of shape (height, width) or "
+            f"(height, width, bands), not {array.dtype} of shape {array.shape}"
+        )
+    if array.ndim == 3 and len(array) <= _FEW_BANDS < min(array.shape[1:]):
+        raise InputError(
+            f"{name}: its shape is {array.shape}, but an image's is (height, width, bands); "
+            "move the bands last with numpy.moveaxis(image, 0, -1), or give several as a list"
+        )
+    palette = None
+    if array.dtype == bool and array.size == array.shape[0] * array.shape[1]:
+        array, palette = array.astype(np.uint8), _greys(1)  # As a 1-bit file is read.
+    elif array.dtype == bool:
+        array = array * np.uint8(255)
+    pixels = np.moveaxis(np.atleast_3d(array), 2, 0)
+    hidden = [~np.atleast_3d(np.ma.getmaskarray(image)).any(axis=2)] if np.ma.isMA(image) else []
+    patch = Patch(pixels, validity(pixels, None, hidden))
+    bands = tuple(range(1, len(pixels) + 1))
+    dtype = array.dtype.newbyteorder("=")
+    return Raster(name, array.shape[:2], dtype, bands, palette=palette, array=patch)
+
+
+def _from_pillow(image: Image.Image, name: str) -> Raster:
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "P" and not image.has_transparency_data:
+        indexed = _from_array(np.asarray(image), name)
+        colours = np.reshape(image.getpalette("RGBA") or [], (-1, 4))
+        return replace(indexed, palette=_palette(dict(enumerate(colours)), indexed.dtype))
+    pixels = np.asarray(image) if image.mode == "1" else images.from_pillow(image)
+    if not image.has_transparency_data:
+        return _from_array(pixels, name)
+    clear = np.asarray(image.convert("RGBA"))[..., 3:] == 0
+    pixels = np.atleast_3d(pixels)
+    return _from_array(np.ma.array(pixels, mask=np.broadcast_to(clear, pixels.shape)), name)
+
+
+def _palette(colours: dict[int, Any], dtype: np.dtype) -> np.ndarray:
+    palette = np.full((256**dtype.itemsize, 4), (0, 0, 0, 255), np.uint8)
+    palette[list(colours)] = list(colours.values())
+    return palette
+
+
+def _greys(bits: int) -> np.ndarray:
+    greys = np.linspace(0, 255, 2**bits).round()
+    return _palette({at: (grey,) * 3 + (255,) for at, grey in enumerate(greys)}, np.dtype("u1"))
+
+
+def _from_file(path: PathLike) -> Raster:
+    name, file = os.fspath(path), Path(path).absolute()
+    files = tuple(gdal.sources(file, name))
+    try:
+        file.as_posix().encode()
+    except UnicodeEncodeError as error:
+        raise UnreadableError(f"{name}: GDAL needs a name in UTF-8; rename the file") from error
+    with gdal.reading(name), gdal.dataset(file) as dataset:
+        raster, driver = _described(dataset, name, files), dataset.driver
+    if driver in ("JPEG", "PNG", "GTiff", "WEBP") and not raster.place.known:
+        raster = _as_a_viewer_shows(raster, driver)
+    if raster.alpha and driver in ("GTiff", "VRT") and not _is_opacity(raster):
+        raster = replace(raster, bands=(*raster.bands, raster.alpha), alpha=None)
+    return raster
+
+
+def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
+    if not dataset.count or any(dtype.startswith("complex") for dtype in dataset.dtypes):
+        raise UnreadableError(f"{name}: it has no bands of real numbers")
+    dtype, roles = np.result_type(*dataset.dtypes), [role.name for role in dataset.colorinterp]
+    alpha = roles.index("alpha") + 1 if "alpha" in roles[1:] else None
+    bands = tuple(band for band in dataset.indexes if band != alpha)
+    palette, structure = None, dataset.tags(ns="IMAGE_STRUCTURE")
+    if roles[0] == "palette" and dtype in (np.uint8, np.uint16):
+        bands, palette = (1,), _palette(dataset.colormap(1), dtype)
+    elif (bits := int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))) < 8 and len(bands) == 1:
+        palette = _greys(bits)
+    place = Place(dataset.crs, None if dataset.transform.is_identity else dataset.transform)
+    if not place.known and dataset.gcps[0]:
+        place = Place(dataset.gcps[1], None, tuple(dataset.gcps[0]))
+    return Raster(
+        name,
+        dataset.shape,
+        dtype,
+        bands,
+        files,
+        place,
+        sequential=dataset.block_shapes[0][1] == dataset.width,
+        nodata=None if dataset.nodata is None or np.isnan(dataset.nodata) else dataset.nodata,
+        alpha=alpha,
+        palette=palette,
+        is_labels=palette is not None and "CLASS_1" in dataset.tags(),
+        lossy=dataset.driver == "JPEG" or "JPEG" in structure.get("COMPRESSION", ""),
+        masked=[flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"],
+    )
+
+
+def _as_a_viewer_shows(raster: Raster, driver: str) -> Raster:
+    """Hand a photograph to Pillow where GDAL would ignore its orientation or its inks."""
+    area = raster.shape[0] * raster.shape[1]
+    if area > images.MAX_PIXELS or raster.masked or raster.nodata is not None:
+        return raster
+    try:
+        with Image.open(raster.files[0]) as image:
+            # PNG's own method would decode the image to look for EXIF after it.
+            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+            inked = image.mode == "CMYK"
+    except (OSError, SyntaxError, ValueError):  # Such as a TIFF of many bands.
+        return raster
+    if orientation in (0, 1) and not inked and (driver != "JPEG" or area > _PILLOW_JPEG_PIXELS):
+        return raster
+    height, width = raster.shape
+    return replace(
+        raster,
+        shape=(width, height) if orientation in (5, 6, 7, 8) else (height, width),
+        bands=(1, 2, 3)[: raster.count],
+        sequential=True,
+        alpha=None,
+        palette=None,
+        decoded=True,
+    )
+
+
+def _is_opacity(raster: Raster) -> bool:
+    """GDAL marks the fourth band of any 8-bit TIFF as alpha unless told not to, infrared too."""
+    assert raster.alpha
+    alone = replace(raster, bands=(raster.alpha,), alpha=None, palette=None)
+    shown = opaque = 0
+    for values, _ in alone.probes():
+        shown += int((values > 0).sum())
+        opaque += int(np.isin(values, (1, 255, 65535)).sum())
+        if shown >= _PROBE_SIDE**2:  # More than the soft edge of a survey would give.
+            break
+    return 2 * opaque >= shown

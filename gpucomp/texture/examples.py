@@ -1,0 +1,86 @@
+"""A network's training examples: the features of cells drawn from the chips."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.texture import enlarge
+from gpucomp.execution import Runtime
+from gpucomp.texture.chips import Chip, census
+from gpucomp.texture.radiometry import Tile
+from gpucomp.texture.variety import varied
+
+_EXAMPLES = 120_000
+_LEAST_VIEWS = 32  # Of each class.
+_LEAST_CELLS, _MOST_ROUNDS = 700_000, 4  # Small views are all repeated, to about this many cells.
+
+
+class Examples(NamedTuple):
+    """Rows of features, and each one's class counted from 0."""
+
+    inputs: np.ndarray
+    classes: np.ndarray
+
+
+def draw(
+    chips: Sequence[Chip],
+    count: int,
+    describe: Callable[[Backend, Tile], list[Array]],
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> Examples:
+    """About as many cells of each of `count` classes, from variations of the chips.
+
+    Args:
+        describe: Gives a tile's levels of features, each of half the size of the last.
+    """
+    cells = census(chips, count)
+    holds = cells[:, 1:] > 0
+    # However few and small the chips that hold a class, it is seen in many ways.
+    repeats = (holds * -(-_LEAST_VIEWS // holds.sum(axis=0))).max(axis=1)
+    repeats *= np.clip(_LEAST_CELLS // (repeats @ cells).sum(), 1, _MOST_ROUNDS)
+    views = [chip for chip, times in zip(chips, repeats, strict=True) for _ in range(times)]
+    rates = np.minimum(_EXAMPLES / count / np.maximum(repeats @ cells, 1), 1).astype(np.float32)
+    rates[0] = 0
+
+    def work(backend: Backend, view: tuple[Chip, np.random.Generator]) -> Examples:
+        chip, rng = varied(*view), view[1]
+        rows, columns = np.nonzero(rng.random(chip.labels.shape, np.float32) < rates[chip.labels])
+        levels = [backend.download(level) for level in describe(backend, chip.tile)]
+        coarser = len(chip.labels) // levels[0].shape[1]
+        inputs = interpolated(levels, rows // coarser, columns // coarser)
+        return Examples(inputs, chip.labels[rows, columns].astype(np.intp) - 1)
+
+    seeded = zip(views, rng.spawn(len(views)), strict=True)
+    parts = runtime.map(work, seeded, "drawing examples", local=True)
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def interpolated(levels: Sequence[np.ndarray], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """All the levels at some of the finest cells, a row to each, as `Texture.outputs` sees them."""
+    from scipy.sparse import csr_array
+
+    parts = [levels[0][:, rows, columns].T]
+    for level, planes in enumerate(levels[1:], 1):
+        (down, across) = (_taps(size, level) for size in levels[0].shape[1:])
+        places = down[0][rows, :, None] * planes.shape[2] + across[0][columns, None]
+        shares = down[1][rows, :, None] * across[1][columns, None]
+        starts = np.arange(len(rows) + 1) * shares.shape[1] * shares.shape[2]
+        matrix = csr_array((shares.ravel(), places.ravel(), starts), (len(rows), planes[0].size))
+        parts.append(matrix @ planes.reshape(len(planes), -1).T)
+    return np.concatenate(parts, axis=1)
+
+
+@functools.lru_cache(256)
+def _taps(size: int, level: int) -> tuple[Any, Any]:
+    """For each of `size` finest cells in a line, three cells of `level` and their shares in it."""
+    sizes = [(size + (1 << finer) - 1) >> finer for finer in range(level + 1)]
+    impulses = np.eye(sizes.pop(), dtype=np.float32)[..., None]
+    for finer in reversed(sizes):
+        impulses = enlarge(np, impulses, (finer, 1))
+    shares = impulses[..., 0].T
+    places = np.argsort(-shares, axis=1)[:, :3]
+    return places, np.take_along_axis(shares, places, axis=1)

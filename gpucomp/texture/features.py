@@ -1,0 +1,112 @@
+"""What the default recogniser sees: colour, texture and the domains' fit, on a pyramid of cells.
+
+No feature changes when the image is flipped or turned by a right angle. Most are logarithms, so
+that a change of exposure only shifts them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.texture import NOISE, Texture, luma_weights
+from gpucomp.texture.matches import Matcher, richness
+from gpucomp.texture.radiometry import Tile
+
+#: Cells of 4, 8 and 16 pixels. Wider views of colour tell one scene from another, not the classes.
+LEVELS = 3
+#: The classes' scores are pooled further, up to cells of 64 pixels.
+CONTEXT_LEVELS = 5
+
+_DARK = 16.0  # Added before a logarithm, so that noise in shadows stays small.
+_TEXTURE_PLANES = 10
+
+
+class Pyramid(NamedTuple):
+    """The features of each level as (planes, height, width), and the share of data in its cells."""
+
+    levels: list[Array]
+    weights: list[Array]
+
+
+def widths(bands: int, matched: int) -> list[int]:
+    """The planes in each level of `describe`, where `matched` classes have domains."""
+    colours = 1 + (bands if bands > 1 else 0)
+    fits = 2 * matched + 1 if matched else 0
+    return [colours + 7, *(2 * colours + 7 * (n + 1) + fits for n in range(1, LEVELS))]
+
+
+def describe(backend: Backend, tile: Tile, matcher: Matcher | None) -> Pyramid:
+    """Each level has its own scale of texture, and all the finer scales pooled."""
+    xp, texture = backend.xp, backend.use(Texture)
+    luma, means = texture.cells(backend.upload(tile.pixels))
+    weights = [backend.upload(tile.weights).astype(np.float32)]
+    colours = _colours(xp, means)
+    image = luma
+    scales: list[Array] = []
+    fits: list[Array] = []
+    levels = []
+    for level in range(LEVELS):
+        if level:
+            finer = weights[-1]
+            colours, coarser = texture.shrink(colours, finer)
+            scales, fits = ([texture.shrink(p, finer)[0] for p in some] for some in (scales, fits))
+            weights.append(coarser)
+        if level == 1 and matcher:
+            fits = [_fits(xp, matcher, luma, weights[1])]
+        moments, image = texture.moments(image)
+        scales.append(_poolable(xp, moments))
+        mean, square = colours[: len(colours) // 2], colours[len(colours) // 2 :]
+        variety = [xp.log(xp.maximum(square - mean * mean, 0) + 1e-4)] if level else []
+        textures = [part for planes in scales for part in _textures(xp, planes)]
+        levels.append(xp.concatenate([mean, *variety, *textures, *fits]))
+    return Pyramid(levels, weights)
+
+
+def with_context(backend: Backend, pyramid: Pyramid, scores: Array) -> list[Array]:
+    """The levels again, with a first opinion of the classes' scores pooled at each and beyond."""
+    texture, weights, pooled = backend.use(Texture), pyramid.weights[0], [scores]
+    for _ in range(1, CONTEXT_LEVELS):
+        coarser, weights = texture.shrink(pooled[-1], weights)
+        pooled.append(coarser)
+    joined = [backend.xp.concatenate(pair) for pair in zip(pyramid.levels, pooled, strict=False)]
+    return joined + pooled[LEVELS:]
+
+
+def _colours(xp: Array, means: Array) -> Array:
+    """Brightness, about zero for mid-grey, and each band's ratio to it; then their squares."""
+    bands = len(means)
+    count = 1 + (bands if bands > 1 else 0)
+    planes = xp.empty((2 * count, *means.shape[1:]), np.float32)
+    logs = xp.add(means, _DARK, out=planes[count - bands : count])
+    logs *= 1 / 128
+    xp.log(logs, out=logs)
+    if bands > 1:
+        planes[0] = sum(share * logs[n] for n, share in enumerate(luma_weights(bands).tolist()))
+        logs -= planes[0]
+    xp.square(planes[:count], out=planes[count:])
+    return planes
+
+
+def _poolable(xp: Array, moments: Array) -> Array:
+    """Orientations stay vectors, so that they cancel when pooled unless the edges agree."""
+    planes = xp.empty((_TEXTURE_PLANES, *moments.shape[1:]), np.float32)
+    planes[:5], planes[5] = moments[:5], moments[6]
+    for plane, (moment, floor) in enumerate([(0, NOISE), (5, NOISE), (7, 1), (8, 1)], 6):
+        xp.log(moments[moment] + floor, out=planes[plane])
+    return planes
+
+
+def _textures(xp: Array, planes: Array) -> tuple[Array, Array]:
+    """How far the edges are parallel, and how far they are square to each other; then the rest."""
+    cos, sin = planes[1:5:2], planes[2:5:2]
+    return xp.sqrt(cos * cos + sin * sin) / (planes[0] + NOISE), planes[5:]
+
+
+def _fits(xp: Array, matcher: Matcher, luma: Array, weights: Array) -> Array:
+    """The classes' mean error relative to the contrast, and each one's excess and richness."""
+    errors, nearest, contrasts = matcher(luma)
+    relative = errors / (contrasts + 1)
+    mean: Array = sum(relative) / len(relative)
+    rich = richness(xp, errors, nearest, weights, max(matcher.counts))
+    return xp.concatenate([mean[None], relative - mean, rich])

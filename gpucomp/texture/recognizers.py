@@ -1,0 +1,117 @@
+"""The three ways from a tile to each class's score, from 0 to 1, in each of its cells."""
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.fractal import Matching
+from gpucomp.backends.texture import Network, Texture, enlarge
+from gpucomp.texture import features, paper
+from gpucomp.texture.matches import Matcher, richness
+from gpucomp.texture.model import Model
+from gpucomp.texture.radiometry import Tile
+
+#: The primitives to open a runtime on.
+NEEDS = (Matching, Texture)
+
+
+def softmax(xp: Array, outputs: Array) -> Array:
+    """Over the planes, in place."""
+    outputs -= outputs.max(axis=0)
+    xp.exp(outputs, out=outputs)
+    outputs /= sum(outputs)
+    return outputs
+
+
+class Recognizer:
+    """A model on one backend. Once a tile is uploaded, all its work stays there."""
+
+    def __init__(self, model: Model, backend: Backend) -> None:
+        self.model, self.backend, self.xp = model, backend, backend.xp
+        self.texture = backend.use(Texture)
+        self.networks = [Network(*map(backend.upload, network)) for network in model.networks]
+        self.matcher = Matcher(backend, self._domains())
+
+    def _domains(self) -> list[np.ndarray]:
+        return list(self.model.domains)
+
+    def scores(self, tile: Tile) -> Array:
+        raise NotImplementedError
+
+    def labels(self, tile: Tile) -> Array:
+        """Two uint8 planes of the tile's size: the class numbers, and their scores in percent."""
+        return self.texture.decide(self.scores(tile))
+
+
+class Pooled(Recognizer):
+    """A network on the features, then another that also sees what the first said all around."""
+
+    def inputs(self, tile: Tile, stage: int) -> list[Array]:
+        """The levels that network number `stage` reads."""
+        matcher = self.matcher if self.model.options.fractal else None
+        pyramid = features.describe(self.backend, tile, matcher)
+        levels = pyramid.levels
+        for network in self.networks[:stage]:
+            levels = features.with_context(self.backend, pyramid, self._opinion(levels, network))
+        return levels
+
+    def _opinion(self, levels: list[Array], network: Network) -> Array:
+        return softmax(self.xp, self.texture.outputs(levels, network))
+
+    def scores(self, tile: Tile) -> Array:
+        return self._opinion(self.inputs(tile, len(self.networks) - 1), self.networks[-1])
+
+
+class _ByDistance(Recognizer):
+    """Equations 5 and 6 on the grid of ranges, for some distance from a range to a class."""
+
+    def distances(self, luma: Array) -> tuple[Array, Array]:
+        """Each class's distance, from 0 to 1, and its nearest domain."""
+        raise NotImplementedError
+
+    def scores(self, tile: Tile) -> Array:
+        xp = self.xp
+        luma, _ = self.texture.cells(self.backend.upload(tile.pixels))
+        distances, nearest = self.distances(luma)
+        if self.model.options.richness:
+            cells = self.backend.upload(tile.weights)
+            weights = cells[::2, ::2] | cells[1::2, ::2] | cells[::2, 1::2] | cells[1::2, 1::2]
+            rich = richness(xp, distances, nearest, weights, max(self.matcher.counts))
+            distances = paper.final_distances(xp, distances, rich) / 2
+        return enlarge(xp, 1 - distances, tile.weights.shape)
+
+
+class Paper(_ByDistance):
+    """The network has an output for each domain, and a class is as near as its best output."""
+
+    def inputs(self, tile: Tile) -> Array:
+        """The four features, and then what the network must find: each class's nearest domain."""
+        luma, _ = self.texture.cells(self.backend.upload(tile.pixels))
+        nearest = self.matcher(luma).nearest.astype(np.float32)
+        return self.xp.concatenate([paper.block_features(self.xp, luma), nearest])
+
+    def distances(self, luma: Array) -> tuple[Array, Array]:
+        xp = self.xp
+        outputs = self.texture.outputs([paper.block_features(xp, luma)], self.networks[0])
+        classes = xp.split(outputs, np.cumsum(self.matcher.counts)[:-1].tolist())
+        best = xp.stack([own.max(axis=0) for own in classes])
+        nearest = xp.stack([own.argmax(axis=0).astype(np.int32) for own in classes])
+        return 1 - softmax(xp, best), nearest
+
+
+class Correlation(_ByDistance):
+    """One less the best normalised correlation with a class's domains, under any isometry."""
+
+    def _domains(self) -> list[np.ndarray]:
+        # With the limit on contrast out of reach, Er² is the range's variance times 1 − ρ².
+        return [blocks * np.float32(2**16) for blocks in self.model.domains]
+
+    def distances(self, luma: Array) -> tuple[Array, Array]:
+        xp = self.xp
+        errors, nearest, contrasts = self.matcher(luma)
+        unexplained = xp.minimum(errors / xp.maximum(contrasts, 1e-6), 1)
+        return 1 - xp.sqrt(1 - unexplained * unexplained), nearest
+
+
+def recognizer(model: Model, backend: Backend) -> Recognizer:
+    kinds = {"pooled": Pooled, "paper": Paper, "correlation": Correlation}
+    return kinds[model.options.recognizer](model, backend)
