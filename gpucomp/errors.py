@@ -1,4 +1,8 @@
-"""Failures that a user can mend. A message names the file or option, the cause and the way out."""
+"""Failures that a user can mend. A message names the file or argument, the cause and the way out.
+
+An error or a note of the library writes an argument as Python takes it, in backticks: `labels`,
+`strict=True`, `resize="92x112"`. The command line shows these as its flags.
+"""
 
 
 class GpucompError(Exception):

@@ -1,6 +1,7 @@
 """The rules that docs/architecture.md states."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -66,6 +67,14 @@ def test_nothing_is_pickled():
     assert not [
         source for source in SOURCES if any("pickle" in name[0] for name in imports(source))
     ]
+
+
+@pytest.mark.parametrize("name", ["backends", "execution", "fractal", "pca", "reports"])
+def test_the_library_names_arguments_and_not_flags(name):
+    for source in (source for source in SOURCES if package(source) == name):
+        for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                assert not re.search(r"(?<![\w!-])--(?!std=)[a-z]", node.value), source
 
 
 def test_help_loads_no_heavy_library():

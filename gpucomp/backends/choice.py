@@ -53,7 +53,8 @@ def choose(device: str, needs: Iterable[type[Primitives]] = (), threads: int = 1
         except DeviceError as error:
             found = _Unusable(str(error), "reinstall CuPy to match the driver")
     if name == "cuda":
-        raise DeviceError(f"cannot use CUDA: {found.reason}; {found.remedy or 'use --device cpu'}")
+        on_cpu = 'give `device="cpu"`'
+        raise DeviceError(f"cannot use CUDA: {found.reason}; {found.remedy or on_cpu}")
     if found.remedy:
         _warn_once(f"using the CPU: {found.reason}; {found.remedy}")
     return Choice(Backend(threads), found.reason, found.remedy)

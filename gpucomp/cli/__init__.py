@@ -59,7 +59,7 @@ def run(args: Sequence[str] | None = None) -> int:
         except SystemExit as done:
             return int(done.code or 0)
         except GpucompError as error:
-            console.say(f"error: {error}")
+            console.say(f"error: {console.with_flags(str(error))}")
         except MemoryError:
             console.say("error: out of memory; lower --memory")
         except OSError as error:

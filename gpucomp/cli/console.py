@@ -2,12 +2,15 @@
 
 import json
 import logging
+import re
 import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
+
+import typer
 
 _QUIET_SECONDS = 0.5  # Work that ends sooner draws no bar.
 _LOG_SECONDS = 15.0  # Between progress lines when standard error is not a terminal.
@@ -30,9 +33,37 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join([first.ljust(widths[0]), *padded]).rstrip())
 
 
+def with_flags(message: str) -> str:
+    """A message of the library, with the arguments that it names as the command line's flags.
+
+    >>> with_flags('give `resize="9x9"`, `raw=True`, `exact=False` or `query_labels`, not `this`')
+    'give --resize 9x9, --bytes, --shortlist or --query-labels, not `this`'
+    """
+    return re.sub(r"`(\w+)(?:=([^`]*))?`", _flag, message)
+
+
+def _flag(argument: re.Match[str]) -> str:
+    from gpucomp.cli import app
+
+    name, value = argument.groups()
+    option = next((o for o in _options(typer.main.get_command(app)) if o.name == name), None)
+    if option is None:
+        return argument[0]
+    if value == "False" and option.secondary_opts:
+        return str(option.secondary_opts[0])
+    flag = next((spelling for spelling in option.opts if spelling[1] == "-"), option.opts[0])
+    return flag if option.is_flag or not value else flag + " " + value.strip("\"'")
+
+
+def _options(command: Any) -> Iterator[Any]:
+    yield from (option for option in command.params if option.param_type_name == "option")
+    for below in getattr(command, "commands", {}).values():
+        yield from _options(below)
+
+
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        say(with_flags(record.getMessage()))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Grey, computes
+from gpucomp.cli.options import AsJson, Grey, Overwrite, computes
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -36,6 +36,7 @@ def scores(
     min_contrast: Annotated[
         float, typer.Option(metavar="LEVELS", help="Leave out ranges of less standard deviation.")
     ] = 0.0,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Map how many of the image's blocks each of its domains can encode.
@@ -45,20 +46,21 @@ def scores(
     import numpy as np
 
     from gpucomp.fractal import domain_scores
-    from gpucomp.io.files import check_output, replacing
+    from gpucomp.io.files import replacing
     from gpucomp.io.images import read_image
+    from gpucomp.io.outputs import FIGURES, Guard
 
-    check_output(output, [image], (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".npy"))
+    target = Guard([image], overwrite).claim(output, "score map", (*FIGURES, ".npy"))
     found = domain_scores(
         image, threshold, block=block, step=step, min_contrast=min_contrast, **vars(resources)
     )
-    if output.suffix.lower() == ".npy":
-        with replacing(output) as partial, partial.open("wb") as file:
+    if target.suffix == ".npy":
+        with replacing(target) as partial, partial.open("wb") as file:
             np.save(file, found)
     else:
         from gpucomp.reports.fractal import draw_scores
 
-        draw_scores(output, read_image(image, grey=True), found, threshold, block, step)
+        draw_scores(target, read_image(image, grey=True), found, threshold, block, step)
     top, left = (step * int(index) for index in np.unravel_index(found.argmax(), found.shape))
     if as_json:
         best = {"score": int(found.max()), "x": left, "y": top}
@@ -80,6 +82,7 @@ def encode(
         float, typer.Option(metavar="1-100", help="Higher is more faithful, and larger.")
     ] = 50,
     grey: Grey = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Compress an image, and report the file's bits per pixel and its PSNR once decoded.
@@ -88,7 +91,9 @@ def encode(
     """
     from gpucomp import fractal
 
-    made = fractal.encode(image, output, quality=quality, grey=grey, **vars(resources))
+    made = fractal.encode(
+        image, output, quality=quality, grey=grey, overwrite=overwrite, **vars(resources)
+    )
     exact = math.isinf(made.psnr)
     if as_json:
         console.print_json(made._asdict() | {"psnr": None if exact else made.psnr})
@@ -108,6 +113,7 @@ def decode(
     iterations: Annotated[
         int, typer.Option(metavar="N", help="Stop early. Four reach the attractor.")
     ] = 4,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Iterate a compressed file's maps to their attractor, which is the image.
@@ -116,11 +122,11 @@ def decode(
     """
     from gpucomp import fractal
     from gpucomp.io import images
-    from gpucomp.io.files import check_output
+    from gpucomp.io.outputs import Guard
 
-    check_output(output, [file], sorted(images.WRITABLE))
+    target = Guard([file], overwrite).claim(output, "decoded image", sorted(images.WRITABLE))
     pixels = fractal.decode(file, iterations=iterations, **vars(resources))
-    images.write_image(output, pixels)
+    images.write_image(target, pixels)
     if as_json:
         height, width = pixels.shape[:2]
         console.print_json({"width": width, "height": height, "colour": pixels.ndim == 3})

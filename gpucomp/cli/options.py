@@ -20,6 +20,10 @@ Grey = Annotated[bool, typer.Option("--grey", "--gray", help="Discard colour.")]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Fail on an unreadable file instead of skipping it.")
 ]
+Overwrite = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace files that are not this command's earlier results."),
+]
 TableOutput = Annotated[
     Path | None,
     typer.Option(
@@ -66,13 +70,16 @@ def _resources(
     memory: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Memory for working arrays. Default: 2GB.")
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the tiles on this Dask scheduler.")
+    client: Annotated[
+        str | None,
+        typer.Option(
+            "--scheduler", metavar="ADDRESS", help="Run the tiles on this Dask scheduler."
+        ),
     ] = None,
 ) -> Any:
     from gpucomp.execution import Resources
 
-    return Resources(device, threads, memory, scheduler)
+    return Resources(device, threads, memory, client)
 
 
 #: Gives a command `resources: Resources`, from --device, --threads, --memory and --scheduler.

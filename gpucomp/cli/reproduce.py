@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, computes
+from gpucomp.cli.options import AsJson, Overwrite, computes
 
 app = typer.Typer()
 
@@ -49,6 +49,7 @@ def reproduce(
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="Also plot, to a .png, .svg or .pdf."),
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Run an experiment of the papers, and set its figures beside the published ones.
@@ -56,14 +57,12 @@ def reproduce(
     Example: gpucomp reproduce coil coil-100 -m gzip -m context --sample 100 -o coil.png
     """
     from gpucomp import experiments
-    from gpucomp.io.files import check_output
     from gpucomp.io.folders import walk
+    from gpucomp.io.outputs import FIGURES, Guard
 
     plan = experiments.Plan(sample, tuple(methods or ()), tuple(spacings or ()), classes, resources)
-    if output is not None:
-        from gpucomp.reports.figures import SUFFIXES
-
-        check_output(output, walk(data) if data.is_dir() else (), SUFFIXES)
+    guard = Guard(walk(data) if output and data.is_dir() else (), overwrite)
+    plot = guard.claim(output, "plot", FIGURES) if output else None
     table = experiments.reproduce(experiment, data, plan)
     if as_json:
         console.print_json({"experiment": experiment, **table.summary()})
@@ -71,7 +70,7 @@ def reproduce(
         print(table.title, end="\n\n")
         console.print_table([table.heading, *table.settings], table.rows())
         print("", *(textwrap.fill(remark, 100) for remark in table.remarks()), sep="\n")
-    if output is not None:
+    if plot is not None:
         from gpucomp.experiments.plot import draw_table
 
-        draw_table(table, output)
+        draw_table(table, plot)

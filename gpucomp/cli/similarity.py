@@ -8,8 +8,7 @@ import typer
 
 from gpucomp.cli import console
 from gpucomp.cli.comparing import compares, labelling, ranks
-from gpucomp.cli.options import AsJson, Labels, Report, TableOutput
-from gpucomp.cli.outputs import check_report, check_table
+from gpucomp.cli.options import AsJson, Labels, Overwrite, Report, TableOutput
 
 app = typer.Typer()
 
@@ -38,6 +37,7 @@ def compare(
         Path | None,
         typer.Option("-o", "--output", metavar="why.png", help="Map each pixel's cost in bits."),
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """The sizes, the similarity and the distance of two items.
@@ -50,7 +50,7 @@ def compare(
     if output is not None:
         from gpucomp.reports.why import draw_why
 
-        draw_why(pair, output)
+        draw_why(pair, output, overwrite=overwrite)
     measures = {"similarity": pair.similarity, "distance": pair.distance}
     if as_json:
         console.print_json({"a": a, "b": b, "method": pair.method, "sizes": pair.sizes, **measures})
@@ -73,6 +73,7 @@ def matrix(
             "-o", "--output", metavar="FILE", help="A .npy, .csv or .png file. Default: print CSV."
         ),
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """The scores of all pairs.
@@ -82,7 +83,7 @@ def matrix(
     Example: gpucomp matrix photos -o distances.npy
     """
     from gpucomp import similarity
-    from gpucomp.io.files import check_output
+    from gpucomp.io.outputs import FIGURES, Guard
     from gpucomp.similarity.all_pairs import matrix_table
 
     source = similarity.Source.of(items, options.reading)
@@ -93,15 +94,14 @@ def matrix(
         else:
             matrix_table(names, scores).print(sys.stdout)
         return
-    if check_output(output, source.paths(), (".npy", ".csv", ".png", ".svg")).suffix.lower() in (
-        ".npy",
-        ".csv",
-    ):
-        names = similarity.write_matrix(source, output, options)
+    suffixes = ".npy", ".csv", ".png", ".svg"
+    target = Guard(source.paths(), overwrite).claim(output, "matrix", suffixes)
+    if target.suffix not in FIGURES:
+        names = similarity.write_matrix(source, target, options)
     else:
         from gpucomp.reports.trees import draw_matrix
 
-        names = draw_matrix(source, output, options)
+        names = draw_matrix(source, target, options)
     if as_json:
         console.print_json({"items": names, "output": str(output)})
 
@@ -118,6 +118,7 @@ def neighbors(
     ] = None,
     output: TableOutput = None,
     report: Report = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Each item's K nearest other items. With -o, an interrupted run goes on when repeated.
@@ -125,22 +126,22 @@ def neighbors(
     Example: gpucomp neighbors photos -k 5 -o neighbors.csv
     """
     from gpucomp import similarity
+    from gpucomp.io.outputs import Guard
 
     distinct = list({Path(item).absolute(): item for item in gallery}.values())
     source = similarity.Source.of(distinct, options.reading)
-    inputs = source.paths()
-    check_table(output, *inputs)
-    check_report(report, *inputs)
+    guard = Guard(source.paths(), overwrite)
+    table, page = guard.table(output), guard.report(report)
     found: Any
     if within is None:
-        found = similarity.neighbors(source, k, options, output)
+        found = similarity.neighbors(source, k, options, table)
     else:
-        found = similarity.duplicates(source, within, options, output)
+        found = similarity.duplicates(source, within, options, table)
     _print(found, output, as_json)
-    if report is not None:
+    if page is not None:
         from gpucomp.reports import retrieval
 
-        (retrieval.write_matches if within is None else retrieval.write_groups)(found, report)
+        (retrieval.write_matches if within is None else retrieval.write_groups)(found, page)
 
 
 @app.command()
@@ -152,6 +153,7 @@ def search(
     k: K = 10,
     output: TableOutput = None,
     report: Report = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """The K best matches in a gallery for each query.
@@ -159,20 +161,20 @@ def search(
     Example: gpucomp search photos new.jpg -k 5 --report matches.html
     """
     from gpucomp import similarity
+    from gpucomp.io.outputs import Guard
 
     source = similarity.Source.of(gallery, options.reading)
     asked = source.queries(queries)
-    inputs = [*source.paths(), *asked.paths()] if output or report else []
-    check_table(output, *inputs)
-    check_report(report, *inputs)
+    guard = Guard([*source.paths(), *asked.paths()] if output or report else [], overwrite)
+    table, page = guard.table(output), guard.report(report)
     found = similarity.search(source, asked, k, options)
-    if output is not None:
-        found.save(output)
+    if table is not None:
+        found.save(table)
     _print(found, output, as_json)
-    if report is not None:
+    if page is not None:
         from gpucomp.reports.retrieval import write_matches
 
-        write_matches(found, report)
+        write_matches(found, page)
 
 
 @app.command()
@@ -183,6 +185,7 @@ def classify(
     options: Any,
     labels: Labels = None,
     output: TableOutput = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Label each query from a gallery of examples.
@@ -190,13 +193,14 @@ def classify(
     Example: gpucomp classify examples unsorted -o labels.csv
     """
     from gpucomp import similarity
+    from gpucomp.io.outputs import Guard
 
     source = similarity.Source.of(gallery, options.reading)
     asked = source.queries(queries)
-    check_table(output, *source.paths(), *asked.paths(), labels)
+    table = Guard([*source.paths(), *asked.paths(), labels], overwrite).table(output)
     found = similarity.classify(source, asked, labels, options)
-    if output is not None:
-        found.table().save(output)
+    if table is not None:
+        found.table().save(table)
     _print(found, output, as_json)
 
 
@@ -215,6 +219,7 @@ def evaluate(
         typer.Option(metavar="FILE", help="The queries' labels. Default: as for the gallery."),
     ] = None,
     report: Report = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a method on labelled items.
@@ -224,18 +229,20 @@ def evaluate(
     Example: gpucomp evaluate examples --method gzip
     """
     from gpucomp import similarity
+    from gpucomp.io.outputs import Guard
     from gpucomp.io.stacks import is_stack
 
     source = similarity.Source.of(gallery, options.reading)
     asked = source.queries(queries) if queries else None
-    check_report(report, *source.paths(), *(asked.paths() if asked else ()))
+    inputs = [*source.paths(), *(asked.paths() if asked else ()), labels, query_labels]
+    page = Guard(inputs, overwrite).report(report)
     if query_labels is None and labels is not None and not is_stack(labels):
         query_labels = labels
     result = similarity.evaluate(source, asked, labels, query_labels, options)
-    if report is not None:
+    if page is not None:
         from gpucomp.reports.retrieval import write_evaluation
 
-        write_evaluation(result, report)
+        write_evaluation(result, page)
     if as_json:
         console.print_json(result.summary())
     else:

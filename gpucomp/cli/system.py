@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, computes
+from gpucomp.cli.options import AsJson, Overwrite, computes
 
 app = typer.Typer()
 
@@ -18,6 +18,7 @@ def demo(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="Where to put the pictures.")
     ] = Path("gpucomp-demo"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Run each method on sample photographs, and draw the results.
 
@@ -25,7 +26,7 @@ def demo(
     """
     from gpucomp.demo import run
 
-    for line in run(output, resources):
+    for line in run(output, resources, overwrite):
         print(line, flush=True)
 
 

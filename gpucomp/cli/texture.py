@@ -7,7 +7,6 @@ import typer
 
 from gpucomp.cli import console
 from gpucomp.cli.options import AsJson, Report, Strict, bundle, computes
-from gpucomp.cli.outputs import check_report
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -107,12 +106,12 @@ def learn(
     """
     from gpucomp.errors import InputError
     from gpucomp.geo.surveys import labelled
-    from gpucomp.io.container import check_output
+    from gpucomp.io.outputs import Guard
     from gpucomp.texture import learning
 
     data = labelled(images, masks, labelling, strict)
-    check_output(output, data.files)
-    check_report(report, *data.files)
+    Guard(data.files).claim(output, "texture model")
+    Guard(data.files).report(report)
     if report and report.resolve() == output.resolve():
         raise InputError(f"{output}: the model and the report need different names")
     lesson = learning.learn(data, options, resources)
@@ -201,12 +200,13 @@ def evaluate(
 
     Example: gpucomp texture evaluate survey.model test/images/ test/masks/ --report scores.html
     """
+    from gpucomp.io.outputs import Guard
     from gpucomp.texture import evaluation
     from gpucomp.texture.model import Model
 
     learnt = Model.load(model)
     data = evaluation.labelled(learnt, images, masks, labelling, strict)
-    check_report(report, model, *data.files)
+    Guard([model, *data.files]).report(report)
     scores = evaluation.evaluate(learnt, data, resources, _EXAMPLES if report else 0)
     if report:
         from gpucomp.reports.texture import write_evaluation

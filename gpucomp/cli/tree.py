@@ -7,7 +7,7 @@ import typer
 
 from gpucomp.cli import console
 from gpucomp.cli.comparing import compares
-from gpucomp.cli.options import AsJson
+from gpucomp.cli.options import AsJson, Overwrite
 from gpucomp.cli.similarity import Items
 
 app = typer.Typer()
@@ -27,23 +27,24 @@ def tree(
             help="A .nwk, .svg or .png file. Default: print Newick.",
         ),
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """A neighbour-joining tree of up to 10,000 images or other files.
 
     Example: gpucomp tree texts -o languages.svg
     """
-    from gpucomp.io.files import check_output
+    from gpucomp.io.outputs import Guard
     from gpucomp.reports import trees
     from gpucomp.similarity import Source
     from gpucomp.similarity.tree import family
 
     source = Source.of(items, options.reading)
-    if output is not None:
-        check_output(output, source.paths(), trees.SUFFIXES)
+    guard = Guard(source.paths(), overwrite)
+    target = guard.claim(output, "tree", trees.SUFFIXES) if output else None
     found = family(source, options)
-    if output is not None:
-        trees.write_tree(found, output)
+    if target is not None:
+        trees.write_tree(found, target)
     if as_json:
         console.print_json({"items": found.items.names, "newick": trees.newick(found)})
     elif output is None:

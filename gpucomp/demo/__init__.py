@@ -4,12 +4,15 @@ A part is a module with `run(folder, resources) -> Iterator[str]`, which draws i
 `folder` and yields lines that say what it found.
 """
 
-import importlib
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from gpucomp.execution import Resources
-from gpucomp.io.files import check_output
+from gpucomp.io import container
+from gpucomp.io.files import replacing
+from gpucomp.io.outputs import Guard
 
 _PARTS = {
     "retrieval": "Retrieval by compression",
@@ -19,11 +22,26 @@ _PARTS = {
 }
 
 
-def run(folder: Path, resources: Resources) -> Iterator[str]:
-    """Run every part, and yield what to print."""
-    check_output(folder / "retrieval.png")
+def run(folder: Path, resources: Resources, overwrite: bool = False) -> Iterator[str]:
+    """Run every part, and yield what to print.
+
+    The parts draw in a scratch folder, and their files then pass the guard into `folder`.
+    """
+    guard = Guard(overwrite=overwrite)
     for name, title in _PARTS.items():
         yield title
-        for line in importlib.import_module(f"{__name__}.{name}").run(folder, resources):
-            yield f"  {line}"
+        with TemporaryDirectory() as scratch:
+            for line in import_module(f"{__name__}.{name}").run(Path(scratch), resources):
+                yield f"  {line}"
+            _deliver(Path(scratch), folder, guard)
     yield f"The pictures are in {folder}"
+
+
+def _deliver(scratch: Path, folder: Path, guard: Guard) -> None:
+    outputs = {}
+    for file in sorted(scratch.rglob("*.*")):
+        kind = container.kind_of(file) or "demo picture"
+        outputs[file] = guard.claim(folder / file.relative_to(scratch), kind, [file.suffix])
+    for file, output in outputs.items():
+        with replacing(output) as partial:
+            partial.write_bytes(file.read_bytes())

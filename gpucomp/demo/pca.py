@@ -20,7 +20,8 @@ def run(folder: Path, resources: Resources) -> Iterator[str]:
     faces = samples.faces()
     model = pca.Model.fit(faces, _COMPONENTS, resources=resources)
     shown = [(f"face {number}", faces[number].reshape(-1)) for number in range(3)]
-    drawn = views.draw(folder, model, shown, prefix="pca-")
+    drawn = [folder / f"pca-{name}" for name in views.FIGURES]
+    views.draw(drawn, model, shown)
     yield (
         f"{_COMPONENTS} eigenfaces hold {model.basis.shares.sum():.0%} of the variance of "
         f"{len(faces)} faces ({', '.join(path.name for path in drawn)})."

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpucomp import __version__
 from gpucomp.errors import InputError
-from gpucomp.io.files import exclusive, replacing
+from gpucomp.io.files import PathLike, real, replacing, sole_writer
 
 log = logging.getLogger(__name__)
 
@@ -40,34 +40,30 @@ class Checkpoint:
 
     @classmethod
     @contextmanager
-    def beside(cls, output: Path, *identity: object) -> Iterator[Checkpoint]:
+    def beside(cls, output: PathLike, *identity: object) -> Iterator[Checkpoint]:
         """The checkpoint of the job that writes `output`.
 
         The `repr` of `identity` must change with whatever changes the result: the options, and
         each input's `stamp`. The folder is removed when the block ends normally or on bad input,
         and kept after any other failure.
         """
-        target = output.resolve()
+        target = real(output)
         root = target.with_name(f".{target.name}.partial")
         text = repr((__version__, identity)).encode(errors="backslashreplace")
         place = root / hashlib.sha256(text).hexdigest()[:24]
-        root.mkdir(parents=True, exist_ok=True)
-        needed = True
-        try:
-            with exclusive(root / "lock", f"{output} is being written by another run", wait=0):
-                if resuming := place.is_dir() and any(place.iterdir()):
-                    log.info("resuming the interrupted work on %s", output)
-                try:
-                    yield cls(place)
-                except BaseException as error:
-                    if isinstance(error, InputError) and not resuming:
-                        shutil.rmtree(place, ignore_errors=True)
-                    needed = any(root.glob("*/*"))
-                    raise
-                needed = False
-        finally:
-            if not needed:
-                shutil.rmtree(root, ignore_errors=True)
+        with sole_writer(output, wait=0):
+            root.mkdir(exist_ok=True)
+            if resuming := place.is_dir() and any(place.iterdir()):
+                log.info("resuming the interrupted work on %s", output)
+            try:
+                yield cls(place)
+            except BaseException as error:
+                if isinstance(error, InputError) and not resuming:
+                    shutil.rmtree(place, ignore_errors=True)
+                if not any(root.glob("*/*")):
+                    shutil.rmtree(root, ignore_errors=True)
+                raise
+            shutil.rmtree(root, ignore_errors=True)
 
     def save(self, name: str, *arrays: np.ndarray) -> None:
         """Keep `arrays` under `name`, whole or not at all."""

@@ -79,7 +79,7 @@ class Cluster:
             while pending:
                 yield pending.popleft().result()
         except KilledWorker as error:
-            raise DeviceError("a tile killed several Dask workers: lower --memory") from error
+            raise DeviceError("a tile killed several Dask workers: lower `memory`") from error
         finally:
             self.client.cancel([*pending, job])
 
@@ -89,7 +89,7 @@ def _client(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise DeviceError("--scheduler needs Dask: install gpucomp with its dask extra") from error
+        raise DeviceError("`client` needs Dask: install gpucomp with its dask extra") from error
     try:
         client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

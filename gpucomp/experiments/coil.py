@@ -81,12 +81,12 @@ def _poses(names: list[str]) -> tuple[list[str], np.ndarray]:
 
 def _memorised(angles: np.ndarray, spacing: int, folder: Path) -> np.ndarray:
     if not 0 < spacing <= 360:
-        raise InputError(f"--spacing is in degrees, from 1 to 360, not {spacing}")
+        raise InputError(f"`spacings` is in degrees, from 1 to 360, not {spacing}")
     known = angles % spacing == 0
     if known.all() or not known.any():
         raise InputError(
             f"{folder}: a spacing of {spacing}° memorises {'every' if known.any() else 'no'} "
-            "view; give another --spacing"
+            "view; give another `spacings`"
         )
     return known
 

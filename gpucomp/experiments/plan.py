@@ -28,7 +28,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         if self.sample is not None and self.sample < 1:
-            raise InputError(f"--sample must be 1 or more, not {self.sample}")
+            raise InputError(f"`sample` must be 1 or more, not {self.sample}")
 
     def drawn(self, eligible: np.ndarray) -> np.ndarray:
         """The positions of a sample of the true entries of `eligible`, in order.

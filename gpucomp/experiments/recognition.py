@@ -36,7 +36,7 @@ def similarities(
     """The paper's measure for every pair, with a row for each of `left`."""
     joined = len(left) * len(right) * (left[0].size + right[0].size)
     if methods.named(method).name in CODECS and joined > _MANY_BYTES:
-        quicker = "a smaller --sample" if plan.sample else "--sample 50"
+        quicker = "a smaller `sample`" if plan.sample else "`sample=50`"
         log.info("%s has %.0f GB to compress; %s is quicker", method, joined / 1e9, quicker)
     scores: np.ndarray = pairwise(
         left, right, method=method, measure="similarity", **vars(plan.resources)

@@ -10,8 +10,8 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -20,7 +20,6 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.io import files, images
 from gpucomp.io.files import PathLike, replacing
 
 MAGIC = b"GPUCOMP\n"
@@ -71,12 +70,12 @@ def save(
             return file.tell()
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
-    """`files.check_output`, and no image's name: after `-o *.png` that is somebody's image."""
-    output = files.check_output(path, inputs)
-    if output.suffix.lower() in images.SUFFIXES:
-        raise InputError(f"{output}: no viewer could open this file; give it another suffix")
-    return output
+def kind_of(path: PathLike) -> str | None:
+    """The kind that a file's header states, or None if it is no container."""
+    with Path(path).open("rb") as file, suppress(LookupError, TypeError, ValueError, struct.error):
+        if file.read(len(MAGIC)) == MAGIC:
+            return str(_header(file)["kind"])
+    return None
 
 
 @contextmanager
@@ -100,9 +99,7 @@ def _read(path: PathLike, kind: str, newest: int) -> Contents:
     try:
         with Path(path).open("rb") as file:
             _verify(file, path, kind)
-            file.seek(len(MAGIC))
-            (size,) = _WORD.unpack(file.read(_WORD.size))
-            header = json.loads(b"".join(_pieces(file, size)))
+            header = _header(file)
             if header["kind"] != kind:
                 raise InputError(f"{path}: this is a {header['kind']}, not a {kind}")
             if header["version"] > newest:
@@ -114,6 +111,12 @@ def _read(path: PathLike, kind: str, newest: int) -> Contents:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     return Contents(header["version"], header["meta"], arrays)
+
+
+def _header(file: IO[bytes]) -> Any:
+    file.seek(len(MAGIC))
+    (size,) = _WORD.unpack(file.read(_WORD.size))
+    return json.loads(b"".join(_pieces(file, size)))
 
 
 def _verify(file: IO[bytes], path: PathLike, kind: str) -> None:

@@ -1,23 +1,46 @@
-"""Writing outputs whole or not at all, one writer at a time."""
+"""Writing files whole or not at all, one writer at a time. `outputs` says which may be written."""
 
 import logging
 import os
 import secrets
-import sqlite3
+import shutil
+import sys
 import time
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
-from gpucomp.errors import GpucompError, InputError
+from gpucomp.errors import GpucompError
+from gpucomp.io import marks
 
 log = logging.getLogger(__name__)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_POLL_SECONDS = 0.05
 
-def _real(path: PathLike) -> Path:
+
+@dataclass(frozen=True)
+class Output:
+    """A path that a `Guard` has cleared for a result of this `kind`. Writers take it as a path."""
+
+    path: Path
+    kind: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+
+def real(path: PathLike) -> Path:
+    """Where `path` leads, through any links."""
     return Path(os.path.realpath(path))
 
 
@@ -30,33 +53,17 @@ def stamp(path: PathLike) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def check_output(
-    path: PathLike, inputs: Iterable[PathLike] = (), suffixes: Collection[str] = ()
-) -> Path:
-    """Refuse, before any work, an output that is an input, is no file or has the wrong suffix."""
-    output = Path(path)
-    if suffixes and output.suffix.lower() not in suffixes:
-        raise InputError(f"{output}: the output's name must end in {' or '.join(suffixes)}")
-    if output.exists():
-        if not output.is_file():
-            raise InputError(f"{output}: not a file; give the name of a file to write")
-        if any(Path(source).exists() and output.samefile(source) for source in inputs):
-            raise InputError(f"{output}: this is one of the inputs; write to another name")
-    folder = next(parent for parent in _real(output).parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"{output}: cannot write here, as {folder} is not a writable folder")
-    return output
-
-
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a hidden name, with the same suffix, that becomes `path` if the block succeeds."""
-    target = _real(check_output(path))
+    target = real(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".partial-{secrets.token_hex(6)}{Path(path).suffix}")
     try:
+        if target.exists():  # It may be private, so its successor is too from the start.
+            partial.touch(0o600)
         yield partial
-        publish(partial, target)
+        publish(partial, path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
@@ -66,31 +73,76 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def publish(finished: Path, path: PathLike) -> None:
-    """Flush `finished` to the disk, then give it the name `path` in one step."""
+    """Give `finished` the name `path` in one step, with the permissions of the file it replaces.
+
+    If `path` is an `Output`, the file is first marked with its kind.
+    """
+    target = real(path)
     with finished.open("r+b") as file:
+        if isinstance(path, Output):
+            marks.write(file, path.suffix, path.kind)
+        file.flush()
         os.fsync(file.fileno())
-    finished.replace(_real(path))
+    if target.exists():
+        _inherit_permissions(target, finished)
+    finished.replace(target)
+
+
+def _inherit_permissions(old: Path, new: Path) -> None:
+    status = old.stat()
+    with suppress(OSError):  # Some file systems have no owners, and only root can give files away.
+        if sys.platform != "win32":
+            os.chown(new, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+    with suppress(OSError):
+        shutil.copystat(old, new)  # Unlike `copymode`, it copies access control lists.
+    os.utime(new)
+
+
+def sole_writer(path: PathLike, wait: float) -> AbstractContextManager[None]:
+    """Keep other writers from `path`, after waiting up to `wait` seconds for a turn."""
+    target = real(path)
+    lock = target.with_name(f".{target.name}.lock")
+    return exclusive(lock, f"{path} is being written by another run", wait)
 
 
 @contextmanager
 def exclusive(lock: Path, refusal: str, wait: float) -> Iterator[None]:
     """Hold `lock` against other threads and processes, or raise `refusal` after `wait` seconds.
 
-    SQLite's file lock works on every platform and dies with the process that holds it.
+    The lock dies with the process that holds it, and its file is removed on release.
     """
-    start, told = time.monotonic(), False
-    with closing(sqlite3.connect(lock, timeout=0.2, isolation_level=None)) as connection:
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = OFF")
-                connection.execute("BEGIN EXCLUSIVE")
-                break
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                    raise GpucompError(f"{lock}: {error}") from error
-                if time.monotonic() - start >= wait:
-                    raise GpucompError(refusal) from error
-            if not told:
-                log.info("%s; waiting for up to %.0f s", refusal, wait)
-                told = True
-        yield
+    deadline, told = time.monotonic() + wait, False
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with lock.open("ab") as file:
+            if _acquired(file):
+                # A file that the last holder removed after we opened it keeps nobody out.
+                if not os.fstat(file.fileno()).st_nlink:
+                    continue
+                try:
+                    yield
+                finally:
+                    with suppress(OSError):  # Windows removes no open file.
+                        lock.unlink()
+                return
+        if time.monotonic() >= deadline:
+            raise GpucompError(refusal)
+        if not told:
+            log.info("%s; waiting for it to finish", refusal)
+            told = True
+        time.sleep(_POLL_SECONDS)
+
+
+def _acquired(file: IO[bytes]) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

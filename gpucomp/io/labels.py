@@ -35,7 +35,7 @@ def labels_of(names: Sequence[str], source: PathLike | None = None) -> list[str]
     """A label for each of the named items, from `source` or else from the item's folder."""
     if source is None:
         if stacked := next((name for name in names if _in_stack(name)), None):
-            raise InputError(f"{stacked} is in no folder that could label it: give --labels")
+            raise InputError(f"{stacked} is in no folder that could label it: give `labels`")
         folders = [os.path.dirname(name) for name in names]  # noqa: PTH120  Ten times as fast.
         named = {folder: clean_name(Path(os.path.abspath(folder)).name) for folder in set(folders)}  # noqa: PTH100
         return [named[folder] for folder in folders]

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TextIO
 
-from gpucomp.io.files import PathLike, check_output, replacing
+from gpucomp.io.files import PathLike, replacing
+from gpucomp.io.outputs import TABLES, Guard
 
-SUFFIXES = (".csv", ".json")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -62,11 +62,11 @@ class Table:
             file.write(f"{',' if number else ''}\n  {record}")
         file.write("\n]\n")
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a `.csv` or a `.json` file."""
-        as_json = check_output(path, suffixes=SUFFIXES).suffix.lower() == ".json"
+        output = Guard(overwrite=overwrite).claim(path, "table", TABLES)
         with (
-            replacing(path) as partial,
+            replacing(output) as partial,
             partial.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
         ):
-            self.print(file, as_json)
+            self.print(file, output.suffix == ".json")

@@ -15,8 +15,9 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, fitting, spans
 from gpucomp.io import container, images
-from gpucomp.io.files import PathLike, check_output, replacing
+from gpucomp.io.files import PathLike, real, replacing
 from gpucomp.io.items import Collection, Items
+from gpucomp.io.outputs import Guard
 from gpucomp.io.stacks import is_stack
 from gpucomp.pca import quantising, solvers
 from gpucomp.pca.layout import Layout
@@ -69,6 +70,7 @@ def compress(
     components: solvers.Size = solvers.DEFAULT_SIZE,
     *,
     psnr: float | None = None,
+    overwrite: bool = False,
     resources: Resources = Resources(),
 ) -> Compressed:
     """Write `items` to one file, in a count or share of `components`, or to reach `psnr` dB.
@@ -82,7 +84,7 @@ def compress(
     if psnr is not None and not 0 < psnr <= _MOST_PSNR:
         raise InputError(f"the PSNR is in decibels, over 0 and up to {_MOST_PSNR}, not {psnr}")
     collection = images_of(items)
-    container.check_output(path, collection.paths())
+    path = Guard(collection.paths(), overwrite).claim(path, _KIND)
     with Runtime.open(resources, solvers.NEEDS) as runtime:
         rows, positions, layout = read_rows(collection, runtime)
         names, rows = _names(collection, positions), rows.resident(runtime)
@@ -102,10 +104,11 @@ def reconstruct(
 ) -> list[Path]:
     """Write the images in `path` under their names, inside `folder`, and return the files.
 
-    Existing files are refused unless `overwrite` is set, as they may be the originals.
+    Without `overwrite` only earlier reconstructions are replaced, as others may be the originals.
     """
     quantised, layout, names, stacked, values = _load(path)
-    targets = [_target(path, Path(folder), name, overwrite) for name in names]
+    files, guard = [_target(path, Path(folder), name) for name in names], Guard([path], overwrite)
+    targets = [guard.claim(file, "reconstruction", [file.suffix.lower()]) for file in files]
     count = len(quantised.coefficients)
     with Runtime.open(resources) as runtime:
         table = runtime.backend.upload(quantised.table())
@@ -123,14 +126,14 @@ def reconstruct(
         tiles = spans(count, fitting(memory, 4 * layout.width, count if stacked else _TILE_FILES))
         if not stacked:
             list(runtime.map(write, tiles, "writing images", local=True))
-            return targets
+            return files
         shape = count, *layout.shape
         with replacing(targets[0]) as partial, partial.open("wb") as file:
             header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             for block in runtime.map(decode, tiles, "writing images", local=True):
                 file.write((block if values.dtype == np.uint8 else values[block]).data)
-    return targets
+    return files
 
 
 def _names(collection: Collection, positions: np.ndarray) -> list[str]:
@@ -169,15 +172,13 @@ def _is_writable(name: str) -> bool:
     return Path(name).suffix.lower() in images.WRITABLE
 
 
-def _target(archive: PathLike, folder: Path, name: str, overwrite: bool) -> Path:
+def _target(archive: PathLike, folder: Path, name: str) -> Path:
     """Where `name` goes. Links are followed first, so that none can lead out of the folder."""
     target = folder / name
     plain = "\0" not in name and ".." not in PurePosixPath(name).parts
-    if not plain or not Path(os.path.realpath(target)).is_relative_to(os.path.realpath(folder)):
+    if not plain or not real(target).is_relative_to(real(folder)):
         raise InputError(f"{archive}: the image {name!r} would be written outside {folder}")
-    if target.exists() and not overwrite:
-        raise InputError(f"{target} exists: write to another folder, or give --overwrite")
-    return check_output(target, [archive])
+    return target
 
 
 def _save(path: PathLike, archive: Archive) -> int:

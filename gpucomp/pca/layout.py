@@ -57,7 +57,7 @@ class Layout:
         if pixels.shape[:2] != (height, width) and not self.resize:
             raise InputError(
                 f"{name} is {pixels.shape[1]} × {pixels.shape[0]} and the others are {width} × "
-                f"{height}: PCA needs one size; give --resize {width}x{height}"
+                f"{height}: PCA needs one size; give `resize='{width}x{height}'`"
             )
         convert = images.to_grey if len(self.picture_shape) == 2 else images.to_colour
         pixels = images.resize(convert(pixels), height, width)

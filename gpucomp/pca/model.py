@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.io import container
-from gpucomp.io.files import PathLike
+from gpucomp.io.files import Output, PathLike, sole_writer
 from gpucomp.io.items import Items
+from gpucomp.io.outputs import Guard
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import Basis
 from gpucomp.pca.layout import Layout
@@ -25,6 +30,7 @@ class Model:
     Attributes:
         enrolled: (m, layout.width) uint8, the gallery's images.
         labels: Whose each of them is.
+        former_labels: Those from before `enroll` and `remove`, which `save` may drop from a file.
 
     >>> from gpucomp.io.samples import faces
     >>> Model.fit(faces(), 20).basis.components.shape
@@ -35,6 +41,7 @@ class Model:
     layout: Layout
     enrolled: np.ndarray
     labels: tuple[str, ...] = ()
+    former_labels: frozenset[str] = frozenset()
 
     @classmethod
     def fit(
@@ -56,7 +63,27 @@ class Model:
         basis = solvers.fit(found.rows, components, runtime).astype(np.float32)
         return cls(basis, found.layout, np.empty((0, found.layout.width), np.uint8))
 
-    def save(self, path: PathLike) -> None:
+    def with_gallery(self, enrolled: np.ndarray, labels: Iterable[str]) -> Model:
+        former = self.former_labels.union(self.labels)
+        return Model(self.basis, self.layout, enrolled, tuple(labels), former)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model. Without `overwrite`, nobody who is enrolled in `path` may be lost."""
+        with sole_writer(path, wait=math.inf):
+            known = self.former_labels.union(self.labels)
+            self._write(claim(Guard(overwrite=overwrite), path, known))
+
+    @classmethod
+    def update(cls, path: PathLike, change: Callable[[Model], Model]) -> Model:
+        """Load a model, change it and save it. Others who write the file wait their turn."""
+        if not Path(path).is_file():
+            raise InputError(f"{path}: no such model; make one with `gpucomp pca fit`")
+        with sole_writer(path, wait=math.inf):
+            model = change(cls.load(path))
+            model._write(path)
+        return model
+
+    def _write(self, path: PathLike) -> None:
         basis = self.basis
         meta = {
             "layout": self.layout.to_meta(),
@@ -87,3 +114,16 @@ class Model:
             basis = Basis(mean, components, variances, total, count, str(meta["solver"]))
             enrolled = np.asarray(arrays["enrolled"], np.uint8).reshape(len(labels), layout.width)
             return cls(basis, layout, enrolled, labels)
+
+
+def claim(guard: Guard, path: PathLike, known: frozenset[str] = frozenset()) -> Output:
+    """Clear `path` for a model that accounts for the `known` people, and for no others."""
+    output = guard.claim(path, _KIND)
+    if guard.overwrite or not output.path.exists() or not output.path.stat().st_size:
+        return output
+    if lost := sum(label not in known for label in Model.load(path).labels):
+        raise InputError(
+            f"{path}: the {lost:,} images enrolled in it would be lost; "
+            "write to another name, or give `overwrite=True`"
+        )
+    return output

@@ -9,7 +9,6 @@ each other. Distances are RMS differences in grey levels.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -76,7 +75,7 @@ def enroll(
     everyone, vectors = (*model.labels, *names), np.concatenate([model.enrolled, vectors])
     latest = {sha256(vector.data).digest(): number for number, vector in enumerate(vectors)}
     kept = list(latest.values())
-    return replace(model, enrolled=vectors[kept], labels=tuple(everyone[at] for at in kept))
+    return model.with_gallery(vectors[kept], (everyone[at] for at in kept))
 
 
 def remove(model: Model, labels: Iterable[str]) -> Model:
@@ -85,9 +84,7 @@ def remove(model: Model, labels: Iterable[str]) -> Model:
     if absent := sorted(leaving - set(model.labels)):
         raise InputError(f"{absent[0]!r} is not enrolled")
     kept = [number for number, label in enumerate(model.labels) if label not in leaving]
-    return replace(
-        model, enrolled=model.enrolled[kept], labels=tuple(model.labels[n] for n in kept)
-    )
+    return model.with_gallery(model.enrolled[kept], (model.labels[at] for at in kept))
 
 
 def identify(
@@ -136,7 +133,7 @@ def calibrate(
     with Runtime.open(resources, nearest.NEEDS) as runtime:
         genuine, impostors = _trials(model, runtime)
     if not len(impostors) and (false_accepts is not None or not len(genuine)):
-        raise InputError("one person is too few to calibrate on: enroll more, or give --threshold")
+        raise InputError("one person is too few to calibrate on: enroll more, or give `threshold`")
     if not len(impostors):
         threshold = genuine[-1]
     elif false_accepts is not None or not len(genuine):

@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 
 from gpucomp.io.files import PathLike, replacing
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
-
 
 @contextmanager
 def drawing(path: PathLike, width: float, height: float) -> Iterator[Figure]:

@@ -11,8 +11,6 @@ from PIL import Image
 from gpucomp import __version__
 from gpucomp.io.files import PathLike, replacing
 
-SUFFIXES = (".html", ".htm")
-
 
 def data_uri(pixels: np.ndarray, side: int = 128, exact: bool = False) -> str:
     """A uint8 image, shrunk to at most `side` pixels. `exact` keeps its colours, as labels need."""

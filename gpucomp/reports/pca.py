@@ -1,6 +1,6 @@
 """Pictures of a PCA model, as figures and as one HTML page."""
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +43,8 @@ def examples(collection: Collection, found: ImageRows) -> Examples:
     ]
 
 
-def draw(folder: PathLike, model: Model, shown: Examples, prefix: str = "") -> list[Path]:
-    """Draw each of `FIGURES` in `folder`."""
-    paths = [Path(folder, prefix + name) for name in FIGURES]
+def draw(paths: Sequence[PathLike], model: Model, shown: Examples) -> None:
+    """Draw each of `FIGURES`, in that order."""
     height, width = model.layout.picture_shape[:2]
     row_inches = 1.1 * float(np.clip(height / width, 0.3, 2)) + 0.3
     panels = _eigenimages(model)
@@ -54,7 +53,6 @@ def draw(folder: PathLike, model: Model, shown: Examples, prefix: str = "") -> l
     _draw_variance(paths[1], model.basis.shares)
     series = [_series(model, *example) for example in shown]
     _draw_grid(paths[2], [[*one.stages, ("original", one.original)] for one in series], row_inches)
-    return paths
 
 
 def write_report(path: PathLike, model: Model, shown: Examples) -> None:
@@ -102,7 +100,7 @@ def _series(model: Model, name: str, vector: np.ndarray) -> _Series:
     return _Series(name, original, stages)
 
 
-def _draw_grid(path: Path, grid: list[list[tuple[str, np.ndarray]]], row_inches: float) -> None:
+def _draw_grid(path: PathLike, grid: list[list[tuple[str, np.ndarray]]], row_inches: float) -> None:
     columns = len(grid[0])
     with drawing(path, 1.2 * columns, row_inches * len(grid)) as figure:
         layout = figure.add_gridspec(len(grid), columns)
@@ -111,7 +109,7 @@ def _draw_grid(path: Path, grid: list[list[tuple[str, np.ndarray]]], row_inches:
                 show(figure.add_subplot(layout[row, column]), pixels, title)
 
 
-def _draw_variance(path: Path, shares: np.ndarray) -> None:
+def _draw_variance(path: PathLike, shares: np.ndarray) -> None:
     counts = np.arange(1, len(shares) + 1)
     with drawing(path, 6.4, 3.6) as figure:
         axes = figure.subplots()

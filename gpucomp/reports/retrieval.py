@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucomp.io.files import PathLike, check_output
+from gpucomp.io.files import Output, PathLike
+from gpucomp.io.outputs import PAGES, Guard
 from gpucomp.reports import page
 from gpucomp.reports.previews import captions, previews, shortened
 from gpucomp.similarity import Evaluation, Groups, Matches
@@ -78,14 +79,14 @@ class _Deck:
         return rows
 
 
-def _check(path: PathLike, *sides: Signed) -> None:
+def _claim(path: PathLike, overwrite: bool, *sides: Signed) -> Output:
     inputs = (file for side in sides for file in side.collection.paths())
-    check_output(path, inputs, page.SUFFIXES)
+    return Guard(inputs, overwrite).claim(path, "report", PAGES)
 
 
-def write_matches(matches: Matches, path: PathLike) -> None:
+def write_matches(matches: Matches, path: PathLike, *, overwrite: bool = False) -> None:
     """Each query beside its ranked matches. Of many queries, an even spread is shown."""
-    _check(path, matches.queries, matches.gallery)
+    path = _claim(path, overwrite, matches.queries, matches.gallery)
     count, k = matches.indices.shape
     ranks = min(k, _MOST_RANKS)
     shown = np.linspace(0, count - 1, min(count, _MOST_CARDS // (ranks + 1))).round().astype(int)
@@ -104,9 +105,9 @@ def write_matches(matches: Matches, path: PathLike) -> None:
     )
 
 
-def write_groups(groups: Groups, path: PathLike) -> None:
+def write_groups(groups: Groups, path: PathLike, *, overwrite: bool = False) -> None:
     """The largest groups of near-duplicates, a row each."""
-    _check(path, groups.items)
+    path = _claim(path, overwrite, groups.items)
     sizes = np.array([len(group) for group in groups.members], int)
     fitting = int((np.minimum(sizes, _MOST_IN_A_GROUP).cumsum() <= _MOST_CARDS).sum())
     shown = [group[:_MOST_IN_A_GROUP].tolist() for group in groups.members[:fitting]]
@@ -123,10 +124,10 @@ def write_groups(groups: Groups, path: PathLike) -> None:
     )
 
 
-def write_evaluation(evaluation: Evaluation, path: PathLike) -> None:
+def write_evaluation(evaluation: Evaluation, path: PathLike, *, overwrite: bool = False) -> None:
     """The figures, the confusion matrix, and the worst mistakes beside their best matches."""
     matches = evaluation.matches
-    _check(path, matches.queries, matches.gallery)
+    path = _claim(path, overwrite, matches.queries, matches.gallery)
     worst = _mistakes(evaluation)[:_MOST_MISTAKES].tolist()
     deck, mistakes = _Deck(), []
     rankings = deck.rankings(matches, worst, _RANKS_OF_A_MISTAKE)

@@ -4,15 +4,16 @@ import logging
 
 import numpy as np
 
-from gpucomp.io.files import PathLike, check_output, replacing
+from gpucomp.io.files import PathLike, replacing
 from gpucomp.io.items import Items
+from gpucomp.io.outputs import FIGURES, NEWICK, Guard
 from gpucomp.reports.previews import captions, previews, printable
 from gpucomp.similarity import Options, Source
 from gpucomp.similarity.tree import Family, family
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".nwk", ".newick", ".svg", ".png")
+SUFFIXES = (*NEWICK, ".svg", ".png")
 
 _MOST_PICTURES = 500
 _MOST_NAMES_IN_PNG = 2000  # At 16 pixels a row, the tallest image that viewers reliably open.
@@ -41,10 +42,10 @@ def newick(found: Family) -> str:
     return "".join(parts)
 
 
-def write_tree(found: Family, path: PathLike) -> None:
+def write_tree(found: Family, path: PathLike, *, overwrite: bool = False) -> None:
     """Write Newick, SVG or PNG, as the suffix says. Up to 500 images are shown at their leaves."""
-    suffix = check_output(path, found.items.paths(), SUFFIXES).suffix.lower()
-    if suffix not in (".svg", ".png"):
+    path = Guard(found.items.paths(), overwrite).claim(path, "tree", SUFFIXES)
+    if path.suffix in NEWICK:
         with replacing(path) as partial:
             partial.write_text(newick(found) + "\n", encoding="utf-8")
         return
@@ -55,21 +56,23 @@ def write_tree(found: Family, path: PathLike) -> None:
     if found.items.are_images and count <= _MOST_PICTURES:
         shown = previews(found.items, range(count), 2 * dendrogram.PICTURE)
         leaves = [leaf._replace(pixels=p.pixels) for leaf, p in zip(leaves, shown, strict=True)]
-    if suffix == ".png" and count > _MOST_NAMES_IN_PNG:
+    if path.suffix == ".png" and count > _MOST_NAMES_IN_PNG:
         log.info("a PNG has no room for %d names; an SVG has", count)
         leaves, row = [dendrogram.Leaf("")] * count, _UNNAMED_ROW
-    write = dendrogram.write_svg if suffix == ".svg" else dendrogram.write_png
+    write = dendrogram.write_svg if path.suffix == ".svg" else dendrogram.write_png
     write(dendrogram.lay_out(found.tree, leaves, row), path)
 
 
-def draw_matrix(items: Items, output: PathLike, options: Options = Options()) -> list[str]:
+def draw_matrix(
+    items: Items, output: PathLike, options: Options = Options(), *, overwrite: bool = False
+) -> list[str]:
     """Draw the scores of all pairs beside their tree. Returns the names of the picture's rows."""
     from matplotlib.collections import LineCollection
 
     from gpucomp.reports import dendrogram, figures
 
     source = Source.of(items, options.reading)
-    check_output(output, source.paths(), figures.SUFFIXES)
+    output = Guard(source.paths(), overwrite).claim(output, "matrix", FIGURES)
     found = family(source, options)
     order = found.tree.order()
     names, count = [found.items.names[item] for item in order], len(order)

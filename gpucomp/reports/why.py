@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from gpucomp.io.files import PathLike, check_output
+from gpucomp.io.files import PathLike
+from gpucomp.io.outputs import FIGURES, Guard
 from gpucomp.reports import figures
 from gpucomp.reports.previews import captions
 from gpucomp.similarity import Pair
@@ -14,11 +15,11 @@ _PANEL_INCHES = 3.8
 _BLUR = 1 / 200  # Of the longer side. Single pixels' extra bits are mostly noise.
 
 
-def draw_why(pair: Pair, path: PathLike) -> None:
+def draw_why(pair: Pair, path: PathLike, *, overwrite: bool = False) -> None:
     """Draw each image, its bits under the other's model, and their excess over its own."""
     # The only image of a stack is named `stack.npy[0]`.
     files = [*pair.names, *(name.removesuffix("[0]") for name in pair.names)]
-    check_output(path, files, figures.SUFFIXES)
+    path = Guard(files, overwrite).claim(path, "cost map", FIGURES)
     costs = explain(pair)
     extras = [gaussian_filter(c.extra, _BLUR * max(c.extra.shape)) for c in costs]
     least = min(np.percentile(c.other, 1) for c in costs)

@@ -16,8 +16,9 @@ from gpucomp.backends import Array, Backend, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
 from gpucomp.io import tables
-from gpucomp.io.files import PathLike, check_output, publish
+from gpucomp.io.files import PathLike, publish
 from gpucomp.io.items import Items, Reading
+from gpucomp.io.outputs import Guard
 from gpucomp.similarity.galleries import Comparison, Source
 from gpucomp.similarity.grid import Grid, Resumed, Tile, precise_costs
 from gpucomp.similarity.options import Options
@@ -95,13 +96,15 @@ def _scored(grid: Grid, runtime: Runtime, start: int = 0) -> Iterator[tuple[Tile
     return ((tile, block) for block, tile in zip(blocks, islice(grid, start, None), strict=True))
 
 
-def write_matrix(items: Items, output: PathLike, options: Options = Options()) -> list[str]:
+def write_matrix(
+    items: Items, output: PathLike, options: Options = Options(), *, overwrite: bool = False
+) -> list[str]:
     """Write all pairs to a `.npy` or `.csv` file, and return the names of its rows.
 
     Only a tile is held in memory. If the run is interrupted, the same call goes on from there.
     """
     source = Source.of(items, options.reading)
-    path = check_output(output, source.paths(), (".npy", ".csv"))
+    path = Guard(source.paths(), overwrite).claim(output, "matrix", (".npy", ".csv"))
     with (
         Checkpoint.beside(path, source.fingerprint(), options.identity()) as checkpoint,
         Comparison.open(source, None, options) as comparison,
@@ -121,7 +124,7 @@ def write_matrix(items: Items, output: PathLike, options: Options = Options()) -
             if tile.mirrored:
                 file.write(tile.columns.start, tile.rows.start, block.T)
             resumed.advance(file.flushed)
-        if path.suffix.lower() == ".npy":
+        if path.suffix == ".npy":
             publish(file.path, path)
         else:
             matrix_table(names, file.rows()).save(path)

@@ -16,6 +16,7 @@ from gpucomp.execution import Checkpoint
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Items
+from gpucomp.io.outputs import Guard
 from gpucomp.similarity.galleries import Comparison, Source
 from gpucomp.similarity.grid import Grid, Resumed, Tile, precise_costs
 from gpucomp.similarity.options import Options
@@ -42,7 +43,12 @@ class Groups:
 
 
 def duplicates(
-    gallery: Items, within: float, options: Options = Options(), output: PathLike | None = None
+    gallery: Items,
+    within: float,
+    options: Options = Options(),
+    output: PathLike | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Groups:
     """Group the items that a chain of pairs at a distance of `within` or less connects.
 
@@ -56,6 +62,7 @@ def duplicates(
     if options.measure != "distance":
         raise InputError("--within takes a distance, so it cannot go with --measure similarity")
     source = Source.of(gallery, options.reading)
+    output = Guard(source.paths(), overwrite).table(output)
     with (
         resumable(output, source, options, "within", within) as checkpoint,
         Comparison.open(source, None, options) as comparison,

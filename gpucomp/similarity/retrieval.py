@@ -12,8 +12,9 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
 from gpucomp.io import tables
-from gpucomp.io.files import PathLike, check_output
+from gpucomp.io.files import PathLike
 from gpucomp.io.items import Items
+from gpucomp.io.outputs import Guard
 from gpucomp.similarity import methods, nearest
 from gpucomp.similarity.galleries import Comparison, Source, runtime_for
 from gpucomp.similarity.options import Options
@@ -54,9 +55,9 @@ class Matches:
     def table(self) -> tables.Table:
         return tables.Table(Match._fields, self, paths=("query", "match"))
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write `query,rank,match,score` to a `.csv` or a `.json` file."""
-        self.table().save(path)
+        self.table().save(path, overwrite=overwrite)
 
 
 def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:
@@ -72,7 +73,12 @@ def search(gallery: Items, queries: Items, k: int = 10, options: Options = Optio
 
 
 def neighbors(
-    gallery: Items, k: int = 10, options: Options = Options(), output: PathLike | None = None
+    gallery: Items,
+    k: int = 10,
+    options: Options = Options(),
+    output: PathLike | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Matches:
     """Each item's k nearest other items.
 
@@ -82,6 +88,7 @@ def neighbors(
     """
     _check(k)
     source = Source.of(gallery, options.reading)
+    output = Guard(source.paths(), overwrite).table(output)
     with (
         resumable(output, source, options, k) as checkpoint,
         Comparison.open(source, None, options) as comparison,
@@ -98,8 +105,7 @@ def resumable(
     """The checkpoint of a job that ends in the table `output`, if there is one."""
     if output is None:
         return nullcontext()
-    path = check_output(output, source.paths(), tables.SUFFIXES)
-    return Checkpoint.beside(path, source.fingerprint(), options.identity(), *settings)
+    return Checkpoint.beside(output, source.fingerprint(), options.identity(), *settings)
 
 
 def _check(k: int) -> None:

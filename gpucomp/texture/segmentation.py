@@ -17,8 +17,9 @@ from gpucomp.geo import gdal, label_rasters
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Survey
-from gpucomp.io.files import PathLike, check_output, stamp
+from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.images import write_image
+from gpucomp.io.outputs import Guard
 from gpucomp.texture import tiling
 from gpucomp.texture.model import Model
 from gpucomp.texture.previews import Preview
@@ -148,7 +149,7 @@ def _targets(survey: Survey, outputs: Outputs, inputs: tuple[PathLike, ...]) -> 
         for file, suffixes in zip(target, (label_rasters.SUFFIXES, _PICTURES), strict=True):
             if file:
                 same = sources.get(_file_id(file)) if file.exists() else None
-                check_output(file, [same] if same else [], suffixes)
+                Guard([same], overwrite=True).claim(file, "label raster", suffixes)
                 if file.resolve() in writers:
                     raise InputError(
                         f"{file} would be written for both {writers[file.resolve()]} and "

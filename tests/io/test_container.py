@@ -5,6 +5,7 @@ import pytest
 
 from gpucomp import InputError
 from gpucomp.io import container
+from gpucomp.io.outputs import Guard
 
 pytest.importorskip("zstandard")
 
@@ -28,4 +29,4 @@ def test_a_large_array_is_not_held_twice(tmp_path, rng):
 
 def test_an_images_name_is_refused(tmp_path):
     with pytest.raises(InputError, match="another suffix"):
-        container.check_output(tmp_path / "first.JPG")
+        Guard().claim(tmp_path / "first.JPG", "model")

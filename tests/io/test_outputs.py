@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from gpucomp import InputError
 from gpucomp.io import container
-from gpucomp.io.files import check_output, replacing
+from gpucomp.io.files import replacing
+from gpucomp.io.outputs import Guard
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_names_it(tmp_path):
@@ -25,7 +26,7 @@ def test_an_input_is_protected_under_any_of_its_names(tmp_path):
     (source := tmp_path / "a.png").touch()
     (tmp_path / "link.png").symlink_to(source)
     with pytest.raises(InputError, match="one of the inputs"):
-        check_output(tmp_path / "link.png", [source])
+        Guard([source], overwrite=True).claim(tmp_path / "link.png", "tree", [".png"])
 
 
 @pytest.fixture

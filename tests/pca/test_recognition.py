@@ -89,7 +89,7 @@ def test_galleries_with_little_to_calibrate_on(rng):
     empty = pca.Model.fit(stack)
     with pytest.raises(InputError, match="nobody is enrolled"):
         pca.identify(empty, stack)
-    with pytest.raises(InputError, match="give --threshold"):
+    with pytest.raises(InputError, match="give `threshold`"):
         pca.identify(pca.enroll(empty, stack[:1], labels[:1]), stack)
     for part in (slice(5), slice(0, 15, 5)):  # One person; one image a person.
         model = pca.enroll(empty, stack[part], labels[part])

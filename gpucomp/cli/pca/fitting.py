@@ -7,10 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Report, computes
+from gpucomp.cli.options import AsJson, Overwrite, Report, computes
 from gpucomp.cli.pca.options import Components, Items, Spectrum, Variance, size_of
 from gpucomp.cli.reading import reads
-from gpucomp.errors import InputError
 
 app = typer.Typer()
 
@@ -31,9 +30,7 @@ def fit(
         typer.Option(metavar="DIR", help="Draw the eigenimages, variance and reconstructions."),
     ] = None,
     report: Report = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a model even if people are enrolled in it.")
-    ] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the mean image and the eigenimages of ITEMS.
@@ -42,34 +39,25 @@ def fit(
     """
     from gpucomp import pca
     from gpucomp.execution import Runtime
-    from gpucomp.io import container
-    from gpucomp.io.files import check_output
+    from gpucomp.io.outputs import Guard
+    from gpucomp.pca.model import claim
     from gpucomp.pca.reading import images_of
 
     size, collection = size_of(components, variance), images_of(items, reading)
-    inputs = collection.paths()
-    container.check_output(output, inputs)
-    if not overwrite and (enrolled := _enrolled_in(output)):
-        raise InputError(
-            f"{output}: the {enrolled:,} images enrolled in it would be lost; "
-            "write to another name, or give --overwrite"
-        )
+    guard = Guard(collection.paths(), overwrite)
+    target, page = claim(guard, output), guard.report(report)
     if report or pictures:
-        from gpucomp.reports import page
         from gpucomp.reports import pca as views
-
-        extras = [check_output(report, inputs, page.SUFFIXES)] if report else []
-        extras += [check_output(pictures / name, inputs) for name in views.FIGURES if pictures]
-        if any(extra.resolve().is_relative_to(output.resolve()) for extra in extras):
-            raise InputError(f"{output}: the model needs a name of its own")
+    names = views.FIGURES if pictures else ()
+    figures = [guard.claim(Path(pictures or "", name), "PCA figure", [".png"]) for name in names]
     with Runtime.open(resources, pca.NEEDS) as runtime:
         found = pca.read_rows(collection, runtime, spectrum=spectrum)
         model = pca.Model.of(found, size, runtime)
-    model.save(output)
-    if report:
-        views.write_report(report, model, views.examples(collection, found))
-    if pictures:
-        views.draw(pictures, model, views.examples(collection, found))
+    model.save(target, overwrite=overwrite)
+    if page:
+        views.write_report(page, model, views.examples(collection, found))
+    if figures:
+        views.draw(figures, model, views.examples(collection, found))
     basis = model.basis
     share = float(basis.shares.sum())
     if as_json:
@@ -77,15 +65,6 @@ def fit(
         console.print_json({**sizes, "variance": share, "solver": basis.solver})
     else:
         print(f"{len(basis)} components of {basis.count:,} images hold {share:.1%} of the variance")
-
-
-def _enrolled_in(path: Path) -> int:
-    from gpucomp.pca import Model
-
-    try:
-        return len(Model.load(path).labels)
-    except InputError:  # There is no model there.
-        return 0
 
 
 @app.command()
@@ -101,6 +80,7 @@ def compress(
     psnr: Annotated[
         float | None, typer.Option(metavar="DB", help="Reach this PSNR in the fewest bytes.")
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Store ITEMS, with loss, as one file of eigenimages and coefficients.
@@ -111,7 +91,9 @@ def compress(
     from gpucomp.pca.reading import images_of
 
     size = size_of(components, variance, psnr)
-    done = pca.compress(images_of(items, reading), output, size, psnr=psnr, resources=resources)
+    done = pca.compress(
+        images_of(items, reading), output, size, psnr=psnr, overwrite=overwrite, resources=resources
+    )
     exact = math.isinf(done.psnr)
     if as_json:
         sizes = {"items": done.images, "components": done.components, "bytes": done.size}
@@ -130,7 +112,7 @@ def reconstruct(
     archive: Annotated[Path, typer.Argument(metavar="FILE", help="A file from `pca compress`.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder.")],
     resources: Any,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Write the images in a compressed file back, under their names.

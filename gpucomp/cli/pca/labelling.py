@@ -9,8 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Labels, TableOutput, computes
-from gpucomp.cli.outputs import check_table
+from gpucomp.cli.options import AsJson, Labels, Overwrite, TableOutput, computes
 from gpucomp.cli.pca.options import Components, Items, Spectrum, Variance, size_of
 from gpucomp.cli.reading import reads
 from gpucomp.errors import InputError
@@ -43,6 +42,7 @@ def classify(
         typer.Option(metavar="nearest|linear", help="Nearest neighbour or logistic regression."),
     ] = "nearest",
     spectrum: Spectrum = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Label each QUERY by its coefficients in the eigenimages of GALLERY.
@@ -54,13 +54,14 @@ def classify(
     """
     from gpucomp import pca
     from gpucomp.io.labels import labels_of
+    from gpucomp.io.outputs import Guard
     from gpucomp.pca.reading import images_of
 
     size = size_of(components, variance)
     known, asked = images_of(gallery, reading), images_of(queries, reading)
     if not known.are_images:
         raise InputError(f"{gallery}: give labelled images; a model is asked with `pca identify`")
-    check_table(output, *known.paths(), *asked.paths(), labels, query_labels)
+    table = Guard([*known.paths(), *asked.paths(), labels, query_labels], overwrite).table(output)
     answers = pca.classify(
         known, asked, labels, components=size, classifier=classifier, spectrum=spectrum,
         resources=resources,
@@ -70,7 +71,7 @@ def classify(
     if truth and not query_labels and (labels or not set(truth) <= set(labels_of(known.names))):
         truth = None
     accuracy = answers.accuracy(truth) if truth else None
-    _write(answers, output, {"accuracy": accuracy} if as_json else None)
+    _write(answers, table, {"accuracy": accuracy} if as_json else None)
     if accuracy is not None:
         console.say(f"accuracy {accuracy:.2%} on {len(answers.names):,} queries")
 
@@ -136,6 +137,7 @@ def identify(
         typer.Option(metavar="SHARE", help="Calibrate for this rate instead, as in 0.01."),
     ] = None,
     query_labels: QueryLabels = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Name the enrolled person nearest to each QUERY, or answer "unknown".
@@ -145,12 +147,13 @@ def identify(
     Example: gpucomp pca identify faces.pca visitors --false-accepts 0.01
     """
     from gpucomp import pca
+    from gpucomp.io.outputs import Guard
     from gpucomp.pca.reading import images_of
 
     if threshold is not None and false_accepts is not None:
         raise InputError("give --threshold or --false-accepts, not both")
     loaded, asked = pca.Model.load(model), images_of(queries, reading)
-    check_table(output, model, *asked.paths(), query_labels)
+    table = Guard([model, *asked.paths(), query_labels], overwrite).table(output)
     summary: dict[str, Any] = {}
     if threshold is None:
         threshold, expected = pca.calibrate(loaded, false_accepts, resources=resources)
@@ -163,18 +166,13 @@ def identify(
         rates = pca.error_rates(answers, truth, loaded.labels)
         console.say(f"the queries have {_errors(rates)}")
         summary |= rates._asdict()
-    _write(answers, output, summary if as_json else None)
+    _write(answers, table, summary if as_json else None)
 
 
 def _update(path: Path, change: Callable[[Any], Any], as_json: bool) -> None:
-    from gpucomp.execution import Checkpoint
     from gpucomp.pca import Model
 
-    if not path.is_file():
-        raise InputError(f"{path}: no such model; make one with `gpucomp pca fit`")
-    with Checkpoint.beside(path.resolve()):  # Its lock keeps two runs from losing a change.
-        model = change(Model.load(path))
-        model.save(path)
+    model = Model.update(path, change)
     count, people = len(model.labels), len(set(model.labels))
     if as_json:
         console.print_json({"items": count, "labels": people})
@@ -194,7 +192,7 @@ def _errors(rates: Any) -> str:
     return ", ".join(f"{share:.1%} {name}" for share, name in named if share is not None)
 
 
-def _write(answers: Any, output: Path | None, summary: dict[str, Any] | None) -> None:
+def _write(answers: Any, output: Any, summary: dict[str, Any] | None) -> None:
     """The table, to `output` or standard output, or inside the JSON document `summary`."""
     from gpucomp.io.tables import Table
     from gpucomp.pca.recognition import UNKNOWN

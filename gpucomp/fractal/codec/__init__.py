@@ -22,6 +22,7 @@ from gpucomp.fractal.codec.tree import ITERATIONS, Tree, attractor, deblocked
 from gpucomp.fractal.pictures import Picture, as_bytes
 from gpucomp.io import container, images
 from gpucomp.io.files import PathLike
+from gpucomp.io.outputs import Guard
 
 KIND, VERSION = "fractal image", 1
 #: From this quality up, chroma is kept at full size.
@@ -49,6 +50,7 @@ def encode(
     *,
     quality: float = 50,
     grey: bool = False,
+    overwrite: bool = False,
     device: str = "auto",
     threads: int | None = None,
     memory: int | str | None = None,
@@ -60,6 +62,7 @@ def encode(
         image: A path, a Pillow image or an array. It is brought to 8 bits, without transparency.
         quality: From 1 to 100. Fifteen more halves the quantiser's step.
         grey: Discard colour.
+        overwrite: Replace a file even if it is no fractal image.
         device, threads, memory, client: As in `gpucomp.Resources`.
 
     >>> import pathlib, tempfile
@@ -74,7 +77,8 @@ def encode(
 
     if not 1 <= quality <= 100:
         raise InputError(f"quality must be from 1 to 100, not {quality}")
-    container.check_output(path, [image] if isinstance(image, str | os.PathLike) else [])
+    inputs = [image] if isinstance(image, str | os.PathLike) else []
+    path = Guard(inputs, overwrite).claim(path, KIND)
     pixels = images.to_grey(as_bytes(image)) if grey else as_bytes(image)
     height, width = pixels.shape[:2]
     if height * width > images.MAX_PIXELS:
