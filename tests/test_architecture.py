@@ -69,7 +69,9 @@ def test_nothing_is_pickled():
     ]
 
 
-@pytest.mark.parametrize("name", ["backends", "execution", "fractal", "pca", "reports"])
+@pytest.mark.parametrize(
+    "name", ["backends", "execution", "fractal", "geo", "pca", "reports", "texture"]
+)
 def test_the_library_names_arguments_and_not_flags(name):
     for source in (source for source in SOURCES if package(source) == name):
         for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):

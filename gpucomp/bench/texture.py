@@ -14,7 +14,7 @@ from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Labelling, labelled
 from gpucomp.io.samples import SCENES, photograph
 from gpucomp.texture import features, learning, segmentation
-from gpucomp.texture.model import Model, Options
+from gpucomp.texture.model import Options, TextureModel
 from gpucomp.texture.mosaics import mosaic
 from gpucomp.texture.recognizers import Pooled
 
@@ -60,7 +60,7 @@ def _repeated(scene: np.ndarray, side: int) -> np.ndarray:
     return np.tile(scene, (copies, copies, 1))[:side, :side]
 
 
-def _flops(model: Model) -> float:
+def _flops(model: TextureModel) -> float:
     """For one pixel, without the halo."""
     count = len(model.domains)
     first = sum(n / 4**level for level, n in enumerate(features.widths(3, count))) + 2 * count / 3
@@ -87,7 +87,7 @@ def _forest_pace(bench: Bench, scene: np.ndarray, truth: np.ndarray) -> float:
     return (describing + bench.seconds(lambda: forest.predict(rows), 1)) / truth.size
 
 
-def _plain_pace(bench: Bench, model: Model, scene: np.ndarray) -> float:
+def _plain_pace(bench: Bench, model: TextureModel, scene: np.ndarray) -> float:
     """Seconds a pixel for one tile through the primitives' plain forms, with its transfers."""
     backend = copy.copy(bench.backend)
     backend.use = lambda family: family(backend)  # type: ignore[method-assign]

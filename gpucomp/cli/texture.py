@@ -114,13 +114,13 @@ def learn(
     Guard(data.files).report(report)
     if report and report.resolve() == output.resolve():
         raise InputError(f"{output}: the model and the report need different names")
-    lesson = learning.learn(data, options, resources)
-    lesson.model.save(output)
+    trained = learning.learn(data, options, resources)
+    trained.model.save(output)
     if report:
-        from gpucomp.reports.texture import write_lesson
+        from gpucomp.reports.texture import write_training
 
-        write_lesson(report, lesson)
-    summary = lesson.to_json()
+        write_training(report, trained)
+    summary = trained.to_json()
     if as_json:
         return console.print_json({"model": str(output), **summary})
     header = "class", "label", "pixels", "domains", "ambiguous", "threshold", "coverage"
@@ -163,9 +163,9 @@ def segment(
     """
     from gpucomp.geo.surveys import Survey
     from gpucomp.texture import segmentation
-    from gpucomp.texture.model import Model
+    from gpucomp.texture.model import TextureModel
 
-    learnt = Model.load(model)
+    learnt = TextureModel.load(model)
     survey = Survey.of(images if len(images) > 1 else images[0], strict)
     outputs = segmentation.Outputs(output, confidence, preview)
     written = segmentation.segment(learnt, survey, outputs, resources, (model,))
@@ -202,9 +202,9 @@ def evaluate(
     """
     from gpucomp.io.outputs import Guard
     from gpucomp.texture import evaluation
-    from gpucomp.texture.model import Model
+    from gpucomp.texture.model import TextureModel
 
-    learnt = Model.load(model)
+    learnt = TextureModel.load(model)
     data = evaluation.labelled(learnt, images, masks, labelling, strict)
     Guard([model, *data.files]).report(report)
     scores = evaluation.evaluate(learnt, data, resources, _EXAMPLES if report else 0)

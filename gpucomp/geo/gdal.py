@@ -1,8 +1,9 @@
 """Opening local raster files with GDAL, and nothing else that GDAL could open."""
 
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,7 +15,6 @@ CACHE_BYTES = 32 << 20
 
 _DRIVERS = ["GTiff", "VRT", "PNG", "JPEG", "JP2OpenJPEG", "WEBP", "BMP", "GIF", "PNM", "HFA"]
 _SETTINGS = {
-    "GDAL_CACHEMAX": CACHE_BYTES,
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
     "GDAL_VRT_ENABLE_PYTHON": "NO",
     # Without these two, the missing part of a file that was cut short is read as blank.
@@ -24,18 +24,32 @@ _SETTINGS = {
 _NESTING = 8
 
 
-@contextmanager
-def settings() -> Iterator[None]:
-    """Bound GDAL's cache and keep it to local files."""
-    import rasterio
+class _Settings:
+    """GDAL has one cache for the process, so only the last thread to leave restores its size."""
 
-    with rasterio.Env(**_SETTINGS):
-        yield
+    def __init__(self) -> None:
+        self.lock, self.users, self.earlier = threading.Lock(), 0, None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        from rasterio.env import Env, get_gdal_config, set_gdal_config
+
+        with self.lock:
+            if not self.users:
+                self.earlier = get_gdal_config("GDAL_CACHEMAX")
+            self.users += 1
+            set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
+        try:
+            with Env(**_SETTINGS):
+                yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES if self.users else self.earlier)
 
 
-def settings_for(files: Sequence[Path]) -> AbstractContextManager[None]:
-    """Hold `settings` through a whole job, unless it is on arrays, which need no GDAL."""
-    return settings() if files else nullcontext()
+#: A context in which GDAL's cache is bounded, and it reads local files only.
+settings = _Settings()
 
 
 @contextmanager

@@ -184,14 +184,14 @@ def classes_in(masks: Sequence[Raster], has_rest: bool) -> Classes:
         if mask.lossy:
             raise InputError(
                 f"{mask.name}: JPEG has blurred this mask's values; name those that are classes "
-                "with --classes, or save it as PNG"
+                "with `classes`, or save it as PNG"
             )
         for value in _present(mask):
             found.add(value)
             if len(found) > MOST_CLASSES:
                 raise InputError(
                     f"{mask.name}: over {MOST_CLASSES} different values, as in a mask with "
-                    "soft edges; name those that are classes with --classes"
+                    "soft edges; name those that are classes with `classes`"
                 )
     if any(isinstance(value, tuple) for value in found):
         found = set(map(_as_colour, found))

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
-
-if TYPE_CHECKING:
-    from gpucomp.geo.rasters import Raster
 
 
 class Patch(NamedTuple):
@@ -28,10 +26,44 @@ class Patch(NamedTuple):
         return Patch(self.pixels.copy(), None if self.valid is None else self.valid.copy())
 
 
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How a raster's pixels and its no-data are stored.
+
+    Attributes:
+        name: As the user gave it.
+        bands: The bands of data, counted from 1. An alpha band is not among them.
+        sequential: Whether rows are stored whole, so that it is only quick to read from the top.
+        palette: The (entries, 4) RGBA colours that the one band's values stand for.
+        masked: Whether the file has a mask band of its own.
+    """
+
+    name: str
+    shape: tuple[int, int]
+    dtype: np.dtype
+    bands: tuple[int, ...]
+    sequential: bool = False
+    nodata: float | None = None
+    alpha: int | None = None
+    palette: np.ndarray | None = None
+    masked: bool = False
+
+    @property
+    def count(self) -> int:
+        """The number of bands that are read."""
+        if self.palette is None:
+            return len(self.bands)
+        return 1 if (self.palette[:, :3] == self.palette[:, :1]).all() else 3
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.count * self.dtype.itemsize + 1
+
+
 class Reader:
     """An open raster. If it is sequential, the last rows are kept, so none is decoded twice."""
 
-    def __init__(self, raster: Raster, dataset: Any, whole: Patch | None) -> None:
+    def __init__(self, raster: Layout, dataset: Any, whole: Patch | None) -> None:
         self.raster, self.dataset, self.whole = raster, dataset, whole
         self.layers = [*raster.bands, *([raster.alpha] if raster.alpha else [])]
         self.rows = np.empty((len(self.layers), 0, raster.shape[1]), raster.dtype)

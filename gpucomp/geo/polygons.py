@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import MOST_CLASSES, Classes, parse_json, spelt
 from gpucomp.geo.masks import ReadLabels
@@ -29,17 +27,13 @@ SUFFIXES = (".geojson", ".json")
 _FIELDS = ("class", "class_name", "classname", "label", "category")
 _BACKGROUND = "background"
 
-#: An outline and then its holes, each as (points, 2) of x and y.
-Rings = list[np.ndarray]
-
 
 @dataclass(frozen=True)
 class Areas:
-    """Polygons in one raster's pixel coordinates, largest first, so that an inner one wins."""
+    """Shapely polygons in one raster's pixels, largest first, so that an inner one wins."""
 
-    polygons: list[Rings]
-    numbers: list[int]
-    bounds: np.ndarray
+    polygons: np.ndarray
+    numbers: np.ndarray
     background: int
 
     @contextmanager
@@ -52,154 +46,81 @@ class Areas:
 
         shape = [len(range(step // 2, extent, step)) for extent in box.shape]
         labels = np.full(shape, self.background, np.uint8)
-        shapes = [
-            ({"type": "Polygon", "coordinates": self.polygons[at]}, self.numbers[at])
-            for at in np.flatnonzero(_meeting(self.bounds, box))
-        ]
-        if shapes and labels.size:
+        inside = _meeting(self.polygons, box)
+        if inside.any() and labels.size:
             shift = step // 2 + 0.5 - step / 2  # Puts each sample at the centre of its pixel.
             shift += 1e-9  # Rasterio takes an identity transform for a missing one, and warns.
             grid = Affine(step, 0, box.left + shift, 0, step, box.top + shift)
+            shapes = zip(self.polygons[inside], self.numbers[inside], strict=True)
             rasterize(shapes, out=labels, transform=grid)
         return labels
 
 
-def _meeting(bounds: np.ndarray, box: Box) -> np.ndarray:
-    left, top, right, bottom = bounds.T
+def _meeting(polygons: np.ndarray, box: Box) -> np.ndarray:
+    import shapely
+
+    left, top, right, bottom = shapely.bounds(polygons).T
     return (left < box.right) & (right > box.left) & (top < box.bottom) & (bottom > box.top)
 
 
-def _near(bounds: np.ndarray, extent: Sequence[float], in_degrees: bool) -> np.ndarray:
-    """Which `bounds` are not certainly clear of `extent`, with its own size to spare."""
-    west, south, east, north = extent
-    if not np.isfinite(extent).all():
-        return np.ones(len(bounds), bool)
-    size = np.array([east - west + 360 * (east < west), north - south])
-    offsets = (bounds[:, :2] + bounds[:, 2:]) / 2 - ((west, south) + size / 2)
-    if in_degrees:
-        offsets[:, 0] = (offsets[:, 0] + 180) % 360 - 180
-    return (np.abs(offsets) <= (bounds[:, 2:] - bounds[:, :2]) / 2 + 1.5 * size).all(axis=1)
-
-
-def _bounds(polygons: Sequence[Rings]) -> np.ndarray:
-    corners = [[*outer.min(axis=0), *outer.max(axis=0)] for outer, *_ in polygons]
-    return np.reshape(corners, (-1, 4))
-
-
-def _area(polygon: Rings) -> float:
-    """By the shoelace formula, less the holes."""
-    outer, *holes = (
-        abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2 for x, y in map(np.transpose, polygon)
-    )
-    return float(outer - sum(holes))
-
-
-def _moved(polygons: Sequence[Rings], move: Callable[[np.ndarray, np.ndarray], Any]) -> list[Rings]:
-    """With all their x and y through `move`, in one call."""
-    rings = [ring for polygon in polygons for ring in polygon]
-    if not rings:
-        return []
-    points = np.transpose(move(*np.concatenate(rings).T))
-    moved = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
-    return [[next(moved) for _ in polygon] for polygon in polygons]
-
-
 class Polygons:
-    """A GeoJSON file's polygons, each with its feature's properties."""
+    """A GeoJSON file's polygons, and each of their properties as text."""
 
     def __init__(self, path: PathLike) -> None:
-        self.name = os.fspath(path)
-        document = parse_json(read_text(path), self.name)
+        import pyogrio
+        import shapely
+
+        self.name, text = os.fspath(path), read_text(path)
         try:
-            found = list(_polygons(document, {}))
-            self.crs = (document.get("crs") or {}).get("properties", {}).get("name")
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path}: not GeoJSON, or a feature is malformed ({error!r})"
-            ) from error
-        if not found:
+            stated = parse_json(text, self.name).get("crs")
+            if stated and stated.get("type") != "name":  # GDAL would fetch a link.
+                raise InputError(f"{path}: unknown crs {stated}; name it as in EPSG:32616")
+            meta, _, geometries, columns = pyogrio.raw.read(text.encode(), force_2d=True)
+        except (AttributeError, pyogrio.errors.DataSourceError) as error:
+            raise InputError(f"{path}: not GeoJSON ({error})") from error
+        shapes = shapely.from_wkb(geometries, on_invalid="fix")
+        kept = shapely.area(shapes) > 0
+        if not kept.any():
             raise InputError(f"{path}: no polygons here; buffer points and lines into areas")
-        self.rings = [rings for rings, _ in found]
-        self.properties = [properties for _, properties in found]
-        self.bounds = _bounds(self.rings)
+        self.shapes, self.crs = shapes[kept], meta["crs"] if stated else None
+        self.columns = {
+            field: [_text(value) for value in column[kept].tolist()]
+            for field, column in zip(meta["fields"], columns, strict=True)
+        }
 
     def column(self, field: str) -> list[str]:
-        """A property as text, which is empty where a feature lacks it."""
-        values = (properties.get(field) for properties in self.properties)
-        whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-        return ["" if value is None else clean_name(value) for value in whole]
+        return self.columns.get(field, [""] * len(self.shapes))
 
     def on(self, raster: Raster, numbers: Sequence[int], background: int) -> Areas:
         """The polygons that touch `raster`. Each marks its class number, or 0 for unlabelled."""
-        crs, affine, _ = raster.place
+        import shapely
+        from pyproj import Transformer
+
+        (crs, affine, _), shapes = raster.place, self.shapes
         if affine is None and self.crs:
             raise InputError(
                 f"{raster.name} has no map grid, so the polygons of {self.name} cannot be "
                 "placed on it; georeference it, or give the polygons in pixels with no crs"
             )
-        chosen = np.arange(len(self.rings))
-        polygons = self.rings
         # With no crs, coordinates too large to be degrees can only be the raster's own.
-        degrees = (np.abs(self.bounds) <= (360, 90, 360, 90)).all()
+        degrees = (np.abs(shapely.total_bounds(shapes)) <= (360, 90, 360, 90)).all()
         if affine is not None and crs and (self.crs or degrees):
-            chosen, polygons = self._projected(raster)
+            project = Transformer.from_crs(self.crs or "EPSG:4326", crs, always_xy=True)
+            shapes = shapely.transform(shapes, project.transform, interleaved=False)
+            # A point that the raster's system has no place for has become infinite.
+            shapes[~np.isfinite(shapely.bounds(shapes)).all(axis=1)] = None
         if affine is not None:
-            matrix = raster.place.matrix
-            polygons = _moved(polygons, lambda x, y: np.linalg.solve(matrix, [x, y, 0 * x + 1])[:2])
-        bounds = _bounds(polygons)
-        inside = _meeting(bounds, Box.whole(raster.shape)) & np.isfinite(bounds).all(axis=1)
-        kept = sorted(np.flatnonzero(inside).tolist(), key=lambda at: -_area(polygons[at]))
-        marks = [numbers[at] for at in chosen[kept]]
-        return Areas([polygons[at] for at in kept], marks, bounds[kept], background)
-
-    def _projected(self, raster: Raster) -> tuple[np.ndarray, list[Rings]]:
-        """Only those near `raster`, in its system: that may have no place for the far ones."""
-        from rasterio.warp import transform, transform_bounds
-
-        (height, width), crs = raster.shape, raster.place.crs
-        corners = (raster.place.matrix @ [[0, width, 0, width], [0, 0, height, height], [1] * 4])[
-            :2
-        ]
-        try:
-            with gdal.settings():
-                system = self._system()
-                extent = transform_bounds(crs, system, *corners.min(axis=1), *corners.max(axis=1))
-                near = np.flatnonzero(_near(self.bounds, extent, system.is_geographic))
-                polygons = [self.rings[at] for at in near]
-                return near, _moved(polygons, lambda x, y: transform(system, crs, x, y))
-        except InputError:
-            raise
-        except Exception as error:  # GDAL's own errors have no public class.
-            raise InputError(
-                f"{self.name}: its coordinates cannot be brought to the system of "
-                f"{raster.name} ({error}); check the file's crs"
-            ) from error
-
-    def _system(self) -> Any:
-        """Only by authority and code: GDAL would fetch a name that is an address."""
-        from rasterio.crs import CRS
-
-        name = str(self.crs or "CRS84").upper()
-        if name.endswith("CRS84"):
-            return CRS.from_epsg(4326)
-        if match := re.search(r"(EPSG|ESRI|IGNF)[:/]+(?:[\d.]+[:/]+)?(\w+)$", name):
-            return CRS.from_authority(*match.groups())
-        raise InputError(f"{self.name}: unknown crs {self.crs!r}; name it as in EPSG:32616")
+            back = np.linalg.inv(raster.place.matrix)[:2].T
+            shapes = shapely.transform(shapes, lambda points: points @ back[:2] + back[2])
+        inside = _meeting(shapes, Box.whole(raster.shape))
+        order = np.argsort(-shapely.area(shapes[inside]), kind="stable")
+        return Areas(shapes[inside][order], np.array(numbers)[inside][order], background)
 
 
-def _polygons(node: Any, properties: dict[str, Any]) -> Iterator[tuple[Rings, dict[str, Any]]]:
-    kind = node["type"]
-    if kind == "Feature":
-        if node["geometry"]:
-            yield from _polygons(node["geometry"], dict(node.get("properties") or {}))
-    elif kind in ("FeatureCollection", "GeometryCollection"):
-        for part in node["features" if kind == "FeatureCollection" else "geometries"]:
-            yield from _polygons(part, properties)
-    elif kind in ("Polygon", "MultiPolygon"):
-        for polygon in [node["coordinates"]] if kind == "Polygon" else node["coordinates"]:
-            rings = [np.array([(x, y) for x, y, *_ in ring], float) for ring in polygon]
-            if rings and len(rings[0]) >= 3:
-                yield [np.concatenate([r, r[:1]]) for r in rings if len(r) >= 3], properties
+def _text(value: Any) -> str:
+    if value is None or value != value:  # GDAL reads a missing number as NaN.
+        return ""
+    return clean_name(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 @dataclass(frozen=True)
@@ -226,7 +147,7 @@ class Legend:
         """Work out from the files whatever was not given."""
         columns = {
             key: [value for file in files for value in file.column(key)]
-            for key in dict.fromkeys(k for file in files for p in file.properties for k in p)
+            for key in dict.fromkeys(key for file in files for key in file.columns)
         }
         name = files[0].name
         if field is not None and field not in columns:
@@ -247,14 +168,14 @@ class Legend:
         if not field and (len(classes) != 2 or not background):
             raise InputError(
                 f"{name}: no property names the classes {', '.join(classes.names)}; "
-                "give --field, or --background if all the polygons are of one class"
+                "give `field`, or `background` if all the polygons are of one class"
             )
         return cls(classes, field, background)
 
     def areas(self, file: Polygons, raster: Raster) -> Areas:
         rest = self.classes.number(self.background)
         if self.field is None:
-            return file.on(raster, [3 - rest] * len(file.rings), rest)
+            return file.on(raster, [3 - rest] * len(file.shapes), rest)
         return file.on(raster, [_number(self.classes, v) for v in file.column(self.field)], rest)
 
 
@@ -296,7 +217,7 @@ def _field(
     ]
     if possible and not background:
         raise InputError(
-            f"{name}: which property holds the class? Give --field {' or '.join(possible[:4])}, "
-            "or --background NAME if all the polygons are of one class"
+            f"{name}: which property holds the class? Give `field` {' or '.join(possible[:4])}, "
+            "or `background` if all the polygons are of one class"
         )
     return None

@@ -16,7 +16,7 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
-from gpucomp.geo.patches import Patch, Reader, validity
+from gpucomp.geo.patches import Layout, Patch, Reader, validity
 from gpucomp.io import images
 from gpucomp.io.files import PathLike
 
@@ -44,32 +44,18 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Raster:
+class Raster(Layout):
     """What is known of a raster before its pixels are read. One from a file pickles small.
 
     Attributes:
-        name: As the user gave it.
-        bands: The bands of data, counted from 1. An alpha band is not among them.
         files: The file, and those that it draws on. There are none for an array.
-        sequential: Whether rows are stored whole, so that it is only quick to read from the top.
-        palette: The (entries, 4) RGBA colours that the one band's values stand for.
-        masked: Whether the file has a mask band of its own.
         decoded: Whether Pillow reads it whole, to turn it upright or to convert its colours.
         is_labels: Whether it is a label raster, with its classes' names among its tags.
         lossy: Whether it was stored as JPEG, so that its values are only near those saved.
     """
 
-    name: str
-    shape: tuple[int, int]
-    dtype: np.dtype
-    bands: tuple[int, ...]
     files: tuple[Path, ...] = ()
     place: Place = Place()  # noqa: RUF009  It is immutable.
-    sequential: bool = False
-    nodata: float | None = None
-    alpha: int | None = None
-    palette: np.ndarray | None = None
-    masked: bool = False
     decoded: bool = False
     is_labels: bool = False
     lossy: bool = False
@@ -88,17 +74,6 @@ class Raster:
         if isinstance(image, Image.Image):
             return replace(_from_pillow(image, name), lossy=image.format == "JPEG")
         return _from_array(image, name)
-
-    @property
-    def count(self) -> int:
-        """The number of bands that `read` gives."""
-        if self.palette is None:
-            return len(self.bands)
-        return 1 if (self.palette[:, :3] == self.palette[:, :1]).all() else 3
-
-    @property
-    def pixel_bytes(self) -> int:
-        return self.count * self.dtype.itemsize + 1
 
     def read(self, box: Box) -> Patch:
         """One box. Threads may call this at once."""
@@ -217,8 +192,8 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
         dataset.shape,
         dtype,
         bands,
-        files,
-        place,
+        files=files,
+        place=place,
         sequential=dataset.block_shapes[0][1] == dataset.width,
         nodata=None if dataset.nodata is None or np.isnan(dataset.nodata) else dataset.nodata,
         alpha=alpha,

@@ -262,7 +262,7 @@ def _painted(
     survey.require(masks)
     if classes is None:
         classes = classes_in([mask for _, mask in masks], bool(background))
-        log.info("classes in the masks: %s; --classes names them", ", ".join(classes.names))
+        log.info("classes in the masks: %s; `classes` names them", ", ".join(classes.names))
     classes = classes.including(background)
     rest, files = classes.number(background), [file for _, mask in masks for file in mask.files]
     pairs: list[tuple[Raster, Truth]] = [(one, Mask(mask, classes, rest)) for one, mask in masks]
@@ -276,7 +276,7 @@ def _drawn(
     legend = Legend.of(list(files.values()), classes, asked.field, asked.background)
     placed = [(raster, legend.areas(files[source], raster)) for raster, source in matched]
     # A raster that no polygon touches was not looked at: it is not all background.
-    pairs: list[tuple[Raster, Truth]] = [pair for pair in placed if pair[1].polygons]
+    pairs: list[tuple[Raster, Truth]] = [pair for pair in placed if len(pair[1].polygons)]
     if not pairs:
         raster, source = matched[0]
         raise InputError(

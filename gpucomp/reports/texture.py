@@ -13,7 +13,7 @@ from gpucomp.io.files import PathLike
 from gpucomp.reports.page import data_uri, write_page
 from gpucomp.texture.domains import Chosen, Origin
 from gpucomp.texture.evaluation import Evaluation
-from gpucomp.texture.learning import Lesson
+from gpucomp.texture.learning import TrainingResult
 from gpucomp.texture.matches import RANGE
 from gpucomp.texture.previews import Preview, as_rgb
 
@@ -22,16 +22,18 @@ _SURROUND = 24
 _PICTURE_SIDE = 512
 
 
-def write_lesson(path: PathLike, lesson: Lesson) -> None:
+def write_training(path: PathLike, trained: TrainingResult) -> None:
     """Each class's domains, in the order of choice, and where each came from."""
-    summary, most = lesson.to_json(), _MOST_DOMAINS // len(lesson.domains)
-    described = zip(summary["classes"], lesson.model.classes.colours(), lesson.domains, strict=True)
+    summary, most = trained.to_json(), _MOST_DOMAINS // len(trained.domains)
+    described = zip(
+        summary["classes"], trained.model.classes.colours(), trained.domains, strict=True
+    )
     classes = [
         own | {"colour": spelt(colour), "shown": _domains(chosen, most)}
         for own, colour, chosen in described
     ]
     write_page(
-        path, "texture_model", "Texture model", classes=classes, options=lesson.model.options
+        path, "texture_model", "Texture model", classes=classes, options=trained.model.options
     )
 
 
@@ -86,11 +88,11 @@ def _layer(numbers: np.ndarray, classes: Classes) -> str:
     return f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def draw_segmentation(path: PathLike, panels: dict[str, Preview], lesson: Lesson) -> None:
+def draw_segmentation(path: PathLike, panels: dict[str, Preview], trained: TrainingResult) -> None:
     """Labelled images side by side, over each class's domains."""
     from gpucomp.reports.figures import drawing, show
 
-    classes = lesson.model.classes
+    classes = trained.model.classes
     with drawing(path, 4 * len(panels), 4.4 + 0.55 * len(classes)) as figure:
         above, below = figure.subfigures(
             2, 1, squeeze=False, height_ratios=[4.4, 0.55 * len(classes)]
@@ -100,7 +102,7 @@ def draw_segmentation(path: PathLike, panels: dict[str, Preview], lesson: Lesson
         ):
             show(axes, preview.overlay(classes), title)
         rows = below.subplots(len(classes), sharex=True)
-        for axes, name, chosen in zip(rows, classes.names, lesson.domains, strict=True):
+        for axes, name, chosen in zip(rows, classes.names, trained.domains, strict=True):
             framed = [np.pad(_stretched(block), 1, constant_values=255) for block in chosen.blocks]
             show(axes, np.hstack(framed), f"The domains of {name}")
-            axes.set(frame_on=False, xlim=(0, (RANGE + 2) * lesson.model.options.max_domains))
+            axes.set(frame_on=False, xlim=(0, (RANGE + 2) * trained.model.options.max_domains))

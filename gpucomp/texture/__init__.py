@@ -1,5 +1,5 @@
 """Texture segmentation: learn each class's domains from labelled areas, then label any raster.
 
-`learning.learn` makes a `model.Model`, `segmentation.segment` writes its labels, and
+`learning.learn` makes a `model.TextureModel`, `segmentation.segment` writes its labels, and
 `evaluation.evaluate` scores them. `segmenter.TextureSegmenter` is all three in one object.
 """

@@ -16,7 +16,7 @@ from gpucomp.geo.masks import Truth, strided
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Labelled
-from gpucomp.texture.radiometry import Radiometry, Tile, depth_of
+from gpucomp.texture.radiometry import PixelTile, Radiometry, depth_of
 
 #: The least that a class can be learnt from: one domain's worth.
 LEAST_PIXELS = 256
@@ -29,7 +29,7 @@ _LEAST_COST = 192 * 192  # A tiny sample still takes this many pixels' time.
 class Chip(NamedTuple):
     """A piece of a training raster, with the class number of each cell's middle pixel, or 0."""
 
-    tile: Tile
+    tile: PixelTile
     labels: np.ndarray
     name: str = ""
     box: Box = Box(0, 0, 0, 0)
@@ -60,7 +60,7 @@ def sample(data: Labelled, grey: bool, runtime: Runtime, rng: np.random.Generato
     if (count := len(data.classes)) < 2:
         raise InputError(
             f"{data.classes.names[0]!r} is the only class; label another, or make all the rest "
-            "one with --background"
+            "one with `background`"
         )
 
     def survey(pair: int) -> list[_Square]:
@@ -118,7 +118,7 @@ def _check_alike(rasters: Sequence[Raster], grey: bool) -> None:
         if kind(raster) != kind(rasters[0]):
             raise InputError(
                 f"{raster.name} has {kind(raster)}, but {rasters[0].name} has {kind(rasters[0])}; "
-                "a model is learnt on one kind, though --grey takes any number of bands"
+                "a model is learnt on one kind, though `grey=True` takes any number of bands"
             )
 
 

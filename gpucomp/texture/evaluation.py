@@ -10,13 +10,13 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
-from gpucomp.geo import gdal, surveys
+from gpucomp.geo import surveys
 from gpucomp.geo.classes import Classes
 from gpucomp.geo.masks import Truth
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Labelled, Labelling
 from gpucomp.texture import tiling
-from gpucomp.texture.model import Model
+from gpucomp.texture.model import TextureModel
 from gpucomp.texture.previews import Preview
 from gpucomp.texture.recognizers import NEEDS
 from gpucomp.texture.regions import Regions
@@ -102,7 +102,7 @@ class Evaluation:
 
 
 def labelled(
-    model: Model, images: Any, labels: Any, asked: Labelling, strict: bool = False
+    model: TextureModel, images: Any, labels: Any, asked: Labelling, strict: bool = False
 ) -> Labelled:
     """Read labels as the model's own were read, apart from what is `asked`."""
     classes = model.classes
@@ -124,7 +124,7 @@ def labelled(
 
 
 def evaluate(
-    model: Model, data: Labelled, resources: Resources = Resources(), examples: int = 0
+    model: TextureModel, data: Labelled, resources: Resources = Resources(), examples: int = 0
 ) -> Evaluation:
     """Segment each raster and compare. Unlabelled pixels and no-data are not scored.
 
@@ -139,7 +139,7 @@ def evaluate(
 
     def job(runtime: Runtime) -> tuple[list[Evaluation], list[Example]]:
         # Half the memory is for numbering the regions.
-        halved = replace(runtime, host_memory=runtime.host_memory // 2)
+        halved = replace(runtime, memory=runtime.memory // 2, host_memory=runtime.host_memory // 2)
         pieces = [
             Piece(at, box)
             for at, raster in enumerate(rasters)
@@ -156,7 +156,7 @@ def evaluate(
                     parts.append(replace(part, examples=()))
         return parts, kept
 
-    with Runtime.open(resources, NEEDS) as runtime, gdal.settings_for(data.files):
+    with Runtime.open(resources, NEEDS) as runtime:
         parts, kept = runtime.shrinking(job)
     data.survey.require(parts)
     data.survey.report()
@@ -165,7 +165,7 @@ def evaluate(
     if not sums["confusion"].any():
         raise InputError(
             f"no labelled pixel is of the model's classes {model.classes.to_json()}; "
-            "--classes gives their values in these masks"
+            "`classes` gives their values in these masks"
         )
     return Evaluation(model.classes, **sums, examples=tuple(kept))
 

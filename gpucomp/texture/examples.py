@@ -9,9 +9,9 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.texture import enlarge
 from gpucomp.execution import Runtime
+from gpucomp.texture.augmentation import augmented
 from gpucomp.texture.chips import Chip, census
-from gpucomp.texture.radiometry import Tile
-from gpucomp.texture.variety import varied
+from gpucomp.texture.radiometry import PixelTile
 
 _EXAMPLES = 120_000
 _LEAST_VIEWS = 32  # Of each class.
@@ -28,7 +28,7 @@ class Examples(NamedTuple):
 def draw(
     chips: Sequence[Chip],
     count: int,
-    describe: Callable[[Backend, Tile], list[Array]],
+    describe: Callable[[Backend, PixelTile], list[Array]],
     runtime: Runtime,
     rng: np.random.Generator,
 ) -> Examples:
@@ -47,7 +47,7 @@ def draw(
     rates[0] = 0
 
     def work(backend: Backend, view: tuple[Chip, np.random.Generator]) -> Examples:
-        chip, rng = varied(*view), view[1]
+        chip, rng = augmented(*view), view[1]
         rows, columns = np.nonzero(rng.random(chip.labels.shape, np.float32) < rates[chip.labels])
         levels = [backend.download(level) for level in describe(backend, chip.tile)]
         coarser = len(chip.labels) // levels[0].shape[1]

@@ -11,7 +11,7 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.texture import NOISE, Texture, luma_weights
 from gpucomp.texture.matches import Matcher, richness
-from gpucomp.texture.radiometry import Tile
+from gpucomp.texture.radiometry import PixelTile
 
 #: Cells of 4, 8 and 16 pixels. Wider views of colour tell one scene from another, not the classes.
 LEVELS = 3
@@ -36,7 +36,7 @@ def widths(bands: int, matched: int) -> list[int]:
     return [colours + 7, *(2 * colours + 7 * (n + 1) + fits for n in range(1, LEVELS))]
 
 
-def describe(backend: Backend, tile: Tile, matcher: Matcher | None) -> Pyramid:
+def describe(backend: Backend, tile: PixelTile, matcher: Matcher | None) -> Pyramid:
     """Each level has its own scale of texture, and all the finer scales pooled."""
     xp, texture = backend.xp, backend.use(Texture)
     luma, means = texture.cells(backend.upload(tile.pixels))
@@ -57,9 +57,9 @@ def describe(backend: Backend, tile: Tile, matcher: Matcher | None) -> Pyramid:
         moments, image = texture.moments(image)
         scales.append(_poolable(xp, moments))
         mean, square = colours[: len(colours) // 2], colours[len(colours) // 2 :]
-        variety = [xp.log(xp.maximum(square - mean * mean, 0) + 1e-4)] if level else []
+        spread = [xp.log(xp.maximum(square - mean * mean, 0) + 1e-4)] if level else []
         textures = [part for planes in scales for part in _textures(xp, planes)]
-        levels.append(xp.concatenate([mean, *variety, *textures, *fits]))
+        levels.append(xp.concatenate([mean, *spread, *textures, *fits]))
     return Pyramid(levels, weights)
 
 

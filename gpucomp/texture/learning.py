@@ -8,12 +8,11 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.texture import CELL
 from gpucomp.execution import Resources, Runtime
-from gpucomp.geo import gdal
 from gpucomp.geo.surveys import Labelled
-from gpucomp.texture import chips, domains, examples, network, paper, variety
+from gpucomp.texture import augmentation, chips, domains, examples, network, paper
 from gpucomp.texture.domains import Chosen
-from gpucomp.texture.model import Model, Options
-from gpucomp.texture.radiometry import Tile
+from gpucomp.texture.model import Options, TextureModel
+from gpucomp.texture.radiometry import PixelTile
 from gpucomp.texture.recognizers import NEEDS, Paper, Pooled
 
 _STEPS = 1200
@@ -23,10 +22,10 @@ _COLLAGES = 32
 _DENSE = 0.5  # With this share of the cells labelled, the labels show how common each class is.
 
 
-class Lesson(NamedTuple):
+class TrainingResult(NamedTuple):
     """A model, and for each class its labelled pixels and how its domains were chosen."""
 
-    model: Model
+    model: TextureModel
     pixels: list[int]
     domains: list[Chosen]
 
@@ -48,25 +47,22 @@ class Lesson(NamedTuple):
         return {"recognizer": self.model.options.recognizer, "classes": classes}
 
 
-def learn(data: Labelled, options: Options, resources: Resources = Resources()) -> Lesson:
+def learn(data: Labelled, options: Options, resources: Resources = Resources()) -> TrainingResult:
     """Learn from labelled rasters of any size. The same inputs and seed give the same model."""
     rng = np.random.default_rng(options.seed)
     grey = options.grey or options.recognizer != "pooled"
     # A sample is small, so sending it to a cluster would take longer than learning from it.
-    with (
-        Runtime.open(replace(resources, client=None), NEEDS) as runtime,
-        gdal.settings_for(data.files),
-    ):
+    with Runtime.open(replace(resources, client=None), NEEDS) as runtime:
         sampled = chips.sample(data, grey, runtime, rng)
         chosen = domains.choose(sampled.chips, len(data.classes), options.learning, runtime, rng)
         blocks = tuple(own.blocks for own in chosen)
-        model = Model(options, data.labelling, sampled.radiometry, blocks)
+        model = TextureModel(options, data.labelling, sampled.radiometry, blocks)
         if options.recognizer == "pooled":
             model = _train_pooled(model, sampled, runtime, rng)
         elif options.recognizer == "paper":
             model = _train_paper(model, sampled, runtime, rng)
     data.survey.report()
-    return Lesson(model, (sampled.cells[1:] * CELL**2).tolist(), chosen)
+    return TrainingResult(model, (sampled.cells[1:] * CELL**2).tolist(), chosen)
 
 
 def _priors(sampled: chips.Sampled) -> np.ndarray:
@@ -82,14 +78,14 @@ def _priors(sampled: chips.Sampled) -> np.ndarray:
 
 
 def _train_pooled(
-    model: Model, sampled: chips.Sampled, runtime: Runtime, rng: np.random.Generator
-) -> Model:
+    model: TextureModel, sampled: chips.Sampled, runtime: Runtime, rng: np.random.Generator
+) -> TextureModel:
     count, shown, priors = len(model.domains), sampled.chips, _priors(sampled)
-    if variety.border_share(shown) < _FEW_BORDERS:
-        shown = shown + variety.collages(shown, count, _COLLAGES, rng)
+    if augmentation.border_share(shown) < _FEW_BORDERS:
+        shown = shown + augmentation.collages(shown, count, _COLLAGES, rng)
     for _ in range(2):
 
-        def describe(backend: Backend, tile: Tile, model: Model = model) -> list[Array]:
+        def describe(backend: Backend, tile: PixelTile, model: TextureModel = model) -> list[Array]:
             return Pooled(model, backend).inputs(tile, len(model.networks))
 
         inputs, classes = examples.draw(shown, count, describe, runtime, rng)
@@ -100,11 +96,11 @@ def _train_pooled(
 
 
 def _train_paper(
-    model: Model, sampled: chips.Sampled, runtime: Runtime, rng: np.random.Generator
-) -> Model:
+    model: TextureModel, sampled: chips.Sampled, runtime: Runtime, rng: np.random.Generator
+) -> TextureModel:
     """The network learns to tell, from a range's features, its own class's nearest domain."""
 
-    def describe(backend: Backend, tile: Tile) -> list[Array]:
+    def describe(backend: Backend, tile: PixelTile) -> list[Array]:
         return [Paper(model, backend).inputs(tile)]
 
     sizes = np.array([len(blocks) for blocks in model.domains])

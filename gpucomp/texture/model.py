@@ -56,9 +56,9 @@ class Options:
         if self.learning.max_domains > MOST_DOMAINS:
             raise InputError(f"a class has at most {MOST_DOMAINS} domains, not {self.max_domains}")
         if self.recognizer == "pooled" and not self.richness:
-            raise InputError("--no-richness is for --recognizer paper or correlation")
+            raise InputError("`richness=False` is for the recognizers paper and correlation")
         if self.recognizer != "pooled" and not self.fractal:
-            raise InputError("--no-fractal is for the default recognizer; the others need domains")
+            raise InputError("`fractal=False` is for pooled; the other recognizers need domains")
         if self.seed < 0:
             raise InputError(f"the seed must be 0 or more, not {self.seed}")
 
@@ -68,7 +68,7 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class TextureModel:
     """All that labelling a raster needs.
 
     Attributes:
@@ -110,7 +110,7 @@ class Model:
         container.save(path, _KIND, _VERSION, *self._contents())
 
     @classmethod
-    def load(cls, path: PathLike) -> Model:
+    def load(cls, path: PathLike) -> TextureModel:
         with container.opened(path, _KIND, _VERSION) as (_, meta, arrays):
             try:
                 options, classes = Options(**meta["options"]), Classes.of(dict(meta["classes"]))

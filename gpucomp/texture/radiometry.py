@@ -30,7 +30,7 @@ _SAMPLED_PIXELS = 1_000_000
 _LUMA = np.array(LUMA, np.uint32)
 
 
-class Tile(NamedTuple):
+class PixelTile(NamedTuple):
     """Pixels ready for a recogniser.
 
     Attributes:
@@ -88,7 +88,7 @@ class Radiometry:
         if not self.grey and raster.count != self.bands:
             raise InputError(
                 f"{raster.name}: it has {raster.count} band(s), but the model was learnt on "
-                f"{self.bands}; learn a model on these bands, or one with --grey"
+                f"{self.bands}; learn a model on these bands, or one with `grey=True`"
             )
         depth = depth_of(raster.dtype if raster.palette is None else raster.palette.dtype)
         if depth != self.depth:
@@ -138,7 +138,7 @@ class Radiometry:
                 out[...] = np.clip(scaled, 0, 255, out=scaled)
         return levels
 
-    def tile(self, patch: Patch) -> Tile:
+    def tile(self, patch: Patch) -> PixelTile:
         """Make ready a patch whose corner is on the raster's grid of blocks."""
         pixels, valid = self.levels(patch), patch.valid
         (height, width), padding = pixels.shape[1:], [(0, -n % BLOCK) for n in pixels.shape[1:]]
@@ -150,7 +150,7 @@ class Radiometry:
             valid = np.pad(valid, padding, mode="symmetric")
             pixels = _filled(pixels, valid)
             weights &= _sums(valid, CELL) > 0
-        return Tile(np.ascontiguousarray(pixels), weights)
+        return PixelTile(np.ascontiguousarray(pixels), weights)
 
 
 def _brightness(pixels: np.ndarray) -> np.ndarray:

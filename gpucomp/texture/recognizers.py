@@ -7,8 +7,8 @@ from gpucomp.backends.fractal import Matching
 from gpucomp.backends.texture import Network, Texture, enlarge
 from gpucomp.texture import features, paper
 from gpucomp.texture.matches import Matcher, richness
-from gpucomp.texture.model import Model
-from gpucomp.texture.radiometry import Tile
+from gpucomp.texture.model import TextureModel
+from gpucomp.texture.radiometry import PixelTile
 
 #: The primitives to open a runtime on.
 NEEDS = (Matching, Texture)
@@ -25,7 +25,7 @@ def softmax(xp: Array, outputs: Array) -> Array:
 class Recognizer:
     """A model on one backend. Once a tile is uploaded, all its work stays there."""
 
-    def __init__(self, model: Model, backend: Backend) -> None:
+    def __init__(self, model: TextureModel, backend: Backend) -> None:
         self.model, self.backend, self.xp = model, backend, backend.xp
         self.texture = backend.use(Texture)
         self.networks = [Network(*map(backend.upload, network)) for network in model.networks]
@@ -34,10 +34,10 @@ class Recognizer:
     def _domains(self) -> list[np.ndarray]:
         return list(self.model.domains)
 
-    def scores(self, tile: Tile) -> Array:
+    def scores(self, tile: PixelTile) -> Array:
         raise NotImplementedError
 
-    def labels(self, tile: Tile) -> Array:
+    def labels(self, tile: PixelTile) -> Array:
         """Two uint8 planes of the tile's size: the class numbers, and their scores in percent."""
         return self.texture.decide(self.scores(tile))
 
@@ -45,7 +45,7 @@ class Recognizer:
 class Pooled(Recognizer):
     """A network on the features, then another that also sees what the first said all around."""
 
-    def inputs(self, tile: Tile, stage: int) -> list[Array]:
+    def inputs(self, tile: PixelTile, stage: int) -> list[Array]:
         """The levels that network number `stage` reads."""
         matcher = self.matcher if self.model.options.fractal else None
         pyramid = features.describe(self.backend, tile, matcher)
@@ -57,7 +57,7 @@ class Pooled(Recognizer):
     def _opinion(self, levels: list[Array], network: Network) -> Array:
         return softmax(self.xp, self.texture.outputs(levels, network))
 
-    def scores(self, tile: Tile) -> Array:
+    def scores(self, tile: PixelTile) -> Array:
         return self._opinion(self.inputs(tile, len(self.networks) - 1), self.networks[-1])
 
 
@@ -68,7 +68,7 @@ class _ByDistance(Recognizer):
         """Each class's distance, from 0 to 1, and its nearest domain."""
         raise NotImplementedError
 
-    def scores(self, tile: Tile) -> Array:
+    def scores(self, tile: PixelTile) -> Array:
         xp = self.xp
         luma, _ = self.texture.cells(self.backend.upload(tile.pixels))
         distances, nearest = self.distances(luma)
@@ -83,7 +83,7 @@ class _ByDistance(Recognizer):
 class Paper(_ByDistance):
     """The network has an output for each domain, and a class is as near as its best output."""
 
-    def inputs(self, tile: Tile) -> Array:
+    def inputs(self, tile: PixelTile) -> Array:
         """The four features, and then what the network must find: each class's nearest domain."""
         luma, _ = self.texture.cells(self.backend.upload(tile.pixels))
         nearest = self.matcher(luma).nearest.astype(np.float32)
@@ -112,6 +112,6 @@ class Correlation(_ByDistance):
         return 1 - xp.sqrt(1 - unexplained * unexplained), nearest
 
 
-def recognizer(model: Model, backend: Backend) -> Recognizer:
+def recognizer(model: TextureModel, backend: Backend) -> Recognizer:
     kinds = {"pooled": Pooled, "paper": Paper, "correlation": Correlation}
     return kinds[model.options.recognizer](model, backend)

@@ -1,11 +1,11 @@
 """Labelling whole rasters: into an array, or into files in a way that survives interruption."""
 
 import itertools
-import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
-from gpucomp.geo import gdal, label_rasters
+from gpucomp.geo import label_rasters
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Survey
@@ -21,7 +21,7 @@ from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.images import write_image
 from gpucomp.io.outputs import Guard
 from gpucomp.texture import tiling
-from gpucomp.texture.model import Model
+from gpucomp.texture.model import TextureModel
 from gpucomp.texture.previews import Preview
 from gpucomp.texture.recognizers import NEEDS
 from gpucomp.texture.tiling import Labeller, Labels, Piece
@@ -52,7 +52,9 @@ class Segmented(NamedTuple):
     pixels: list[int]
 
 
-def predict(model: Model, raster: Raster, resources: Resources, confidence: bool) -> np.ndarray:
+def predict(
+    model: TextureModel, raster: Raster, resources: Resources, confidence: bool
+) -> np.ndarray:
     """uint8 of (1 + confidence, height, width)."""
     planes = np.empty((1 + confidence, *raster.shape), np.uint8)
 
@@ -63,13 +65,13 @@ def predict(model: Model, raster: Raster, resources: Resources, confidence: bool
             planes[:, *box.within(Box.whole(raster.shape))] = labels.checked().planes
 
     model.radiometry.check(raster)
-    with Runtime.open(resources, NEEDS) as runtime, gdal.settings_for(raster.files):
+    with Runtime.open(resources, NEEDS) as runtime:
         runtime.shrinking(job)
     return planes
 
 
 def segment(
-    model: Model,
+    model: TextureModel,
     survey: Survey,
     outputs: Outputs,
     resources: Resources = Resources(),
@@ -93,12 +95,8 @@ def segment(
     # Beside the file that a link points to, as the finished raster is moved and not copied.
     anchor = Path(outputs.path).resolve()
     anchor = anchor if targets[0].labels == Path(outputs.path) else anchor / "labels"
-    with (
-        Runtime.open(resources, NEEDS) as runtime,
-        gdal.settings(),
-        Checkpoint.beside(anchor, *identity) as checkpoint,
-    ):
-        written = runtime.shrinking(_Job(model, survey, outputs, targets, checkpoint).run)
+    with Runtime.open(resources, NEEDS) as runtime, Checkpoint.beside(anchor, *identity) as kept:
+        written = runtime.shrinking(_Job(model, survey, outputs, targets, kept).run)
         survey.require(written)
     survey.report()
     return written
@@ -171,7 +169,7 @@ class _Job:
     A GeoTIFF that was cut off cannot be trusted, so it is written anew from the tiles.
     """
 
-    model: Model
+    model: TextureModel
     survey: Survey
     outputs: Outputs
     targets: list[_Target]
@@ -187,10 +185,9 @@ class _Job:
             if counts[at] is None
             for box in tiling.boxes(rasters[at], self.model, runtime)
         ]
-        missing = [piece for piece in pieces if self._kept(piece) is None]
         labeller = Labeller(self.model, self.outputs.confidence, bool(self.outputs.preview))
-        with closing(labeller.map(rasters, missing, runtime)) as fresh:
-            tiles = self._tiles(pieces, set(missing), fresh)
+        label = partial(labeller.map, rasters, runtime=runtime)
+        with closing(self._tiles(pieces, label)) as tiles:
             for at, own in itertools.groupby(tiles, lambda tile: tile[0].raster):
                 with self.survey.skipping(rasters[at].name):
                     counts[at] = self._write(at, own)
@@ -207,28 +204,26 @@ class _Job:
         saved = self.checkpoint.load(f"done-{at}")
         return saved[1] if saved and np.array_equal(saved[0], self._stamps(at)) else None
 
-    def _kept(self, piece: Piece) -> tuple[np.ndarray, ...] | None:
-        return self.checkpoint.load(_name(piece))
-
     def _tiles(
-        self, pieces: list[Piece], missing: set[Piece], fresh: Iterator[Labels]
-    ) -> Iterator[tuple[Piece, Labels]]:
+        self, pieces: list[Piece], label: Callable[[list[Piece]], Generator[Labels, None, None]]
+    ) -> Generator[tuple[Piece, Labels], None, None]:
+        """Each tile from the checkpoint if it is there and whole, and else newly labelled."""
         import zstandard
 
-        for piece in pieces:
-            if piece in missing:
-                labels = next(fresh)
-                if (
-                    not labels.failure
-                    and piece.box.shape != self.survey.rasters[piece.raster].shape
-                ):
-                    packed = np.frombuffer(zstandard.compress(labels.planes.data, 1), np.uint8)
-                    self.checkpoint.save(_name(piece), packed, labels.picture)
-            else:
-                packed, picture = self._kept(piece) or ()
-                planes = np.frombuffer(zstandard.decompress(packed.data), np.uint8)
-                labels = Labels(planes.reshape(-1, *piece.box.shape), picture)
-            yield piece, labels
+        kept = {file.stem for file in self.checkpoint.folder.iterdir()}
+        with closing(label([piece for piece in pieces if _name(piece) not in kept])) as fresh:
+            for piece in pieces:
+                if _name(piece) not in kept:
+                    labels = next(fresh)
+                    if not labels.failure:
+                        packed = np.frombuffer(zstandard.compress(labels.planes.data, 1), np.uint8)
+                        self.checkpoint.save(_name(piece), packed, labels.picture)
+                elif saved := self.checkpoint.load(_name(piece)):
+                    planes = np.frombuffer(zstandard.decompress(saved[0].data), np.uint8)
+                    labels = Labels(planes.reshape(-1, *piece.box.shape), saved[1])
+                else:
+                    (labels,) = label([piece])
+                yield piece, labels
 
     def _write(self, at: int, tiles: Iterator[tuple[Piece, Labels]]) -> np.ndarray:
         raster, (path, picture), classes = (
@@ -247,9 +242,10 @@ class _Job:
         if picture:
             write_image(picture, preview.overlay(classes))
         self.checkpoint.save(f"done-{at}", self._stamps(at), counts)
-        shutil.rmtree(scratch / f"tiles-{at}", ignore_errors=True)
+        for tile in scratch.glob(f"tile-{at}-*"):
+            tile.unlink()
         return counts
 
 
 def _name(piece: Piece) -> str:
-    return f"tiles-{piece.raster}/{'-'.join(map(str, piece.box))}"
+    return f"tile-{piece.raster}-{'-'.join(map(str, piece.box))}"

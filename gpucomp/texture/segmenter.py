@@ -5,18 +5,20 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
 from gpucomp.backends import placed_like
-from gpucomp.errors import InputError
 from gpucomp.execution import Resources
 from gpucomp.geo import surveys
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.files import PathLike
 from gpucomp.texture import evaluation, learning, segmentation
-from gpucomp.texture.model import Model, Options
+from gpucomp.texture.model import Options, TextureModel
 
 
-@dataclass(eq=False, kw_only=True)
-class TextureSegmenter:
+@dataclass(eq=False, repr=False, kw_only=True)
+class TextureSegmenter(BaseEstimator):
     """Learns textures from labelled areas, and labels every pixel of other images.
 
     An image is a path, a Pillow image, or an array of (height, width) or (height, width, bands)
@@ -81,9 +83,8 @@ class TextureSegmenter:
         return self
 
     @property
-    def _model(self) -> Model:
-        if "model_" not in vars(self):
-            raise InputError("this TextureSegmenter has learnt nothing yet: call fit or load")
+    def _model(self) -> TextureModel:
+        check_is_fitted(self)
         return self.model_
 
     @property
@@ -131,7 +132,7 @@ class TextureSegmenter:
     @classmethod
     def load(cls, path: PathLike, **resources: Any) -> TextureSegmenter:
         """A saved model, to run with these `device`, `threads`, `memory` and `client`."""
-        model = Model.load(path)
+        model = TextureModel.load(path)
         segmenter = cls(classes=model.classes.to_json(), **asdict(model.options), **resources)
         segmenter.model_ = model
         return segmenter

@@ -17,9 +17,9 @@ from gpucomp.geo.label_rasters import BLOCK
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
 from gpucomp.texture import features
-from gpucomp.texture.model import Model
+from gpucomp.texture.model import TextureModel
 from gpucomp.texture.previews import as_rgb, shown
-from gpucomp.texture.radiometry import Tile
+from gpucomp.texture.radiometry import PixelTile
 from gpucomp.texture.recognizers import Recognizer, recognizer
 
 #: No pixel further than this from a tile changes its labels. The widest cells that a label reads
@@ -62,13 +62,13 @@ class _Task(NamedTuple):
 
 
 class _Loaded(NamedTuple):
-    tile: Tile | None
+    tile: PixelTile | None
     inner: tuple[slice, slice]
     valid: np.ndarray | None
     blank: Labels
 
 
-def boxes(raster: Raster, model: Model, runtime: Runtime) -> list[Box]:
+def boxes(raster: Raster, model: TextureModel, runtime: Runtime) -> list[Box]:
     """Tiles as large as the memory allows, so that the halos cost little."""
     (height, width), threads = raster.shape, runtime.threads
     host, rows = runtime.host_memory - gdal.CACHE_BYTES, _MOST_SIDE
@@ -79,10 +79,7 @@ def boxes(raster: Raster, model: Model, runtime: Runtime) -> list[Box]:
     reading = raster.pixel_bytes + 2 * model.radiometry.bands
     held = threads * (reading + 2 * (2 + raster.sequential * raster.pixel_bytes))
     working = runtime.backend.lanes * _pixel_bytes(model)
-    if runtime.backend.free_memory() is None:
-        pixels = min(host, runtime.memory) / (held + working)
-    else:
-        pixels = min(host / held, runtime.memory / working)
+    pixels = host / (held + working * runtime.host_memory / runtime.memory)
     side = min(_MOST_SIDE, int(math.sqrt(max(pixels, 0))) - 2 * HALO)
     return grid(raster.shape, _even(height, min(side, rows)), _even(width, side))
 
@@ -92,7 +89,7 @@ def _even(extent: int, most: int) -> int:
     return even_size(-(-extent // BLOCK), max(1, most // BLOCK)) * BLOCK
 
 
-def _pixel_bytes(model: Model) -> float:
+def _pixel_bytes(model: TextureModel) -> float:
     """The working memory of one pixel at the peak."""
     count = len(model.domains)
     if model.options.recognizer != "pooled":
@@ -105,7 +102,7 @@ def _pixel_bytes(model: Model) -> float:
 class Labeller:
     """Labels tiles with one model. It is pickled to a cluster's workers."""
 
-    model: Model
+    model: TextureModel
     confidence: bool = False
     pictures: bool = False
     _ready: Recognizer | None = None
@@ -163,7 +160,7 @@ def _attempt(read: Callable[[Box], Patch], box: Box) -> Patch | str:
         return str(error)
 
 
-def _picture(model: Model, patch: Patch) -> np.ndarray:
+def _picture(model: TextureModel, patch: Patch) -> np.ndarray:
     pixels = patch.pixels if patch.pixels.dtype == np.uint8 else model.radiometry.levels(patch)
     return as_rgb(pixels if patch.valid is None else pixels * patch.valid)
 

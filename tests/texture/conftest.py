@@ -8,7 +8,7 @@ from tests.texture.scenes import COLOURS, PALETTE, scene
 
 
 @pytest.fixture(autouse=True, scope="package")
-def _brief_lessons():
+def _brief_training():
     """The synthetic textures are easy, and most tests learn only to see a result come out."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(learning, "_STEPS", 150)
@@ -20,7 +20,7 @@ def _brief_lessons():
 
 
 @pytest.fixture(scope="package")
-def segmenter(_brief_lessons):
+def segmenter(_brief_training):
     image, truth = scene(256)
     return TextureSegmenter(classes=COLOURS, device="cpu").fit(image, PALETTE[truth])
 

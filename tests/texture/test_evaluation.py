@@ -1,6 +1,7 @@
 """The scores, the commands from end to end, and their reports."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -108,9 +109,9 @@ def test_folders_of_samples(cli, tmp_path):
     assert scores["accuracy"] > 0.99
 
 
-def test_learning_refuses_bad_input_and_keeps_the_earlier_model(cli, survey, tmp_path):
-    model, mask = tmp_path / "m", survey[1] / "b.png"
-    model.write_bytes(b"earlier")
+def test_learning_refuses_bad_input_and_keeps_the_earlier_model(cli, model, survey, tmp_path):
+    earlier, model, mask = model, tmp_path / "m", survey[1] / "b.png"
+    shutil.copy(earlier, model)
     for args, cause in [
         ((survey[0], "-o", model), "no labels were given"),
         ((tmp_path, "-o", model), "'images' and 'masks' are not classes"),
@@ -121,4 +122,4 @@ def test_learning_refuses_bad_input_and_keeps_the_earlier_model(cli, survey, tmp
         assert cause in cli("texture", "learn", *args, ok=False).err
     Image.open(survey[0] / "b.png").convert("L").save(survey[0] / "b.png")
     assert "b.png has 1 band(s)" in cli("texture", "learn", *survey, "-o", model, ok=False).err
-    assert model.read_bytes() == b"earlier"
+    assert model.read_bytes() == earlier.read_bytes()

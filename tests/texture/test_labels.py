@@ -149,7 +149,7 @@ def test_masks_saved_as_jpeg(tmp_path):
     Image.fromarray((truth == 1) * np.uint8(255)).save(path)
     found = numbers(truth, path, classes={"furrows": 255}, background="rest")[1]
     assert (found == 2 - (truth == 1)).mean() > 0.995
-    with pytest.raises(InputError, match=r"JPEG has blurred .* --classes"):
+    with pytest.raises(InputError, match=r"JPEG has blurred .* `classes`"):
         numbers(truth, path)
     with pytest.raises(InputError, match="save the mask as PNG"):
         numbers(truth, path, classes=NAMES)
@@ -223,7 +223,7 @@ def test_the_classes_of_polygons(tmp_path):
     np.testing.assert_array_equal(found, 2 - (expected == 1))
     found = numbers(IMAGE, areas({}), classes={"background": 0, "roof": 1})[1]
     np.testing.assert_array_equal(found, 1 + (expected == 1))
-    with pytest.raises(InputError, match="Give --field use"):
+    with pytest.raises(InputError, match="Give `field` use"):
         numbers(IMAGE, areas(*uses))
     with pytest.raises(InputError, match="no property 'kind'; it has use, id"):
         numbers(IMAGE, areas(*uses), field="kind")
@@ -270,5 +270,5 @@ def test_a_road_wins_over_the_field_that_it_crosses(tmp_path):
 
 
 def test_points_with_one_coordinate(tmp_path):
-    with pytest.raises(InputError, match="a feature is malformed"):
+    with pytest.raises(InputError, match="no polygons here"):
         numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=[[1], [2], [3]]))

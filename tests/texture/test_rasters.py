@@ -1,10 +1,13 @@
 """Every kind of raster reads as its clean twin."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from gpucomp.errors import InputError, UnreadableError
+from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box, grid
 from gpucomp.geo.rasters import Raster
 from tests.texture.scenes import write
@@ -132,3 +135,16 @@ def test_infrared_is_data_though_the_middle_is_blank(tmp_path, rng):
     pixels = rng.integers(1, 250, size=(1000, 1000, 4), dtype=np.uint8)
     pixels[:800, 200:] = 0
     assert Raster.of(write(tmp_path / "rgbn.tif", pixels)).count == 4
+
+
+def test_a_thread_that_finishes_leaves_the_cache_bounded_for_the_others():
+    from rasterio.env import get_gdal_config
+
+    earlier, first, second = get_gdal_config("GDAL_CACHEMAX"), gdal.settings(), gdal.settings()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert get_gdal_config("GDAL_CACHEMAX") == gdal.CACHE_BYTES != earlier
+        other.submit(second.__exit__, None, None, None).result()
+    assert get_gdal_config("GDAL_CACHEMAX") == earlier

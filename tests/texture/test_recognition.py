@@ -8,6 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from gpucomp import InputError, TextureSegmenter
 from gpucomp.backends import Backend
@@ -18,7 +21,7 @@ from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Labelling, labelled
 from gpucomp.io import container
 from gpucomp.texture import chips, examples, learning, matches, paper, recognizers
-from gpucomp.texture.model import Model, Options
+from gpucomp.texture.model import Options, TextureModel
 from tests.emulation.arrays import traffic
 from tests.texture.scenes import NAMES, scene, textures
 
@@ -152,10 +155,10 @@ def test_a_grey_model_takes_colour_as_pillow_converts_it():
 
 def test_domains_are_where_they_are_said_to_be():
     image, truth = scene(600, pieces=9)
-    lesson = learning.learn(labelled(image, truth, Labelling(NAMES)), Options("correlation"))
+    trained = learning.learn(labelled(image, truth, Labelling(NAMES)), Options("correlation"))
     grey = np.asarray(Image.fromarray(image).convert("L"))
-    for number, chosen in enumerate(lesson.domains, 1):
-        assert lesson.pixels[number - 1] == pytest.approx((truth == number).sum(), rel=0.01)
+    for number, chosen in enumerate(trained.domains, 1):
+        assert trained.pixels[number - 1] == pytest.approx((truth == number).sum(), rel=0.01)
         for block, (chip, top, left, _) in zip(chosen.blocks, chosen.origins, strict=True):
             window = np.s_[chip.box.top + top :, chip.box.left + left :]
             reduced = grey[window][:16, :16].reshape(8, 2, 8, 2).mean(axis=(1, 3))
@@ -257,7 +260,7 @@ def test_a_damaged_model_is_refused(model, tmp_path, place, change):
     data[int(place * len(data))] ^= change
     (tmp_path / "bad").write_bytes(data if change else data[: int(place * len(data))])
     with pytest.raises(InputError, match=r"bad: .*damaged"):
-        Model.load(tmp_path / "bad")
+        TextureModel.load(tmp_path / "bad")
 
 
 def test_a_whole_file_of_wrong_arrays_is_refused(model, tmp_path):
@@ -267,4 +270,14 @@ def test_a_whole_file_of_wrong_arrays_is_refused(model, tmp_path):
         for wrong in array[..., 1:], array.astype("f8"), array * np.nan:
             container.save(tmp_path / "bad", "texture model", 1, meta, arrays | {name: wrong}, 1)
             with pytest.raises(InputError, match="damaged"):
-                Model.load(tmp_path / "bad")
+                TextureModel.load(tmp_path / "bad")
+
+
+def test_the_segmenter_is_an_estimator(segmenter):
+    fresh = clone(segmenter).set_params(seed=3)
+    assert fresh.get_params() == segmenter.get_params() | {"seed": 3}
+    assert repr(TextureSegmenter(grey=True)) == "TextureSegmenter(grey=True)"
+    check_is_fitted(segmenter)
+    assert not hasattr(fresh, "classes_")
+    with pytest.raises(NotFittedError):
+        fresh.predict(scene(16)[0])

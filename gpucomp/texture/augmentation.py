@@ -7,7 +7,7 @@ from PIL import Image
 
 from gpucomp.backends.texture import CELL
 from gpucomp.texture.chips import Chip, census
-from gpucomp.texture.radiometry import Tile
+from gpucomp.texture.radiometry import PixelTile
 
 # Standard deviations of logarithms: exposure, each band's own gain, and contrast about mid-grey.
 _EXPOSURE, _CAST, _CONTRAST = 0.12, 0.025, 0.12
@@ -18,7 +18,7 @@ _COLLAGE_SIDE, _COLLAGE_PIECES = 256, 7
 _SWATCH_CELLS = 24  # The most from a swatch's centre to its edge.
 
 
-def varied(chip: Chip, rng: np.random.Generator) -> Chip:
+def augmented(chip: Chip, rng: np.random.Generator) -> Chip:
     """The chip as another flight might have shown it."""
     if rng.random() < _TURNED:
         chip = _turned(chip, rng.uniform(0, np.pi / 2), np.exp(rng.normal(0, _ZOOM)))
@@ -44,17 +44,17 @@ def _turned(chip: Chip, angle: float, zoom: float) -> Chip:
         moved(plane, 1, Image.Resampling.NEAREST)
         for plane in (chip.tile.weights.view(np.uint8), chip.labels)
     )
-    return Chip(Tile(pixels, weights > 0), labels)
+    return Chip(PixelTile(pixels, weights > 0), labels)
 
 
-def _relit(tile: Tile, rng: np.random.Generator) -> Tile:
+def _relit(tile: PixelTile, rng: np.random.Generator) -> PixelTile:
     exposure, contrast = np.exp(rng.normal(0, (_EXPOSURE, _CONTRAST)))
     pixels = np.empty_like(tile.pixels)
     for band, out in zip(tile.pixels, pixels, strict=True):
         curve = 128 * (np.arange(256) / 128) ** contrast * exposure * np.exp(rng.normal(0, _CAST))
         table = np.clip(curve + 0.5, 0, 255).astype(np.uint8)
         out.reshape(-1)[:] = np.frombuffer(band.tobytes().translate(table.tobytes()), np.uint8)
-    return Tile(pixels, tile.weights)
+    return PixelTile(pixels, tile.weights)
 
 
 def border_share(chips: Sequence[Chip]) -> float:
@@ -89,7 +89,7 @@ def collages(
         for piece, number in enumerate(numbers.tolist()):
             chip = chips[rng.choice(len(chips), p=cells[:, number] / cells[:, number].sum())]
             np.copyto(pixels, _swatch(chip, number, rng), where=pieces == piece)
-        made.append(Chip(Tile(pixels, weights), numbers[pieces[2::CELL, 2::CELL]]))
+        made.append(Chip(PixelTile(pixels, weights), numbers[pieces[2::CELL, 2::CELL]]))
     return made
 
 
