@@ -200,7 +200,7 @@ def classify(
     table = Guard([*source.paths(), *asked.paths(), labels], overwrite).table(output)
     found = similarity.classify(source, asked, labels, options)
     if table is not None:
-        found.table().save(table)
+        found.save(table)
     _print(found, output, as_json)
 
 
@@ -244,7 +244,7 @@ def evaluate(
 
         write_evaluation(result, page)
     if as_json:
-        console.print_json(result.summary())
+        console.print_json(result.to_json())
     else:
         _print_evaluation(result)
 

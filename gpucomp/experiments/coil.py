@@ -10,7 +10,7 @@ from gpucomp.errors import InputError
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Score, Table
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 
 TAKES = ("method", "spacing")
 
@@ -64,7 +64,7 @@ def _poses(names: list[str]) -> tuple[list[str], np.ndarray]:
     stems = [Path(name).stem for name in names]
     labels = [
         named[1] if (named := _MAKERS_NAME.fullmatch(stem)) else folder
-        for stem, folder in zip(stems, labels_of(names), strict=True)
+        for stem, folder in zip(stems, labels_for(names), strict=True)
     ]
     numbers = []
     for name, stem in zip(names, stems, strict=True):

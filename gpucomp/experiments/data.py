@@ -15,7 +15,7 @@ from gpucomp.execution import spans
 from gpucomp.experiments.plan import Plan
 from gpucomp.io import images
 from gpucomp.io.items import Collection, Reading
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 
 _BATCH = 64
 _SIDES = (("gallery", "queries"), ("train", "test"), ("training", "testing"))
@@ -44,7 +44,7 @@ def load(found: Collection, plan: Plan, labels: Sequence[str] | None = None) -> 
     threads = plan.resources.threads or usable_cores()
     batches = ordered_map(found.read_batch, spans(len(found), _BATCH), threads)
     items = [item for batch in batches for item in batch.items]
-    return Labelled(items, np.array(labels_of(found.names) if labels is None else labels))
+    return Labelled(items, np.array(labels_for(found.names) if labels is None else labels))
 
 
 def require_classes(labels: Sequence[str] | np.ndarray, folder: Path, layout: str) -> None:

@@ -7,7 +7,7 @@ from gpucomp.experiments import components, data
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Table
 from gpucomp.io.folders import walk
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 from gpucomp.io.stacks import is_stack
 
 TAKES = ()
@@ -43,6 +43,6 @@ def _as_shipped(folder: Path, plan: Plan) -> list[data.Labelled] | None:
     sides = []
     for side in ("train", "t10k") if files else ():
         found = data.find(named(f"{side}-images"))
-        labels = labels_of(found.names, named(f"{side}-labels"))
+        labels = labels_for(found.names, named(f"{side}-labels"))
         sides.append(data.load(found, plan, labels))
     return sides or None

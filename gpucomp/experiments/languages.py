@@ -8,7 +8,7 @@ from gpucomp.errors import InputError
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Score, Table
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 
 TAKES = ("method",)
 
@@ -41,7 +41,7 @@ def run(folder: Path, plan: Plan) -> Table:
 def _split_lines(folder: Path, plan: Plan) -> list[data.Labelled]:
     """A language is a folder of texts or, where all texts share a folder, a file."""
     found = data.find(folder, are_images=False)
-    folders = labels_of(found.names)
+    folders = labels_for(found.names)
     texts = data.load(found, plan, folders if len(set(folders)) > 1 else found.names)
     lines: dict[str, list[bytes]] = {}
     for text, language in zip(*texts, strict=True):

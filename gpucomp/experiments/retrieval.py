@@ -7,7 +7,7 @@ import numpy as np
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Score, Table
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 
 TAKES = ("method",)
 
@@ -46,7 +46,7 @@ def run(folder: Path, plan: Plan) -> Table:
 
 def _categories(names: list[str]) -> list[str]:
     """Wang's set is one folder, in which each hundred numbers is a category."""
-    folders, stems = labels_of(names), [Path(name).stem for name in names]
+    folders, stems = labels_for(names), [Path(name).stem for name in names]
     if len(set(folders)) == 1 and all(stem.isdecimal() for stem in stems):
         return [str(int(stem) // 100) for stem in stems]
     return folders

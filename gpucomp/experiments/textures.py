@@ -9,7 +9,7 @@ from gpucomp.errors import InputError
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Score, Table
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 
 TAKES = ("method",)
 
@@ -42,7 +42,7 @@ def _views(folder: Path, plan: Plan) -> tuple[list[data.Labelled], str]:
     if given := data.given_split(folder, plan):
         return given, "the folder's own split"
     found = data.find(folder)
-    folders = labels_of(found.names)
+    folders = labels_for(found.names)
     as_shipped = all(_MAKERS_NAME.fullmatch(Path(name).stem) for name in found.names)
     if 1 < len(set(folders)) < len(folders) and not as_shipped:
         return data.split(data.load(found, plan), 0), "each folder's first image is memorised"

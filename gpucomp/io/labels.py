@@ -31,8 +31,26 @@ def read_text(path: PathLike) -> str:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
-def labels_of(names: Sequence[str], source: PathLike | None = None) -> list[str]:
-    """A label for each of the named items, from `source` or else from the item's folder."""
+def labels_for(
+    names: Sequence[str], labels: Labels = None, positions: np.ndarray | None = None
+) -> list[str]:
+    """A label, as text, for each of the named items.
+
+    Args:
+        positions: The items that need one, if not all do: those that could be read.
+
+    >>> labels_for(["cats/a.png", "dogs/b.png"]), labels_for(["a", "b"], [7, 8], np.array([1]))
+    (['cats', 'dogs'], ['8'])
+    """
+    chosen = range(len(names)) if positions is None else positions.tolist()
+    if labels is None or isinstance(labels, str | os.PathLike):
+        return _looked_up([names[position] for position in chosen], labels)
+    if len(labels) != len(names):
+        raise InputError(f"there are {len(labels)} labels for {len(names)} items")
+    return [str(labels[position]) for position in chosen]
+
+
+def _looked_up(names: Sequence[str], source: PathLike | None) -> list[str]:
     if source is None:
         if stacked := next((name for name in names if _in_stack(name)), None):
             raise InputError(f"{stacked} is in no folder that could label it: give `labels`")

@@ -49,6 +49,9 @@ class Table:
                 for guard, value in zip(text, row, strict=True)
             ]
 
+    def records(self) -> Iterator[dict[str, Any]]:
+        return (dict(zip(self.header, row, strict=True)) for row in self.rows)
+
     def print(self, file: TextIO, as_json: bool = False) -> None:
         """Write CSV, or a JSON list with an object for each row."""
         if not as_json:
@@ -57,9 +60,8 @@ class Table:
             writer.writerows(self._cells())
             return
         file.write("[")
-        for number, row in enumerate(self.rows):
-            record = json.dumps(dict(zip(self.header, row, strict=True)))
-            file.write(f"{',' if number else ''}\n  {record}")
+        for number, record in enumerate(self.records()):
+            file.write(f"{',' if number else ''}\n  {json.dumps(record)}")
         file.write("\n]\n")
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:

@@ -8,10 +8,10 @@ from gpucomp.pca.basis import Basis, project
 from gpucomp.pca.classification import classify
 from gpucomp.pca.codec import compress, reconstruct
 from gpucomp.pca.layout import Layout
+from gpucomp.pca.matrix import Rows
 from gpucomp.pca.model import Model
 from gpucomp.pca.reading import read_rows
 from gpucomp.pca.recognition import calibrate, enroll, error_rates, identify, remove
-from gpucomp.pca.rows import Rows
 from gpucomp.pca.solvers import NEEDS, UpTo, fit
 
 __all__ = [

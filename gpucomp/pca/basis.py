@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from gpucomp.backends import Array, Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
-from gpucomp.pca.rows import Rows
+from gpucomp.pca.matrix import Rows
 from gpucomp.pca.scatter import shifted
 
 

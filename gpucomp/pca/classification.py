@@ -1,18 +1,28 @@
 """Classifying images by their coefficients."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources, Runtime
+from gpucomp.execution import Resources, Runtime, topk
 from gpucomp.io.items import Items
-from gpucomp.io.labels import Labels
-from gpucomp.pca import nearest, solvers
+from gpucomp.io.labels import Labels, labels_for
+from gpucomp.io.results import Predictions
+from gpucomp.pca import solvers
 from gpucomp.pca.basis import project
-from gpucomp.pca.nearest import Answers
 from gpucomp.pca.reading import images_of, read_rows
 
 CLASSIFIERS = ("nearest", "linear")
 _CANDIDATES = 4  # Enough to make up for float32's rounding.
+
+
+class Answers(Predictions):
+    """`Predictions` that unpack as `names, labels, scores`, like this package's other results."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.names, self.labels, self.scores))
 
 
 def classify(
@@ -39,9 +49,9 @@ def classify(
     if classifier not in CLASSIFIERS:
         raise InputError(f"unknown classifier {classifier!r}: use nearest or linear")
     gallery, queries = images_of(gallery), images_of(queries)
-    with Runtime.open(resources, nearest.NEEDS) as runtime:
+    with Runtime.open(resources, solvers.NEEDS) as runtime:
         known = read_rows(gallery, runtime, spectrum=spectrum)
-        classes = np.array(nearest.labels_for(gallery, known.positions, labels), object)
+        classes = np.array(labels_for(gallery.names, labels, known.positions), object)
         asked = read_rows(queries, runtime, known.layout)
         rows = known.rows.resident(runtime)
         basis = solvers.fit(rows, components, runtime)
@@ -49,10 +59,10 @@ def classify(
         if classifier == "linear":
             found, scores = _linear(seen, classes, new)
         else:
-            candidates = nearest.shortlist(seen, new, _CANDIDATES, runtime)
-            indices, distances = nearest.closest(seen, new, candidates)
-            found, scores = classes[indices], distances / np.sqrt(rows.width)
-    return Answers(nearest.names_at(queries, asked.positions), found.tolist(), scores)
+            candidates = topk.euclidean(seen, new, _CANDIDATES, runtime)
+            best = topk.by_distance(seen, new, candidates)
+            found, scores = classes[best.rows[:, 0]], best.costs[:, 0] / np.sqrt(rows.width)
+    return Answers(asked.names(queries), found.tolist(), scores)
 
 
 def _linear(

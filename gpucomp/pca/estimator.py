@@ -24,8 +24,8 @@ from gpucomp.io.stacks import is_stack
 from gpucomp.pca import incremental, solvers
 from gpucomp.pca.basis import Basis, components_for, project, project_on_backend, residual_norms
 from gpucomp.pca.layout import Layout
+from gpucomp.pca.matrix import Rows
 from gpucomp.pca.reading import images_of, read_rows, stack_rows
-from gpucomp.pca.rows import Rows
 
 _SOLVER_NAMES = {
     **{name: name for name in solvers.SOLVERS},

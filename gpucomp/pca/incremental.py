@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.execution.rows import ALL
 from gpucomp.pca.basis import Basis
-from gpucomp.pca.rows import ALL, Rows
+from gpucomp.pca.matrix import Rows
 from gpucomp.pca.solvers import Size, UpTo, fit
 
 #: With no more pixels than this, every direction is remembered and updates are exact.

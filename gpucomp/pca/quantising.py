@@ -17,7 +17,7 @@ from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import Basis
-from gpucomp.pca.rows import Rows, on_backend
+from gpucomp.pca.matrix import Rows, on_backend
 from gpucomp.pca.scatter import shifted
 
 _ROUNDING_SHARE = 0.02  # Of the error of truncation, for a given size: a loss of under 0.1 dB.

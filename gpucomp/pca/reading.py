@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import tempfile
-import weakref
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -15,12 +12,13 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.execution.rows import Collector, FileRows
 from gpucomp.io.depth import Depth
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import StackFile
 from gpucomp.pca.layout import Layout
-from gpucomp.pca.rows import OnDisk, Rows
+from gpucomp.pca.matrix import Rows
 
 _TILE_BYTES = 8 << 20
 _TILE_IMAGES = 128
@@ -33,6 +31,9 @@ class ImageRows(NamedTuple):
     rows: Rows
     positions: np.ndarray
     layout: Layout
+
+    def names(self, collection: Collection) -> list[str]:
+        return [collection.names[position] for position in self.positions.tolist()]
 
 
 class _Decoded(NamedTuple):
@@ -51,7 +52,7 @@ def read_rows(
 ) -> ImageRows:
     """The images as uint8 rows, in a model's `layout` or else in their own, as spectra if asked.
 
-    Files are decoded once. What exceeds a third of the memory budget goes to a temporary file,
+    Files are decoded once. What does not fit the memory budget goes to a temporary file,
     and a plain uint8 `.npy` stack is read in place.
     """
     if not collection.are_images:
@@ -88,23 +89,15 @@ def _read(
     memory = min(_TILE_BYTES, runtime.host_memory // runtime.threads // 8)
     size = fitting(memory, width, _TILE_IMAGES)
     load = partial(_decode, collection, layout, may_be_colour)
-    fits = count * width <= runtime.host_memory // 3
-    # The file has no name, and goes when the rows do or the process dies.
-    sink = io.BytesIO() if fits else tempfile.TemporaryFile()  # noqa: SIM115
+    collector = Collector(runtime.on_host(), count)
     positions, skipped, depth = [], [], Depth()
     for tile in runtime.map(_as_is, spans(count, size), "reading images", load=load):
-        sink.write(tile.vectors.data)
+        collector.append(tile.vectors)
         positions.append(tile.positions)
         skipped += tile.skipped
         depth |= tile.depth
     collection.report(skipped)
-    sink.flush()
-    kept = np.concatenate(positions)
-    if isinstance(sink, io.BytesIO):
-        rows = Rows(np.frombuffer(sink.getbuffer(), np.uint8).reshape(len(kept), width))
-    else:
-        rows = Rows(OnDisk(sink, 0, (len(kept), width)))
-        weakref.finalize(rows.store, sink.close)
+    rows, kept = Rows(collector.store()), np.concatenate(positions)
     return ImageRows(rows, kept, replace(layout, depth=depth))
 
 
@@ -138,7 +131,8 @@ def _on_disk(stack: StackFile) -> Rows | None:
     mapped = np.load(stack.path, mmap_mode="r")
     if mapped.dtype != np.uint8 or not mapped.flags.c_contiguous:
         return None
-    return Rows(OnDisk(stack.path, mapped.offset, Rows.of(mapped).store.shape))
+    count, width = Rows.of(mapped).store.shape
+    return Rows(FileRows(stack.path, np.uint8, width, np.arange(count), mapped.offset))
 
 
 def _decode(collection: Collection, layout: Layout, may_be_colour: bool, span: slice) -> _Decoded:

@@ -15,17 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources, Runtime, fitting, spans
+from gpucomp.execution import Resources, Runtime, fitting, spans, topk
+from gpucomp.execution.rows import ALL
 from gpucomp.io.items import Items
-from gpucomp.io.labels import Labels, clean_name
-from gpucomp.pca import nearest
+from gpucomp.io.labels import Labels, clean_name, labels_for
+from gpucomp.io.results import UNKNOWN, Predictions
+from gpucomp.pca import solvers
 from gpucomp.pca.basis import project
+from gpucomp.pca.classification import Answers
+from gpucomp.pca.matrix import Rows
 from gpucomp.pca.model import Model
-from gpucomp.pca.nearest import Answers
 from gpucomp.pca.reading import images_of, read_rows
-from gpucomp.pca.rows import ALL, Rows
 
-UNKNOWN = "unknown"
 _CANDIDATES = 16
 _PROBES = 1000
 # The target for a gallery with one image a person, which shows no distances between genuine pairs.
@@ -67,7 +68,7 @@ def enroll(
     with Runtime.open(resources) as runtime:
         found = read_rows(collection, runtime, model.layout)
         vectors = runtime.backend.download(found.rows.store[ALL, ALL])
-    names = list(map(clean_name, nearest.labels_for(collection, found.positions, labels)))
+    names = list(map(clean_name, labels_for(collection.names, labels, found.positions)))
     if UNKNOWN in names or "" in names:
         raise InputError(
             f"a label cannot be empty, or {UNKNOWN!r}, which is the answer for strangers"
@@ -103,10 +104,11 @@ def identify(
     if not threshold >= 0:
         raise InputError(f"the threshold is a distance, 0 or more, and not {threshold}")
     collection, results = images_of(items), []
-    with Runtime.open(resources, nearest.NEEDS) as runtime:
+    with Runtime.open(resources, solvers.NEEDS) as runtime:
         gallery = _coefficients(model, runtime)
-        rows, positions, _ = read_rows(collection, runtime, model.layout)
-        candidates = nearest.shortlist(
+        asked = read_rows(collection, runtime, model.layout)
+        rows = asked.rows
+        candidates = topk.euclidean(
             gallery, project(model.basis, rows, runtime), _CANDIDATES, runtime
         )
         for span in spans(len(rows), fitting(runtime.host_memory // 4, rows.width, len(rows))):
@@ -117,7 +119,7 @@ def identify(
         model.labels[index] if distance <= threshold else None
         for index, distance in zip(indices, distances, strict=True)
     ]
-    return Answers(nearest.names_at(collection, positions), labels, distances)
+    return Answers(asked.names(collection), labels, distances)
 
 
 def calibrate(
@@ -130,7 +132,7 @@ def calibrate(
     """
     if false_accepts is not None and not 0 <= false_accepts < 1:
         raise InputError(f"the rate of false accepts is a share under 1, not {false_accepts}")
-    with Runtime.open(resources, nearest.NEEDS) as runtime:
+    with Runtime.open(resources, solvers.NEEDS) as runtime:
         genuine, impostors = _trials(model, runtime)
     if not len(impostors) and (false_accepts is not None or not len(genuine)):
         raise InputError("one person is too few to calibrate on: enroll more, or give `threshold`")
@@ -149,7 +151,7 @@ def calibrate(
     return Calibration(float(threshold), rates)
 
 
-def error_rates(answers: Answers, truth: Sequence[object], enrolled: Collection[str]) -> Rates:
+def error_rates(answers: Predictions, truth: Sequence[object], enrolled: Collection[str]) -> Rates:
     """The errors in `answers`. A query whose `truth` is not among `enrolled` is a stranger."""
     people = set(enrolled)
     pairs = list(zip(answers.labels, map(clean_name, truth), strict=True))
@@ -174,8 +176,8 @@ def _coefficients(model: Model, runtime: Runtime) -> np.ndarray:
 def _verified(
     model: Model, vectors: np.ndarray, candidates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    indices, distances = nearest.closest(model.enrolled, vectors, candidates)
-    return indices, distances / np.sqrt(model.layout.width)
+    best = topk.by_distance(model.enrolled, vectors, candidates)
+    return best.rows[:, 0], best.costs[:, 0] / np.sqrt(model.layout.width)
 
 
 def _trials(model: Model, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
@@ -190,8 +192,8 @@ def _trials(model: Model, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     def not_a_twin(asked: slice, part: slice) -> np.ndarray:
         return ~same_owner(asked, part) | (probes[asked, None] == numbers[part])
 
-    def distances(barred: nearest.Barred) -> np.ndarray:
-        candidates = nearest.shortlist(gallery, gallery[probes], _CANDIDATES, runtime, barred)
+    def distances(barred: topk.Barred) -> np.ndarray:
+        candidates = topk.euclidean(gallery, gallery[probes], _CANDIDATES, runtime, barred)
         found = _verified(model, model.enrolled[probes], candidates)[1]
         return np.sort(found[np.isfinite(found)])
 

@@ -17,7 +17,7 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.linalg import MIDDLE, LinearAlgebra
 from gpucomp.execution import Runtime, fitting, spans
-from gpucomp.pca.rows import LEAST_DEPTH, Rows, on_backend
+from gpucomp.pca.matrix import LEAST_DEPTH, Rows, on_backend
 
 _SHIFT_SAMPLES = 64
 _CHUNK_BYTES = 16 << 20

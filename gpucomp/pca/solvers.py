@@ -10,17 +10,19 @@ import numpy as np
 
 from gpucomp.backends import Array
 from gpucomp.backends.linalg import LinearAlgebra
+from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
+from gpucomp.execution.rows import FileRows
 from gpucomp.pca import krylov
 from gpucomp.pca.basis import Basis, components_for
-from gpucomp.pca.rows import OnDisk, Rows
+from gpucomp.pca.matrix import Rows
 from gpucomp.pca.scatter import Covariance, Gram, Scatter
 
 log = logging.getLogger(__name__)
 
-#: The primitives that a `Runtime` for `fit` must be opened with.
-NEEDS = (LinearAlgebra,)
+#: The primitives that a `Runtime` for PCA must be opened with.
+NEEDS = (LinearAlgebra, Ranking)
 SOLVERS = ("auto", "exact", "iterative")
 _SMALL_SIDE = 500  # Up to here the exact answer is always cheap.
 _SMALL_WORK = 3e8  # Multiply-adds under which float64 costs nothing that one would notice.
@@ -132,7 +134,7 @@ def _plan(
     if (needed := exact_bytes if exact else bytes_a_side * side) > runtime.memory:
         log.warning("%d components need %.0f MB, which is over the budget", count, needed / 1e6)
     wide = len(rows) < rows.width
-    if wide and not exact and isinstance(rows.store, OnDisk):
+    if wide and not exact and isinstance(rows.store, FileRows):
         wide = bytes_a_side * rows.width > runtime.memory // 2  # A file is best read in order.
     return (Gram if wide else Covariance)(rows, runtime, dtype), exact
 

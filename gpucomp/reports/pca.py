@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gpucomp.backends import Backend
+from gpucomp.execution.rows import ALL
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection
 from gpucomp.pca import Model
 from gpucomp.pca.reading import ImageRows
-from gpucomp.pca.rows import ALL
 from gpucomp.reports.figures import drawing, show
 from gpucomp.reports.page import data_uri, write_page
 

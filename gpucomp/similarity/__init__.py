@@ -1,8 +1,9 @@
 """Retrieval and classification by compression similarity, after Heidemann and Ritter (2008)."""
 
 from gpucomp.io.items import Reading
+from gpucomp.io.results import Predictions
 from gpucomp.similarity.all_pairs import Matrix, matrix, pairwise, write_matrix
-from gpucomp.similarity.classification import Predictions, classify
+from gpucomp.similarity.classification import classify
 from gpucomp.similarity.evaluation import Evaluation, evaluate
 from gpucomp.similarity.galleries import Source
 from gpucomp.similarity.groups import Groups, duplicates

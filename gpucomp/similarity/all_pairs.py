@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +13,14 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend, is_device_array, placed_like
 from gpucomp.errors import InputError
-from gpucomp.execution import Checkpoint, Resources, Runtime
+from gpucomp.execution import Checkpoint, Resources
+from gpucomp.execution.grid import Resumed, Tile
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike, publish
 from gpucomp.io.items import Items, Reading
 from gpucomp.io.outputs import Guard
 from gpucomp.similarity.galleries import Comparison, Source
-from gpucomp.similarity.grid import Grid, Resumed, Tile, precise_costs
+from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.options import Options
 
 
@@ -74,9 +74,9 @@ def matrix(items: Items, options: Options = Options()) -> Matrix:
 
 
 def _assembled(comparison: Comparison, home: Backend) -> Array:
-    grid = Grid.of(comparison.queries, comparison.gallery, comparison.runtime)
-    scores = home.xp.empty((len(grid.left), len(grid.right)), grid.left.method.dtype)
-    for tile, block in _scored(grid, comparison.runtime):
+    grid = grid_of(comparison.queries, comparison.gallery, comparison.runtime)
+    scores = home.xp.empty((len(grid.left), len(grid.right)), comparison.gallery.method.dtype)
+    for block, tile in grid.map(partial(_scores, grid.upper), comparison.runtime):
         scores[tile.rows, tile.columns] = block = home.upload(block)
         if tile.mirrored:
             scores[tile.columns, tile.rows] = block.T
@@ -88,12 +88,6 @@ def _scores(diagonal: bool, backend: Backend, tile: Tile) -> Array:
     if diagonal and not tile.mirrored:  # Rounding must not make a symmetric matrix lopsided.
         costs = backend.xp.minimum(costs, costs.T)
     return tile.left.signed.method.scores(costs)
-
-
-def _scored(grid: Grid, runtime: Runtime, start: int = 0) -> Iterator[tuple[Tile, Array]]:
-    work, tiles = partial(_scores, grid.upper), islice(grid, start, None)
-    blocks = runtime.map(work, tiles, "comparing", total=len(grid) - start)
-    return ((tile, block) for block, tile in zip(blocks, islice(grid, start, None), strict=True))
 
 
 def write_matrix(
@@ -113,12 +107,12 @@ def write_matrix(
         file = _MatrixFile(
             checkpoint.folder / "matrix.npy", len(names), comparison.gallery.method.dtype
         )
-        grid = Grid.of(comparison.gallery, comparison.gallery, runtime)
+        grid = grid_of(comparison.gallery, comparison.gallery, runtime)
         resumed = Resumed(grid, checkpoint, "tiles")
         if not (resumed.done and file.path.exists()):
-            resumed.done = 0
+            resumed.grid, resumed.done = grid, 0
             file.create()
-        for tile, block in _scored(resumed.grid, runtime, resumed.done):
+        for block, tile in resumed.grid.map(partial(_scores, grid.upper), runtime):
             block = runtime.backend.download(block)
             file.write(tile.rows.start, tile.columns.start, block)
             if tile.mirrored:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.io import tables
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
+from gpucomp.io.results import Predictions
 from gpucomp.similarity import ridge
 from gpucomp.similarity.galleries import Comparison, Source
 from gpucomp.similarity.options import Options
@@ -20,58 +17,29 @@ from gpucomp.similarity.retrieval import ranked
 from gpucomp.similarity.signed import Signed
 
 
-class Prediction(NamedTuple):
-    query: str
-    label: str
-    score: float
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """A label for each query. Iterating gives a `Prediction` for each.
-
-    Attributes:
-        scores: The ridge vote, near 1 when sure; or the score of the nearest item.
-    """
-
-    queries: Signed = field(repr=False)
-    labels: list[str]
-    scores: np.ndarray
-
-    def __iter__(self) -> Iterator[Prediction]:
-        return map(Prediction, self.queries.names, self.labels, self.scores.tolist())
-
-    def table(self) -> tables.Table:
-        return tables.Table(Prediction._fields, self, paths=("query",))
-
-
 def classify(
     gallery: Items, queries: Items, labels: Labels = None, options: Options = Options()
 ) -> Predictions:
     """Give each of `queries` one of the labels of `gallery`, which may be an index.
 
+    A score is the ridge vote, near 1 when sure, or else the score of the nearest item.
+
     >>> classify([b"le chat dort", b"the cat sleeps"], [b"the dog"], ["fr", "en"]).labels
     ['en']
     """
     source = Source.of(gallery, options.reading)
-    given = labels_for(source, labels)
+    given = source.labels(labels)
     if labels is None and len(set(given)) == 1:
         raise InputError(
             f"every item of the gallery has the label {given[0]!r}: "
-            "put each class in a folder of its own, or give --labels"
+            "put each class in a folder of its own, or give `labels`"
         )
     with Comparison.open(source, queries, options) as comparison:
         names, classes = numbered(comparison.gallery.chosen(given))
         votes = vote(comparison, classes)
-        return Predictions(comparison.queries, [names[n] for n in votes.classes], votes.strengths)
-
-
-def labels_for(source: Source, labels: Labels) -> list[str]:
-    if labels is None or isinstance(labels, str | os.PathLike):
-        return source.labels(labels)
-    if len(labels) != len(source.collection):
-        raise InputError(f"there are {len(labels)} labels for {len(source.collection)} items")
-    return [str(label) for label in labels]
+        return Predictions(
+            comparison.queries.names, [names[n] for n in votes.classes], votes.strengths
+        )
 
 
 def numbered(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -85,7 +53,7 @@ def by_ridge(gallery: Signed, classes: np.ndarray, options: Options) -> bool:
     """Whether the labels come from regression, and not from the nearest item."""
     possible = gallery.method.name == "context" and not options.rerank
     if options.vote == "ridge" and not possible:
-        raise InputError("--vote ridge needs the context method, without --rerank")
+        raise InputError("`vote='ridge'` needs the context method, without `rerank`")
     if options.vote != "auto":
         return options.vote == "ridge"
     # With one text for each class, the nearest is the most likely source, which regression is not.

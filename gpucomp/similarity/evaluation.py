@@ -14,12 +14,13 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.execution import fitting, spans
+from gpucomp.execution.grid import Tile
 from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
-from gpucomp.similarity.classification import by_ridge, labels_for, numbered, vote
+from gpucomp.similarity.classification import by_ridge, numbered, vote
 from gpucomp.similarity.galleries import Comparison, Source
-from gpucomp.similarity.grid import Grid, Tile, precise_costs
+from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.nearest import swapped
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import Matches, reranked
@@ -68,7 +69,7 @@ class Evaluation:
         )
         return [(self.classes[a], self.classes[b], n) for (a, b), n in counts.most_common()]
 
-    def summary(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return {
             "accuracy": self.accuracy,
             "success_at_k": {str(k): share for k, share in self.success.items()},
@@ -90,8 +91,8 @@ def evaluate(
     """Classify and retrieve labelled `queries`; with none, leave each gallery item out in turn."""
     source = Source.of(gallery, options.reading)
     asked = None if queries is None else source.queries(queries)
-    known = labels_for(source, labels)
-    wanted = known if asked is None else labels_for(asked, query_labels)
+    known = source.labels(labels)
+    wanted = known if asked is None else asked.labels(query_labels)
     if not set(known) & set(wanted):
         raise InputError(
             f"no query has a label of the gallery ({wanted[0]!r} against {known[0]!r}): "
@@ -152,13 +153,11 @@ def _rankings(comparison: Comparison) -> Iterator[tuple[slice, np.ndarray, np.nd
     runtime, count = comparison.runtime, len(comparison.gallery)
     backend = runtime.backend
     ranking = backend.use(Ranking)
-    grid = Grid.of(comparison.queries, comparison.gallery, runtime, upper=False)
+    grid = grid_of(comparison.queries, comparison.gallery, runtime, upper=False)
     grid = replace(grid, height=fitting(runtime.memory / 4, 4 * count, grid.height))
     stripe = backend.xp.empty((grid.height, count), np.float32)
     work = partial(_costs, swapped(comparison.gallery))
-    for costs, tile in zip(
-        runtime.map(work, grid, "comparing", total=len(grid)), grid, strict=True
-    ):
+    for costs, tile in grid.map(work, runtime):
         stripe[: len(costs), tile.columns] = costs
         if tile.columns.stop < count:
             continue

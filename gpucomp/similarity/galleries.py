@@ -12,15 +12,14 @@ import numpy as np
 from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
-from gpucomp.io.files import PathLike
+from gpucomp.execution.rows import resident
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import Labels, labels_for
 from gpucomp.similarity import methods
 from gpucomp.similarity.index import catalogue
 from gpucomp.similarity.index.snapshot import Snapshot
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.signed import Signed, sign
-from gpucomp.similarity.stores import resident
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,11 @@ class Source:
             found.collection.scale_like(gallery)
         return found
 
-    def labels(self, source: PathLike | None = None) -> list[str]:
-        """A label for each item: from the file `source`, or else its folder's name."""
+    def labels(self, source: Labels = None) -> list[str]:
+        """A label for each item: as given, from a file, or else its folder's name."""
         if self.stored is not None:
             return self.stored.labels(source)
-        return labels_of(self.collection.names, source)
+        return labels_for(self.collection.names, source)
 
     def paths(self) -> list[str]:
         """The files that no output may replace."""

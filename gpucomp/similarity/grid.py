@@ -3,92 +3,28 @@
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Iterator
 
 from gpucomp.backends import Array, Backend
-from gpucomp.execution import Checkpoint, Runtime, even_size, spans
+from gpucomp.execution import Runtime, even_size, spans
+from gpucomp.execution.grid import Grid, Tile
 from gpucomp.similarity.signed import Part, Signed
 
 # A product's rounding is about 1e-6 of a tile's largest cost, so it matters only below this share.
 _DOUBTFUL = 3e-4
 _PAIRED_VALUES = 1 << 22
-_SAVE_SECONDS = 1.0
-_SAVE_SPACING = 20  # Times as long as a save took.
 _LEAST_SPLIT = 1024
 
 
-class Tile(NamedTuple):
-    """A block of pairs. If `mirrored`, it also stands for its transpose."""
-
-    rows: slice
-    columns: slice
-    left: Part
-    right: Part
-    mirrored: bool
-
-
-@dataclass(frozen=True)
-class Grid:
-    """The tiles of `left` × `right`, row by row. A symmetric matrix has only its upper ones."""
-
-    left: Signed
-    right: Signed
-    height: int
-    width: int
-    upper: bool
-
-    @classmethod
-    def of(cls, left: Signed, right: Signed, runtime: Runtime, upper: bool = True) -> Grid:
-        upper = upper and left is right and left.method.symmetric
-        side = left.method.side(left, right, runtime)
-        # Enough tiles to keep every thread busy, and to make the diagonal's waste small.
-        share = math.sqrt(len(left) * len(right) / (64 if upper else 4 * runtime.backend.lanes))
-        side = min(side, max(_LEAST_SPLIT, math.ceil(share)))
-        return cls(left, right, even_size(len(left), side), even_size(len(right), side), upper)
-
-    def __len__(self) -> int:
-        rows, columns = -(-len(self.left) // self.height), -(-len(self.right) // self.width)
-        return rows * (rows + 1) // 2 if self.upper else rows * columns
-
-    def __iter__(self) -> Iterator[Tile]:
-        all_columns = spans(len(self.right), self.width)
-        for number, rows in enumerate(spans(len(self.left), self.height)):
-            for columns in all_columns[number if self.upper else 0 :]:
-                parts = self.left.part(rows), self.right.part(columns)
-                yield Tile(rows, columns, *parts, self.upper and rows != columns)
-
-
-class Resumed:
-    """How far a pass over a grid had come, and the arrays that it had filled by then."""
-
-    def __init__(self, grid: Grid, checkpoint: Checkpoint | None, name: str) -> None:
-        self.checkpoint, self.name, self.due = checkpoint, name, time.monotonic() + _SAVE_SECONDS
-        self.grid, self.done = grid, 0
-        self.arrays: Sequence[np.ndarray] = ()
-        saved = checkpoint.load(name) if checkpoint else None
-        if saved and saved[0][:2].tolist() == [len(grid.left), len(grid.right)]:
-            # The earlier tiles are kept even if the budget has changed since.
-            height, width, self.done = saved[0][2:].tolist()
-            self.grid, self.arrays = (
-                Grid(grid.left, grid.right, height, width, grid.upper),
-                saved[1:],
-            )
-
-    def advance(self, state: Callable[[], Sequence[np.ndarray]]) -> None:
-        """Count a tile as finished. Now and then, save `state()`."""
-        self.done += 1
-        if self.checkpoint and (start := time.monotonic()) >= self.due:
-            grid = self.grid
-            place = np.array([len(grid.left), len(grid.right), grid.height, grid.width, self.done])
-            self.checkpoint.save(self.name, place, *state())
-            self.due = time.monotonic() + max(
-                _SAVE_SECONDS, _SAVE_SPACING * (time.monotonic() - start)
-            )
+def grid_of(left: Signed, right: Signed, runtime: Runtime, upper: bool = True) -> Grid:
+    """Tiles whose sides are each a `Part`. A symmetric matrix has only its upper ones if asked."""
+    upper = upper and left is right and left.method.symmetric
+    # Enough tiles to keep every thread busy, and to make the diagonal's waste small.
+    share = math.sqrt(len(left) * len(right) / (64 if upper else 4 * runtime.backend.lanes))
+    side = min(left.method.side(left, right, runtime), max(_LEAST_SPLIT, math.ceil(share)))
+    rows = left.part(slice(0, len(left)))
+    columns = rows if left is right else right.part(slice(0, len(right)))
+    return Grid(rows, columns, even_size(len(left), side), even_size(len(right), side), upper)
 
 
 def pieces(
@@ -123,7 +59,9 @@ def precise_costs(backend: Backend, tile: Tile) -> Array:
     if method.rounds:
         doubtful = costs <= _DOUBTFUL * max(1, float(costs.max()))
         if int(doubtful.sum()) > 4 * sum(costs.shape):  # Many blank items, say: hashing is quicker.
-            equal = backend.upload(tile.left.kinds())[:, None] == backend.upload(tile.right.kinds())
+            equal = backend.upload(tile.left.hashes())[:, None] == backend.upload(
+                tile.right.hashes()
+            )
             costs[equal] = 0
             doubtful &= ~equal
         rows, columns = backend.xp.nonzero(doubtful)

@@ -6,19 +6,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
+from gpucomp.execution.grid import Resumed, Tile
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Items
 from gpucomp.io.outputs import Guard
+from gpucomp.io.results import Result
 from gpucomp.similarity.galleries import Comparison, Source
-from gpucomp.similarity.grid import Grid, Resumed, Tile, precise_costs
+from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import is_exact, ranked, resumable
 from gpucomp.similarity.signed import Signed
@@ -27,7 +28,7 @@ _LINKS_AN_ITEM = 10  # Followed from each item when not every pair is compared.
 
 
 @dataclass(frozen=True)
-class Groups:
+class Groups(Result):
     """Groups of two or more positions in `items.names`, the largest group first."""
 
     items: Signed = field(repr=False)
@@ -79,18 +80,17 @@ def duplicates(
         members = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
         result = Groups(comparison.gallery, members)
         if output is not None:
-            result.table().save(output)
+            result.save(output)
     return result
 
 
 def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None) -> np.ndarray:
     """For each item, the first item of its group."""
     items, runtime = comparison.gallery, comparison.runtime
-    resumed = Resumed(Grid.of(items, items, runtime), checkpoint, "groups")
+    resumed = Resumed(grid_of(items, items, runtime), checkpoint, "groups")
     leaders = resumed.arrays[0] if resumed.done else np.arange(len(items))
     work = partial(_close_pairs, items.method.costs_at(within))
-    tiles, total = islice(resumed.grid, resumed.done, None), len(resumed.grid) - resumed.done
-    for rows, columns in runtime.map(work, tiles, "comparing", total=total):
+    for (rows, columns), _ in resumed.grid.map(work, runtime):
         leaders[:] = _joined(leaders, rows, columns)
         resumed.advance(lambda: [leaders])
     return leaders

@@ -15,6 +15,7 @@ from gpucomp.io import tables
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Items
 from gpucomp.io.outputs import Guard
+from gpucomp.io.results import Result
 from gpucomp.similarity import methods, nearest
 from gpucomp.similarity.galleries import Comparison, Source, runtime_for
 from gpucomp.similarity.options import Options
@@ -33,7 +34,7 @@ class Match(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Matches:
+class Matches(Result):
     """Each query's best matches. Iterating gives one `Match` after another, ranked from 1.
 
     Attributes:
@@ -54,10 +55,6 @@ class Matches:
 
     def table(self) -> tables.Table:
         return tables.Table(Match._fields, self, paths=("query", "match"))
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write `query,rank,match,score` to a `.csv` or a `.json` file."""
-        self.table().save(path, overwrite=overwrite)
 
 
 def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:

@@ -18,11 +18,11 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.context.tables import FULL_SCALE
 from gpucomp.backends.products import Products
 from gpucomp.execution import Checkpoint, Runtime, fitting, spans
+from gpucomp.execution.rows import Collector
 from gpucomp.similarity import nearest
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.signed import Part, Signed
-from gpucomp.similarity.stores import Collector
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,9 @@ def search(
         return nearest.exact(queries, gallery, k, runtime, checkpoint)
     small_queries, small_gallery = shrunk(queries, gallery, gallery.method, runtime)
     rows = nearest.scan(small_queries, small_gallery, length, runtime, checkpoint).rows
-    found = nearest.settled(queries, gallery, nearest.rescored(queries, gallery, rows, runtime), k)
+    found = nearest.break_ties(
+        queries, gallery, nearest.rescored(queries, gallery, rows, runtime), k
+    )
     log.info(
         "the shortlist found %.1f%% of the exact %d nearest, on a sample; --exact finds all",
         100 * recall(queries, gallery, found, runtime),

@@ -12,9 +12,9 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.execution.rows import Collector, Selection, Store, take
 from gpucomp.io.depth import Depth
 from gpucomp.io.items import Batch, Collection
-from gpucomp.similarity.stores import Collector, Rows, Store, take
 
 if TYPE_CHECKING:
     from gpucomp.similarity.methods.base import Method
@@ -51,7 +51,7 @@ class Signed:
     def subset(self, rows: np.ndarray, backend: Backend) -> Signed:
         return replace(self, positions=self.positions[rows], store=take(self.store, rows, backend))
 
-    def part(self, rows: Rows) -> Part:
+    def part(self, rows: Selection) -> Part:
         return Part(self, rows)
 
 
@@ -61,14 +61,17 @@ class Part:
     Pickled for a Dask worker, it carries its own data and not the whole collection's.
     """
 
-    def __init__(self, signed: Signed, rows: Rows) -> None:
+    def __init__(self, signed: Signed, rows: Selection) -> None:
         self.signed, self.rows = signed, rows
 
     def __len__(self) -> int:
         return len(self.signed.positions[self.rows])
 
     def __getitem__(self, span: slice) -> Part:
-        return self.at(np.arange(*span.indices(len(self))))
+        if not isinstance(self.rows, slice):
+            return Part(self.signed, self.rows[span])
+        chosen = range(len(self.signed))[self.rows][span]
+        return Part(self.signed, slice(chosen.start, chosen.stop))
 
     def at(self, offsets: np.ndarray) -> Part:
         rows = self.rows
@@ -77,7 +80,7 @@ class Part:
     def signatures(self, backend: Backend) -> Array:
         return take(self.signed.store, self.rows, backend)
 
-    def kinds(self) -> np.ndarray:
+    def hashes(self) -> np.ndarray:
         """A number for each row, the same for equal signatures."""
         parts = (self[span].signatures(Backend()) for span in spans(len(self), _HASHED_AT_ONCE))
         digests = (blake2b(row.data, digest_size=8).digest() for part in parts for row in part)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from gpucomp import InputError
 from gpucomp.io.items import Collection, Reading
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 
 NAMES = ["photos/café/2.png", "photos/café/10.png", "photos/dog, big/a b.png"]
 
@@ -33,7 +33,7 @@ def test_clutter_is_left_out_and_numbers_sort_naturally(photos):
     ):
         Path("photos", name).write_text("P1 is no picture")
     assert Collection.of("photos").names == NAMES
-    assert labels_of(NAMES) == ["café", "café", "dog, big"]
+    assert labels_for(NAMES) == ["café", "café", "dog, big"]
 
 
 @pytest.mark.parametrize("name", ["3.PNG", "3.jpg", "3.dat", "3", os.fsdecode(b"3\xe9.png")])
@@ -118,7 +118,7 @@ CLEAN = 'photos/café/2.png,a\nphotos/café/10.png,b\n"photos/dog, big/a b.png",
 )
 def test_label_files_as_people_save_them(photos, text):
     Path("labels.csv").write_bytes(text.encode())
-    assert labels_of(NAMES, "labels.csv") == ["a", "b", "007"]
+    assert labels_for(NAMES, "labels.csv") == ["a", "b", "007"]
 
 
 @pytest.mark.parametrize(
@@ -135,13 +135,13 @@ def test_label_files_as_people_save_them(photos, text):
 def test_a_doubtful_label_file_names_the_cause(photos, data, message):
     Path("labels.csv").write_bytes(data)
     with pytest.raises(InputError, match=message):
-        labels_of(NAMES, "labels.csv")
+        labels_for(NAMES, "labels.csv")
 
 
 def test_a_name_that_fits_two_items_is_refused(photos):
     Path("labels.csv").write_text("1.png,a")
     with pytest.raises(InputError, match=r"could be x/1\.png or y/1\.png"):
-        labels_of(["x/1.png", "y/1.png"], "labels.csv")
+        labels_for(["x/1.png", "y/1.png"], "labels.csv")
 
 
 def test_overlapping_folders_give_each_file_once(photos):

@@ -3,9 +3,9 @@ import pytest
 from sklearn.decomposition import PCA as Reference
 
 from gpucomp import InputError, Resources, pca
-from gpucomp.execution import Runtime
+from gpucomp.execution import Runtime, topk
 from gpucomp.io import samples
-from gpucomp.pca import nearest
+from gpucomp.io.results import Predictions
 from tests.pca.data import as_bytes, people
 
 
@@ -18,9 +18,9 @@ def distances(queries, gallery):
 
 def test_nearest_neighbours_over_several_tiles(device, rng):
     gallery, queries = rng.integers(0, 6, (1100, 3)) * 1.0, rng.integers(0, 9, (260, 3)) * 1.0
-    with Runtime.open(Resources(device, memory="2MB"), nearest.NEEDS) as runtime:
-        candidates = nearest.shortlist(gallery, queries, 2, runtime)
-    indices, found = nearest.closest(gallery, queries, candidates)
+    with Runtime.open(Resources(device, memory="2MB"), pca.NEEDS) as runtime:
+        candidates = topk.euclidean(gallery, queries, 2, runtime)
+    indices, found = (both[:, 0] for both in topk.by_distance(gallery, queries, candidates))
     np.testing.assert_array_equal(indices, distances(queries, gallery).argmin(axis=1))
     np.testing.assert_allclose(found, distances(queries, gallery).min(axis=1))
 
@@ -116,5 +116,5 @@ def test_a_name_is_one_person_however_it_is_typed(rng):
 
 
 def test_error_rates():
-    answers = nearest.Answers(list("123456"), ["a", None, "a", "b", None, "b"], np.zeros(6))
+    answers = Predictions(list("123456"), ["a", None, "a", "b", None, "b"], np.zeros(6))
     assert pca.error_rates(answers, "aabbxy", {"a", "b"}) == (0.5, 0.25, 0.25)

@@ -119,7 +119,7 @@ def test_reranking_everything_evaluates_the_second_method(labelled):
     reranked = similarity.evaluate(
         *labelled[:1], labels=labelled[1], options=Options(rerank="gzip:1", candidates=99)
     )
-    assert reranked.summary() == direct.summary()
+    assert reranked.to_json() == direct.to_json()
 
 
 @pytest.mark.parametrize("method", ["context", "gzip"])
@@ -134,7 +134,7 @@ def test_evaluate_classify_and_the_estimator_agree(folders, labelled):
     assert predicted.labels == [result.classes[n] for n in result.predicted]
     files = sorted(folders.glob("gallery/*/*"))
     model = copy.deepcopy(CompressionClassifier().fit(files, [file.parent.name for file in files]))
-    assert model.predict(predicted.queries.names).tolist() == predicted.labels
+    assert model.predict(predicted.names).tolist() == predicted.labels
     assert result.accuracy > 0.5
 
 
@@ -167,7 +167,7 @@ def test_scikit_learn_conventions(estimator, check):
 def test_labels_must_fit(labelled):
     with pytest.raises(InputError, match="2 labels for 36 items"):
         similarity.classify(labelled[0], labelled[0], ["a", "b"])
-    with pytest.raises(InputError, match="give --labels"):
+    with pytest.raises(InputError, match="give `labels`"):
         similarity.classify(labelled[0], labelled[0])
     with pytest.raises(InputError, match="needs the context method"):
         similarity.classify(labelled[0], labelled[0], labelled[1], Options("gzip", vote="ridge"))

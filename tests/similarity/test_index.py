@@ -43,7 +43,7 @@ def test_an_index_answers_as_its_folder_does(index, options):
         lambda gallery: list(similarity.search(gallery, "queries", 3, options)),
         lambda gallery: list(similarity.neighbors(gallery, 3, options)),
         lambda gallery: list(similarity.classify(gallery, "queries", None, options)),
-        lambda gallery: similarity.evaluate(gallery, options=options).summary(),
+        lambda gallery: similarity.evaluate(gallery, options=options).to_json(),
     ):
         assert ask(index) == ask("gallery")
 
@@ -97,7 +97,7 @@ def test_stacks_and_their_labels(tmp_path, labelled, monkeypatch):
     index.add("crops.npy", labelled[1])
     for method in ("context", "correlation"):
         expected = similarity.evaluate("crops.npy", labels=labelled[1], options=Options(method))
-        assert similarity.evaluate(index, options=Options(method)).summary() == expected.summary()
+        assert similarity.evaluate(index, options=Options(method)).to_json() == expected.to_json()
     np.save("crops.npy", labelled[0][5:9])
     index.add("crops.npy")
     assert list(index.neighbors()) == list(similarity.neighbors("crops.npy"))

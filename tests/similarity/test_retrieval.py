@@ -4,8 +4,9 @@ import pytest
 from gpucomp import InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.products import Products
+from gpucomp.execution import grid
 from gpucomp.io.samples import crops
-from gpucomp.similarity import Options, grid, retrieval, shortlist
+from gpucomp.similarity import Options, retrieval, shortlist
 from gpucomp.similarity.methods.context import Context
 from tests.emulation.arrays import traffic
 from tests.similarity.conftest import ranked

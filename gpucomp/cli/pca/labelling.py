@@ -53,7 +53,7 @@ def classify(
     Example: gpucomp pca classify gallery queries -n 50 --classifier linear
     """
     from gpucomp import pca
-    from gpucomp.io.labels import labels_of
+    from gpucomp.io.labels import labels_for
     from gpucomp.io.outputs import Guard
     from gpucomp.pca.reading import images_of
 
@@ -68,7 +68,7 @@ def classify(
     )  # fmt: skip
     truth = _truth(answers, asked, query_labels)
     # Folders count as true labels only if the gallery's folders have the same names.
-    if truth and not query_labels and (labels or not set(truth) <= set(labels_of(known.names))):
+    if truth and not query_labels and (labels or not set(truth) <= set(labels_for(known.names))):
         truth = None
     accuracy = answers.accuracy(truth) if truth else None
     _write(answers, table, {"accuracy": accuracy} if as_json else None)
@@ -182,9 +182,9 @@ def _update(path: Path, change: Callable[[Any], Any], as_json: bool) -> None:
 
 def _truth(answers: Any, queries: Any, source: Path | None) -> list[str] | None:
     """The queries' labels from `source`, or else their folders' names if they are files."""
-    from gpucomp.io.labels import labels_of
+    from gpucomp.io.labels import labels_for
 
-    return labels_of(answers.names, source) if source or not queries.is_stack else None
+    return labels_for(answers.names, source) if source or not queries.is_stack else None
 
 
 def _errors(rates: Any) -> str:
@@ -194,17 +194,9 @@ def _errors(rates: Any) -> str:
 
 def _write(answers: Any, output: Any, summary: dict[str, Any] | None) -> None:
     """The table, to `output` or standard output, or inside the JSON document `summary`."""
-    from gpucomp.io.tables import Table
-    from gpucomp.pca.recognition import UNKNOWN
-
-    header = ("query", "label", "score")
-    labels = [UNKNOWN if label is None else label for label in answers.labels]
-    rows = list(zip(answers.names, labels, answers.scores.tolist(), strict=True))
-    table = Table(header, rows, paths=["query"])
     if output:
-        table.save(output)
+        answers.save(output)
     if summary is not None:
-        results = [dict(zip(header, row, strict=True)) for row in rows]
-        console.print_json({**summary, "results": results})
+        console.print_json({**summary, "results": answers.to_json()})
     elif not output:
-        table.print(sys.stdout)
+        answers.table().print(sys.stdout)

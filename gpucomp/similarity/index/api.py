@@ -16,9 +16,8 @@ from gpucomp.execution import Resources, Runtime
 from gpucomp.io.depth import Depth
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.io.labels import Labels
+from gpucomp.io.labels import Labels, labels_for
 from gpucomp.similarity import retrieval
-from gpucomp.similarity.classification import labels_for
 from gpucomp.similarity.galleries import Source
 from gpucomp.similarity.index import catalogue, updates
 from gpucomp.similarity.index.catalogue import Catalogue, Entry
@@ -139,7 +138,7 @@ class Index:
         found = Collection.of(items, self._reading())
         if names is not None and len(names) != len(found):
             raise InputError(f"there are {len(names)} names for {len(found)} items")
-        given = None if labels is None else labels_for(Source(found), labels)
+        given = None if labels is None else labels_for(found.names, labels)
         with Runtime.open(self.options.resources, [Contexts]) as runtime:
             catalogue.create(self.path)
             with Writer.open(self.path) as writer:

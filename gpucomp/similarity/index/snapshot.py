@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from gpucomp.errors import InputError
+from gpucomp.execution.rows import FileRows, Selection
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.items import Collection, Reading, StackItem
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import Labels, labels_for
 from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.index import catalogue
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Catalogue, Entry, Meta
-from gpucomp.similarity.stores import FileRows, Rows
 
 
 class Signatures(FileRows):
@@ -34,7 +34,7 @@ class Signatures(FileRows):
         self.folder, self.entries = folder, entries
         self.unchecked = np.ones(len(entries), bool)
 
-    def __getitem__(self, rows: Rows) -> np.ndarray:
+    def __getitem__(self, rows: Selection) -> np.ndarray:  # type: ignore[override]
         found = super().__getitem__(rows)
         numbers = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         for at in np.flatnonzero(self.unchecked[rows]):
@@ -72,9 +72,9 @@ class Snapshot:
         """Whether the stored signatures are those of the items read this way."""
         return not self.meta.are_images or replace(reading, strict=False) == self.meta.reading
 
-    def labels(self, source: PathLike | None) -> list[str]:
+    def labels(self, source: Labels) -> list[str]:
         if source is not None:
-            return labels_of(list(map(full_name, self.entries)), source)
+            return labels_for(list(map(full_name, self.entries)), source)
         if bare := next((entry.name for entry in self.entries if not entry.label), None):
             raise InputError(f"{bare} has no label in {self.folder}: give --labels")
         return [entry.label for entry in self.entries]

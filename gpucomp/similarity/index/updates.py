@@ -13,7 +13,7 @@ import numpy as np
 from gpucomp.execution import Runtime
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.items import Collection, Items
-from gpucomp.io.labels import labels_of
+from gpucomp.io.labels import labels_for
 from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 from gpucomp.similarity.index.snapshot import collection_of
@@ -54,7 +54,7 @@ def entries_for(
     stack = found.sources if isinstance(found.sources, StackFile) else None
     stack_place = stack and (absolute(stack.path), stamp(stack.path))
     files = [] if found.is_stack else [s for s in found.sources if isinstance(s, str)]
-    folder_of = dict(zip(files, labels_of(files), strict=True))
+    folder_of = dict(zip(files, labels_for(files), strict=True))
     entries, serial = [], writer.meta.serial
     for position, name in enumerate(found.names):
         source = None if found.is_stack else found.sources[position]

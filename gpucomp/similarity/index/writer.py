@@ -132,7 +132,7 @@ class Writer:
         ):
             for span in spans(len(entries), 4096):
                 file.write(old[span].data)
-        old.file.close()
+        old.close()
         self.meta = meta
         self.change([entry._replace(slot=slot) for slot, entry in enumerate(entries)], [])
         self.sweep()

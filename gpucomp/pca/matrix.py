@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,40 +13,19 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, even_size, fitting, spans
+from gpucomp.execution.rows import ALL, FileRows, Store, resident, windows
 
 R = TypeVar("R")
 
-ALL = slice(None)
-_WINDOW_BYTES = 32 << 20
 _STRIP_BYTES = 16 << 10  # Columns of a file cost a page fault a row, however few they are.
 LEAST_DEPTH = 256  # Thinner products run well under the speed of BLAS.
-
-
-@dataclass(frozen=True)
-class OnDisk:
-    """A uint8 matrix in a file, sliced like an array. Only a window of it is ever mapped."""
-
-    file: Path | IO[bytes]
-    offset: int
-    shape: tuple[int, int]
-    dtype = np.dtype(np.uint8)
-
-    def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
-        count, width = self.shape
-        rows, columns = range(count)[key[0]], range(width)[key[1]]
-        block = np.empty((len(rows), len(columns)), np.uint8)
-        for span in spans(len(rows), fitting(_WINDOW_BYTES, width * rows.step, len(rows))):
-            part = rows[span]
-            start, shape = self.offset + part[0] * width, (part[-1] - part[0] + 1, width)
-            block[span] = np.memmap(self.file, np.uint8, "r", start, shape)[:: rows.step, key[1]]
-        return block
 
 
 @dataclass(frozen=True)
 class Rows:
     """A (count, width) matrix of numbers: a NumPy array, a CuPy array or a file."""
 
-    store: Array | OnDisk
+    store: Store
 
     @classmethod
     def of(cls, array: Array) -> Rows:
@@ -76,12 +55,7 @@ class Rows:
 
     def resident(self, runtime: Runtime) -> Rows:
         """These rows in the backend's own memory if they fit, so that they are fetched once."""
-        size = len(self) * self.width * self.dtype.itemsize
-        if runtime.cluster or size > runtime.memory // 3:
-            return self
-        if isinstance(self.store, OnDisk) and size > runtime.host_memory // 3:
-            return self
-        return Rows(on_backend(runtime.backend, self.store[ALL, ALL]))
+        return self if runtime.cluster else Rows(resident(self.store, runtime))
 
     def map(
         self,
@@ -100,7 +74,7 @@ class Rows:
             result_bytes: What `work` needs beside its tile, whatever the tile's size.
         """
         length, across = self.store.shape[axis], self.store.shape[1 - axis]
-        if axis and isinstance(self.store, OnDisk):
+        if axis and isinstance(self.store, FileRows):
             depth = max(depth, _STRIP_BYTES)
         # The pool keeps two results a lane, and they share the budget with the running total.
         in_turn = 8 * result_bytes > runtime.tile_memory
@@ -112,7 +86,7 @@ class Rows:
         size = even_size(length, size)
         keys = [(ALL, span) if axis else (span, ALL) for span in spans(length, size)]
         store = self.store
-        if isinstance(store, OnDisk) and (isinstance(store.file, Path) or not runtime.cluster):
+        if isinstance(store, FileRows) and (isinstance(store.file, Path) or not runtime.cluster):
             return runtime.map(work, keys, label, load=store.__getitem__, in_turn=in_turn)
         tiles: Iterator[Any] = (store[key] for key in keys)
         if runtime.cluster:
@@ -121,7 +95,7 @@ class Rows:
 
     def refusal(self) -> InputError:
         """The error for rows whose sums came out NaN or infinite."""
-        for span in spans(len(self), fitting(_WINDOW_BYTES, 8 * self.width, len(self))):
+        for span in windows(self.store, len(self)):
             block = Backend().download(self.store[span, ALL])
             if len(bad := np.flatnonzero(~np.isfinite(block).all(axis=1))):
                 cause = "NaN" if np.isnan(block[bad[0]]).any() else "infinity"

@@ -1,0 +1,105 @@
+"""All pairs of two sets of rows, cut into tiles, and passes over them that can be resumed."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.execution.checkpoint import Checkpoint
+from gpucomp.execution.runtime import Runtime
+from gpucomp.execution.tiles import spans
+
+R = TypeVar("R")
+
+_SAVE_SECONDS = 1.0
+_SAVE_SPACING = 20  # Times as long as a save took.
+
+
+class Tile(NamedTuple):
+    """A block of pairs, with its slices of both sides. If `mirrored`, it is its transpose too."""
+
+    rows: slice
+    columns: slice
+    left: Any
+    right: Any
+    mirrored: bool
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The tiles of `left` × `right`, row by row. A side is whatever has a length and slices.
+
+    Attributes:
+        upper: Whether the matrix is symmetric, so that only its upper tiles are needed.
+        done: How many tiles an earlier run has finished. They are passed over.
+    """
+
+    left: Any
+    right: Any
+    height: int
+    width: int
+    upper: bool = False
+    done: int = 0
+
+    def __len__(self) -> int:
+        rows, columns = -(-len(self.left) // self.height), -(-len(self.right) // self.width)
+        return (rows * (rows + 1) // 2 if self.upper else rows * columns) - self.done
+
+    def __iter__(self) -> Iterator[Tile]:
+        all_columns = spans(len(self.right), self.width)
+        places = (
+            (rows, columns)
+            for number, rows in enumerate(spans(len(self.left), self.height))
+            for columns in all_columns[number if self.upper else 0 :]
+        )
+        for rows, columns in islice(places, self.done, None):
+            mirrored = self.upper and rows != columns
+            yield Tile(rows, columns, self.left[rows], self.right[columns], mirrored)
+
+    def map(
+        self,
+        work: Callable[..., R],
+        runtime: Runtime,
+        extras: Callable[[Tile], tuple[Any, ...]] = lambda tile: (),
+    ) -> Iterator[tuple[R, Tile]]:
+        """Yield `work(backend, tile, *extras(tile))` with its tile, for each tile in order."""
+        jobs = ((tile, *extras(tile)) for tile in self)
+        results = runtime.map(partial(_apply, work), jobs, "comparing", total=len(self))
+        return zip(results, self, strict=True)
+
+
+def _apply(work: Callable[..., R], backend: Backend, arguments: tuple[Any, ...]) -> R:
+    return work(backend, *arguments)
+
+
+class Resumed:
+    """What is left of a pass over a grid, and the arrays that an earlier run had filled."""
+
+    def __init__(self, grid: Grid, checkpoint: Checkpoint | None, name: str) -> None:
+        self.checkpoint, self.name, self.due = checkpoint, name, time.monotonic() + _SAVE_SECONDS
+        self.grid = grid
+        self.arrays: Sequence[np.ndarray] = ()
+        saved = checkpoint.load(name) if checkpoint else None
+        if saved and saved[0][:2].tolist() == [len(grid.left), len(grid.right)]:
+            # The earlier tiles are kept even if the budget has changed since.
+            height, width, done = saved[0][2:].tolist()
+            self.grid = replace(grid, height=height, width=width, done=done)
+            self.arrays = saved[1:]
+        self.done = self.grid.done
+
+    def advance(self, state: Callable[[], Sequence[np.ndarray]]) -> None:
+        """Count a tile as finished. Now and then, save `state()`."""
+        self.done += 1
+        if self.checkpoint and (start := time.monotonic()) >= self.due:
+            grid = self.grid
+            place = np.array([len(grid.left), len(grid.right), grid.height, grid.width, self.done])
+            self.checkpoint.save(self.name, place, *state())
+            now = time.monotonic()
+            self.due = now + max(_SAVE_SECONDS, _SAVE_SPACING * (now - start))

@@ -1,0 +1,137 @@
+"""The top-k: each row's k least costs in a matrix that is computed tile by tile and never held."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.linalg import LinearAlgebra
+from gpucomp.backends.ranking import VACANT, Ranking
+from gpucomp.execution.checkpoint import Checkpoint
+from gpucomp.execution.grid import Grid, Resumed, Tile
+from gpucomp.execution.runtime import Runtime
+from gpucomp.execution.tiles import fitting, spans
+
+#: A tile's float32 costs in one or more pieces, each after its first row and column in the tile.
+Costs: TypeAlias = Callable[[Backend, Tile], Iterable[tuple[int, int, Array]]]
+#: Given a span of the queries and one of the gallery, marks the pairs to leave out.
+Barred: TypeAlias = Callable[[slice, slice], np.ndarray]
+
+_QUERIES_A_TILE = 256
+
+
+class Nearest(NamedTuple):
+    """For each query, rows of the gallery from the nearest on, and their costs. Both are (n, k).
+
+    A place that no row could fill has the row -1 and an infinite cost.
+    """
+
+    rows: np.ndarray
+    costs: np.ndarray
+
+    @classmethod
+    def sorted(cls, rows: np.ndarray, costs: np.ndarray) -> Nearest:
+        """Candidates in the order of their costs. Ties go to the lower row."""
+        order = np.lexsort((rows, costs))
+        return cls(np.take_along_axis(rows, order, 1), np.take_along_axis(costs, order, 1))
+
+    def first(self, k: int) -> Nearest:
+        return Nearest(self.rows[:, :k], self.costs[:, :k])
+
+
+def top_k(
+    costs: Costs, grid: Grid, k: int, runtime: Runtime, checkpoint: Checkpoint | None = None
+) -> Nearest:
+    """The k least costs in each row of `grid`. A pair of infinite cost is left out.
+
+    If the grid's two sides are one object, no row meets itself. Ties go to the lower column.
+    """
+    backend, ranking = runtime.backend, runtime.backend.use(Ranking)
+    resumed = Resumed(grid, checkpoint, "nearest")
+    best = backend.upload(resumed.arrays[0]) if resumed.done else ranking.vacant(len(grid.left), k)
+
+    def bars(tile: Tile) -> tuple[Array, Array | None]:
+        """The keys to beat: the last in each ranking so far."""
+        return best[tile.rows, -1:].copy(), best[
+            tile.columns, -1:
+        ].copy() if tile.mirrored else None
+
+    work = partial(_best_of_tile, costs, k, grid.left is grid.right)
+    for (by_row, by_column), tile in resumed.grid.map(work, runtime, bars):
+        ranking.merge(best[tile.rows], by_row)
+        if tile.mirrored:
+            ranking.merge(best[tile.columns], by_column)
+        resumed.advance(lambda: [backend.download(best)])
+    values, rows = map(backend.download, ranking.unpack(best))
+    return Nearest(rows, values)
+
+
+def _best_of_tile(
+    costs: Costs,
+    k: int,
+    within: bool,
+    backend: Backend,
+    tile: Tile,
+    row_bars: Array,
+    column_bars: Array | None,
+) -> tuple[Array, Array | None]:
+    """The keys in a tile that beat each row's bar, and each column's if it is mirrored."""
+    xp, ranking = backend.xp, backend.use(Ranking)
+    by_row, by_column = xp.repeat(backend.upload(row_bars), k, axis=1), None
+    if tile.mirrored:
+        by_column = xp.repeat(backend.upload(column_bars), k, axis=1)
+    for top, start, piece in costs(backend, tile):
+        first_row, first_column = tile.rows.start + top, tile.columns.start + start
+        height, width = piece.shape
+        shared = range(max(first_row, first_column), min(first_row + height, first_column + width))
+        if within and shared:
+            diagonal = xp.arange(shared.start, shared.stop)
+            piece[diagonal - first_row, diagonal - first_column] = np.inf
+        ranking.keep_rows(by_row[top : top + height], piece, first_column)
+        if by_column is not None:
+            ranking.keep_columns(by_column[start : start + width], piece, first_row)
+    if by_column is not None:
+        by_column = xp.where(by_column < backend.upload(column_bars), by_column, VACANT)
+    return xp.where(by_row < backend.upload(row_bars), by_row, VACANT), by_column
+
+
+def euclidean(
+    gallery: np.ndarray, queries: np.ndarray, k: int, runtime: Runtime, barred: Barred | None = None
+) -> np.ndarray:
+    """The (queries, k) rows of the gallery's nearest vectors, as far as float32 can tell."""
+    # |g − q|² ranks as |g|² − 2 g·q does, which one product gives once each side has a column more.
+    left = np.column_stack([-2 * queries, np.ones(len(queries))]).astype(np.float32)
+    right = np.column_stack([gallery, (gallery**2).sum(axis=1)]).astype(np.float32)
+    upload = runtime.backend.upload
+    grid = Grid(upload(left), upload(right), _QUERIES_A_TILE, len(right))
+
+    def costs(width: int, backend: Backend, tile: Tile) -> Iterator[tuple[int, int, Array]]:
+        for columns in spans(len(tile.right), width):
+            piece = tile.left @ tile.right[columns].T
+            if barred:
+                piece[backend.upload(barred(tile.rows, columns))] = np.inf
+            yield 0, columns.start, piece
+
+    def job(runtime: Runtime) -> np.ndarray:
+        # Small pieces, since each is ranked straight after a product that does little work on it.
+        most = runtime.backend.use(LinearAlgebra).tile_values // 8 // _QUERIES_A_TILE
+        width = fitting(runtime.tile_memory // 2, 8 * _QUERIES_A_TILE, most)
+        return top_k(partial(costs, width), grid, k, runtime).rows
+
+    return replace(runtime, cluster=None).shrinking(job)
+
+
+def by_distance(gallery: np.ndarray, queries: np.ndarray, candidates: np.ndarray) -> Nearest:
+    """Each query's `candidates` in the order of their Euclidean distances, taken in float64."""
+    squares = np.empty(candidates.shape)
+    at_once = fitting(1 << 20, 8 * candidates.shape[1] * queries.shape[1], len(queries))
+    for span in spans(len(queries), at_once):
+        differences = np.subtract(gallery[candidates[span]], queries[span, None], dtype=np.float64)
+        squares[span] = np.einsum("qcd,qcd->qc", differences, differences)
+    squares[candidates < 0] = np.inf
+    return Nearest.sorted(candidates, np.sqrt(squares))

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from gpucomp.backends.ranking import Ranking
+from gpucomp.execution import Resources, Runtime, rows, topk
+from gpucomp.execution.grid import Grid
+
+
+@pytest.mark.parametrize("memory", ["1MB", "1GB"])
+def test_a_store_gives_its_rows_back(device, rng, memory):
+    matrix = rng.integers(0, 999, (2100, 101), np.uint16)
+    chosen = rng.integers(0, 2100, 1500)
+    with Runtime.open(Resources(device, memory=memory)) as runtime:
+        collector, backend = rows.Collector(runtime, 2200), runtime.backend
+        for block in np.array_split(matrix, 7):
+            collector.append(block)
+        store = collector.store()
+        assert isinstance(store, rows.FileRows) == (memory == "1MB")
+        assert (backend.download(rows.take(store, chosen, backend)) == matrix[chosen]).all()
+        assert (backend.download(store[3::5, 7:90:2]) == matrix[3::5, 7:90:2]).all()
+    with Runtime.open(Resources(device)) as runtime:
+        moved = rows.resident(store, runtime)
+        assert isinstance(moved, runtime.backend.xp.ndarray)
+        assert (runtime.backend.download(moved) == matrix).all()
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_top_k_is_the_head_of_a_stable_sort(device, rng, upper):
+    matrix = rng.integers(0, 9, (23, 23)).astype(np.float32)
+    matrix += matrix.T
+
+    def costs(backend, tile):
+        yield 0, 0, backend.upload(matrix[tile.rows, tile.columns].copy())
+
+    with Runtime.open(Resources(device), [Ranking]) as runtime:
+        side = range(23)
+        found = topk.top_k(costs, Grid(side, side, 5, 5, upper), 4, runtime)
+    np.fill_diagonal(matrix, np.inf)
+    np.testing.assert_array_equal(found.rows, matrix.argsort(kind="stable")[:, :4])
+    np.testing.assert_array_equal(found.costs, np.sort(matrix)[:, :4])
