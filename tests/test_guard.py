@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from gpucomp import InputError, fractal, pca
-from gpucomp.io import images, marks
+from gpucomp.io import decoding, images, marks
 from gpucomp.io.files import sole_writer
 from gpucomp.io.outputs import Guard
 
@@ -71,7 +71,7 @@ def test_a_mark_changes_no_pixel_and_is_lost_by_an_edit(tmp_path, rng, suffix):
         images.write_image(path, np.arange(256, dtype=np.uint8).reshape(16, 16))
     with Image.open(marked) as image:
         image.verify()
-    np.testing.assert_array_equal(images.read_image(marked), images.read_image(plain))
+    np.testing.assert_array_equal(decoding.read_image(marked), decoding.read_image(plain))
     assert (marks.read(plain), marks.read(marked)) == (None, "tree")
     with pytest.raises(InputError, match=r"another kind \(tree\).*overwrite=True"):
         Guard().claim(marked, "matrix", [suffix])

@@ -128,8 +128,9 @@ def neighbors(
     from gpucomp import similarity
     from gpucomp.io.outputs import Guard
 
-    distinct = list({Path(item).absolute(): item for item in gallery}.values())
-    source = similarity.Source.of(distinct, options.reading)
+    source = similarity.Source.of(gallery, options.reading)
+    if source.stored is None:
+        source = similarity.Source(source.collection.distinct())
     guard = Guard(source.paths(), overwrite)
     table, page = guard.table(output), guard.report(report)
     found: Any

@@ -8,7 +8,7 @@ from PIL import Image
 
 from gpucomp.backends import Array, Backend, is_device_array
 from gpucomp.errors import InputError
-from gpucomp.io import images
+from gpucomp.io import decoding, images
 from gpucomp.io.items import Collection
 
 #: A path, a Pillow image, or a NumPy or CuPy array.
@@ -24,7 +24,7 @@ def as_bytes(picture: Picture) -> np.ndarray:
     if isinstance(picture, str | os.PathLike):
         if os.path.isdir(picture):  # noqa: PTH112  It forgives odd names.
             raise InputError(f"{picture}: this is a folder; give one image")
-        return images.read_image(picture)
+        return decoding.read_image(picture)
     if not isinstance(picture, Image.Image):
         picture = images.from_array(Backend().download(picture), "the image")
     return Collection.of([picture]).read(0)

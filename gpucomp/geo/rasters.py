@@ -17,7 +17,7 @@ from gpucomp.errors import InputError, UnreadableError
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.patches import Layout, Patch, Reader, validity
-from gpucomp.io import images
+from gpucomp.io import decoding, images
 from gpucomp.io.files import PathLike
 
 #: JPEG decoders differ in the last bit, so up to this size a file gets the one that arrays get.
@@ -86,7 +86,11 @@ class Raster(Layout):
         if self.array is not None:
             yield Reader(self, None, self.array)
         elif self.decoded:
-            yield Reader(self, None, _from_array(images.decode(self.files[0]), self.name).array)
+            yield Reader(
+                self,
+                None,
+                _from_array(decoding.decode(self.files[0], as_stored=True), self.name).array,
+            )
         else:
             with gdal.reading(self.name):
                 dataset = gdal.dataset(self.files[0])
@@ -138,7 +142,7 @@ def _from_pillow(image: Image.Image, name: str) -> Raster:
         indexed = _from_array(np.asarray(image), name)
         colours = np.reshape(image.getpalette("RGBA") or [], (-1, 4))
         return replace(indexed, palette=_palette(dict(enumerate(colours)), indexed.dtype))
-    pixels = np.asarray(image) if image.mode == "1" else images.from_pillow(image)
+    pixels = np.asarray(image) if image.mode == "1" else images.from_pillow(image, as_stored=True)
     if not image.has_transparency_data:
         return _from_array(pixels, name)
     clear = np.asarray(image.convert("RGBA"))[..., 3:] == 0

@@ -18,7 +18,7 @@ from gpucomp.geo.classes import Classes
 from gpucomp.geo.masks import Mask, Sample, Truth, classes_in, mask_of
 from gpucomp.geo.polygons import Legend, Polygons
 from gpucomp.geo.rasters import Raster
-from gpucomp.io import images
+from gpucomp.io import decoding, images
 from gpucomp.io.folders import walk
 from gpucomp.io.items import report_skipped
 from gpucomp.io.labels import clean_name
@@ -136,7 +136,7 @@ def _is_polygons(given: Any) -> bool:
 
 def _is_raster(path: str) -> bool:
     suffix = Path(path).suffix.lower()
-    return suffix in _SUFFIXES or (suffix not in _SIDECARS and images.looks_like_image(path))
+    return suffix in _SUFFIXES or (suffix not in _SIDECARS and decoding.looks_like_image(path))
 
 
 def _entries(given: Any, labels: bool = False) -> Iterator[tuple[str, Any, bool]]:

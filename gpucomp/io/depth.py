@@ -1,108 +1,177 @@
-"""Bringing 16-bit and float pixels to 8 bits, with one scale for a whole collection."""
+"""Bringing 16-bit and float pixels to 8 bits, on one scale that odd files cannot move."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from statistics import median_high
 from typing import Any
 
 import numpy as np
 
+from gpucomp.errors import InputError
+
+#: The least and the largest value of some pixels.
 Extent = tuple[float, float]
 
-_LONE = 3  # Times as large as any other value.
+_NO_DATA = 3  # One value this many times as large as any other is a code for no data.
+_HOT_SHARE, _HOT_PIXELS = 0.001, 8  # An image may have this many hot pixels, whichever is more.
+_OVERSHOOT = 0.25  # Resampled floats ring past their range.
+_FEWEST_LEVELS = 4
 _CHUNK = 1 << 18
 
 
-def is_deep(pixels: np.ndarray) -> bool:
-    return pixels.dtype != np.uint8
+def is_deep(pixels: Any) -> bool:
+    return pixels.dtype not in (np.uint8, bool)
 
 
-def _kind(pixels: np.ndarray) -> str:
-    return "float" if pixels.dtype.kind == "f" else "integer"
+def kind_of(dtype: np.dtype) -> str:
+    return "float" if dtype.kind == "f" else "integer"
 
 
-def _scale(kind: str, extent: Extent) -> tuple[float, float]:
-    """The value that becomes black, and the width of one 8-bit level."""
-    low, high = extent
-    overshoot = 0.25 if kind == "float" else 0.0  # Resampled floats ring past their range.
-    if low >= -overshoot * high:
+def natural_levels(kind: str, extent: Extent) -> tuple[float, float]:
+    """The value that becomes black, and the width of one 8-bit level.
+
+    Integers are read as the fewest bits, from 8 to 16, that hold the largest, and floats as 0 to 1
+    or else like integers. Any other range is stretched from black to white.
+    """
+    high = extent[1]
+    overshoot = _OVERSHOOT if kind == "float" else 0.0
+    if not _is_signed(kind, extent):
         if kind == "float" and 1 / 32 <= high <= 1 + overshoot:
-            return -0.5 / 255, 1 / 255
+            return _stretched((0, 1))
         if kind == "integer" or high >= 32:
             for bits in range(8, 17):
                 if high < 2**bits * (1 + overshoot):
                     return -0.5, 2.0 ** (bits - 8)
-    step = (high - low) / 255 or 1.0
-    return low - step / 2, step
+    return _stretched(extent)
 
 
-def _extent(pixels: np.ndarray, counted: Any) -> Extent:
-    """The least and the largest value, less a lone one far from all the rest.
+def _stretched(extent: Extent) -> tuple[float, float]:
+    step = (extent[1] - extent[0]) / 255 or 1.0
+    return extent[0] - step / 2, step
 
-    That is a hot pixel or a code for no data, such as 65535 among 12-bit data or -9999.
-    """
-    first = pixels.flat[np.argmax(counted)]
-    low, high = (float(end(where=counted, initial=first)) for end in (pixels.min, pixels.max))
-    between = counted & (pixels > low) & (pixels < high)
-    if not between.any():
+
+def _is_signed(kind: str, extent: Extent) -> bool:
+    return extent[0] < (-_OVERSHOOT * extent[1] if kind == "float" else 0)
+
+
+def extent_of(pixels: np.ndarray) -> Extent:
+    """The range of the finite values, less a code for no data and a few hot pixels."""
+    values = pixels[np.isfinite(pixels)] if pixels.dtype.kind == "f" else pixels.ravel()
+    if not values.size:
+        return 0.0, 0.0
+    low, high = float(values.min()), float(values.max())
+    between = values[(values > low) & (values < high)]
+    if not between.size:
         return low, high
-    first = pixels.flat[np.argmax(between)]
-    second, last = (float(end(where=between, initial=first)) for end in (pixels.min, pixels.max))
-    if high > _LONE * last > 0:
-        high = last
-    if low < -_LONE * max(abs(second), abs(high)):
-        low = second
-    return low, high
+    if high > _NO_DATA * float(between.max()) > 0:
+        values, high = values[values < high], float(between.max())
+    if low < -_NO_DATA * max(abs(float(between.min())), abs(high)):
+        values = values[values > low]
+
+    hot = min(max(_HOT_PIXELS, int(_HOT_SHARE * values.size)), values.size // 16)
+    least, most = np.partition(values, [hot, -1 - hot])[[hot, -1 - hot]].tolist()
+    if least < most:
+        reach = max(abs(least), abs(most))
+        values = values[(values >= least - reach) & (values <= most + reach)]
+    return float(values.min()), float(values.max())
+
+
+def union(extents: Iterable[Extent]) -> Extent:
+    lows, highs = zip(*extents, strict=True)
+    return min(lows), max(highs)
+
+
+def _usual(kind: str, extents: list[Extent]) -> Extent:
+    """The range of the files that have the majority's sign and are within twice the median."""
+    signed = 2 * sum(_is_signed(kind, extent) for extent in extents) >= len(extents)
+    alike = [extent for extent in extents if signed or not _is_signed(kind, extent)]
+    sizes = [max(map(abs, extent)) for extent in alike]
+    limit = 2 * median_high(sizes)
+    return union(extent for extent, size in zip(alike, sizes, strict=True) if size <= limit)
 
 
 @dataclass(frozen=True)
-class Depth:
-    """The range of a collection's integer pixels and of its float pixels, 8-bit images aside.
+class Scale:
+    """How deep pixels become 8-bit ones. It is chosen once, and stored with an index or a model.
 
-    Integers are read as the fewest bits, from 8 to 16, that hold the largest, and floats
-    as 0 to 1 or else like integers. Any other range is stretched from black to white.
+    Attributes:
+        extents: The range of a collection's `integer` pixels and of its `float` pixels.
+        given: Whether the user gave that range. It is then stretched from black to white, and
+            serves every image. Otherwise an image that does not fit has a scale of its own.
     """
 
-    extents: dict[str, Extent] = field(default_factory=dict)
+    extents: Mapping[str, Extent] = field(default_factory=dict)
+    given: bool = False
 
     @classmethod
-    def of(cls, pixels: np.ndarray) -> Depth:
-        if not is_deep(pixels):
-            return cls()
-        finite = np.isfinite(pixels) if pixels.dtype.kind == "f" else True
-        if not np.any(finite):
-            return cls()
-        return cls({_kind(pixels): _extent(pixels, finite)})
+    def spanning(cls, extent: Extent) -> Scale:
+        return cls({"integer": extent, "float": extent}, given=True)
 
-    def __or__(self, other: Depth) -> Depth:
-        merged = dict(self.extents)
-        for kind, (low, high) in other.extents.items():
-            least, most = merged.get(kind, (math.inf, -math.inf))
-            merged[kind] = min(low, least), max(high, most)
-        return Depth(merged)
+    @classmethod
+    def chosen(cls, images: Iterable[np.ndarray]) -> Scale:
+        """The scale that suits most of the deep ones among `images`."""
+        found: dict[str, list[Extent]] = {}
+        for pixels in filter(is_deep, images):
+            found.setdefault(kind_of(pixels.dtype), []).append(extent_of(pixels))
+        return cls({kind: _usual(kind, extents) for kind, extents in found.items()})
 
-    def scales(self) -> dict[str, tuple[float, float]]:
-        return {kind: _scale(kind, extent) for kind, extent in self.extents.items()}
+    @classmethod
+    def from_meta(cls, meta: Mapping[str, Any]) -> Scale:
+        """The scale whose `asdict` was stored."""
+        pairs = dict(meta["extents"]).items()
+        extents = {kind: (float(low), float(high)) for kind, (low, high) in pairs}
+        return cls(extents, bool(meta.get("given")))
 
-    def covers(self, pixels: np.ndarray) -> bool:
-        """Whether there is a scale for this kind of pixel."""
-        return _kind(pixels) in self.extents
+    def levels(self, dtype: np.dtype) -> tuple[float, float]:
+        """The value that becomes black, and the width of one 8-bit level."""
+        kind = kind_of(dtype)
+        extent = self.extents[kind]
+        return _stretched(extent) if self.given else natural_levels(kind, extent)
 
-    def serving(self, query: np.ndarray) -> Depth:
-        """This gallery's scale, unless the `query` that it `covers` is plainly of another depth."""
-        own = Depth.of(query)
-        (black, step), kind = self.scales()[_kind(query)], _kind(query)
-        low, high = own.extents.get(kind, self.extents[kind])
-        return self if low >= black - 128 * step and high <= black + 384 * step else own
+    def serving(self, dtype: np.dtype, extent: Extent) -> Scale:
+        """This scale, unless it would clip a file of that `extent` or leave it almost black."""
+        if self.given:
+            return self
+        if kind_of(dtype) in self.extents:
+            black, step = self.levels(dtype)
+            low, high = ((value - black) / (256 * step) for value in extent)
+            if low >= -_OVERSHOOT and _FEWEST_LEVELS / 256 <= high <= 1 + _OVERSHOOT:
+                return self
+        return replace(self, extents={kind_of(dtype): extent})
 
     def to_bytes(self, pixels: np.ndarray) -> np.ndarray:
-        """`pixels` as uint8. NaN becomes black."""
+        """One image as uint8, on this scale or on its own."""
         if not is_deep(pixels):
             return pixels
-        black, step = self.scales().get(_kind(pixels), (0.0, 1.0))
+        return self.serving(pixels.dtype, extent_of(pixels)).applied(pixels)
+
+    def applied(self, pixels: np.ndarray) -> np.ndarray:
+        """Deep pixels as uint8 on this very scale. NaN becomes black."""
+        black, step = self.levels(pixels.dtype)
         values, levels = pixels.reshape(-1), np.empty(pixels.size, np.uint8)
         for start in range(0, pixels.size, _CHUNK):
             part = (values[start : start + _CHUNK].astype(np.float64) - black) / step
             levels[start : start + _CHUNK] = np.nan_to_num(part, copy=False).clip(0, 255)
         return levels.reshape(pixels.shape)
+
+
+def parse_range(text: str) -> Extent:
+    """The values of black and of white.
+
+    >>> parse_range("0:4095"), parse_range("-1,1"), parse_range("0-255")
+    ((0.0, 4095.0), (-1.0, 1.0), (0.0, 255.0))
+    """
+    number = r"([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?)"
+    match = re.fullmatch(rf"{number}\s*(?:[:, -]|\.\.)\s*{number}", text.strip().lower())
+    if not match:
+        raise InputError(f"{text!r} is not a range: write black:white, as in 0:4095")
+    return float(match[1]), float(match[2])
+
+
+def check_range(extent: Extent) -> None:
+    if len(extent) != 2 or not -math.inf < extent[0] < extent[1] < math.inf:
+        raise InputError(f"a range is the value of black and a larger one of white, not {extent}")

@@ -3,8 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable
-from itertools import compress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,43 +11,172 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.backends import Backend
-from gpucomp.errors import InputError
-from gpucomp.io import images
-from gpucomp.io.folders import INDEX_STEM, walk
-from gpucomp.io.stacks import StackFile, is_stack
+from gpucomp.errors import InputError, UnreadableError
+from gpucomp.io import folders, images
+from gpucomp.io.kinds import DOCUMENT, IMAGE, NOTE, RAW, counted, kinds_of
+from gpucomp.io.reading import Reading
+from gpucomp.io.stacks import RowNames, StackFile, is_stack
 
 log = logging.getLogger(__name__)
-
-_NOTES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "SOURCE")
 
 on_host = Backend().download
 
 
 class Found(NamedTuple):
-    """The fields of a `Collection`."""
+    """The first fields of a `Collection`."""
 
-    names: list[str]
+    names: Sequence[str]
     sources: Any
     are_images: bool
     skippable: frozenset[str] = frozenset()
 
 
-def find(items: Any, raw: bool) -> Found:
-    """With `raw`, every file is taken as bytes."""
-    if hasattr(items, "shape") and items.dtype != object and items.dtype.kind not in "US":
-        return _from_array(items, "")
-    single = isinstance(items, str | os.PathLike | bytes | bytearray | Image.Image)
-    if not single and not isinstance(items, Iterable):
+class _Candidate(NamedTuple):
+    """`value` holds the item if it is no file. `named` is False for a file found in a folder."""
+
+    name: str
+    value: np.ndarray | None = None
+    named: bool = True
+
+
+class Listing:
+    """Everything that some arguments stand for, before images or other files are chosen from it."""
+
+    def __init__(self, items: Any, reading: Reading) -> None:
+        self.reading = reading
+        self._stack: Found | None = None
+        self._candidates: list[_Candidate] = []
+        self._left_out: list[str] = []
+        if hasattr(items, "shape") and items.dtype != object and items.dtype.kind not in "US":
+            self._stack = _from_array(items, "", reading)
+            return
+        given = _as_list(items)
+        stacks = [item for item in given if isinstance(item, str | os.PathLike) and is_stack(item)]
+        if stacks and not reading.raw:
+            if len(given) > 1:
+                raise InputError(f"{stacks[0]}: give a stack on its own, without other items")
+            stack = StackFile(_existing(stacks[0]))
+            self._stack = _from_array(stack, os.fspath(stacks[0]), reading)
+            return
+        for item in given:
+            self._add(item)
+        if not self._candidates:
+            why = f"left out {counted(self._left_out)}" if self._left_out else "it is empty"
+            raise InputError(f"{given[0]}: the folder holds no files to read ({why})")
+        self._merge_links()
+        files = [found.name for found in self._candidates if found.value is None]
+        kinds = iter([DOCUMENT] * len(files) if reading.raw else kinds_of(files))
+        self._kinds = [
+            next(kinds) if value is None else IMAGE if value.ndim > 1 else DOCUMENT
+            for _, value, _ in self._candidates
+        ]
+
+    def _add(self, item: Any) -> None:
+        if not isinstance(item, str | os.PathLike):
+            name = f"[{len(self._candidates)}]"
+            value = _in_memory(item, f"item {name}", self.reading)
+            self._candidates.append(_Candidate(name, value))
+            return
+        path = os.fspath(item)
+        if not self.reading.raw and (row := _stack_row(path)) is not None:
+            self._candidates.append(_Candidate(path, row))
+        elif not _existing(path).is_dir():
+            if not self._is_excluded(path):
+                self._candidates.append(_Candidate(path))
+        elif any(Path(path).glob(f"{folders.INDEX_STEM}*")) and not any(folders.walk(path)):
+            raise InputError(f"{path}: this is an index, which can only stand alone, as a gallery")
+        else:
+            files = folders.walk(path, self._is_excluded, self._skip_folder)
+            self._candidates += (_Candidate(file, named=False) for file in files)
+
+    def _is_excluded(self, path: str) -> bool:
+        if excluded := self.reading.excludes(path):
+            self._left_out.append("excluded folder" if Path(path).is_dir() else "excluded file")
+        return excluded
+
+    def _skip_folder(self, error: OSError) -> None:
+        if self.reading.strict:
+            raise UnreadableError(f"{error.filename}: {error.strerror}") from error
+        log.warning("skipped %s: %s", error.filename, error.strerror)
+        self._left_out.append("unreadable folder")
+
+    def _merge_links(self) -> None:
+        """A file found in a folder counts once, however many names and folders lead to it."""
+        if all(found.named for found in self._candidates):
+            return
+        files = [at for at, found in enumerate(self._candidates) if found.value is None]
+        for at, kept in folders.repeated([self._candidates[at].name for at in files]).items():
+            extra, first = self._candidates[files[at]], self._candidates[files[kept]]
+            if not (extra.named and first.named):
+                self._candidates[files[at]] = _Candidate("")
+                self._left_out += ["link"] * (Path(extra.name) != Path(first.name))
+        self._candidates = [found for found in self._candidates if found.name]
+
+    @property
+    def are_images(self) -> bool:
+        """Named items tell. Otherwise images must be a third of the images and documents."""
+        if self._stack is not None:
+            return self._stack.are_images
+        pairs = zip(self._candidates, self._kinds, strict=True)
+        named = {kind for found, kind in pairs if found.named} & {IMAGE, DOCUMENT}
+        if self.reading.images and (self.has_images or not named):
+            return True
+        if named:
+            return IMAGE in named
+        pictures = self._kinds.count(IMAGE) + self._kinds.count(RAW)
+        return pictures > 0 and 2 * pictures >= self._kinds.count(DOCUMENT)
+
+    @property
+    def has_images(self) -> bool:
+        return self._stack.are_images if self._stack is not None else IMAGE in self._kinds
+
+    def found(self, are_images: bool) -> Found:
+        """The images, or else the other files. One note says what that leaves out."""
+        if self._stack is not None:
+            return self._stack
+        unwanted = (IMAGE, RAW, *((NOTE, "sidecar") if DOCUMENT in self._kinds else ()))
+        kept, left = [], []
+        for found, kind in zip(self._candidates, self._kinds, strict=True):
+            if kind == IMAGE if are_images else found.named or kind not in unwanted:
+                kept.append(found)
+                continue
+            left.append(kind)
+            if found.named and kind == DOCUMENT and not self.reading.images:
+                raise mixed(self._candidates[self._kinds.index(IMAGE)].name, found.name)
+        if not kept:
+            raise InputError(
+                f"{self._candidates[0].name}: no images here, only {counted(left)}"
+                + ("; camera RAW files must be exported as JPEG or TIFF" if RAW in left else "")
+            )
+        if left or self._left_out:
+            hint = "; `images=True` takes the images" if IMAGE in left else ""
+            log.info("left out %s%s", counted(left + self._left_out), hint)
+        # Absolute, so that a Dask worker with another working folder reads the same files.
+        here, join = os.fspath(Path.cwd()), os.path.join
+        sources: list[Any] = [
+            join(here, name) if value is None else value for name, value, _ in kept
+        ]
+        in_folders = (
+            source for source, found in zip(sources, kept, strict=True) if not found.named
+        )
+        return Found([found.name for found in kept], sources, are_images, frozenset(in_folders))
+
+
+def mixed(image: str, other: str) -> InputError:
+    return InputError(
+        f"cannot compare images ({image}) with other files ({other}); "
+        "`raw=True` takes every file as plain bytes"
+    )
+
+
+def _as_list(items: Any) -> list[Any]:
+    if isinstance(items, str | os.PathLike | bytes | bytearray | Image.Image):
+        return [items]
+    if not isinstance(items, Iterable):
         raise InputError(f"items are paths, arrays, Pillow images or bytes, not {items!r}")
-    given = [items] if single else list(items)
-    if not given:
+    if not (given := list(items)):
         raise InputError("no items were given")
-    stacks = [item for item in given if isinstance(item, str | os.PathLike) and is_stack(item)]
-    if stacks and not raw:
-        if len(given) > 1:
-            raise InputError(f"{stacks[0]}: give a stack on its own, without other items")
-        return _from_array(StackFile(_existing(stacks[0])), os.fspath(stacks[0]))
-    return _from_list(given, raw)
+    return given
 
 
 def _existing(path: str | os.PathLike[str]) -> Path:
@@ -70,109 +198,23 @@ def _stack_row(path: str) -> np.ndarray | None:
     return images.from_array(stack[int(match[2])], path)
 
 
-def _from_array(array: Any, name: str) -> Found:
+def _from_array(array: Any, name: str, reading: Reading) -> Found:
     """A stack, or the one image that an array of shape (h, w), (h, w, 3) or (h, w, 4) is."""
     if array.ndim < 3 or (array.ndim == 3 and array.shape[2] in (3, 4)):
-        whole = _in_memory(array[...], name or "array")
+        whole = _in_memory(array[...], name or "array", reading)
         return Found([name or "[0]"], [whole], whole.ndim > 1)
     if not len(array):
         raise InputError(f"{name or 'the array'} holds no images")
     images.from_array(on_host(array[0]), name or "array")
-    return Found([f"{name}[{number}]" for number in range(len(array))], array, True)
+    return Found(RowNames(name, len(array)), array, True)
 
 
-def _in_memory(item: Any, name: str) -> np.ndarray:
+def _in_memory(item: Any, name: str, reading: Reading) -> np.ndarray:
     if isinstance(item, Image.Image):
-        return images.from_pillow(item)
+        return images.from_pillow(item, as_stored=reading.as_stored)
     if isinstance(item, bytes | bytearray | memoryview):
         return np.frombuffer(item, np.uint8)
     array = on_host(item)
-    return array if array.ndim == 1 and array.dtype == np.uint8 else images.from_array(array, name)
-
-
-def _from_list(given: list[Any], raw: bool) -> Found:
-    names: list[str] = []
-    sources: list[Any] = []
-    found: set[str] = set()
-    listed: set[str] = set()
-    in_folders: set[str] = set()
-    kinds: dict[bool, str] = {}
-    for item in given:
-        if not isinstance(item, str | os.PathLike):
-            names.append(f"[{len(names)}]")
-            sources.append(_in_memory(item, f"item {names[-1]}"))
-            kinds.setdefault(sources[-1].ndim > 1, f"item {names[-1]}")
-            continue
-        path = os.fspath(item)
-        if (row := _stack_row(path)) is not None and not raw:
-            names.append(path)
-            sources.append(row)
-            kinds.setdefault(True, path)
-            continue
-        if is_folder := _existing(path).is_dir():
-            files, are_images = _folder(path, raw)
-        else:
-            files, are_images = [path], not raw and _is_image(path)
-        kinds.setdefault(are_images, path)
-        # Absolute, so that a Dask worker with another working folder reads the same files.
-        here = os.fspath(Path.cwd())
-        absolute = [os.path.join(here, file) for file in files]  # noqa: PTH118  Ten times as fast.
-        if len(given) > 1:  # A file counts once, however many of the folders hold it.
-            keys = list(map(os.path.normpath, absolute))
-            new = [key not in (listed if is_folder else in_folders) for key in keys]
-            files, absolute = list(compress(files, new)), list(compress(absolute, new))
-            listed.update(keys)
-            in_folders.update(keys if is_folder else ())
-        names += files
-        sources += absolute
-        found.update(absolute if is_folder else ())
-    if len(kinds) > 1:
-        raise InputError(
-            f"cannot compare images ({kinds[True]}) with other files ({kinds[False]}); "
-            "--bytes takes every file as plain bytes"
-        )
-    return Found(names, sources, True in kinds, frozenset(found))
-
-
-def _has_image_suffix(path: str) -> bool:
-    return path[path.rfind(".") :].lower() in images.SUFFIXES
-
-
-def _is_image(path: str) -> bool:
-    return _has_image_suffix(path) or images.looks_like_image(path)
-
-
-def _folder(folder: str, raw: bool) -> tuple[list[str], bool]:
-    """A folder's images if they are a third or more of its files, and else its other files.
-
-    Notes do not count, nor do captions and annotations that share an image's stem.
-    """
-    files = list(walk(folder))
-    if not files and any(Path(folder).glob(f"{INDEX_STEM}*")):
-        raise InputError(f"{folder}: this is an index, which can only stand alone, as a gallery")
-    if not files:
-        raise InputError(f"{folder}: the folder holds no files")
-    if raw:
-        return files, False
-    pictures = [file for file in files if _is_image(file)]
-    taken = set(pictures)
-    others = [file for file in files if file not in taken]
-    stems = {_stem(file) for file in pictures}
-    documents = [file for file in others if not _is_note(file) and _stem(file) not in stems]
-    are_images = bool(pictures) and 2 * len(pictures) >= len(documents)
-    kept = pictures if are_images else documents or others
-    if left := sorted(set(files) - set(kept)):
-        more = f" and {len(left) - 1} more" if len(left) > 1 else ""
-        log.info("left out %s%s: not %s", left[0], more, "images" if are_images else "documents")
-    return kept, are_images
-
-
-def _stem(file: str) -> str:
-    """The path up to the first dot of its name."""
-    folder, name = os.path.split(file)
-    return f"{folder}/{name.partition('.')[0]}"
-
-
-def _is_note(file: str) -> bool:
-    stem = Path(file).stem
-    return stem in _NOTES or stem.lower() == "readme"
+    if array.ndim == 1 and array.dtype == np.uint8:
+        return array
+    return images.from_array(array, name, as_stored=reading.as_stored)

@@ -2,14 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gpucomp.io.files import PathLike
 
 #: How the names of an index's own files start. They are never items.
 INDEX_STEM = "gpucomp-index."
-_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+_CLUTTER = {
+    *("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r"),
+    *("$recycle.bin", "recycler", "system volume information", "lost+found"),
+    *("@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot"),  # Network drives.
+}
 _DIGITS = re.compile(r"(\d+)")
 
 
@@ -19,11 +24,16 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], name
 
 
-def walk(folder: PathLike) -> Iterator[str]:
-    """The files under `folder` in natural order, less hidden files and file managers' clutter.
+def walk(
+    folder: PathLike,
+    is_excluded: Callable[[str], bool] = lambda path: False,
+    on_error: Callable[[OSError], None] | None = None,
+) -> Iterator[str]:
+    """The files under `folder` in natural order, less hidden files and the system's own.
 
     Links are followed, but no folder is walked twice, and a link never leads upwards. A dangling
-    link is yielded, so that its reader can report it.
+    link is yielded, so that its reader can report it. A subfolder that cannot be listed is given
+    to `on_error`, if there is one, and passed over.
     """
     root = _real(folder)
     seen: set[Path] = set()
@@ -36,10 +46,16 @@ def walk(folder: PathLike) -> Iterator[str]:
 
     def files(path: PathLike, here: Path) -> Iterator[str]:
         seen.add(here)
-        with os.scandir(path) as listing:
-            entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+        try:
+            with os.scandir(path) as listing:
+                entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+        except OSError as error:
+            if on_error is None or here == root:
+                raise
+            on_error(error)
+            return
         for entry in entries:
-            if _is_clutter(entry.name):
+            if _is_clutter(entry.name) or is_excluded(entry.path):
                 continue
             try:
                 is_folder, is_file = entry.is_dir(), entry.is_file()
@@ -53,6 +69,25 @@ def walk(folder: PathLike) -> Iterator[str]:
                 yield entry.path
 
     return files(folder, root)
+
+
+def repeated(paths: Sequence[str]) -> dict[int, int]:
+    """The positions of the paths that lead to another one's file, and the position of that one.
+
+    Of all the names of a file, the one kept is the first that is not a symbolic link.
+    """
+    names: dict[tuple[int, ...], list[int]] = {}
+    for position, path in enumerate(paths):
+        with suppress(OSError):
+            status = os.stat(path)  # noqa: PTH116  Ten times as fast.
+            if status.st_ino:  # Some network drives number no files, and others number them badly.
+                key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+                names.setdefault(key, []).append(position)
+    extra = {}
+    for positions in (positions for positions in names.values() if len(positions) > 1):
+        kept = min(positions, key=lambda position: Path(paths[position]).is_symlink())
+        extra.update({position: kept for position in positions if position != kept})
+    return extra
 
 
 def _is_clutter(name: str) -> bool:

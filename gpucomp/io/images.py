@@ -1,144 +1,76 @@
-"""One image, from a file, a Pillow image or an array, as it looks in a viewer."""
+"""One image as an array: its usual form, conversions, and writing it."""
 
-import io
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
 from gpucomp.errors import InputError, UnreadableError
-from gpucomp.io.depth import Depth
+from gpucomp.io import appearance
 from gpucomp.io.files import PathLike, replacing
+
+
+def suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
 
 #: Larger images are refused from their header. Rasters for segmentation have no such limit.
 MAX_PIXELS = 150_000_000
+#: A larger image is halved until it has no more, wherever every pixel is not needed.
+REDUCED_PIXELS = 1_100_000
 
-_SUFFIXES = "avif bmp gif heic jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
-SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
-WRITABLE = SUFFIXES - {".heic"}
+WRITABLE = suffixes("avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp")
+SUFFIXES = WRITABLE | suffixes("heic heif hif")
+#: Not all that Pillow knows: some of its readers start outside programs, or accept plain text.
+FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
 #: Pillow's ITU-R 601 weights in 65,536ths, so that an array turns as grey as its file would.
 LUMA = (19595, 38470, 7471)
-# Not all that Pillow knows: some of its readers start outside programs, or accept plain text.
-_FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_TIFF_SIGNATURES = _SIGNATURES[3:]
-_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, KeyError, IndexError, TypeError)
 
 
-def looks_like_image(path: PathLike) -> bool:
-    """Whether a file's content, whatever its name, starts as an image does."""
-    try:
-        with Path(path).open("rb") as file:
-            if file.read(4).startswith(_SIGNATURES):
-                return True
-            Image.open(file, formats=_FORMATS)
-    except Image.DecompressionBombError:
-        return True
-    except _PILLOW_ERRORS:
-        return False
-    return True
-
-
-def read_bytes(path: PathLike) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  Path() costs 3% of a decode.
-            return file.read()
-    except OSError as error:
-        raise UnreadableError(f"{path}: {error.strerror}") from error
-
-
-def decode(path: PathLike, one_of_many: bool = False) -> np.ndarray:
-    """An image file as (height, width) or (height, width, 3), upright, at its own depth.
-
-    `one_of_many` says that it is worth loading a compiled decoder, which gives the same pixels.
-    """
-    data = read_bytes(path)
-    if one_of_many and data.startswith(_SIGNATURES[0]):
-        from gpucomp.io.png import decode_plain
-
-        if (pixels := decode_plain(data)) is not None:
-            return pixels
-    try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        _check_size(path, *image.size)
-        if _beyond_pillow(image, data):
-            return _decode_with_gdal(path)
-        return from_pillow(image)
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise UnreadableError(f"{path}: over the limit of {MAX_PIXELS:,} pixels") from error
-    except _PILLOW_ERRORS as error:
-        if data.startswith(_TIFF_SIGNATURES):  # Pillow knows only the commoner kinds of TIFF.
-            return _decode_with_gdal(path)
-        cause = f"damaged image ({error})"
-        if isinstance(error, Image.UnidentifiedImageError):
-            cause = "not an image in a known format, or damaged" if data else "the file is empty"
-        raise UnreadableError(f"{path}: {cause}") from error
-
-
-def read_image(path: PathLike, grey: bool = False) -> np.ndarray:
-    """An image file on its own, as uint8."""
-    pixels = decode(path)
-    pixels = Depth.of(pixels).to_bytes(pixels)
-    return to_grey(pixels) if grey else pixels
-
-
-def _check_size(name: PathLike, width: int, height: int) -> None:
+def check_size(name: PathLike, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise UnreadableError(
             f"{name}: {width} × {height} is over the limit of {MAX_PIXELS:,} pixels"
         )
 
 
-def _beyond_pillow(image: Image.Image, data: bytes) -> bool:
-    """Pillow keeps only the high byte of deep colour, and scrambles deep TIFFs stored by band."""
-    several = image.mode in ("RGB", "RGBA", "LA")
-    if image.format != "TIFF":
-        return several and image.format == "PNG" and data[24] == 16  # The bit depth in IHDR.
-    tags = image.getexif()
-    by_band = tags.get(ExifTags.Base.PlanarConfiguration) == 2
-    return (several or by_band) and bool(np.max(tags.get(ExifTags.Base.BitsPerSample, 8)) > 8)
-
-
-def _decode_with_gdal(path: PathLike) -> np.ndarray:
-    import rasterio
-
-    try:
-        with warnings.catch_warnings(
-            action="ignore", category=rasterio.errors.NotGeoreferencedWarning
-        ):
-            source = rasterio.open(Path(path).absolute())
-        with source:
-            _check_size(path, source.width, source.height)
-            bands = source.read([1, 2, 3] if source.count >= 3 else [1])
-    except rasterio.errors.RasterioError as error:
-        raise UnreadableError(f"{path}: damaged image ({error.__cause__ or error})") from error
-    return from_array(np.moveaxis(bands, 0, -1), str(path))
-
-
-def from_pillow(image: Image.Image) -> np.ndarray:
-    """Upright pixels, with transparency laid over white."""
+def from_pillow(image: Image.Image, factor: int = 1, as_stored: bool = False) -> np.ndarray:
+    """Upright pixels as `decoding.decode` gives them. 8-bit ones are reduced by `factor`."""
+    may_be_infrared, indexed = image.format == "TIFF", image.mode in ("P", "PA")
     image.load()
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode == "F" or image.mode.startswith("I"):
-        return from_array(np.asarray(image), "image")
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    indexed = image.mode in ("P", "PA")
+    orientation = appearance.orientation_of(image)
+    if image.mode[0] in "IF":
+        return appearance.upright(from_array(np.asarray(image), "image"), orientation)
+    profile = None if as_stored else image.info.get("icc_profile")
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    alpha = None
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+        image = image.convert("RGBA")
+        alpha = np.asarray(image.getchannel("A"))
+        if alpha.min() == 255 or (may_be_infrared and not appearance.is_transparency(alpha)):
+            alpha = None
+    if image.mode != mode:
+        image = image.convert(mode)
+    if alpha is None:
+        shown = appearance.in_srgb(image.reduce(factor) if factor > 1 else image, profile)
+    else:
+        colour = np.asarray(appearance.in_srgb(image, profile))
+        shown = Image.fromarray(appearance.flattened(colour, alpha, as_stored)).reduce(factor)
+    pixels = np.asarray(shown)
     if indexed and (pixels == pixels[..., :1]).all():
-        return np.ascontiguousarray(pixels[..., 0])
-    return pixels
+        pixels = np.ascontiguousarray(pixels[..., 0])
+    return appearance.upright(pixels, orientation)
 
 
-def from_array(array: np.ndarray, name: str) -> np.ndarray:
-    """An array of grey, grey and alpha, RGB or RGBA pixels in the form that `decode` gives."""
+def from_array(
+    array: np.ndarray, name: str, has_alpha: bool = False, as_stored: bool = False
+) -> np.ndarray:
+    """An array of grey or RGB pixels, perhaps with one more band, as `decoding.decode` gives it.
+
+    Args:
+        has_alpha: That band is known to be transparency. Otherwise its values tell.
+    """
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name}: pixels must be numbers, not {array.dtype}")
     if array.ndim not in (2, 3) or not array.size or (array.ndim == 3 and array.shape[2] > 4):
@@ -149,10 +81,27 @@ def from_array(array: np.ndarray, name: str) -> np.ndarray:
     if array.dtype == bool:
         array = np.where(array, np.uint8(255), np.uint8(0))
     if array.ndim == 3 and array.shape[2] != 3:
-        if array.dtype == np.uint8 and array.shape[2] > 1:
-            return from_pillow(Image.fromarray(array))
+        extra = array[..., -1] if array.shape[2] > 1 else None
         array = array[..., :3] if array.shape[2] == 4 else array[..., 0]
+        if extra is not None and (has_alpha or (extra.any() and appearance.is_transparency(extra))):
+            array = appearance.flattened(array, extra, as_stored)
     return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+
+
+def reduction(pixels: int, max_pixels: float) -> int:
+    """The least power of two by which the sides must be divided to leave `max_pixels`."""
+    factor = 1
+    while pixels > max_pixels * factor**2:
+        factor *= 2
+    return factor
+
+
+def reduced(pixels: np.ndarray, max_pixels: float = REDUCED_PIXELS) -> np.ndarray:
+    """A uint8 image, halved until it has about `max_pixels` or fewer."""
+    height, width = pixels.shape[:2]
+    # Less a row and a column, so that what was rounded up when reduced is not halved again.
+    factor = reduction((height - 1) * (width - 1), max_pixels)
+    return pixels if factor == 1 else np.asarray(Image.fromarray(pixels).reduce(factor))
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
@@ -180,7 +129,7 @@ def describe(pixels: np.ndarray) -> str:
 def write_image(path: PathLike, pixels: np.ndarray) -> None:
     """Save uint8 pixels in the format that the suffix names."""
     kind = Image.registered_extensions().get(Path(path).suffix.lower())
-    if kind not in _FORMATS:
+    if kind not in FORMATS:
         raise InputError(f"{path}: not the name of an image; end it in .png, .jpg or .tif")
     quality = {"quality": 95} if kind in ("JPEG", "WEBP", "AVIF") else {}
     with replacing(path) as partial:
@@ -197,5 +146,5 @@ def parse_size(text: str) -> tuple[int, int]:
     if not match:
         raise InputError(f"{text!r} is not a size: write width x height, as in 92x112")
     width, height = int(match[1]), int(match[2] or match[1])
-    _check_size("--resize", width, height)
+    check_size("`resize`", width, height)
     return height, width

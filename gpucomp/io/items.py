@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import logging
 import math
-import os
-import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from types import SimpleNamespace
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpucomp.errors import InputError, UnreadableError
-from gpucomp.io import images
-from gpucomp.io.depth import Depth, is_deep
+from gpucomp.io import decoding, folders, images
+from gpucomp.io.depth import Scale, extent_of, is_deep, kind_of, union
 from gpucomp.io.files import stamp
-from gpucomp.io.finding import find, on_host
+from gpucomp.io.finding import Listing, on_host
+from gpucomp.io.reading import Reading
 from gpucomp.io.stacks import StackFile
 
 log = logging.getLogger(__name__)
@@ -27,36 +25,8 @@ log = logging.getLogger(__name__)
 #: A path, an array, a Pillow image or bytes; a list of those; a stack; or a `Collection`.
 Items: TypeAlias = Any
 
-_MANY = 1000
 _SCAN_BYTES = 16 << 20
-# Threads that meet deep images together share one pass. A fork must not inherit the lock held.
-_scanning = SimpleNamespace(lock=threading.RLock())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_scanning, "lock", threading.RLock()))
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How items are read.
-
-    Attributes:
-        grey: Discard colour.
-        strict: Fail on an unreadable file found in a folder, instead of skipping it.
-        raw: Take every file as plain bytes, even an image.
-        size: Resize every image to this (height, width).
-        finite: Refuse an image that holds NaN or infinity, instead of making those black or white.
-    """
-
-    grey: bool = False
-    strict: bool = False
-    raw: bool = False
-    size: tuple[int, int] | None = None
-    finite: bool = False
-
-    def over(self, other: Reading) -> Reading:
-        """This way of reading, with the conversions of `other` as well."""
-        grey, raw = self.grey or other.grey, self.raw or other.raw
-        return replace(self, grey=grey, raw=raw, size=self.size or other.size)
+_SCANNED_PIXELS = 4096  # An 8-bit file that a scan must decode to know is decoded this small.
 
 
 class StackItem(NamedTuple):
@@ -72,6 +42,7 @@ class Batch(NamedTuple):
     skipped: list[str]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Collection:
     """Named items, read on demand as uint8 arrays.
 
@@ -82,160 +53,144 @@ class Collection:
         names: Paths as given, `digits.npy[12]` in a stack, or `[12]` for an item in memory.
         sources: For each item its absolute path or its value; or else the stack that holds all.
         are_images: False for text and other bytes.
+        skippable: The files found in folders. Only those may be skipped if they are unreadable.
+        scale: Brings 16-bit and float images to 8 bits.
+        stack_scale: A deep stack is one file, so that all its rows have this one scale.
     """
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        sources: Any,
-        reading: Reading,
-        are_images: bool,
-        skippable: frozenset[str] = frozenset(),
-    ) -> None:
-        self.names, self.sources, self.reading = names, sources, reading
-        self.are_images = are_images
-        self._skippable = skippable  # Only the files found in folders may be skipped.
-        self._depth: Depth | None = None
-        self._gallery: Collection | Depth | None = None
-        self._whole: Collection | None = None
-        self._earlier = Depth()
-        self._reported: Sequence[str] = ()
+    names: Sequence[str]
+    sources: Any
+    are_images: bool
+    skippable: Container[str] = frozenset()
+    reading: Reading = field(default_factory=Reading)
+    scale: Scale = field(default_factory=Scale)
+    stack_scale: Scale | None = None
+    _reported: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, items: Items, reading: Reading = Reading()) -> Collection:
-        """Find the items. Nothing is decoded yet."""
+    def of(
+        cls, items: Items, reading: Reading = Reading(), scale: Scale | None = None
+    ) -> Collection:
+        """Find the items, and choose their scale unless a gallery's or a model's is given."""
         if isinstance(items, Collection):
-            return items
-        names, sources, are_images, skippable = find(items, reading.raw)
-        return cls(names, sources, reading, are_images, skippable)
+            return items if scale is None else items.scaled(scale)
+        listing = Listing(items, reading)
+        return cls(*listing.found(listing.are_images), reading).scaled(scale)
+
+    def scaled(self, scale: Scale | None = None) -> Collection:
+        """These items on the range of their reading, or on `scale`, or else on one chosen here."""
+        if self.reading.range is not None:
+            scale = Scale.spanning(self.reading.range)
+        if not self.is_stack or not is_deep(self.sources):
+            return replace(self, scale=scale or Scale.chosen(self._perhaps_deep()))
+        step = max(1, _SCAN_BYTES // math.prod(self.sources.shape[1:]))
+        blocks = (on_host(self.sources[at : at + step]) for at in range(0, len(self), step))
+        extent = union(extent_of(block[..., :3] if block.ndim == 4 else block) for block in blocks)
+        scale = scale or Scale({kind_of(self.sources.dtype): extent})
+        return replace(self, scale=scale, stack_scale=scale.serving(self.sources.dtype, extent))
+
+    def _perhaps_deep(self) -> Iterator[np.ndarray]:
+        singles = self.sources if self.are_images and not self.is_stack else ()
+        for position, source in enumerate(singles):
+            if not isinstance(source, str) or decoding.may_be_deep(source):
+                with suppress(UnreadableError):  # It is reported when its turn comes.
+                    yield self._native(position, _SCANNED_PIXELS, math.inf)
 
     def __len__(self) -> int:
         return len(self.names)
 
     @property
     def is_stack(self) -> bool:
-        return not isinstance(self.sources, list)
+        return hasattr(self.sources, "shape")
 
-    def paths(self) -> list[str]:
+    def paths(self) -> Iterator[str]:
         """The files that are read, which no output may replace."""
-        if self.is_stack:
-            return [str(self.sources.path)] if isinstance(self.sources, StackFile) else []
-        return [source for source in self.sources if isinstance(source, str)]
+        for source in [self.sources] if self.is_stack else self.sources:
+            if path := _file_of(source):
+                yield path
 
     def fingerprint(self) -> str:
         """Changes whenever the items, their order or the way they are read does."""
-        digest = hashlib.sha256(repr((self.reading, list(self.names))).encode())
+        digest = hashlib.sha256(repr((self.reading, self.scale, list(self.names))).encode())
         for source in [self.sources] if self.is_stack else self.sources:
-            if isinstance(source, StackItem):
-                source = source.stack
-            if isinstance(source, str | StackFile):
-                path = source if isinstance(source, str) else str(source.path)
+            if path := _file_of(source):
                 digest.update(repr((path, stamp(path))).encode())
             else:
-                array = np.ascontiguousarray(on_host(source))
+                whole = source.stack[source.row] if isinstance(source, StackItem) else source
+                array = np.ascontiguousarray(on_host(whole))
                 digest.update(repr((array.shape, array.dtype)).encode())
                 digest.update(array.data)
         return digest.hexdigest()
 
-    def subset(self, positions: np.ndarray) -> Collection:
-        """Some of the items, on the same scale as all of them. None of them may be skipped."""
+    def subset(self, positions: np.ndarray, may_skip: bool = False) -> Collection:
+        """Some of the items, on the same scale as all of them."""
         chosen = positions.tolist()
         sources = [
             StackItem(self.sources, at) if self.is_stack else self.sources[at] for at in chosen
         ]
-        names = [self.names[at] for at in chosen]
-        part = Collection(names, sources, self.reading, self.are_images)
-        part._whole, part._gallery = self, self._gallery
-        return part
+        names, skippable = [self.names[at] for at in chosen], self.skippable if may_skip else ()
+        settings = self.reading, self.scale, self.stack_scale
+        return Collection(names, sources, self.are_images, skippable, *settings)
 
-    def additions(self, positions: np.ndarray, earlier: Depth) -> Collection:
-        """Some of the items, on a scale that also holds the range of `earlier` ones."""
-        part = copy.copy(self) if len(positions) == len(self) else self.subset(positions)
-        part._skippable, part._whole, part._depth, part._earlier = (
-            self._skippable,
-            None,
-            None,
-            earlier,
-        )
-        return part
-
-    def scale_as(self, depth: Depth) -> None:
-        """Take `depth` as the range of the deep pixels, without looking at them."""
-        self._depth = depth
-
-    def scale_like(self, gallery: Collection | Depth) -> None:
-        """Bring deep pixels to 8 bits on the scale of the gallery that these items will query."""
-        self._gallery = gallery
-
-    def depth(self) -> Depth:
-        """The range of the deep pixels. It costs a pass, made only if there are any."""
-        with _scanning.lock:
-            if self._depth is None:
-                self._depth = self._scan() if self._whole is None else self._whole.depth()
-            return self._depth
-
-    def _depth_for(self, pixels: np.ndarray) -> Depth:
-        gallery = self._gallery.depth() if isinstance(self._gallery, Collection) else self._gallery
-        return gallery.serving(pixels) if gallery and gallery.covers(pixels) else self.depth()
-
-    def known_depth(self) -> Depth:
-        """The `depth` if a deep item has been read, and else that of a collection with none."""
-        return self._depth or Depth()
-
-    def _scan(self) -> Depth:
-        depth = self._earlier
+    def distinct(self) -> Collection:
+        """Each file once, though it was named twice, or named beside a link to it."""
         if self.is_stack:
-            step = max(1, _SCAN_BYTES // int(np.prod(self.sources.shape[1:])))
-            for start in range(0, len(self) if is_deep(self.sources) else 0, step):
-                block = on_host(self.sources[start : start + step])
-                depth |= Depth.of(block[..., :3] if block.ndim == 4 else block)
-            return depth
-        for position in range(len(self)):
-            try:
-                depth |= Depth.of(self._native(position))
-            except UnreadableError:
-                continue  # It is reported when its turn comes.
-        return depth
+            return self
+        named = (s if isinstance(s, str) and s not in self.skippable else "" for s in self.sources)
+        extra = list(folders.repeated(list(named)))
+        return self.subset(np.delete(np.arange(len(self)), extra), True) if extra else self
 
-    def _native(self, position: int) -> np.ndarray:
+    def _native(self, position: int, max_pixels: float, memory: float) -> np.ndarray:
         name, source = self.names[position], self.sources[position]
-        if self.is_stack:
-            return images.from_array(on_host(source), name)
-        if isinstance(source, StackItem):
-            return images.from_array(on_host(source.stack[source.row]), name)
+        if self.is_stack or isinstance(source, StackItem):
+            row = source if self.is_stack else source.stack[source.row]
+            return images.from_array(on_host(row), name, as_stored=self.reading.as_stored)
         if source is None:
             raise InputError(f"{name} was indexed from memory, so only its signature was kept")
         if not isinstance(source, str):
             return source
         try:
             if self.are_images:
-                return images.decode(source, one_of_many=len(self) >= _MANY)
-            if data := images.read_bytes(source):
+                return decoding.decode(source, max_pixels, memory, self.reading.as_stored)
+            if data := decoding.read_bytes(source):
                 return np.frombuffer(data, np.uint8)
             raise UnreadableError(f"{source}: the file is empty")
         except UnreadableError as error:
             raise UnreadableError(str(error).replace(source, name, 1)) from error
 
-    def read(self, position: int) -> np.ndarray:
-        """One item. Raises `UnreadableError` if its file is damaged."""
-        return self._finished(self._native(position), position)
+    def read(
+        self, position: int, max_pixels: float = math.inf, memory: float = math.inf
+    ) -> np.ndarray:
+        """One item. Raises `UnreadableError` if its file is damaged.
 
-    def _finished(self, pixels: np.ndarray, position: int) -> np.ndarray:
-        if not self.are_images:
-            return pixels
+        Args:
+            max_pixels: An image is halved until it has no more, unless it is to be resized.
+            memory: The bytes that all threads together may be decoding with.
+        """
+        if self.reading.size:
+            max_pixels = max(max_pixels, 16 * math.prod(self.reading.size))
+        pixels = self._native(position, max_pixels, memory)
+        return self._finished(pixels, position, max_pixels) if self.are_images else pixels
+
+    def _finished(self, pixels: np.ndarray, position: int, max_pixels: float) -> np.ndarray:
         if is_deep(pixels):
             if self.reading.finite and not np.isfinite(pixels).all():
                 raise InputError(
                     f"{self.names[position]}: holds NaN or infinite pixels; "
                     "fill them in or leave the image out"
                 )
-            pixels = self._depth_for(pixels).to_bytes(pixels)
+            pixels = (self.stack_scale.applied if self.stack_scale else self.scale.to_bytes)(pixels)
+        pixels = images.reduced(pixels, max_pixels)
         if self.reading.grey:
             pixels = images.to_grey(pixels)
         return images.resize(pixels, *self.reading.size) if self.reading.size else pixels
 
     def read_batch(
-        self, which: slice | Sequence[int] | np.ndarray, room: float = math.inf
+        self,
+        which: slice | Sequence[int] | np.ndarray,
+        room: float = math.inf,
+        max_pixels: float = math.inf,
+        memory: float = math.inf,
     ) -> Batch:
         """Several items, leaving out the unreadable ones that may be skipped.
 
@@ -244,26 +199,40 @@ class Collection:
         """
         wanted = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which
         positions = np.asarray(wanted, np.int64)
-        if self.is_stack:
+        if self.is_stack and math.prod(self.sources.shape[1:3]) <= max_pixels:
             block = self.sources[which if isinstance(which, slice) else positions.tolist()]
             plain = block.ndim == 3 or (block.shape[3] == 3 and not self.reading.grey)
-            if is_deep(block) or not plain or self.reading.size:
-                native = (images.from_array(item, "stack") for item in on_host(block))
-                block = np.stack(list(map(self._finished, native, positions.tolist())))
+            if block.dtype != np.uint8 or not plain or self.reading.size:
+                as_stored, rows = self.reading.as_stored, []
+                for item, position in zip(on_host(block), positions.tolist(), strict=True):
+                    native = images.from_array(item, "stack", as_stored=as_stored)
+                    rows.append(self._finished(native, position, max_pixels))
+                block = np.stack(rows)
             return Batch(positions, block, [])
         kept, items, skipped = [], [], []
         for position in positions.tolist():
             if room <= 0:
                 break
             try:
-                items.append(self.read(position))
+                items.append(self.read(position, max_pixels, memory))
                 room -= items[-1].nbytes
                 kept.append(position)
             except UnreadableError as error:
-                if self.reading.strict or self.sources[position] not in self._skippable:
+                if self.reading.strict or self.sources[position] not in self.skippable:
                     raise
                 skipped.append(str(error))
         return Batch(np.array(kept, np.int64), items, skipped)
+
+    def size_of(self, position: int, max_pixels: float = math.inf) -> int:
+        """About how many bytes `read` gives, without decoding a file. 0 if it is unreadable."""
+        if not isinstance(source := self.sources[position], str):
+            return self.read(position, max_pixels).nbytes
+        if not self.are_images:
+            return max(0, stamp(source)[0])
+        with suppress(UnreadableError):
+            pixels = math.prod(self.reading.size or decoding.header(source))
+            return 3 * pixels // images.reduction(pixels, max_pixels) ** 2
+        return 0
 
     def first(self) -> tuple[int, np.ndarray]:
         """The first readable item and its position."""
@@ -279,10 +248,16 @@ class Collection:
         """Name and count the files that a pass over the collection had to skip."""
         if skipped and len(skipped) == len(self):
             raise InputError(f"no item could be read: {skipped[0]}")
-        if skipped == self._reported:  # A second pass has nothing to add.
-            return
-        self._reported = skipped
-        report_skipped(skipped, len(self))
+        if not self._reported.issuperset(skipped):  # A second pass has nothing to add.
+            self._reported.update(skipped)
+            report_skipped(skipped, len(self))
+
+
+def _file_of(source: Any) -> str | None:
+    source = source.stack if isinstance(source, StackItem) else source
+    if isinstance(source, StackFile):
+        return str(source.path)
+    return source if isinstance(source, str) else None
 
 
 def report_skipped(reasons: Sequence[str], total: int) -> None:
@@ -290,4 +265,4 @@ def report_skipped(reasons: Sequence[str], total: int) -> None:
     for reason in reasons:
         log.warning("skipped %s", reason)
     if reasons:
-        log.warning("skipped %d of %d files; --strict makes this fatal", len(reasons), total)
+        log.warning("skipped %d of %d files; `strict=True` makes this fatal", len(reasons), total)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gpucomp.errors import InputError
-from gpucomp.io import container, images, marks
+from gpucomp.io import container, decoding, images, marks
 from gpucomp.io.files import Output, PathLike, real
 
 TABLES = (".csv", ".json")
@@ -121,7 +121,7 @@ def _file_id(path: PathLike) -> tuple[int, int]:
 
 def _is_expendable(output: Output) -> bool:
     """Whether this is a text file that is free of somebody's labels, classes or polygons."""
-    if output.suffix not in (*TABLES, *PAGES, *NEWICK) or images.looks_like_image(output):
+    if output.suffix not in (*TABLES, *PAGES, *NEWICK) or decoding.looks_like_image(output):
         return False
     with output.path.open("rb") as file:
         start = b"".join(file.readline(_LONGEST_LINE) for _ in range(5))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpucomp.io.images import read_image
+from gpucomp.io.decoding import read_image
 
 # Only files that its wheel holds. Its other samples are downloaded on demand.
 SCENES = ("astronaut", "chelsea", "coffee", "rocket", "motorcycle_left", "ihc", "camera", "coins")

@@ -5,6 +5,7 @@ import math
 import re
 import struct
 import zlib
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
@@ -22,6 +23,21 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 def is_stack(path: PathLike) -> bool:
     name = Path(path).name
     return name.lower().endswith(".npy") or bool(_IDX_NAME.search(name))
+
+
+class RowNames(Sequence[str]):
+    """`digits.npy[0]`, `digits.npy[1]` and so on, made when asked for: there may be millions."""
+
+    def __init__(self, name: str, count: int) -> None:
+        self.name, self.rows = name, range(count)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[row] for row in self.rows[at]]
+        return f"{self.name}[{self.rows[at]}]"
 
 
 class StackFile:

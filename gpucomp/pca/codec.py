@@ -88,7 +88,7 @@ def compress(
     with Runtime.open(resources, solvers.NEEDS) as runtime:
         rows, positions, layout = read_rows(collection, runtime)
         names, rows = _names(collection, positions), rows.resident(runtime)
-        values = _values(collection, layout)
+        values = _values(collection)
         if psnr is None:
             quantised, error = quantising.for_size(rows, components, runtime)
         else:
@@ -154,14 +154,14 @@ def _names(collection: Collection, positions: np.ndarray) -> list[str]:
     return names
 
 
-def _values(collection: Collection, layout: Layout) -> np.ndarray:
+def _values(collection: Collection) -> np.ndarray:
     """The middle of the range of values that went into each grey level."""
-    if not (scales := layout.depth.scales()):
+    if collection.stack_scale is None:
+        if collection.scale.extents:
+            log.warning("images that are deeper than 8 bits will come back with 8")
         return _LEVELS
-    if not collection.is_stack:
-        log.warning("some images are deeper than 8 bits, and will come back with 8")
-        return _LEVELS
-    ((black, step),), dtype = scales.values(), collection.sources.dtype
+    dtype = collection.sources.dtype
+    black, step = collection.stack_scale.levels(dtype)
     middles = black + (_LEVELS + 0.5) * step
     if dtype.kind != "f":
         middles = np.rint(middles).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)

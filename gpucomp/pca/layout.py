@@ -11,7 +11,7 @@ from PIL import Image
 
 from gpucomp.errors import InputError
 from gpucomp.io import images
-from gpucomp.io.depth import Depth
+from gpucomp.io.depth import Scale
 
 _BANDS = 64
 
@@ -41,7 +41,7 @@ class Layout:
     shape: tuple[int, ...]
     resize: bool = False
     spectrum: bool = False
-    depth: Depth = field(default_factory=Depth)
+    depth: Scale = field(default_factory=Scale)
 
     @property
     def picture_shape(self) -> tuple[int, ...]:
@@ -76,6 +76,5 @@ class Layout:
         shape = tuple(int(side) for side in meta["shape"])
         if len(shape) < 2 or shape[2:] not in ((), (3,)) or min(shape) < 1:
             raise ValueError(f"no image has the shape {shape}")
-        extents = dict(meta["depth"]["extents"])
-        depth = Depth({kind: (float(low), float(high)) for kind, (low, high) in extents.items()})
+        depth = Scale.from_meta(meta["depth"])
         return cls(shape, bool(meta["resize"]), bool(meta["spectrum"]), depth)

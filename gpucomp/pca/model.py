@@ -20,7 +20,7 @@ from gpucomp.pca.basis import Basis
 from gpucomp.pca.layout import Layout
 from gpucomp.pca.reading import ImageRows, images_of, read_rows
 
-_KIND, _VERSION = "PCA model", 1
+_KIND, _VERSION = "PCA model", 2
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.execution.rows import Collector, FileRows
-from gpucomp.io.depth import Depth
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import StackFile
@@ -40,7 +39,6 @@ class _Decoded(NamedTuple):
     vectors: np.ndarray
     positions: np.ndarray
     skipped: list[str]
-    depth: Depth
 
 
 class _ColourFoundError(Exception):
@@ -58,9 +56,9 @@ def read_rows(
     if not collection.are_images:
         raise InputError(f"{collection.names[0]}: not an image, and PCA works on images only")
     if layout is not None:
-        collection.scale_like(layout.depth)
-        return _read(collection, runtime, layout, may_be_colour=False)._replace(layout=layout)
-    layout = Layout(_usual_shape(collection), collection.reading.size is not None, spectrum)
+        return _read(collection.scaled(layout.depth), runtime, layout, may_be_colour=False)
+    resize = collection.reading.size is not None
+    layout = Layout(_usual_shape(collection), resize, spectrum, collection.scale)
     may_be_colour = len(layout.shape) == 2 and not spectrum
     try:
         return _read(collection, runtime, layout, may_be_colour)
@@ -88,17 +86,16 @@ def _read(
         return ImageRows(plain, np.arange(count), layout)
     memory = min(_TILE_BYTES, runtime.host_memory // runtime.threads // 8)
     size = fitting(memory, width, _TILE_IMAGES)
-    load = partial(_decode, collection, layout, may_be_colour)
+    load = partial(_decode, collection, layout, may_be_colour, runtime.host_memory / 2)
     collector = Collector(runtime.on_host(), count)
-    positions, skipped, depth = [], [], Depth()
+    positions, skipped = [], []
     for tile in runtime.map(_as_is, spans(count, size), "reading images", load=load):
         collector.append(tile.vectors)
         positions.append(tile.positions)
         skipped += tile.skipped
-        depth |= tile.depth
     collection.report(skipped)
     rows, kept = Rows(collector.store()), np.concatenate(positions)
-    return ImageRows(rows, kept, replace(layout, depth=depth))
+    return ImageRows(rows, kept, layout)
 
 
 def _in_place(collection: Collection, layout: Layout) -> Rows | None:
@@ -135,15 +132,17 @@ def _on_disk(stack: StackFile) -> Rows | None:
     return Rows(FileRows(stack.path, np.uint8, width, np.arange(count), mapped.offset))
 
 
-def _decode(collection: Collection, layout: Layout, may_be_colour: bool, span: slice) -> _Decoded:
-    batch = collection.read_batch(span)
+def _decode(
+    collection: Collection, layout: Layout, may_be_colour: bool, memory: float, span: slice
+) -> _Decoded:
+    batch = collection.read_batch(span, memory=memory)
     vectors = np.empty((len(batch.positions), layout.width), np.uint8)
     for vector, position, item in zip(vectors, batch.positions, batch.items, strict=True):
         pixels = Backend().download(item)
         vector[:] = layout.vector(pixels, collection.names[position])
         if may_be_colour and pixels.ndim == 3 and (pixels != pixels[..., :1]).any():
             raise _ColourFoundError
-    return _Decoded(vectors, batch.positions, batch.skipped, collection.known_depth())
+    return _Decoded(vectors, batch.positions, batch.skipped)
 
 
 def _as_is(backend: Backend, tile: _Decoded) -> _Decoded:

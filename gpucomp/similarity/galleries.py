@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Source:
     def queries(self, items: Items) -> Source:
         """Items to compare with this gallery, read as its own are."""
         gallery = self.collection
-        found = Source.of(items, gallery.reading)
+        found = Source.of(items, replace(gallery.reading, images=gallery.are_images))
         if found.collection.are_images != gallery.are_images:
             image, other = gallery.names[0], found.collection.names[0]
             image, other = (image, other) if gallery.are_images else (other, image)
@@ -51,7 +51,7 @@ class Source:
                 "--bytes takes every file as plain bytes"
             )
         if found.collection is not gallery and found.stored is None:
-            found.collection.scale_like(gallery)
+            return Source(found.collection.scaled(gallery.scale))
         return found
 
     def labels(self, source: Labels = None) -> list[str]:
@@ -62,7 +62,7 @@ class Source:
 
     def paths(self) -> list[str]:
         """The files that no output may replace."""
-        return self.stored.paths() if self.stored else self.collection.paths()
+        return self.stored.paths() if self.stored else list(self.collection.paths())
 
     def fingerprint(self) -> str:
         """Changes whenever a result computed from these items might."""

@@ -61,7 +61,7 @@ def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
             weighted @ code_lengths(signatures, method).T
         ).tolist()
         sizes = {"a": own_a, "b": own_b, "a|b": a_given_b, "b|a": b_given_a}
-    items = [both.read(0), both.read(1)]
+    items = [both.read(position, method.max_pixels(both)) for position in (0, 1)]
     return Pair(list(both.names), options.method, sizes, **scores, items=items)
 
 

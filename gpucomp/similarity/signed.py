@@ -13,7 +13,6 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.execution.rows import Collector, Selection, Store, take
-from gpucomp.io.depth import Depth
 from gpucomp.io.items import Batch, Collection
 
 if TYPE_CHECKING:
@@ -106,24 +105,26 @@ class SignedBatch(NamedTuple):
     positions: np.ndarray
     signatures: Array
     skipped: list[str]
-    depth: Depth
 
 
 def sign_batches(collection: Collection, method: Method, runtime: Runtime) -> Iterator[SignedBatch]:
     """Signatures in order. On a GPU, the threads decode the next batches meanwhile."""
     # Sizes may vary, so go by the largest of a few, and by no less than a small photograph.
-    sample = collection.read_batch(range(0, len(collection), -(-len(collection) // _SIZED))).items
-    each = max([1 << 14, *(item.nbytes for item in sample)])
+    max_pixels = method.max_pixels(collection)
+    sample = range(0, len(collection), -(-len(collection) // _SIZED))
+    each = max([1 << 14, *(collection.size_of(position, max_pixels) for position in sample)])
     room = min(method.batch_bytes(runtime.backend), runtime.host_memory // runtime.threads // 16)
     size = fitting(room, each, min(_MOST_A_BATCH, -(-len(collection) // runtime.threads)))
-    load = partial(_read, collection, 2 * room)
+    load = partial(_read, collection, 2 * room, max_pixels, runtime.host_memory / 2)
     work = partial(_sign, collection, method, load)
     return runtime.map(work, spans(len(collection), size), "reading", load=load)
 
 
-def _read(collection: Collection, room: float, span: slice) -> tuple[Batch, slice]:
+def _read(
+    collection: Collection, room: float, max_pixels: float, memory: float, span: slice
+) -> tuple[Batch, slice]:
     """A batch, and what is left of `span` if its items proved too large to hold together."""
-    batch = collection.read_batch(span, room)
+    batch = collection.read_batch(span, room, max_pixels, memory)
     return batch, slice(span.start + len(batch.positions) + len(batch.skipped), span.stop)
 
 
@@ -145,7 +146,7 @@ def _sign(
             break
         loaded = load(rest)
     joined = backend.xp.concatenate(signatures) if signatures else None
-    return SignedBatch(np.concatenate(positions), joined, skipped, collection.known_depth())
+    return SignedBatch(np.concatenate(positions), joined, skipped)
 
 
 def sign(collection: Collection, method: Method, runtime: Runtime) -> Signed:

@@ -13,7 +13,7 @@ from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
-from gpucomp.io.depth import Depth
+from gpucomp.io.depth import kind_of, natural_levels
 from gpucomp.io.images import LUMA
 
 log = logging.getLogger(__name__)
@@ -71,8 +71,8 @@ class Radiometry:
         step = 1 + sum(patch.pixels[0].size for patch in patches) // _SAMPLED_PIXELS
         values = np.concatenate([_data(patch, grey)[:, ::step] for patch in patches], axis=1)
         lows, highs = np.percentile(values.astype(np.float64), _PERCENTILES, axis=1)
-        natural = Depth.of(np.array([lows.min(), highs.max()]).astype(dtype)).scales()
-        ((black, width),) = natural.values()
+        low, high = np.array([lows.min(), highs.max()]).astype(dtype).tolist()
+        black, width = natural_levels(kind_of(dtype), (low, high))
         blacks, steps = np.full(len(values), black), np.full(len(values), width)
         if (highs - lows).min() < _ENOUGH_LEVELS * width:
             steps = np.where(highs > lows, (highs - lows) / np.ptp(_STRETCHED), width)

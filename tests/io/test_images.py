@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpucomp import InputError
-from gpucomp.io.images import read_image
+from gpucomp.io.decoding import read_image
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import photograph
 
@@ -131,14 +131,13 @@ def test_any_other_range_is_stretched(gain, offset):
 
 
 def test_a_collection_and_its_queries_share_one_scale(tmp_path):
-    bright, dark = GREY, GREY // 32
+    bright, dark = GREY, GREY // 16
     for name, pixels in (("bright.png", bright), ("dark.png", dark)):
         saved(tmp_path, pixels.astype(np.uint16) << 4, name)
     gallery = Collection.of(tmp_path)
     np.testing.assert_array_equal(gallery.read(1), dark)
     for query, expected in ((dark.astype("u2") << 4, dark), (bright.astype("u2") * 257, bright)):
-        queries = Collection.of([query])
-        queries.scale_like(gallery)
+        queries = Collection.of([query], scale=gallery.scale)
         np.testing.assert_array_equal(queries.read(0), expected)
 
 
@@ -166,8 +165,8 @@ def test_a_truncated_file_is_never_read_in_part(tmp_path, suffix, share):
 def test_a_hot_pixel_or_a_no_data_code_does_not_move_the_scale(clean, odd):
     spoilt = clean.copy()
     spoilt[5, 5:9] = odd
-    gallery, queries = Collection.of([clean, spoilt]), Collection.of([clean, spoilt, clean * 16])
-    queries.scale_like(gallery)
+    gallery = Collection.of([clean, spoilt])
+    queries = Collection.of([clean, spoilt, clean * 16], scale=gallery.scale)
     for items in (gallery, queries):
         np.testing.assert_array_equal(items.read(0), GREY)
         assert (items.read(1) != GREY).sum() <= 4

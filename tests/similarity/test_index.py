@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpucomp import GpucompError, Index, InputError, Resources, similarity
-from gpucomp.io import images
+from gpucomp.io import decoding
 from gpucomp.similarity import Options, Reading
 from gpucomp.similarity.index import catalogue, writer
 from gpucomp.similarity.index.snapshot import Snapshot
@@ -51,9 +51,9 @@ def test_an_index_answers_as_its_folder_does(index, options):
 def test_only_what_is_new_or_changed_is_read(index, monkeypatch):
     shutil.copy("queries/coffee/26.png", "gallery/coffee/new.png")
     shutil.copy("queries/coffee/32.png", "gallery/coffee/2.png")
-    read, decode = set(), images.decode
+    read, decode = set(), decoding.decode
     monkeypatch.setattr(
-        images, "decode", lambda path, **_: read.add(Path(path).name) or decode(path)
+        decoding, "decode", lambda path, *how: read.add(Path(path).name) or decode(path, *how)
     )
     assert index.add("gallery") == (1, 1, 23, 0, 0)
     assert read == {"new.png", "2.png"}
@@ -119,7 +119,7 @@ def test_items_from_memory(tmp_path, labelled):
     assert (index.remove("[1]"), len(index)) == (1, 3)
 
 
-def test_brighter_deep_images_rescale_the_earlier_ones(tmp_path, labelled):
+def test_an_odd_deep_image_changes_no_other_in_an_index(tmp_path, labelled):
     (folder := tmp_path / "deep").mkdir()
     index = Index(tmp_path / "index")
     for number, top in enumerate([1000, 900, 4000]):
@@ -129,6 +129,7 @@ def test_brighter_deep_images_rescale_the_earlier_ones(tmp_path, labelled):
         )
         index.add(folder)
     assert list(index.neighbors()) == list(similarity.neighbors(folder))
+    assert index.search(sorted(folder.iterdir()), 1).scores.max() == 0
 
 
 def test_what_does_not_belong_is_refused(index):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from gpucomp.backends.context import Contexts
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
-from gpucomp.io.depth import Depth
+from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.labels import Labels, labels_for
@@ -134,8 +134,7 @@ class Index:
             names: For items in memory. One with the name of an earlier item replaces it.
             prune: Also remove the items, in the folders given, whose files are gone.
         """
-        asked = self.options.reading
-        found = Collection.of(items, self._reading())
+        found = Collection.of(items, self._reading(), Scale())
         if names is not None and len(names) != len(found):
             raise InputError(f"there are {len(names)} names for {len(found)} items")
         given = None if labels is None else labels_for(found.names, labels)
@@ -145,7 +144,6 @@ class Index:
                 self._admit(found, writer)
                 entries = updates.entries_for(found, names, given, writer)
                 changes = updates.update(found, entries, writer, runtime)
-                updates.refresh(writer, runtime, asked.strict)
                 gone = updates.missing(items, writer)
                 if gone and prune:
                     writer.change([], gone)
@@ -161,11 +159,11 @@ class Index:
 
     def _admit(self, found: Collection, writer: Writer) -> None:
         """An empty index takes the kind of its first items, and later ones must be read alike."""
-        reading, meta = replace(found.reading, strict=False), writer.meta
+        reading, meta = found.reading.conversions(), writer.meta
         if not writer.entries:
             writer.compact()
             writer.meta = replace(
-                writer.meta, are_images=found.are_images, reading=reading, depth=Depth()
+                writer.meta, are_images=found.are_images, reading=reading, scale=Scale()
             )
         elif found.are_images != meta.are_images:
             held = "images" if meta.are_images else "text or other bytes"

@@ -22,12 +22,12 @@ import numpy as np
 
 from gpucomp.backends.context.tables import BYTE_TABLES, IMAGE_TABLES, starts
 from gpucomp.errors import GpucompError, InputError
-from gpucomp.io.depth import Depth
+from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.folders import INDEX_STEM
 from gpucomp.io.items import Reading
 
-VERSION = 1
+VERSION = 2
 SIGNATURE_TYPE = np.dtype("<u2")
 #: An entry's `row` if it is a whole file, and if it was added from memory under a name.
 WHOLE_FILE, IN_MEMORY = -1, -2
@@ -82,7 +82,7 @@ class Meta:
     items: int = 0
     are_images: bool = True
     reading: Reading = field(default_factory=Reading)
-    depth: Depth = field(default_factory=Depth)
+    scale: Scale = field(default_factory=Scale)
     generation: int = 0
     slots: int = 0
     serial: int = 0
@@ -172,10 +172,13 @@ class Catalogue:
                 f"{self.folder}: this index has format version {values['version']}, and this "
                 f"gpucomp reads up to {VERSION}; upgrade gpucomp"
             )
-        grey, raw, size = values.pop("reading")
-        reading = Reading(grey, raw=raw, size=size and (size[0], size[1]))
-        depth = Depth({kind: (low, high) for kind, (low, high) in values.pop("depth").items()})
-        return Meta(**values, reading=reading, depth=depth)
+        if values["version"] == 1:
+            grey, raw, size = values["reading"]
+            whole = {"full_size": True, "as_stored": True}
+            values["reading"] = {"grey": grey, "raw": raw, "size": size, **whole}
+            values["scale"] = {"extents": values.pop("depth")}
+        reading = Reading(**values["reading"])
+        return Meta(**values | {"reading": reading, "scale": Scale.from_meta(values["scale"])})
 
     def contents(self) -> tuple[Meta, list[Entry]]:
         """Everything, checked. No writer can commit until this connection closes or commits."""
@@ -194,10 +197,7 @@ class Catalogue:
 
     def commit(self, meta: Meta, put: Iterable[Entry] = (), drop: Iterable[Entry] = ()) -> None:
         """Change the description and the entries in one transaction."""
-        document = asdict(meta)
-        document["reading"] = meta.reading.grey, meta.reading.raw, meta.reading.size
-        document["depth"] = meta.depth.extents
-        text = json.dumps(document).encode()
+        text = json.dumps(asdict(meta) | {"version": VERSION}).encode()
         with self.connection as sql:
             sql.executemany("DELETE FROM items WHERE place = ?", ([e.place()] for e in drop))
             sql.executemany("REPLACE INTO items VALUES (?,?,?,?,?,?,?,?,?,?)", map(_stored, put))

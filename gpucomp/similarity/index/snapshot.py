@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,7 @@ class Snapshot:
 
     def serves(self, reading: Reading) -> bool:
         """Whether the stored signatures are those of the items read this way."""
-        return not self.meta.are_images or replace(reading, strict=False) == self.meta.reading
+        return not self.meta.are_images or reading.conversions() == self.meta.reading
 
     def labels(self, source: Labels) -> list[str]:
         if source is not None:
@@ -116,6 +116,4 @@ def collection_of(entries: list[Entry], meta: Meta, reading: Reading) -> Collect
         [shown_name(entry, here) for entry in entries],
         meta.are_images and not reading.raw,
     )
-    found = Collection(names, list(map(source, entries)), reading, are_images, files)
-    found.scale_as(meta.depth)
-    return found
+    return Collection(names, list(map(source, entries)), are_images, files, reading, meta.scale)

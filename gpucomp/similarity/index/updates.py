@@ -16,8 +16,7 @@ from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import labels_for
 from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
-from gpucomp.similarity.index.snapshot import collection_of
-from gpucomp.similarity.index.writer import STALE, Writer
+from gpucomp.similarity.index.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +86,10 @@ def update(found: Collection, entries: list[Entry], writer: Writer, runtime: Run
     writer.change(relabelled, surplus)
     before, skipped = len(writer.entries), []
     if fresh:
-        additions = found.additions(np.array(fresh), writer.meta.depth)
+        additions = found if len(fresh) == len(found) else found.subset(np.array(fresh), True)
+        own = additions.scaled().scale
+        scale = replace(own, extents={**own.extents, **writer.meta.scale.extents})
+        writer.meta, additions = replace(writer.meta, scale=scale), additions.scaled(scale)
         skipped = writer.sign(additions, [entries[position] for position in fresh], runtime)
         found.report(skipped)
     added = len(writer.entries) - before
@@ -96,14 +98,3 @@ def update(found: Collection, entries: list[Entry], writer: Writer, runtime: Run
     writer.change([], [old for old, new in kept if old and new.size >= 0 and old[4:6] != new[4:6]])
     updated = len(fresh) - len(skipped) - added
     return Changes(added, updated, len(last) - len(fresh), len(skipped), 0)
-
-
-def refresh(writer: Writer, runtime: Runtime, strict: bool) -> None:
-    """Read the items again whose scale has moved, if their files are still there."""
-    stale = [e for e in writer.entries.values() if e.size == STALE and stamp(e.path)[0] >= 0]
-    if stale:
-        log.info("the new images have a wider range, so %d earlier ones are read again", len(stale))
-        stamped = [Entry(*entry[:4], *stamp(entry.path)) for entry in stale]
-        again = collection_of(stale, writer.meta, replace(writer.meta.reading, strict=strict))
-        for reason in writer.sign(again, stamped, runtime):
-            log.warning("kept the old signature of %s", reason)

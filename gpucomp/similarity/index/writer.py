@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gpucomp.execution import Runtime, spans
-from gpucomp.io.depth import Depth
 from gpucomp.io.files import exclusive, replacing
 from gpucomp.io.folders import INDEX_STEM
 from gpucomp.io.items import Collection
@@ -21,9 +20,6 @@ from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
 from gpucomp.similarity.index.snapshot import Signatures
 from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.signed import sign_batches
-
-#: The `size` of an entry whose signature is on an outdated scale.
-STALE = -2
 
 WAIT_SECONDS = 60.0
 _COMMIT_SECONDS = 1.0
@@ -83,7 +79,6 @@ class Writer:
                 skipped += batch.skipped
                 if not len(batch.positions):
                     continue
-                self._widen(batch.depth)
                 rows = runtime.backend.download(batch.signatures).astype(catalogue.SIGNATURE_TYPE)
                 file.write(rows.data)
                 for position, row in zip(batch.positions.tolist(), rows, strict=True):
@@ -108,16 +103,6 @@ class Writer:
         except OSError as error:  # On a full disk, give back the space that the catalogue needs.
             os.truncate(path, self.meta.slots * self.meta.signature_bytes)
             raise OSError(error.errno, error.strerror, error.filename or self.folder) from error
-
-    def _widen(self, depth: Depth) -> None:
-        """Take in the range of new deep images. If that moves the scale, the old ones are stale."""
-        before, wider = self.meta.depth, self.meta.depth | depth
-        if wider == before:
-            return
-        self.meta = replace(self.meta, depth=wider)
-        if any(wider.scales()[kind] != scale for kind, scale in before.scales().items()):
-            on_disk = (entry for entry in self.entries.values() if entry.row != IN_MEMORY)
-            self.change([entry._replace(size=STALE) for entry in on_disk], [])
 
     def compact(self) -> None:
         """Copy the live signatures to a new file once they are the smaller part of the old one."""

@@ -48,6 +48,10 @@ class Method(ABC):
         """This method, ready for the gallery and for the queries of it."""
         return self
 
+    def max_pixels(self, items: Collection) -> float:
+        """A larger image is reduced before it is signed."""
+        return math.inf
+
     @abstractmethod
     def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
         """A row of the same width for each item."""

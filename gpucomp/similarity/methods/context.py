@@ -62,6 +62,9 @@ class Context(Method):
     def fitted(self, gallery: Collection, runtime: Runtime) -> Context:
         return replace(self, are_images=gallery.are_images)
 
+    def max_pixels(self, items: Collection) -> float:
+        return items.reading.max_pixels
+
     def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
         contexts = backend.use(Contexts)
         return contexts.sign_images(items) if self.are_images else contexts.sign_bytes(items)

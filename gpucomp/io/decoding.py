@@ -1,0 +1,316 @@
+"""Image files as a viewer shows them, whole or reduced, within a budget of memory."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from gpucomp.errors import UnreadableError
+from gpucomp.io import appearance, deep_images, images
+from gpucomp.io.depth import Scale, is_deep
+from gpucomp.io.files import PathLike
+
+#: Camera RAW files are known by name. Many are TIFFs, whose first image is only a small preview.
+RAW_SUFFIXES = images.suffixes(
+    "3fr arw cr2 cr3 crw dcr dng erf gpr iiq kdc mef mrw nef nrw orf pef raf rw2 rwl "
+    "sr2 srf srw x3f"
+)
+
+_PNG, _JPEG, _JPEG_END = b"\x89PNG", b"\xff\xd8\xff", b"\xff\xd9"
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+# PNG chunks that may bring transparency, a profile, frames or an orientation.
+_TELLING_CHUNKS = {b"tRNS", b"iCCP", b"acTL", b"eXIf", b"iTXt", b"zTXt"}
+_SMALL_PNG = 1 << 20
+_SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 0b101
+# Decoding holds the decoder's planes, Pillow's four bytes a pixel, and the array twice.
+_BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 14, 16
+
+
+class Header(NamedTuple):
+    """The upright size of a file's first page, and how many pages or frames it has."""
+
+    width: int
+    height: int
+    pages: int
+
+
+class _Budget:
+    """The memory that the threads of this process are decoding with. One may always go on."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self.changed, self.used = threading.Condition(), 0
+
+    @contextmanager
+    def reserve(self, size: int, limit: float) -> Iterator[None]:
+        with self.changed:
+            self.changed.wait_for(lambda: not self.used or self.used + size <= limit)
+            self.used += size
+        try:
+            yield
+        finally:
+            with self.changed:
+                self.used -= size
+                self.changed.notify_all()
+
+
+_budget = _Budget()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_budget.forget)
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  Path() costs 3% of a decode.
+            return file.read()
+    except OSError as error:
+        raise UnreadableError(f"{path}: {error.strerror}") from error
+
+
+def read_image(path: PathLike, grey: bool = False) -> np.ndarray:
+    """An image file on its own, as uint8."""
+    pixels = Scale().to_bytes(decode(path))
+    return images.to_grey(pixels) if grey else pixels
+
+
+def looks_like_image(path: PathLike) -> bool:
+    """Whether a file's content, whatever its name, starts as an image does."""
+    try:
+        with Path(path).open("rb") as file:
+            if not file.read(4).startswith((_PNG, _JPEG, b"GIF8", *_TIFF)):
+                _open(file)
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, SyntaxError, ValueError, EOFError, LookupError, TypeError):
+        return False
+    return True
+
+
+def may_be_deep(path: str) -> bool:
+    """False for most 8-bit files, without decoding them."""
+    if path.lower().endswith((".jpg", ".jpeg", ".heic")):
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            if (start := file.read(25)).startswith(_PNG):
+                return start[24] == 16
+        with Path(path).open("rb") as file:
+            image = _open(file)
+            file.seek(0)
+            return image.mode[0] in "IF" or deep_images.is_beyond_pillow(image, file.read(1 << 16))
+    except Exception:  # noqa: BLE001  Decoding will tell what it is.
+        return True
+
+
+def header(path: PathLike) -> Header:
+    with _explained(path), Path(path).open("rb") as file:
+        try:
+            image = _open(file)
+        except Image.UnidentifiedImageError:
+            height, width = decode(path).shape[:2]
+            return Header(width, height, 1)
+        # Pillow turns a TIFF's size itself, and would decode a PNG to look for a late EXIF chunk.
+        tagged = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
+        turned = tagged and appearance.is_on_its_side(appearance.orientation_of(image))
+        width, height = image.size[::-1] if turned else image.size
+        return Header(width, height, len(_pages(image)))
+
+
+def decode(
+    path: PathLike, max_pixels: float = math.inf, memory: float = math.inf, as_stored: bool = False
+) -> np.ndarray:
+    """An image file as (height, width) or (height, width, 3), upright, at its own depth.
+
+    Pages and frames are set one below another.
+
+    Args:
+        max_pixels: An 8-bit image is halved until it has no more, by its decoder if that can.
+        memory: Wait while the other threads' decoding leaves too little of this many bytes.
+        as_stored: Take only the first page, ignore a colour profile, and lay transparency on white.
+    """
+    if os.path.splitext(path)[1].lower() in RAW_SUFFIXES:  # noqa: PTH122  Ten times as fast.
+        raise UnreadableError(f"{path}: camera RAW files are not read; export it as JPEG or TIFF")
+    data = read_bytes(path)
+    if not data:
+        raise UnreadableError(f"{path}: the file is empty")
+    if data.startswith(_PNG) and (pixels := _plain_png(data, _chunks(path, data))) is not None:
+        return images.reduced(pixels, max_pixels)
+    decoder = _Decoder(path, max_pixels, memory, as_stored)
+    with _explained(path):
+        try:
+            return decoder.decode(data)
+        except (OSError, ValueError, KeyError) as error:
+            if data.startswith(_TIFF) and _is_unknown_to_pillow(error):
+                return decoder.tiff(data)
+            if data.startswith(_JPEG) and (whole := decoder.unended_jpeg(data)) is not None:
+                return whole
+            raise
+
+
+def _is_unknown_to_pillow(error: Exception) -> bool:
+    return isinstance(error, Image.UnidentifiedImageError | KeyError)
+
+
+@contextmanager
+def _explained(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (UnreadableError, MemoryError, ImportError):
+        raise
+    except Image.DecompressionBombError as error:
+        raise UnreadableError(f"{path}: over the limit of {images.MAX_PIXELS:,} pixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableError(f"{path}: not an image in a known format, or damaged") from error
+    except Exception as error:  # Decoders fail in every way on damaged files.
+        cause = getattr(error, "strerror", None) or f"damaged image ({error})"
+        raise UnreadableError(f"{path}: {cause}") from error
+
+
+@cache
+def _png_decoder() -> Any:
+    """libspng, which is nearly twice as fast as Pillow on small files."""
+    import imagecodecs
+
+    return imagecodecs.spng_decode
+
+
+def _chunks(path: PathLike, data: bytes) -> set[bytes]:
+    """The names of a PNG file's chunks. Neither decoder looks at the checksums of the pixels."""
+    names, start, view = set(), 8, memoryview(data)
+    while start < len(data) and b"IEND" not in names:
+        end = start + 8 + int.from_bytes(data[start : start + 4])
+        names.add(name := data[start + 4 : start + 8])
+        checksum = data[end : end + 4]
+        if name in (b"IHDR", b"IDAT") and zlib.crc32(view[start + 4 : end]).to_bytes(4) != checksum:
+            raise UnreadableError(f"{path}: damaged image (it is cut short, or fails its checksum)")
+        start = end + 4
+    return names
+
+
+def _plain_png(data: bytes, chunks: set[bytes]) -> np.ndarray | None:
+    """A small, whole PNG file of 8-bit grey or RGB that holds nothing else for a viewer to heed."""
+    plain = data[24:26] in (b"\x08\0", b"\x08\x02") and chunks.isdisjoint(_TELLING_CHUNKS)
+    if not plain or int.from_bytes(data[16:20]) * int.from_bytes(data[20:24]) > _SMALL_PNG:
+        return None
+    with suppress(RuntimeError, ValueError):
+        return _png_decoder()(data)
+    return None
+
+
+@cache
+def _with_heif() -> tuple[str, ...]:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    return (*images.FORMATS, "HEIF")
+
+
+def _open(file: IO[bytes]) -> Any:
+    file.seek(0)
+    start = file.read(12)
+    is_heif = start[4:8] == b"ftyp" and start[8:] in _HEIF_BRANDS
+    return Image.open(file, formats=_with_heif() if is_heif else images.FORMATS)
+
+
+def _pages(image: Any) -> list[int]:
+    """The frames that a viewer shows. A JPEG's further ones are previews, or maps of gain."""
+    count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    if image.format != "TIFF" or count == 1:
+        return list(range(count))
+    pages = []
+    for number in range(count):
+        with suppress(SyntaxError):  # Pillow has no mode for a mask.
+            image.seek(number)
+            if not image.tag_v2.get(_SUBFILE_TYPE, 0) & _OVERVIEW_OR_MASK:
+                pages.append(number)
+    return pages or [0]
+
+
+class _Decoder(NamedTuple):
+    path: PathLike
+    max_pixels: float
+    memory: float
+    as_stored: bool
+
+    def decode(self, data: bytes) -> np.ndarray:
+        image = _open(io.BytesIO(data))
+        images.check_size(self.path, *image.size)
+        if not deep_images.is_beyond_pillow(image, data):
+            return self._by_pillow(image)
+        if image.format == "TIFF":
+            return self.tiff(data)
+        with _budget.reserve(3 * _BYTES_A_DEEP_VALUE * math.prod(image.size), self.memory):
+            return self._shown(deep_images.deep_colour(image, data), image.mode != "RGB")
+
+    def tiff(self, data: bytes) -> np.ndarray:
+        pages = deep_images.tiff_pages(data)[: 1 if self.as_stored else None]
+        width = max(page.imagewidth for page in pages)
+        images.check_size(self.path, width, sum(page.imagelength for page in pages))
+        with _budget.reserve(_BYTES_A_DEEP_VALUE * sum(page.size for page in pages), self.memory):
+            return _one_below_another(map(self._shown, deep_images.decoded(pages)))
+
+    def unended_jpeg(self, data: bytes) -> np.ndarray | None:
+        """A JPEG that lacks only its end marker looks the same whatever follows its last byte."""
+        first, second = (self.decode(data + 8 * pad + _JPEG_END) for pad in (b"\0", b"\xaa"))
+        return first if np.array_equal(first, second) else None
+
+    def _by_pillow(self, image: Any) -> np.ndarray:
+        width, height = image.size
+        pages = [0] if self.as_stored else _pages(image)
+        factor = images.reduction((width - 1) * (height * len(pages) - 1), self.max_pixels)
+        images.check_size(self.path, width // factor, len(pages) * height // factor)
+        if factor > 1 and len(pages) == 1:
+            scaled = image.draft(None, (max(1, width // factor), max(1, height // factor)))
+            factor //= min(factor, round(width / scaled[1][2])) if scaled else 1
+        needed = _BYTES_A_PIXEL * math.prod(image.size)
+        if image.info.get("progressive"):  # All its coefficients are held, whatever the scale.
+            needed += 6 * width * height
+
+        def page(number: int) -> np.ndarray:
+            image.seek(number)
+            images.check_size(self.path, *image.size)
+            return images.from_pillow(image, factor, self.as_stored)
+
+        with _budget.reserve(needed, self.memory), closing(image):
+            return _one_below_another(map(page, pages))
+
+    def _shown(self, stored: deep_images.Stored, has_alpha: bool = False) -> np.ndarray:
+        bands, orientation, profile = stored
+        if bands.shape[2] > 4:
+            bands = bands[..., :3]
+        pixels = images.from_array(bands, str(self.path), has_alpha, self.as_stored)
+        mode = "RGB" if pixels.ndim == 3 else "L"
+        profiled = profile and not self.as_stored and appearance.profile_transform(profile, mode)
+        if profiled and pixels.dtype == np.uint16:  # A profile's white is the largest value.
+            narrow = Image.fromarray((pixels >> 8).astype(np.uint8))
+            pixels = np.asarray(appearance.in_srgb(narrow, profile))
+        if not is_deep(pixels):
+            pixels = images.reduced(pixels, self.max_pixels)
+        return appearance.upright(pixels, orientation)
+
+
+def _one_below_another(shown: Iterable[np.ndarray]) -> np.ndarray:
+    pages = list(shown)
+    if len(pages) == 1:
+        return pages[0]
+    if len({page.dtype for page in pages}) > 1:
+        pages = list(map(Scale().to_bytes, pages))
+    if len({page.ndim for page in pages}) > 1:
+        pages = list(map(images.to_colour, pages))
+    width = max(page.shape[1] for page in pages)
+    margins = ([(0, 0), (0, width - page.shape[1]), (0, 0)][: page.ndim] for page in pages)
+    return np.concatenate([np.pad(*pair, "edge") for pair in zip(pages, margins, strict=True)])

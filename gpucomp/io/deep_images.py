@@ -1,0 +1,69 @@
+"""The images that Pillow cannot give whole: colour of over 8 bits, and the rarer kinds of TIFF."""
+
+import io
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from gpucomp.io import appearance
+
+_WHITE_IS_ZERO = 0
+_JPEG_2000_START, _JPEG_2000_BITS = b"\xff\x4f\xff\x51", 42  # The SIZ segment, and Ssiz in it.
+
+
+class Stored(NamedTuple):
+    """A page as (height, width, bands), and what its file says about showing it."""
+
+    bands: np.ndarray
+    orientation: int
+    profile: bytes | None
+
+
+def is_beyond_pillow(image: Image.Image, data: bytes) -> bool:
+    """Pillow keeps 8 bits of deep colour, and misreads deep TIFFs by band or white-is-zero."""
+    if image.format == "TIFF":
+        return bool(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)) > 8)
+    if image.mode not in ("RGB", "RGBA", "LA"):
+        return False
+    if image.format == "JPEG2000":
+        return data[data.index(_JPEG_2000_START) + _JPEG_2000_BITS] & 0x7F >= 8
+    if image.format == "PPM":
+        return data.startswith(b"P6") and _netpbm_white(image) > 255
+    return image.format == "PNG" and data[24] == 16  # The bit depth in IHDR.
+
+
+def _netpbm_white(image: Any) -> int:
+    tile = image.tile[0]
+    return int(tile.args[-1]) if tile.codec_name == "ppm" else 255
+
+
+def deep_colour(image: Any, data: bytes) -> Stored:
+    """A PNG, JPEG 2000 or PPM file that Pillow has opened."""
+    if image.format == "PPM":
+        values = np.frombuffer(data, ">u2", 3 * image.width * image.height, image.tile[0].offset)
+        stretched = np.rint(values * np.float32(65535 / _netpbm_white(image))).astype(np.uint16)
+        return Stored(stretched.reshape(image.height, image.width, 3), 1, None)
+    import imagecodecs
+
+    decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
+    return Stored(decode(data), appearance.orientation_of(image), image.info.get("icc_profile"))
+
+
+def tiff_pages(data: bytes) -> list[Any]:
+    """A TIFF's pages, not yet decoded, less its overviews and masks."""
+    import tifffile
+
+    pages = [page.aspage() for page in tifffile.TiffFile(io.BytesIO(data)).pages]
+    return [page for page in pages if not (page.is_reduced or page.is_mask)] or [pages[0]]
+
+
+def decoded(pages: list[Any]) -> Iterator[Stored]:
+    for page in pages:
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        bands = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
+        if page.photometric == _WHITE_IS_ZERO:
+            black = 2**page.bitspersample - 1 if bands.dtype.kind == "u" else np.nanmax(bands)
+            bands = np.dstack([black - bands[..., 0], bands[..., 1:]])
+        yield Stored(bands, int(page.tags.valueof("Orientation", 1)), page.iccprofile)

@@ -1,0 +1,169 @@
+"""Files that viewers show without complaint, and large ones."""
+
+import io
+import struct
+import threading
+import time
+
+import imagecodecs
+import numpy as np
+import pillow_heif
+import pytest
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageCms, ImageDraw
+
+from gpucomp import InputError, similarity
+from gpucomp.io import decoding, images
+from gpucomp.io.decoding import read_image
+from gpucomp.io.samples import photograph
+from gpucomp.similarity import Options, Reading
+
+PICTURE = photograph("chelsea")[60:156, 120:248].copy()
+PICTURE[0, 0] = 255
+GREY = images.to_grey(PICTURE)
+DEEP = PICTURE.astype("u2") * 257
+FINE = {"quality": 98, "subsampling": 0}
+
+
+def encoded(pixels, kind, **options):
+    Image.fromarray(pixels).save(data := io.BytesIO(), kind, **options)
+    return data.getvalue()
+
+
+def tiff(pixels, **options):
+    tifffile.imwrite(data := io.BytesIO(), pixels, **options)
+    return data.getvalue()
+
+
+def heic(pixels):
+    pillow_heif.from_pillow(Image.fromarray(pixels)).save(data := io.BytesIO(), quality=95)
+    return data.getvalue()
+
+
+def swapped_profile():
+    """sRGB with its red and blue primaries exchanged."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"xXYZ").replace(b"bXYZ", b"rXYZ").replace(b"xXYZ", b"bXYZ")
+
+
+NUMBER_AS_TEXT = struct.pack("<HHHIHHHHI4s", 2, 0x112, 3, 1, 6, 0, 0x213, 2, 2, b"1")
+MISTYPED = b"Exif\0\0II*\0\x08\0\0\0" + NUMBER_AS_TEXT + bytes(4)
+INFRARED = np.dstack([PICTURE, PICTURE[..., 1] // 2 + 20])
+TURNED = {"photometric": "rgb", "extratags": [(274, "H", 1, 6, True)]}
+ONE_PICTURE = {
+    "mistyped-exif.jpg": lambda: encoded(np.rot90(PICTURE), "JPEG", exif=MISTYPED, **FINE),
+    "junk-exif.png": lambda: encoded(PICTURE, "PNG", exif=b"Exif\0\0no TIFF header"),
+    "junk-exif.jpg": lambda: encoded(PICTURE, "JPEG", exif=b"Exif\0\0no TIFF header", **FINE),
+    "unended.jpg": lambda: encoded(PICTURE, "JPEG", **FINE)[:-2],
+    "turned.tif": lambda: tiff(np.rot90(DEEP), **TURNED),
+    "turned-8-bit.tif": lambda: tiff(np.rot90(PICTURE), **TURNED),
+    "infrared.tif": lambda: tiff(INFRARED, photometric="rgb", extrasamples=["unassalpha"]),
+    "deep-infrared.tif": lambda: tiff(INFRARED.astype("u2") * 16, photometric="rgb"),
+    "deep.jp2": lambda: imagecodecs.jpeg2k_encode(DEEP, reversible=True),
+    "12-bit-values.jp2": lambda: imagecodecs.jpeg2k_encode(DEEP >> 4, reversible=True),
+    "deep.ppm": lambda: b"P6 128 96 65535\n" + (DEEP >> 4).astype(">u2").tobytes(),
+    "12-bit.ppm": lambda: b"P6 128 96 4095\n" + (DEEP >> 4).astype(">u2").tobytes(),
+    "profile.png": lambda: encoded(PICTURE[..., ::-1], "PNG", icc_profile=swapped_profile()),
+    "profile.tif": lambda: tiff(DEEP[..., ::-1], photometric="rgb", iccprofile=swapped_profile()),
+    "bad-profile.png": lambda: encoded(PICTURE, "PNG", icc_profile=b"junk"),
+    "phone.HEIC": lambda: heic(PICTURE),
+}
+
+
+@pytest.mark.parametrize("name", ONE_PICTURE)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_file_is_read_as_a_viewer_shows_it(tmp_path, name):
+    (path := tmp_path / name).write_bytes(ONE_PICTURE[name]())
+    assert np.abs(read_image(path) - PICTURE.astype(int)).mean() < 2
+    assert decoding.header(path) == (128, 96, 1)
+
+
+@pytest.mark.parametrize("white", [255, 65535])
+def test_white_is_zero(tmp_path, white):
+    stored = (white - GREY.astype(int) * (white // 255)).astype(np.min_scalar_type(white))
+    (path := tmp_path / "a.tif").write_bytes(tiff(stored, photometric="miniswhite"))
+    np.testing.assert_array_equal(read_image(path), GREY)
+
+
+def test_a_raw_file_is_not_read_from_its_preview(tmp_path):
+    (path := tmp_path / "a.DNG").write_bytes(tiff(PICTURE))
+    with pytest.raises(InputError, match="camera RAW"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("ink", ["white", "black"])
+def test_drawings_on_transparency_differ(tmp_path, ink):
+    for name in ("ellipse", "rectangle", "line"):
+        image = Image.new("RGBA", (64, 64))
+        getattr(ImageDraw.Draw(image), name)((10, 10, 50, 50), ink)
+        image.save(tmp_path / f"{name}.png")
+    assert similarity.neighbors(tmp_path, 1).scores.min() > 0.1
+
+
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png", "webp"])
+def test_files_that_differ_after_their_first_page_differ(tmp_path, suffix):
+    for name, second in (("a", PICTURE[::-1]), ("b", 255 - PICTURE)):
+        more = {"save_all": True, "append_images": [Image.fromarray(second)]}
+        Image.fromarray(PICTURE).save(tmp_path / f"{name}.{suffix}", **more)
+    assert similarity.neighbors(tmp_path, 1).scores.min() > 0.1
+    assert decoding.header(tmp_path / f"a.{suffix}") == (128, 96, 2)
+
+
+@settings(max_examples=100)
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
+def test_a_damaged_png_never_gives_other_pixels(tmp_path, where, flip):
+    data = encoded(PICTURE[:9, :7], "PNG")
+    at = int(where * len(data))
+    path = tmp_path / "a.png"
+    path.write_bytes(data[:at] + bytes([data[at] ^ flip]) + data[at + 1 :] if flip else data[:at])
+    try:
+        found = read_image(path)
+    except InputError:
+        return
+    np.testing.assert_array_equal(found, PICTURE[:9, :7])
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A noisy photograph of 4.6 megapixels, and the same one saved again."""
+    folder = tmp_path_factory.mktemp("large")
+    smooth = np.asarray(Image.fromarray(photograph("coffee")).resize((2561, 1801)))
+    noise = np.random.default_rng(0).integers(0, 12, (1801, 2561, 1), np.uint8)
+    Image.fromarray(np.maximum(smooth, 12) - noise).save(folder / "a.jpg", quality=95)
+    Image.open(folder / "a.jpg").save(folder / "b.jpg", quality=70)
+    return folder
+
+
+def test_a_large_photograph_is_decoded_reduced(large):
+    whole, small = read_image(large / "a.jpg"), decoding.decode(large / "a.jpg", 1.1e6)
+    assert (whole.shape, small.shape) == ((1801, 2561, 3), (451, 641, 3))
+    assert np.abs(images.reduced(whole) - small.astype(int)).mean() < 1.5
+
+
+def test_reduced_a_resave_is_near_and_only_signatures_are_reduced(large):
+    a, b = large / "a.jpg", large / "b.jpg"
+    whole = similarity.compare(a, b, Options(reading=Reading(full_size=True)))
+    assert similarity.compare(a, b).distance < 0.06 < whole.distance
+    assert similarity.compare(a, a, Options("histogram")).items[0].shape == (1801, 2561, 3)
+
+
+def test_threads_wait_for_memory_to_decode_with(large, monkeypatch):
+    busy, most = [], []
+
+    def slowly(*_):
+        busy.append(1)
+        time.sleep(0.02)
+        most.append(len(busy))
+        busy.pop()
+        return PICTURE
+
+    monkeypatch.setattr(images, "from_pillow", slowly)
+    job = {"target": decoding.decode, "args": [large / "a.jpg"], "kwargs": {"memory": 100e6}}
+    threads = [threading.Thread(**job) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert most == [1, 1, 1, 1]
