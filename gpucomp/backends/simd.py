@@ -234,6 +234,12 @@ def bits(typer: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def popcount(typer: Any, word: Any) -> Any:
+    """The number of ones in a scalar uint64. Loops over it are vectorised."""
+    return types.int64(types.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def total(typer: Any, vector: Any) -> Any:
     """The sum of the lanes, in any order. That of a mask is the number of lanes where it holds."""
     is_mask = vector.dtype == types.boolean

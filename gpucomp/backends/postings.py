@@ -1,0 +1,88 @@
+"""Voting in an inverted file. It follows pointers, so it runs on the CPU whichever the backend.
+
+A posting is a 64-bit signature and a uint32 tag. From its lowest bit up, the tag holds the
+feature's angle, whether its code was mirrored to reach its word, and its item.
+"""
+
+import numpy as np
+
+from gpucomp.backends.jit import kernel
+from gpucomp.backends.simd import popcount
+
+ANGLE_BITS = 4
+ITEM_SHIFT = ANGLE_BITS + 1
+#: The bits of a signature that mirroring inverts.
+TURNED = np.uint64(0xFFFFFFFF00000000)
+#: An item's votes are kept apart by mirroring, and by this many angles of rotation.
+BINS = 8
+
+
+@kernel
+def vote(
+    starts: np.ndarray,
+    signatures: np.ndarray,
+    tags: np.ndarray,
+    probes: np.ndarray,
+    asked: np.ndarray,
+    angles: np.ndarray,
+    weights: np.ndarray,
+    enough: int,
+    most: int,
+    owners: np.ndarray,
+    owner: int,
+    tally: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The items that one query's features vote for, and each one's score.
+
+    Args:
+        starts: Where each word's postings start.
+        probes: (features, n) words to visit in turn, each doubled, plus 1 if the code is mirrored.
+        asked, angles: The features' signatures, and their angles in the unit of the tags.
+        weights: A vote's weight by Hamming distance. Beyond its end there is no vote.
+        enough: A feature visits no further word once it has seen this many postings.
+        most: The postings that are read of any one word.
+        owners: Items whose entry is `owner` get no vote.
+        tally: (items, 2 * BINS + 1) float32 zeros, which are left as zeros.
+    """
+    hits, hit_weights = np.empty(enough + most, np.int64), np.empty(enough + most, np.float32)
+    touched, count = np.empty(len(tally), np.int64), 0
+    for feature in range(len(probes)):
+        seen, found, mass = 0, 0, 0.0
+        for probe in probes[feature]:
+            mirrored = probe & 1
+            signature = asked[feature] ^ TURNED if mirrored else asked[feature]
+            start = np.int64(starts[probe >> 1])
+            stop = min(np.int64(starts[(probe >> 1) + 1]), start + most)
+            listed = signatures[start:stop]
+            for at in range(len(listed)):
+                distance = popcount(listed[at] ^ signature)
+                if distance < len(weights):
+                    hits[found] = tags[start + at] ^ (mirrored << ANGLE_BITS)
+                    hit_weights[found] = weights[distance]
+                    mass += weights[distance]
+                    found += 1
+            seen += stop - start
+            if seen >= enough:
+                break
+        # A feature that matches everywhere says little (Jégou, Douze and Schmid 2009).
+        share = (4.0 if feature == 0 else 1.0) / np.sqrt(1 + mass)
+        for hit in range(found):
+            item, mirrored = hits[hit] >> ITEM_SHIFT, (hits[hit] >> ANGLE_BITS) & 1
+            if owners[item] == owner or tally[item, -1] == feature + 1:
+                continue
+            if not tally[item, -1]:
+                touched[count] = item
+                count += 1
+            tally[item, -1] = feature + 1  # One vote from each feature for each item.
+            turn = hits[hit] + angles[feature] if mirrored else hits[hit] - angles[feature]
+            sector = (turn & ((1 << ANGLE_BITS) - 1)) * BINS >> ANGLE_BITS
+            tally[item, mirrored * BINS + sector] += share * hit_weights[hit]
+    scores = np.zeros(count, np.float32)
+    for place in range(count):
+        votes = tally[touched[place]]
+        for sector in range(2 * BINS):
+            following = sector + 1 if (sector + 1) % BINS else sector + 1 - BINS
+            scores[place] = max(scores[place], votes[sector] + votes[following])
+        for sector in range(2 * BINS + 1):
+            votes[sector] = 0
+    return touched[:count], scores

@@ -1,0 +1,195 @@
+"""The inverted file, which finds the few items that share features with a query.
+
+A feature's word is a pair: the nearest of 512 words to its code's first half, and the nearest of
+256 to its second half or to that half's inverse (an inverted multi-index, Babenko and Lempitsky
+2012). So a feature and its mirror image have one word. The vocabulary is the same for every
+collection, and so the file does not depend on the order in which it grew.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.backends.codes import INDEX, Codes
+from gpucomp.errors import InputError
+from gpucomp.similarity.local import features
+
+KEPT_WORDS, TURNED_WORDS = 512, 256
+WORDS = KEPT_WORDS * TURNED_WORDS
+MOST_ITEMS = 1 << 27
+
+_ITEMS_AT_ONCE = 512
+_NEAREST = 8  # Of each half's words. Their pairs are visited from the likeliest on.
+_PAIRS = np.array(sorted(np.ndindex(_NEAREST, _NEAREST), key=lambda p: (p[0] + 1) * (p[1] + 1)))[
+    :40
+]
+_ENOUGH = 1500
+_WEIGHTS = np.exp(-((np.arange(17) / 9) ** 2)).astype(np.float32)
+
+
+class Votes(NamedTuple):
+    """A query's candidates, the best first."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
+@dataclass(frozen=True)
+class InvertedFile:
+    """The features of `count` items, by word. `backends.postings` describes a posting."""
+
+    count: int
+    starts: np.ndarray
+    signatures: np.ndarray
+    tags: np.ndarray
+
+    @classmethod
+    def of(cls, values: Iterable[bytes], backend: Backend | None = None) -> InvertedFile:
+        """The inverted file of items whose features are `values`, from `features.describe`."""
+        nothing = np.empty(0, np.uint32)
+        return cls._sorted(0, nothing, np.empty(0, np.uint64), nothing).extended(values, backend)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> InvertedFile:
+        """The inverse of `arrays`. They may be mapped from disk, and are not copied."""
+        starts = np.frombuffer(zlib.decompress(arrays["sizes"].tobytes()), "<u4").cumsum(dtype=int)
+        return cls(int(arrays["count"][0]), starts, arrays["signatures"], arrays["tags"])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that needs storing: 12 bytes a feature, and the words' sizes."""
+        sizes = zlib.compress(np.diff(self.starts, prepend=0).astype("<u4").tobytes())
+        return {
+            "count": np.array([self.count]),
+            "sizes": np.frombuffer(sizes, np.uint8),
+            "signatures": self.signatures,
+            "tags": self.tags,
+        }
+
+    def extended(self, values: Iterable[bytes], backend: Backend | None = None) -> InvertedFile:
+        """This file with more items after its own."""
+        from gpucomp.backends.postings import ANGLE_BITS, ITEM_SHIFT, TURNED
+
+        parts, count, values = (
+            [(self._words(), self.signatures, self.tags)],
+            self.count,
+            iter(values),
+        )
+        while batch := list(islice(values, _ITEMS_AT_ONCE)):
+            if count + len(batch) > MOST_ITEMS:
+                raise InputError(f"local features can be searched in up to {MOST_ITEMS:,} items")
+            codes = np.concatenate([features.codes_in(value) for value in batch])
+            probe = probes(backend or Backend(), codes, 1)[:, 0]
+            items = np.repeat(count + np.arange(len(batch)), list(map(features.count_in, batch)))
+            tags = (items << ITEM_SHIFT) | ((probe & 1) << ANGLE_BITS) | _angles(batch)
+            signatures = _signatures(codes) ^ (TURNED * (probe & 1).astype(np.uint64))
+            parts.append(((probe >> 1).astype(np.uint32), signatures, tags.astype(np.uint32)))
+            count += len(batch)
+        return self._sorted(count, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def subset(self, positions: np.ndarray) -> InvertedFile:
+        """The file of some of the items, numbered by their places in the rising `positions`."""
+        from gpucomp.backends.postings import ITEM_SHIFT
+
+        numbers = np.full(self.count, -1, np.int32)
+        numbers[positions] = np.arange(len(positions))
+        items = numbers[self.tags >> ITEM_SHIFT]
+        kept = items >= 0
+        tags = (items[kept].view(np.uint32) << ITEM_SHIFT) | (self.tags[kept] % (1 << ITEM_SHIFT))
+        return self._sorted(len(positions), self._words()[kept], self.signatures[kept], tags)
+
+    def _words(self) -> np.ndarray:
+        return np.repeat(np.arange(WORDS, dtype=np.uint32), np.diff(self.starts))
+
+    @classmethod
+    def _sorted(
+        cls, count: int, words: np.ndarray, signatures: np.ndarray, tags: np.ndarray
+    ) -> InvertedFile:
+        # Sorting the words with their places below them is several times as fast as `argsort`.
+        order = (words.astype(np.int64) << 40) | np.arange(len(words))
+        order.sort()
+        starts = np.searchsorted(order, np.arange(WORDS + 1) << 40)
+        order &= (1 << 40) - 1
+        return cls(count, starts, signatures[order], tags[order])
+
+    def shortlists(
+        self,
+        backend: Backend,
+        queries: Sequence[bytes],
+        k: int,
+        owners: np.ndarray | None = None,
+        excluded: Sequence[int] | np.ndarray | None = None,
+    ) -> list[Votes]:
+        """The k items with the most votes from each query, or as many as have any.
+
+        Args:
+            owners: A number for each item. Query q passes over the items of `excluded[q]`.
+                By default an item's number is its position.
+        """
+        from gpucomp.backends import postings
+
+        counts = np.cumsum([features.count_in(query) for query in queries])
+        codes = np.concatenate([features.codes_in(query) for query in queries])
+        visits = np.split(probes(backend, codes, len(_PAIRS)), counts[:-1])
+        asked = np.split(_signatures(codes), counts[:-1])
+        lists = [_read_only(array) for array in (self.starts, self.signatures, self.tags)]
+        owners = np.arange(self.count) if owners is None else owners.astype(np.int64, copy=False)
+        # Only a word that thousands of copies share is cut short, which keeps their cost linear.
+        most = max(_ENOUGH, 32 * len(self.tags) // WORDS)
+        tally = np.zeros((self.count, 2 * postings.BINS + 1), np.float32)
+        found = []
+        for number, query in enumerate(queries):
+            owner = -1 if excluded is None else int(excluded[number])
+            ours = visits[number], asked[number], _angles([query])
+            items, scores = postings.vote(
+                *lists, *ours, _WEIGHTS, _ENOUGH, most, owners, owner, tally
+            )
+            if len(items) > k:
+                high = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+                items, scores = items[high], scores[high]
+            order = np.lexsort((items, -scores))[:k]
+            found.append(Votes(items[order], scores[order]))
+        return found
+
+
+def probes(backend: Backend, codes: np.ndarray, count: int) -> np.ndarray:
+    """Each code's `count` likeliest words, doubled, plus 1 where it must be mirrored to fit."""
+    pairs, primitives = _PAIRS[:count], backend.use(Codes)
+    kept, turned = (
+        primitives.nearest(codes[:, half], words, int(pairs.max()) + 1) & INDEX
+        for half, words in enumerate(_vocabulary())
+    )
+    return np.ascontiguousarray(
+        (kept * (2 * TURNED_WORDS))[:, pairs[:, 0]] + turned[:, pairs[:, 1]]
+    )
+
+
+def _signatures(codes: np.ndarray) -> np.ndarray:
+    """32 bits from each half."""
+    return (codes[:, 0] & np.uint64(0xFFFFFFFF)) | (codes[:, 1] << np.uint64(32))
+
+
+def _angles(values: Sequence[bytes]) -> np.ndarray:
+    return np.concatenate([features.angles_in(value) for value in values]) >> 4
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Numba would compile once for arrays in memory, and again for those mapped from disk."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@cache
+def _vocabulary() -> tuple[np.ndarray, np.ndarray]:
+    """The words of each half. Each of the second half's is followed by its inverse."""
+    kept, turned = np.split(np.load(Path(__file__).with_name("vocabulary.npy")), [KEPT_WORDS])
+    return kept, np.column_stack([turned, ~turned]).ravel()

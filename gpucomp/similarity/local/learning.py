@@ -1,0 +1,77 @@
+"""How `projection.npy` and `vocabulary.npy` were learnt, from synthetic pictures alone.
+
+The files are shipped, and not learnt again on each machine, because stored codes and words must
+never change. New ones need a new `features.VERSION`.
+"""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from gpucomp.backends import Backend
+from gpucomp.backends.codes import INDEX, Codes
+from gpucomp.similarity.local import features
+from gpucomp.similarity.local.inverted import KEPT_WORDS, TURNED_WORDS
+
+_WHITENING = 0.3
+_COMPONENTS = 32
+
+
+def dead_leaves(rng: np.random.Generator, width: int = 384, height: int = 288) -> np.ndarray:
+    """RGB pixels of shapes that hide one another, which have the statistics of photographs."""
+    image = Image.new("RGB", (2 * width, 2 * height), "grey")
+    draw, count = ImageDraw.Draw(image), 1500
+    radii = np.minimum(8 / np.sqrt(rng.random(count)), 200) * (width * height / 384 / 288) ** 0.5
+    centres = rng.random((count, 2)) * image.size
+    colours = rng.integers(0, 196, (count, 1)) + rng.integers(0, 60, (count, 3))
+    for centre, radius, colour in zip(centres, radii, colours.tolist(), strict=True):
+        turns = np.sort(rng.random(rng.integers(3, 12))) * 2 * np.pi
+        outline = np.column_stack([np.cos(turns), np.sin(turns)]) @ rng.normal(0, radius, (2, 2))
+        draw.polygon((centre + outline).ravel().tolist(), tuple(colour))
+    return np.asarray(image.reduce(2))
+
+
+def projection(pictures: int = 100, seed: int = 0) -> np.ndarray:
+    """The (129, 128) array: 64 hyperplanes that mirroring keeps, and 64 that it turns round."""
+    rng = np.random.default_rng(seed)
+    greys = (features.working_copy(dead_leaves(rng)) for _ in range(pictures))
+    histograms = np.concatenate([features.gradient_histograms(g, 500)[1][1:] for g in greys])
+    rows = features.root_normalised(histograms).astype(np.float64)
+    # Seen from a blob's own direction, a mirror swaps the rows of cells and the sense of angles.
+    mirror = np.eye(128)[np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()]
+    kept = _hyperplanes(rows, (np.eye(128) + mirror) / 2, rng)
+    turned = _hyperplanes(rows, (np.eye(128) - mirror) / 2, rng)
+    thresholds = np.concatenate([np.median(rows @ kept, axis=0), np.zeros(64)])
+    return np.vstack([np.hstack([kept, turned]), thresholds]).astype(np.float16)
+
+
+def _hyperplanes(rows: np.ndarray, subspace: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Two random rotations of the partly whitened principal components within `subspace`."""
+    variances, axes = np.linalg.eigh(np.cov((rows @ subspace).T))
+    whitened = axes[:, -_COMPONENTS:] / variances[-_COMPONENTS:] ** _WHITENING
+    rotations = [np.linalg.qr(rng.normal(size=(_COMPONENTS,) * 2))[0][:, :32] for _ in range(2)]
+    return whitened @ np.hstack(rotations)
+
+
+def vocabulary(pictures: int = 600, seed: int = 1) -> np.ndarray:
+    """The uint64 words for the codes' first halves, followed by those for their second halves."""
+    rng = np.random.default_rng(seed)
+    values = (features.describe(dead_leaves(rng)) for _ in range(pictures))
+    kept, turned = np.concatenate([features.codes_in(value) for value in values]).T
+    return np.concatenate(
+        [_majorities(kept, KEPT_WORDS, False, rng), _majorities(turned, TURNED_WORDS, True, rng)]
+    )
+
+
+def _majorities(
+    halves: np.ndarray, count: int, either_way: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """k-means on bits. With `either_way`, a word also stands for its inverse."""
+    words = rng.choice(halves, count, replace=False)
+    for _ in range(15):
+        choices = np.concatenate([words, ~words]) if either_way else words
+        nearest = Backend().use(Codes).nearest(halves, choices, 1)[:, 0] & INDEX
+        members = np.where(nearest < count, halves, ~halves)
+        signs = np.unpackbits(members.view(np.uint8)).reshape(-1, 64) - 0.5
+        sums = np.column_stack([np.bincount(nearest % count, bit, count) for bit in signs.T])
+        words = np.packbits(sums > 0, axis=1).view("<u8")[:, 0]
+    return words
