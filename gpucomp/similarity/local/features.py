@@ -24,6 +24,8 @@ THUMBNAIL_SIDE = 128
 MOST = 224
 #: Pictures are described at about this many pixels, and very long ones at more.
 WORKING_PIXELS = 384 * 288
+#: A larger picture may be halved until it has no more pixels than this before it is described.
+READ_PIXELS = 500_000
 
 _HEADER = struct.Struct("<HH")
 _PLACE = np.dtype([("x", "<u2"), ("y", "<u2"), ("scale", "u1"), ("angle", "u1")])
