@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import itertools
 import json
+import logging
 import os
 import re
 from collections import Counter
@@ -14,7 +13,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gpucomp.errors import InputError
-from gpucomp.io.labels import clean_name, read_text
+from gpucomp.io.spreadsheets import Row, check_width, clean_name, read_text, rows_of
+
+log = logging.getLogger(__name__)
 
 Colour: TypeAlias = tuple[int, int, int]
 #: An index or grey value, or a colour.
@@ -26,7 +27,17 @@ MOST_VALUE = 99_999
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, then Tol's muted ones.
 _COLOURS = "e69f00 009e73 0072b2 cc79a7 f0e442 56b4e9 d55e00 332288 999933 882255 44aa99 aa4499"
-_VALUE_HEADS = ("value", "colour", "color", "hex", "rgb", "index", "id", "code", "r", "red")
+_NAME_HEADS = ("name", "classname", "labelname", "class", "label", "category")
+# The columns that may hold a class's value. The first of these that a table has is used.
+_VALUE_HEADS = (
+    ("red", "green", "blue"),
+    ("r", "g", "b"),
+    *(
+        (head,)
+        for head in ("colour", "color", "hex", "rgb", "value", "index", "classid", "id", "code")
+    ),
+)
+_TOTAL = re.compile(r"(grand|sub)?totals?|sum")
 
 
 @dataclass(frozen=True)
@@ -119,26 +130,59 @@ def _unique(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
 
 
 def _from_table(text: str, source: str) -> dict[str, Any]:
-    """Rows of a name and then a value, or red, green and blue. Remarks are passed over."""
-    separator = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
-    pairs: list[tuple[str, Any]] = []
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip() for cell in row if cell.strip()]
-        if not cells or (not pairs and (len(cells) == 1 or cells[1].lower() in _VALUE_HEADS)):
-            continue
-        if len(cells) == 2 and _value(cells[1]) is None and _value(cells[0]) is not None:
-            cells.reverse()
-        value = ",".join(cell for cell in cells[1:] if _value(cell) is not None)
-        if _value(value) is None:
-            if not pairs and cells[0].lower() in _VALUE_HEADS:
-                continue
-            raise InputError(
-                f"{source}, line {reader.line_num}: write a name and its value, as in "
-                "building,#ff0000 or building,1"
+    """A class for each row. Titles, remarks in other columns and totals are passed over."""
+    rows = [row for row in rows_of(text, source) if not any(map(_TOTAL.fullmatch, row.heads()))]
+    header = next(filter(_is_header, rows), None)
+    if header:
+        rows = [row for row in rows if row.line > header.line and row.cells != header.cells]
+        check_width(header, rows, source)
+    else:
+        while rows and len(rows[0].filled()) == 1:
+            log.info(
+                "%s, line %d: this has no value, so it is taken as a title", source, rows[0].line
             )
-        pairs.append((cells[0], value))
+            del rows[0]
+    name_column, value_columns = _columns(header.heads() if header else [], rows, source)
+    pairs = []
+    for row in rows:
+        name = row.cell(name_column)
+        value = ",".join(filter(None, map(row.cell, value_columns)))
+        if not name or _value(value) is None:
+            raise InputError(
+                f"{source}, line {row.line}: write a name and its value, as in building,#ff0000 "
+                f"or building,1, and not {name!r} and {value!r}. A header is name,value"
+            )
+        pairs.append((name, value))
     return _unique(pairs, source)
+
+
+def _is_header(row: Row) -> bool:
+    known = {*_NAME_HEADS, *itertools.chain(*_VALUE_HEADS)}.intersection(row.heads())
+    return bool(known) and len(row.filled()) > 1 and all(_value(c) is None for c in row.cells)
+
+
+def _columns(heads: list[str], rows: list[Row], source: str) -> tuple[int, list[int]]:
+    """Where the names and the values are: as headed, or else by the one plain reading."""
+    filled = sorted({column for row in rows for column in row.filled()})
+    parsed = {
+        at: [_value(row.cell(at)) is not None for row in rows if row.cell(at)] for at in filled
+    }
+    named = [heads.index(head) for head in _NAME_HEADS if head in heads]
+    headed = [[heads.index(head) for head in some] for some in _VALUE_HEADS if {*some} <= {*heads}]
+    free = [column for column in filled if not any(column in columns for columns in headed)]
+    name = [*named, *(column for column in free if not all(parsed[column])), *free, 0][0]
+    numeric = [column for column in filled if column != name and any(parsed[column])]
+    if headed:
+        # A colour that was typed without quotes spills into the next columns, which have no head.
+        after = itertools.count(headed[0][-1] + 1)
+        spill = itertools.takewhile(lambda at: at in numeric and not any(heads[at : at + 1]), after)
+        return name, [*headed[0], *spill]
+    if len(numeric) > 1 and numeric != list(range(numeric[0], numeric[0] + 3)):
+        raise InputError(
+            f"{source}: columns {numeric[0] + 1} and {numeric[-1] + 1} could both hold the values; "
+            "add a header, such as name,value or id,name,red,green,blue"
+        )
+    return name, numeric
 
 
 def _pairs(given: Any, source: str) -> list[tuple[Any, Any]]:
@@ -153,7 +197,7 @@ def _pairs(given: Any, source: str) -> list[tuple[Any, Any]]:
 
 
 def _value(given: Any) -> Value | None:
-    text = str(given).strip().lower()
+    text = re.sub(r"\.0*(?=,|$)", "", str(given).strip().lower())
     if isinstance(given, list | tuple):
         if any(isinstance(part, str | list | tuple) for part in given):
             return None

@@ -18,7 +18,7 @@ from gpucomp.geo.classes import MOST_CLASSES, Classes, parse_json, spelt
 from gpucomp.geo.masks import ReadLabels
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.files import PathLike
-from gpucomp.io.labels import clean_name, read_text
+from gpucomp.io.spreadsheets import clean_name, read_text
 
 log = logging.getLogger(__name__)
 

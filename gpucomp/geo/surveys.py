@@ -21,7 +21,7 @@ from gpucomp.geo.rasters import Raster
 from gpucomp.io import decoding, images
 from gpucomp.io.folders import walk
 from gpucomp.io.items import report_skipped
-from gpucomp.io.labels import clean_name
+from gpucomp.io.spreadsheets import clean_name
 
 log = logging.getLogger(__name__)
 

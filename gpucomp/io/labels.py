@@ -1,11 +1,11 @@
 """Items' labels: their folders' names, a CSV of path and label, or an IDX or `.npy` list."""
 
-import csv
-import io
 import os
-import unicodedata
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,22 +13,15 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.files import PathLike
+from gpucomp.io.spreadsheets import Row, check_width, clean_name, read_text, rows_of
 from gpucomp.io.stacks import StackFile, is_stack
 
 #: A label for each item, a file of them (CSV or IDX), or None for the names of the items' folders.
 Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None
 
 _LABEL_HEADS = ("label", "class", "category", "person", "target")
-
-
-def read_text(path: PathLike) -> str:
-    """A UTF-8 file, with or without a byte-order mark."""
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 ('CSV UTF-8')") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+_COUNTER_HEADS = ("row", "#", "n", "no")
+_PATH_HEAD = re.compile(r"(file|image|img|photo|picture|path)(name|path|id|file)?")
 
 
 def labels_for(
@@ -62,17 +55,12 @@ def _looked_up(names: Sequence[str], source: PathLike | None) -> list[str]:
         if values.shape != (len(names),):
             raise InputError(f"{source}: labels of shape {values.shape} for {len(names)} items")
         return [str(value) for value in values.tolist()]
-    return _from_table(names, source)
+    return _LabelTable(names, source).labels()
 
 
 def _in_stack(name: str) -> bool:
     stack, _, number = name.rpartition("[")
     return name.endswith("]") and number[:-1].isdigit() and (not stack or is_stack(stack))
-
-
-def clean_name(name: object) -> str:
-    """A name in one form, so that it is the same typed in, in a file and as a folder."""
-    return unicodedata.normalize("NFC", str(name).strip())
 
 
 def _parts(path: str) -> tuple[str, ...]:
@@ -109,66 +97,95 @@ class _Finder:
         ]
 
 
-def _from_table(names: Sequence[str], source: PathLike) -> list[str]:
-    """Rows that name no item, such as titles, headers and totals, are passed over."""
-    text, find = read_text(source), _Finder(names, Path(source).parent)
-    rows, column = _table(text, find, source)
-    label_column = _label_column(rows, column, find, source)
-    labels: dict[int, str] = {}
-    for line, row in rows:
-        if len(row) <= max(column, label_column) or not row[label_column]:
-            continue
-        positions, label = find(row[column]), row[label_column]
-        if len({find.whole[position] for position in positions}) > 1:
+class _LabelTable:
+    """A table of paths and labels. Rows that name no item, such as titles, are passed over."""
+
+    def __init__(self, names: Sequence[str], source: PathLike) -> None:
+        self.names, self.source = names, source
+        self.finder = _Finder(names, Path(source).parent)
+        self.find = cache(self.finder)
+        self.rows = [row for row in rows_of(read_text(source), source) if len(row.cells) > 1]
+
+    def labels(self) -> list[str]:
+        """The labels as the header has them, or else as the table's one plain reading does."""
+        naming = self._columns_that_name_items()
+        header = self._header(self._surest(naming))
+        heads = header.heads() if header else []
+        label_column = next((heads.index(head) for head in _LABEL_HEADS if head in heads), None)
+        headed = [column for column, head in enumerate(heads) if _PATH_HEAD.fullmatch(head)]
+        columns = [column for column in naming if column != label_column]
+        if headed:
+            columns = [column for column in columns if column in headed] or headed[:1]
+        if not columns:
             raise InputError(
-                f"{source}, line {line}: {row[column]} could be {names[positions[0]]} or "
-                f"{names[positions[-1]]}; give more of its path"
+                f"{self.source}: no row names any of the items; it needs file,label rows"
             )
-        for position in positions:
-            if labels.setdefault(position, label) != label:
+        readings = [self._read(header, at, label_column) for at in self._surest(columns)]
+        if any(reading != readings[0] for reading in readings):
+            raise InputError(
+                f"{self.source}: columns {columns[0] + 1} and {columns[-1] + 1} could both name "
+                "the items; add a header, with 'file' and 'label' over the right columns"
+            )
+        if missing := [name for at, name in enumerate(self.names) if at not in readings[0]]:
+            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            raise InputError(f"{self.source}: no label for {missing[0]}{more}")
+        return [readings[0][position] for position in range(len(self.names))]
+
+    def _columns_that_name_items(self) -> list[int]:
+        """Those that name most of the items or, if none does, any of them."""
+        named: dict[int, set[int]] = defaultdict(set)
+        for row in self.rows:
+            for column in row.filled():
+                named[column].update(self.find(row.cells[column]))
+        most = [column for column in sorted(named) if len(named[column]) > len(self.names) / 2]
+        return most or [column for column in sorted(named) if named[column]]
+
+    def _surest(self, columns: list[int]) -> list[int]:
+        """Those with whole file names, if any: row numbers and classes can look like bare stems."""
+
+        def has_suffixes(column: int) -> bool:
+            return any("." in row.cell(column) and self.find(row.cell(column)) for row in self.rows)
+
+        return list(filter(has_suffixes, columns)) or columns
+
+    def _header(self, naming: list[int]) -> Row | None:
+        """The last row above the items' that has a known head, unless that recurs as a value."""
+        above = takewhile(lambda row: not any(self.find(row.cell(at)) for at in naming), self.rows)
+        for row in reversed(list(above)):
+            others = (other for other in self.rows if other.cells != row.cells)
+            known = [
+                column
+                for column, head in enumerate(row.heads())
+                if head in _LABEL_HEADS or _PATH_HEAD.fullmatch(head)
+            ]
+            if known and len(row.filled()) > 1:
+                is_data = any(other.cell(at) == row.cells[at] for other in others for at in known)
+                return None if is_data else row
+        return None
+
+    def _read(self, header: Row | None, column: int, label_column: int | None) -> dict[int, str]:
+        """The label of each item that `column` names, by the item's position."""
+        below = (row for row in self.rows if header is None or row.line > header.line)
+        rows = [row for row in below if self.find(row.cell(column))]
+        if header:
+            check_width(header, rows, self.source)
+        if label_column is None:
+            others = {other for row in rows for other in row.filled()} - {column}
+            heads = dict(enumerate(header.heads() if header else ()))
+            if len(others) > 1 or any(heads.get(other) in _COUNTER_HEADS for other in others):
                 raise InputError(
-                    f"{source}, line {line}: {row[column]} is labelled both "
-                    f"{labels[position]!r} and {label!r}"
+                    f"{self.source}: cannot tell which column holds the labels; head it 'label', "
+                    "and quote any label that holds a separator"
                 )
-    if missing := [name for position, name in enumerate(names) if position not in labels]:
-        more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        raise InputError(f"{source}: no label for {missing[0]}{more}")
-    return [labels[position] for position in range(len(names))]
-
-
-Rows = list[tuple[int, list[str]]]
-
-
-def _table(text: str, find: _Finder, source: PathLike) -> tuple[Rows, int]:
-    """The numbered rows and the column of paths, under the separator that finds most items."""
-    best: tuple[int, Rows, int] = (0, [], 0)
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [clean_name(cell) for cell in row]) for row in reader]
-        except csv.Error:
-            continue
-        for column in range(max((len(row) for _, row in rows), default=0)):
-            cells = {row[column] for _, row in rows if len(row) > max(column, 1)}
-            # A whole file name outweighs a bare stem, which a row number can look like.
-            score = sum(1 + ("." in cell) for cell in cells if find(cell))
-            if score > best[0]:
-                best = score, rows, column
-    if not best[0]:
-        raise InputError(f"{source}: no row names any of the items; it needs path,label rows")
-    return best[1], best[2]
-
-
-def _label_column(rows: Rows, column: int, find: _Finder, source: PathLike) -> int:
-    data = [number for number, (_, row) in enumerate(rows) if row[column:] and find(row[column])]
-    filled = {at for number in data for at, cell in enumerate(rows[number][1]) if cell} - {column}
-    if len(filled) == 1:
-        return filled.pop()
-    for _, row in rows[: data[0]]:
-        for head in _LABEL_HEADS:
-            if head in (heads := [cell.lower() for cell in row]):
-                return heads.index(head)
-    raise InputError(
-        f"{source}: cannot tell which column holds the labels; head it 'label', "
-        "and quote any label that holds a separator"
-    )
+            label_column = max(others, default=column + 1)
+        labels: dict[int, str] = {}
+        for row in (row for row in rows if row.cell(label_column)):
+            cell, label = row.cells[column], row.cells[label_column]
+            where, positions = f"{self.source}, line {row.line}: {cell}", self.find(cell)
+            if len({self.finder.whole[position] for position in positions}) > 1:
+                first, last = self.names[positions[0]], self.names[positions[-1]]
+                raise InputError(f"{where} could be {first} or {last}; give more of its path")
+            for position in positions:
+                if labels.setdefault(position, label) != label:
+                    raise InputError(f"{where} is labelled both {labels[position]!r} and {label!r}")
+        return labels

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from gpucomp.io.files import PathLike, replacing
@@ -55,7 +56,8 @@ class Table:
     def print(self, file: TextIO, as_json: bool = False) -> None:
         """Write CSV, or a JSON list with an object for each row."""
         if not as_json:
-            writer = csv.writer(file, lineterminator="\n")
+            # The writer quotes only the line ends that it writes, so it must write both.
+            writer = csv.writer(SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n")))
             writer.writerow(self.header)
             writer.writerows(self._cells())
             return

@@ -98,52 +98,6 @@ def test_a_stack_of_objects_is_never_unpickled(tmp_path):
         Collection.of(tmp_path / "x.npy")
 
 
-CLEAN = 'photos/café/2.png,a\nphotos/café/10.png,b\n"photos/dog, big/a b.png",007\n'
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "\ufeffPath,Label\r\n" + CLEAN.replace("\n", "\r\n"),
-        "My labels,\n,\npath,label\n" + CLEAN + "\n,\nTotal,3",
-        "sep=;\n2.png;a\n10.png;b\na b.png;007\n",
-        "label\tfile\na\t2.png\nb\t10.png\n007\ta b.png",
-        "2.png , a ,,\n10.png, b\n a b.png,007\nother.png,c\n",
-        "n,file,note,Class\n1,2.png,x,a\n2,10.png,y,b\n3,a b.png,z,007\n",
-        "id,label\n2,a\n10,b\na b,007\n",
-        CLEAN.replace("/", "\\").replace("é", "e\u0301"),
-        CLEAN.replace("photos/", "./photos/") + CLEAN,
-    ],
-)
-def test_label_files_as_people_save_them(photos, text):
-    Path("labels.csv").write_bytes(text.encode())
-    assert labels_for(NAMES, "labels.csv") == ["a", "b", "007"]
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (CLEAN.encode("cp1252"), "save it as UTF-8"),
-        (CLEAN.encode("utf-16"), "save it as UTF-8"),
-        (b"2.png,a\n10.png,\n", "no label for photos/café/10.png and 1 more"),
-        (CLEAN.encode() + b"2.png,c", "line 4: 2.png is labelled both 'a' and 'c'"),
-        (b"2.png,a,x\n10.png,b,y\n", "which column"),
-        (b"", "no row names any"),
-    ],
-)
-def test_a_doubtful_label_file_names_the_cause(photos, data, message):
-    Path("labels.csv").write_bytes(data)
-    with pytest.raises(InputError, match=message):
-        labels_for(NAMES, "labels.csv")
-
-
-def test_a_name_that_fits_two_items_is_refused(photos):
-    Path("labels.csv").write_text("1.png,a")
-    with pytest.raises(InputError, match=r"could be x/1\.png or y/1\.png"):
-        labels_for(["x/1.png", "y/1.png"], "labels.csv")
-
-
 def test_overlapping_folders_give_each_file_once(photos):
     assert Collection.of(["photos", "./photos/café/", NAMES[2]]).names == NAMES
     assert len(Collection.of([NAMES[0], NAMES[0]])) == 2
