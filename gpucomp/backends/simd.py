@@ -33,18 +33,14 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 
-def _registers() -> tuple[int, int]:
-    """The float32 lanes and the number of vector registers of the CPU that Numba compiles for."""
+def _lanes() -> int:
+    """The float32 lanes of a register in the CPU that Numba compiles for."""
     features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     present = set(features.split(","))
-    if "+avx512f" in present:
-        return 16, 32
-    if "+avx" in present:
-        return 8, 16
-    return 4, 32 if "+neon" in present else 16
+    return 16 if "+avx512f" in present else 8 if "+avx" in present else 4
 
 
-LANES, REGISTERS = _registers()
+LANES = _lanes()
 _CACHE_LINE = 64
 
 

@@ -46,9 +46,6 @@ def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
     if count < side * side:  # One more pass turns the eigenvectors into images.
         passes, flops = passes + 1, flops + 2 * rows.size * components
     share = ours.explained_variance_.sum() / kept[0]
-    method = f"{ours.solver_} solver"
-    if ours.solver_ == "covariance" and not bench.on_gpu:
-        method += ", whose integer products can pass the float32 ceiling"
     return Measurement(
         f"PCA.fit, {count:,} × {side * side:,} bytes, {components} components",
         seconds,
@@ -56,7 +53,7 @@ def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
         peer_seconds,
         flops,
         passes * rows.size,
-        f"{share:.5f} of the peer's variance; {method}",
+        f"{share:.5f} of the peer's variance; {ours.solver_} solver",
         half=bench.on_gpu and ours.solver_ != "iterative",
     )
 

@@ -65,7 +65,7 @@ class Scatter(ABC):
         """The (side, side) matrix in float64."""
         if self.rows.dtype == np.uint8:
             self.shift = self.xp.full(self.rows.width, MIDDLE, self.dtype)
-            work, depth = partial(_byte_scatter, self.axis, self.length), _BYTE_DEPTH
+            work, depth = partial(_byte_scatter, self.axis), _BYTE_DEPTH
         else:
             work, depth = partial(_scatter, self.axis, self.shift, self.dtype), _FLOAT_DEPTH
         self.sums, matrix = self._total(work, depth, 12 * self.side**2)
@@ -189,9 +189,9 @@ def _orthonormalise(backend: Backend, images: Array) -> None:
         images[:, chunk] = mixing @ images[:, chunk]
 
 
-def _byte_scatter(axis: int, length: int, backend: Backend, tile: Array) -> tuple[Array, Array]:
+def _byte_scatter(axis: int, backend: Backend, tile: Array) -> tuple[Array, Array]:
     tile = on_backend(backend, tile)
-    return backend.use(LinearAlgebra).byte_scatter(tile.T if axis else tile, length)
+    return backend.use(LinearAlgebra).byte_scatter(tile.T if axis else tile)
 
 
 @np.errstate(all="ignore")

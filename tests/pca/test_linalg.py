@@ -1,34 +1,20 @@
 import numpy as np
 import pytest
 
-from gpucomp.backends import Backend
-from gpucomp.backends.linalg import LinearAlgebra, cpu, integer
-
-HUGE = 10**12  # A job of this many rows takes the integer kernel.
+from gpucomp.backends.linalg import LinearAlgebra, cpu
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 70), (1031, 131), (33_000, 3)])
-@pytest.mark.parametrize("form", ["plain", "small job", "large job"])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 70), (1031, 131)])
+@pytest.mark.parametrize("form", ["plain", "tuned"])
 def test_byte_scatter_is_exact(backend, rng, shape, form):
     block = rng.integers(0, 256, shape, np.uint8)
     block[:, 0], block[:, -1] = 0, 255
     family = LinearAlgebra(backend) if form == "plain" else backend.use(LinearAlgebra)
     signed = block.astype(np.int64) - 128
     for given in (backend.upload(block), backend.upload(block.T).T):
-        sums, scatter = family.byte_scatter(given, HUGE if form == "large job" else 0)
+        sums, scatter = family.byte_scatter(given)
         np.testing.assert_array_equal(backend.download(sums), signed.sum(axis=0))
         np.testing.assert_array_equal(backend.download(scatter), signed.T @ signed)
-
-
-@pytest.mark.parametrize("form", integer.available(), ids=str)
-@pytest.mark.parametrize("shape", [(1031, 131), (33_000, 3)])
-def test_every_form_of_the_integer_product_is_exact(rng, form, shape):
-    block = rng.integers(0, 256, shape, np.uint8)
-    block[:, 0], block[:, -1] = 0, 255
-    signed = block - 128.0
-    np.testing.assert_array_equal(
-        integer.byte_scatter(Backend(), block, form)[1], signed.T @ signed
-    )
 
 
 def test_leading_eigenpairs(backend, rng, monkeypatch):

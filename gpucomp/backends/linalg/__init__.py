@@ -25,11 +25,10 @@ class LinearAlgebra(Primitives):
     def _products(self) -> Products:
         return Products(self.backend)
 
-    def byte_scatter(self, block: Array, job_rows: int = 0) -> tuple[Array, Array]:
+    def byte_scatter(self, block: Array) -> tuple[Array, Array]:
         """The column sums of B and the matrix BᵀB, where B is the uint8 `block` less 128.
 
-        Both are float64 and exact, at the speed of single or half precision. `job_rows` is the
-        height of the whole matrix that `block` is a tile of.
+        Both are float64 and exact, at the speed of single or half precision.
         """
         products, side = self._products(), block.shape[1]
         sums, scatter = self.xp.zeros(side), self.xp.zeros((side, side))

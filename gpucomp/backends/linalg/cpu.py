@@ -1,4 +1,4 @@
-"""Integer products and LAPACK's partial eigensolver, for jobs that repay loading them."""
+"""LAPACK's partial eigensolver, for jobs that repay loading it."""
 
 from contextlib import nullcontext
 
@@ -8,7 +8,6 @@ from gpucomp.backends.base import Array
 from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.threads import blas_threads
 
-_LARGE_JOB = 8e9  # Multiply-adds.
 _PARTIAL_SIDE = 600
 # LAPACK's threads meet after every column. Between these sizes that gains little on an idle
 # machine, and on a busy one it is a hundred times slower than one thread.
@@ -20,14 +19,6 @@ class CpuLinearAlgebra(LinearAlgebra):
 
     def operand(self, tile: Array) -> np.ndarray:
         return self.backend.download(tile)
-
-    def byte_scatter(self, block: np.ndarray, job_rows: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        if job_rows * block.shape[1] ** 2 / 2 >= _LARGE_JOB:
-            from gpucomp.backends.linalg import integer
-
-            if forms := integer.available():
-                return integer.byte_scatter(self.backend, block, forms[0])
-        return super().byte_scatter(block)
 
     def leading_eigen(self, matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         side = len(matrix)
