@@ -63,7 +63,7 @@ class Report:
     ceilings: Ceilings
     measurements: list[Measurement]
 
-    def summary(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         cases = [
             {
                 **asdict(found),
@@ -82,7 +82,7 @@ class Report:
         yield f"{self.hardware}, {self.threads} threads."
         yield f"Ceilings: {flops:,.0f} GFLOP/s{halves}, {traffic:,.0f} GB/s.\n"
         rows = [["Case", "Seconds", "Peer", "Times as fast", "Of ceiling", "Note"]]
-        for case in self.summary()["cases"]:
+        for case in self.to_json()["cases"]:
             ratio, share = case["ratio"], case["share_of_ceiling"]
             rows.append(
                 [

@@ -65,7 +65,7 @@ def reproduce(
     plot = guard.claim(output, "plot", FIGURES) if output else None
     table = experiments.reproduce(experiment, data, plan)
     if as_json:
-        console.print_json({"experiment": experiment, **table.summary()})
+        console.print_json({"experiment": experiment, **table.to_json()})
     else:
         print(table.title, end="\n\n")
         console.print_table([table.heading, *table.settings], table.rows())

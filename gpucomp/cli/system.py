@@ -80,6 +80,6 @@ def bench(
 
     report = run(suites or [], size, resources, protocol)
     if as_json:
-        console.print_json(report.summary())
+        console.print_json(report.to_json())
     else:
         print("\n".join(report.lines()))

@@ -2,7 +2,16 @@
 
 from gpucomp.execution.checkpoint import Checkpoint
 from gpucomp.execution.resources import Resources, parse_size
-from gpucomp.execution.runtime import Runtime
+from gpucomp.execution.runtime import Runtime, as_loaded
 from gpucomp.execution.tiles import even_size, fitting, spans
 
-__all__ = ["Checkpoint", "Resources", "Runtime", "even_size", "fitting", "parse_size", "spans"]
+__all__ = [
+    "Checkpoint",
+    "Resources",
+    "Runtime",
+    "as_loaded",
+    "even_size",
+    "fitting",
+    "parse_size",
+    "spans",
+]

@@ -23,6 +23,11 @@ R = TypeVar("R")
 _DEVICE_SHARE = 0.7
 
 
+def as_loaded(backend: Backend, loaded: T) -> T:
+    """The `work` of a job that is all in `load`, which has the host's threads on any device."""
+    return loaded
+
+
 @dataclass(frozen=True)
 class Runtime:
     """`Resources` made concrete: a backend, the budgets, and `map` to run tiles within them.

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.experiments.plan import Plan
-from gpucomp.experiments.results import Score, Table
+from gpucomp.experiments.results import Findings, Score
 from gpucomp.geo import surveys
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import Classes
@@ -30,7 +30,7 @@ _LEARNT_ONE_IN = 3
 _RESAMPLES = 2000
 
 
-def run(folder: Path, plan: Plan) -> Table:
+def run(folder: Path, plan: Plan) -> Findings:
     train, test = _split(folder, plan)
     drawn = plan.drawn(np.ones(len(test.pairs), bool))
     sampled = len(drawn) < len(test.pairs)
@@ -60,7 +60,7 @@ def run(folder: Path, plan: Plan) -> Table:
         "here. It found every building, with 1 false alarm.",
         *regions,
     ]
-    return Table("Pixels of each class labelled right, in percent", "", scores, notes)
+    return Findings("Pixels of each class labelled right, in percent", "", scores, notes)
 
 
 def _recalls(confusion: np.ndarray) -> np.ndarray:

@@ -9,10 +9,10 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
-from gpucomp.experiments.results import Score, Table
+from gpucomp.experiments.results import Findings, Score
 from gpucomp.io.labels import labels_for
 
-TAKES = ("method", "spacing")
+TAKES = ("methods", "spacings")
 
 _METHODS = ("gzip:1", "gzip", "gzip:9", "bzip2", "correlation", "histogram", "context")
 # Each is a multiple of the first, so that the others cost almost no further pairs.
@@ -31,7 +31,7 @@ _MAKERS_NAME = re.compile(r"(obj\d+)__\d+")
 _LAYOUT = "files named as obj7__35.png, or a folder of views for each object"
 
 
-def run(folder: Path, plan: Plan) -> Table:
+def run(folder: Path, plan: Plan) -> Findings:
     spacings = sorted(set(plan.spacings or _SPACINGS))
     methods = recognition.methods_of(plan, _METHODS)
     found = data.find(folder)
@@ -52,7 +52,7 @@ def run(folder: Path, plan: Plan) -> Table:
     ]
     if (objects, len(labels)) != (100, 7200):
         notes.append("This is not the paper's data, which is 7,200 views of 100 objects.")
-    return Table("Objects recognised, in percent", "spacing", scores, notes)
+    return Findings("Objects recognised, in percent", "spacing", scores, notes)
 
 
 def _poses(names: list[str]) -> tuple[list[str], np.ndarray]:

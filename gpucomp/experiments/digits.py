@@ -5,7 +5,7 @@ from pathlib import Path
 from gpucomp.errors import InputError
 from gpucomp.experiments import components, data
 from gpucomp.experiments.plan import Plan
-from gpucomp.experiments.results import Table
+from gpucomp.experiments.results import Findings
 from gpucomp.io.folders import walk
 from gpucomp.io.labels import labels_for
 from gpucomp.io.stacks import is_stack
@@ -16,7 +16,7 @@ _SIZES = (5, 10, 20, 50)
 _LEARNT = 6 / 7  # As in MNIST.
 
 
-def run(folder: Path, plan: Plan) -> Table:
+def run(folder: Path, plan: Plan) -> Findings:
     if not (sides := _as_shipped(folder, plan) or data.given_split(folder, plan)):
         whole = data.load(data.find(folder), plan)
         data.require_classes(whole.labels, folder, "MNIST's four files, or a folder for each digit")
@@ -27,7 +27,7 @@ def run(folder: Path, plan: Plan) -> Table:
         components.NO_FIGURE,
     ]
     scores = components.scores(gallery, queries, _SIZES, plan)
-    return Table("Digits read, in percent", "components", scores, notes)
+    return Findings("Digits read, in percent", "components", scores, notes)
 
 
 def _as_shipped(folder: Path, plan: Plan) -> list[data.Labelled] | None:

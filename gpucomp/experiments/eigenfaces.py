@@ -4,14 +4,14 @@ from pathlib import Path
 
 from gpucomp.experiments import components, data
 from gpucomp.experiments.plan import Plan
-from gpucomp.experiments.results import Table
+from gpucomp.experiments.results import Findings
 
 TAKES = ()
 
 _SIZES = (5, 10, 20, 50, 100)
 
 
-def run(folder: Path, plan: Plan) -> Table:
+def run(folder: Path, plan: Plan) -> Findings:
     how = "the folder's own split"
     if not (sides := data.given_split(folder, plan)):
         whole = data.load(data.find(folder), plan)
@@ -24,4 +24,4 @@ def run(folder: Path, plan: Plan) -> Table:
         components.NO_FIGURE,
     ]
     scores = components.scores(gallery, queries, _SIZES, plan)
-    return Table("Faces recognised, in percent", "eigenfaces", scores, notes)
+    return Findings("Faces recognised, in percent", "eigenfaces", scores, notes)

@@ -7,17 +7,17 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
-from gpucomp.experiments.results import Score, Table
+from gpucomp.experiments.results import Findings, Score
 from gpucomp.io.labels import labels_for
 
-TAKES = ("method",)
+TAKES = ("methods",)
 
 _METHODS = ("gzip", "bzip2", "context")
 _MEMORISED_TENTHS = 7
 _SHORTEST = 100  # Characters in a line that is worth asking about.
 
 
-def run(folder: Path, plan: Plan) -> Table:
+def run(folder: Path, plan: Plan) -> Findings:
     methods = recognition.methods_of(plan, _METHODS)
     given = data.given_split(folder, plan, are_images=False)
     gallery, queries = given or _split_lines(folder, plan)
@@ -35,7 +35,7 @@ def run(folder: Path, plan: Plan) -> Table:
         f"{count:,} texts in {len(set(gallery.labels))} languages. {'' if given else how}".strip(),
         "Heidemann and Ritter describe this method for text but give no figure for it.",
     ]
-    return Table("Languages recognised, in percent", "", scores, notes)
+    return Findings("Languages recognised, in percent", "", scores, notes)
 
 
 def _split_lines(folder: Path, plan: Plan) -> list[data.Labelled]:

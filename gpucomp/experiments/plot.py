@@ -4,14 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from gpucomp.experiments.results import Score, Table
+from gpucomp.experiments.results import Findings, Score
 from gpucomp.io.files import PathLike
 from gpucomp.reports.figures import drawing, plain
 
 _PAPER = {"marker": "D", "markersize": 8, "markerfacecolor": "none", "linestyle": "none"}
 
 
-def draw_table(table: Table, path: PathLike) -> None:
+def draw_table(table: Findings, path: PathLike) -> None:
     """Our figures as curves or bars, with their intervals, and the published ones as diamonds."""
     settings, methods = table.settings, table.by_method()
     curves = len(settings) > 3

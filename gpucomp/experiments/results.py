@@ -57,7 +57,7 @@ def wilson(hits: int, count: int) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Table:
+class Findings:
     """A row for each method and a column for each setting.
 
     Attributes:
@@ -106,7 +106,7 @@ class Table:
             if score.strays
         ]
 
-    def summary(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         scores = [score._asdict() for score in self.scores]
         return {"title": self.title, "scores": scores, "notes": self.remarks()}
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
-from gpucomp.experiments.results import Score, Table
+from gpucomp.experiments.results import Findings, Score
 from gpucomp.io.labels import labels_for
 
-TAKES = ("method",)
+TAKES = ("methods",)
 
 _DEPTH = 6
 _PUBLISHED = {"gzip": 73.8, "bzip2": 79.6, "correlation": 27.5, "histogram": 56.4}  # At k = 1.
 _LAYOUT = "a folder for each category, or Wang's files 0.jpg to 999.jpg"
 
 
-def run(folder: Path, plan: Plan) -> Table:
+def run(folder: Path, plan: Plan) -> Findings:
     methods = recognition.methods_of(plan)
     found = data.find(folder)
     labels = _categories(list(found.names))
@@ -41,7 +41,7 @@ def run(folder: Path, plan: Plan) -> Table:
         "The paper's own 20 categories of 80 Corel images cannot be downloaded, so the data "
         "differs. It also reports over 90% for gzip and bzip2 at k = 4.",
     ]
-    return Table("Queries with their category among k results, in percent", "", scores, notes)
+    return Findings("Queries with their category among k results, in percent", "", scores, notes)
 
 
 def _categories(names: list[str]) -> list[str]:

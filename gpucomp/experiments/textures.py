@@ -8,16 +8,16 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.experiments import data, recognition
 from gpucomp.experiments.plan import Plan
-from gpucomp.experiments.results import Score, Table
+from gpucomp.experiments.results import Findings, Score
 from gpucomp.io.labels import labels_for
 
-TAKES = ("method",)
+TAKES = ("methods",)
 
 _PUBLISHED = {"gzip": 78.0, "bzip2": 75.0, "correlation": 6.0, "histogram": 49.0}
 _MAKERS_NAME = re.compile(r"[A-Za-z]+\.\d{4}")  # As in Bark.0000.ppm.
 
 
-def run(folder: Path, plan: Plan) -> Table:
+def run(folder: Path, plan: Plan) -> Findings:
     methods = recognition.methods_of(plan)
     (gallery, queries), how = _views(folder, plan)
     scores, count = [], len(queries.labels)
@@ -34,7 +34,7 @@ def run(folder: Path, plan: Plan) -> Table:
         "The paper's 50 pairs from VisTex, each two photographs of 512 × 512, are not listed in "
         "it, so the data differs.",
     ]
-    return Table("Textures matched with their partner, in percent", "", scores, notes)
+    return Findings("Textures matched with their partner, in percent", "", scores, notes)
 
 
 def _views(folder: Path, plan: Plan) -> tuple[list[data.Labelled], str]:

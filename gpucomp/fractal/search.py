@@ -11,7 +11,7 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.fractal import PANEL, Matching, Windows
 from gpucomp.execution import Runtime, fitting, spans
 
-Tile = tuple[slice, slice]
+Spans = tuple[slice, slice]
 
 # Domains and ranges in a tile. A CPU core keeps its domains in the L2 cache and takes a tenth of a
 # second. A GPU, or a worker that may have one, needs far more to be kept busy.
@@ -24,7 +24,7 @@ _COPIES = 4
 
 def _tiles(
     runtime: Runtime, domains: Windows, ranges: Windows, dtype: Any, pair_bytes: float
-) -> list[Tile]:
+) -> list[Spans]:
     many = runtime.backend.free_memory() is not None
     most = _WORKER_TILE if runtime.cluster else _DEVICE_TILE if many else _CORE_TILE
     each, share = _COPIES * ranges.block**2 * np.dtype(dtype).itemsize, runtime.tile_memory / 2
@@ -40,7 +40,7 @@ def _work(
     domains: Windows,
     ranges: Windows,
     backend: Backend,
-    tile: Tile,
+    tile: Spans,
 ) -> Any:
     matching = backend.use(Matching)
     rows = matching.domains(domains.take(tile[0]).on(backend), dtype)
@@ -56,7 +56,7 @@ def _reduced(
     *arguments: float,
     dtype: Any = np.float32,
     pair_bytes: float = 0,
-) -> Iterator[tuple[Tile, Any]]:
+) -> Iterator[tuple[Spans, Any]]:
     """Each tile, with what the method of `Matching` named `reduction` makes of it."""
     tiles = _tiles(runtime, domains, ranges, dtype, pair_bytes)
     work = partial(_work, reduction, arguments, dtype, domains, ranges)

@@ -5,12 +5,12 @@ nor Numba.
 """
 
 from gpucomp.pca.basis import Basis, project
-from gpucomp.pca.classification import classify
+from gpucomp.pca.classification import classify, true_labels
 from gpucomp.pca.codec import compress, reconstruct
 from gpucomp.pca.layout import Layout
 from gpucomp.pca.matrix import Rows
 from gpucomp.pca.model import Model
-from gpucomp.pca.reading import read_rows
+from gpucomp.pca.reading import images_of, read_rows
 from gpucomp.pca.recognition import calibrate, enroll, error_rates, identify, remove
 from gpucomp.pca.solvers import NEEDS, UpTo, fit
 
@@ -28,8 +28,10 @@ __all__ = [
     "error_rates",
     "fit",
     "identify",
+    "images_of",
     "project",
     "read_rows",
     "reconstruct",
     "remove",
+    "true_labels",
 ]

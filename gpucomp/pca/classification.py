@@ -1,13 +1,14 @@
 """Classifying images by their coefficients."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, topk
-from gpucomp.io.items import Items
+from gpucomp.io.files import PathLike
+from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels, labels_for
 from gpucomp.io.results import Predictions
 from gpucomp.pca import solvers
@@ -63,6 +64,25 @@ def classify(
             best = topk.by_distance(seen, new, candidates)
             found, scores = classes[best.rows[:, 0]], best.costs[:, 0] / np.sqrt(rows.width)
     return Answers(asked.names(queries), found.tolist(), scores)
+
+
+def true_labels(
+    answers: Predictions,
+    queries: Collection,
+    source: PathLike | None,
+    known: Iterable[str],
+    strangers: bool = False,
+) -> list[str] | None:
+    """The labels to judge `answers` by: those in the file `source`, or else the folders' names.
+
+    Folders count only if they are named like `known` labels: all of them or, with `strangers`, any.
+    """
+    if source is not None:
+        return labels_for(answers.names, source)
+    if queries.is_stack:
+        return None
+    folders, known = labels_for(answers.names), set(known)
+    return folders if (any if strangers else all)(name in known for name in folders) else None
 
 
 def _linear(

@@ -18,7 +18,7 @@ from gpucomp.io.outputs import Guard
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import Basis
 from gpucomp.pca.layout import Layout
-from gpucomp.pca.reading import ImageRows, images_of, read_rows
+from gpucomp.pca.reading import images_of, read_rows
 
 _KIND, _VERSION = "PCA model", 2
 
@@ -55,12 +55,7 @@ class Model:
         """The eigenimages of `items`, or of their Fourier magnitudes, with nobody enrolled."""
         with Runtime.open(resources, solvers.NEEDS) as runtime:
             found = read_rows(images_of(items), runtime, spectrum=spectrum)
-            return cls.of(found, components, runtime)
-
-    @classmethod
-    def of(cls, found: ImageRows, components: solvers.Size, runtime: Runtime) -> Model:
-        """`fit`, for images that have been read."""
-        basis = solvers.fit(found.rows, components, runtime).astype(np.float32)
+            basis = solvers.fit(found.rows, components, runtime).astype(np.float32)
         return cls(basis, found.layout, np.empty((0, found.layout.width), np.uint8))
 
     def with_gallery(self, enrolled: np.ndarray, labels: Iterable[str]) -> Model:

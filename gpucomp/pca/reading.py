@@ -11,7 +11,7 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
-from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.execution import Runtime, as_loaded, fitting, spans
 from gpucomp.execution.rows import Collector, FileRows
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading
@@ -89,7 +89,7 @@ def _read(
     load = partial(_decode, collection, layout, may_be_colour, runtime.host_memory / 2)
     collector = Collector(runtime.on_host(), count)
     positions, skipped = [], []
-    for tile in runtime.map(_as_is, spans(count, size), "reading images", load=load):
+    for tile in runtime.map(as_loaded, spans(count, size), "reading images", load=load):
         collector.append(tile.vectors)
         positions.append(tile.positions)
         skipped += tile.skipped
@@ -143,7 +143,3 @@ def _decode(
         if may_be_colour and pixels.ndim == 3 and (pixels != pixels[..., :1]).any():
             raise _ColourFoundError
     return _Decoded(vectors, batch.positions, batch.skipped)
-
-
-def _as_is(backend: Backend, tile: _Decoded) -> _Decoded:
-    return tile

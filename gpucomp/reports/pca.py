@@ -7,11 +7,10 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gpucomp.backends import Backend
-from gpucomp.execution.rows import ALL
+from gpucomp.fractal.codec import psnr
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection
 from gpucomp.pca import Model
-from gpucomp.pca.reading import ImageRows
 from gpucomp.reports.figures import drawing, show
 from gpucomp.reports.page import data_uri, write_page
 
@@ -34,13 +33,15 @@ class _Series(NamedTuple):
     stages: list[tuple[str, np.ndarray]]
 
 
-def examples(collection: Collection, found: ImageRows) -> Examples:
-    """A few evenly spaced images."""
-    picked = np.unique(np.linspace(0, len(found.rows) - 1, _EXAMPLES).astype(int)).tolist()
-    download, store = Backend().download, found.rows.store
-    return [
-        (collection.names[found.positions[n]], download(store[n : n + 1, ALL])[0]) for n in picked
-    ]
+def examples(collection: Collection, model: Model) -> Examples:
+    """A few evenly spaced images, each the first from its place on that can be read."""
+    shown = {}
+    for start in np.linspace(0, len(collection) - 1, _EXAMPLES).astype(int).tolist():
+        batches = (collection.read_batch([at]) for at in range(start, len(collection)))
+        if batch := next((batch for batch in batches if len(batch.items)), None):
+            name = collection.names[batch.positions[0]]
+            shown[name] = model.layout.vector(Backend().download(batch.items[0]), name)
+    return list(shown.items())
 
 
 def draw(paths: Sequence[PathLike], model: Model, shown: Examples) -> None:
@@ -94,8 +95,7 @@ def _series(model: Model, name: str, vector: np.ndarray) -> _Series:
     original, stages = picture(vector), []
     for count in _stages(len(basis)):
         pixels = picture(basis.first(count).restore(coefficients[:count]))
-        error = np.mean(np.subtract(pixels, original, dtype=np.float32) ** 2)
-        quality = f"{10 * np.log10(255**2 / error):.1f} dB" if error else "exact"
+        quality = "exact" if (pixels == original).all() else f"{psnr(original, pixels):.1f} dB"
         stages.append((f"{count}: {quality}", pixels))
     return _Series(name, original, stages)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from gpucomp.experiments import Plan, Score, Table
+from gpucomp.experiments import Findings, Plan, Score
 from gpucomp.experiments.results import wilson
 
 
@@ -28,7 +28,7 @@ def test_a_figure_that_does_not_come_out_is_named():
         Score.of("far", "a", hits, 100, 86.0),
         Score.of("unsure", "b", hits, 999, 86.0),
     ]
-    table = Table("", "", scores, [])
+    table = Findings("", "", scores, [])
     assert table.remarks()[1:] == ["Not as published: far, a: 80.0% here and 86.0% in the paper."]
     assert list(table.rows())[-3:] == [
         ["unsure", "", "80.0"],

@@ -38,26 +38,22 @@ def fit(
     Example: gpucomp pca fit faces -n 50 -o faces.pca --report faces.html
     """
     from gpucomp import pca
-    from gpucomp.execution import Runtime
     from gpucomp.io.outputs import Guard
     from gpucomp.pca.model import claim
-    from gpucomp.pca.reading import images_of
 
-    size, collection = size_of(components, variance), images_of(items, reading)
+    size, collection = size_of(components, variance), pca.images_of(items, reading)
     guard = Guard(collection.paths(), overwrite)
     target, page = claim(guard, output), guard.report(report)
     if report or pictures:
         from gpucomp.reports import pca as views
     names = views.FIGURES if pictures else ()
     figures = [guard.claim(Path(pictures or "", name), "PCA figure", [".png"]) for name in names]
-    with Runtime.open(resources, pca.NEEDS) as runtime:
-        found = pca.read_rows(collection, runtime, spectrum=spectrum)
-        model = pca.Model.of(found, size, runtime)
+    model = pca.Model.fit(collection, size, spectrum=spectrum, resources=resources)
     model.save(target, overwrite=overwrite)
     if page:
-        views.write_report(page, model, views.examples(collection, found))
+        views.write_report(page, model, views.examples(collection, model))
     if figures:
-        views.draw(figures, model, views.examples(collection, found))
+        views.draw(figures, model, views.examples(collection, model))
     basis = model.basis
     share = float(basis.shares.sum())
     if as_json:
@@ -88,11 +84,15 @@ def compress(
     Example: gpucomp pca compress faces --psnr 30 -o faces.pcz
     """
     from gpucomp import pca
-    from gpucomp.pca.reading import images_of
 
     size = size_of(components, variance, psnr)
     done = pca.compress(
-        images_of(items, reading), output, size, psnr=psnr, overwrite=overwrite, resources=resources
+        pca.images_of(items, reading),
+        output,
+        size,
+        psnr=psnr,
+        overwrite=overwrite,
+        resources=resources,
     )
     exact = math.isinf(done.psnr)
     if as_json:

@@ -55,10 +55,9 @@ def classify(
     from gpucomp import pca
     from gpucomp.io.labels import labels_for
     from gpucomp.io.outputs import Guard
-    from gpucomp.pca.reading import images_of
 
     size = size_of(components, variance)
-    known, asked = images_of(gallery, reading), images_of(queries, reading)
+    known, asked = pca.images_of(gallery, reading), pca.images_of(queries, reading)
     if not known.are_images:
         raise InputError(f"{gallery}: give labelled images; a model is asked with `pca identify`")
     table = Guard([*known.paths(), *asked.paths(), labels, query_labels], overwrite).table(output)
@@ -66,10 +65,8 @@ def classify(
         known, asked, labels, components=size, classifier=classifier, spectrum=spectrum,
         resources=resources,
     )  # fmt: skip
-    truth = _truth(answers, asked, query_labels)
-    # Folders count as true labels only if the gallery's folders have the same names.
-    if truth and not query_labels and (labels or not set(truth) <= set(labels_for(known.names))):
-        truth = None
+    folders = () if labels else labels_for(known.names)
+    truth = pca.true_labels(answers, asked, query_labels, folders)
     accuracy = answers.accuracy(truth) if truth else None
     _write(answers, table, {"accuracy": accuracy} if as_json else None)
     if accuracy is not None:
@@ -95,11 +92,10 @@ def enroll(
     Example: gpucomp pca enroll faces.pca ann1.png ann2.png --label Ann
     """
     from gpucomp import pca
-    from gpucomp.pca.reading import images_of
 
     if labels and label is not None:
         raise InputError("give --label or --labels, not both")
-    collection = images_of(items, reading)
+    collection = pca.images_of(items, reading)
     names = labels if label is None else [label] * len(collection)
     _update(model, lambda old: pca.enroll(old, collection, names, resources=resources), as_json)
 
@@ -148,11 +144,10 @@ def identify(
     """
     from gpucomp import pca
     from gpucomp.io.outputs import Guard
-    from gpucomp.pca.reading import images_of
 
     if threshold is not None and false_accepts is not None:
         raise InputError("give --threshold or --false-accepts, not both")
-    loaded, asked = pca.Model.load(model), images_of(queries, reading)
+    loaded, asked = pca.Model.load(model), pca.images_of(queries, reading)
     table = Guard([model, *asked.paths(), query_labels], overwrite).table(output)
     summary: dict[str, Any] = {}
     if threshold is None:
@@ -161,8 +156,7 @@ def identify(
         summary["gallery"] = dict(zip(expected._fields[:2], expected, strict=False))
     answers = pca.identify(loaded, asked, threshold, resources=resources)
     summary["threshold"] = threshold if math.isfinite(threshold) else None
-    truth = _truth(answers, asked, query_labels)
-    if truth and (query_labels or set(truth) & set(loaded.labels)):
+    if truth := pca.true_labels(answers, asked, query_labels, loaded.labels, strangers=True):
         rates = pca.error_rates(answers, truth, loaded.labels)
         console.say(f"the queries have {_errors(rates)}")
         summary |= rates._asdict()
@@ -178,13 +172,6 @@ def _update(path: Path, change: Callable[[Any], Any], as_json: bool) -> None:
         console.print_json({"items": count, "labels": people})
     else:
         print(f"the gallery in {path} has {count:,} images under {people:,} labels")
-
-
-def _truth(answers: Any, queries: Any, source: Path | None) -> list[str] | None:
-    """The queries' labels from `source`, or else their folders' names if they are files."""
-    from gpucomp.io.labels import labels_for
-
-    return labels_for(answers.names, source) if source or not queries.is_stack else None
 
 
 def _errors(rates: Any) -> str:

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucomp.backends import Backend
 from gpucomp.backends.fractal import Matching
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources, Runtime, spans
+from gpucomp.execution import Resources, Runtime, as_loaded, spans
 from gpucomp.fractal.codec.encoder import analyse, choose_tree
 from gpucomp.fractal.codec.planes import TILE, Layout
 from gpucomp.fractal.codec.tree import ITERATIONS, Tree, attractor, deblocked
@@ -138,9 +137,8 @@ def _decode(path: PathLike, iterations: int, runtime: Runtime) -> np.ndarray:
             stream.read_tree(reader, area.shape, tile.step)
             for tile, area in zip(tiles, areas, strict=True)
         )
-        # Drawing is host work, so it goes in `load`, which has the threads on any device.
         draw = partial(_drawn, iterations)
-        drawn = runtime.map(_same, trees, "Decoding", load=draw, total=len(tiles), local=True)
+        drawn = runtime.map(as_loaded, trees, "Decoding", load=draw, total=len(tiles), local=True)
         for area, pixels in zip(areas, drawn, strict=True):
             area[...] = pixels[: area.shape[0], : area.shape[1]]
         if reader.left:
@@ -150,7 +148,3 @@ def _decode(path: PathLike, iterations: int, runtime: Runtime) -> np.ndarray:
 
 def _drawn(iterations: int, tree: Tree) -> np.ndarray:
     return np.rint(deblocked(attractor(tree, iterations), tree).clip(0, 255)).astype(np.uint8)
-
-
-def _same(backend: Backend, pixels: np.ndarray) -> np.ndarray:
-    return pixels

@@ -20,7 +20,7 @@ _TO_YCC = np.array(
 _TO_RGB = np.linalg.inv(np.vstack([_TO_YCC, [0, 0, 0, 1]]))[:3]
 
 
-class Tile(NamedTuple):
+class PlaneTile(NamedTuple):
     plane: int
     area: tuple[slice, slice]
     step: float
@@ -56,10 +56,10 @@ class Layout:
     def shapes(self) -> list[tuple[int, int]]:
         return [(-(-self.height // scale), -(-self.width // scale)) for scale in self.scales]
 
-    def tiles(self) -> list[Tile]:
+    def tiles(self) -> list[PlaneTile]:
         """In the file's order. An error in a halved plane counts four times, hence its step."""
         return [
-            Tile(plane, area, self.step / self.scales[plane])
+            PlaneTile(plane, area, self.step / self.scales[plane])
             for plane, (height, width) in enumerate(self.shapes)
             for area in product(spans(height, TILE), spans(width, TILE))
         ]
