@@ -1,13 +1,9 @@
 // Counting the context coder's symbols, as gpucomp/backends/context/symbols.py defines them.
 // blockIdx.x is the item. A row of `layout` is its start in `data`, height, width and channels.
+// Where each table starts in a row of counts, and the other constants in capitals, are the DEFINES
+// of gpucomp/backends/context/signature.py.
 
-// Where each table starts in a row of counts.
-constexpr int PATTERN = 0, HALF_PATTERN = PATTERN + 256, ERRORS = HALF_PATTERN + 256,
-              SHADING = ERRORS + 625, BY_GREY = SHADING + 320, BY_ROW = BY_GREY + 288,
-              GREY = BY_ROW + 288, CHROMA = GREY + 256, SHAPES = CHROMA + 324, EDGES = SHAPES + 236,
-              IMAGE_WIDTH = EDGES + 408;
-constexpr int HASHED = 4096, BYTE_WIDTH = 256 + 3 * HASHED;
-constexpr int THUMBNAIL = 64, SMALL = THUMBNAIL / 2, NEUTRAL = 40, SHAPE_TOLERANCE = 2;
+constexpr int SMALL = THUMBNAIL / 2;
 
 __device__ inline int luma(int red, int green, int blue) {
     return (77 * red + 150 * green + 29 * blue + 128) >> 8;
@@ -153,9 +149,9 @@ extern "C" __global__ void count_thumbnail(const unsigned char* __restrict__ dat
         const int y = i / THUMBNAIL;
         const Ring ring(thumbnail, y, i % THUMBNAIL);
         const int slopes = slope(ring.across()) * 6 + slope(ring.down());
-        atomicAdd(tally + BY_GREY + (ring.own >> 5) * 36 + slopes, 1u);
-        atomicAdd(tally + BY_ROW + (y >> 3) * 36 + slopes, 1u);
-        atomicAdd(tally + GREY + (y >> 2) * 16 + (ring.own >> 4), 1u);
+        atomicAdd(tally + SLOPES_BY_GREY + (ring.own >> 5) * 36 + slopes, 1u);
+        atomicAdd(tally + SLOPES_BY_ROW + (y >> 3) * 36 + slopes, 1u);
+        atomicAdd(tally + GREY_BY_ROW + (y >> 2) * 16 + (ring.own >> 4), 1u);
     }
     for (int i = threadIdx.x; i < SMALL * SMALL; i += blockDim.x) {
         const int y = i / SMALL, x = i % SMALL;
@@ -164,7 +160,7 @@ extern "C" __global__ void count_thumbnail(const unsigned char* __restrict__ dat
         const int edge = (strength >= 32) * 8 + (across < 0) * 4 + (down < 0) * 2 + (abs(across) < abs(down));
         const int cell = (y >> 2) * 3 + x * 3 / SMALL;
         atomicAdd(tally + SHAPES + ring.contrast() * 59 + arc_number[ring.pattern(SHAPE_TOLERANCE)], 1u);
-        atomicAdd(tally + EDGES + cell * 17 + (strength < 8 ? 16 : edge), 1u);
+        atomicAdd(tally + EDGES_BY_PLACE + cell * 17 + (strength < 8 ? 16 : edge), 1u);
     }
     flush(tally, counts);
 }
@@ -180,7 +176,8 @@ extern "C" __global__ void count_bytes(const unsigned char* __restrict__ data,
         atomicAdd(own + run, 1u);
         for (int older = 1; older <= 3 && older <= at; ++older) {
             run |= (unsigned)text[at - older] << 8 * older;
-            atomicAdd(own + 256 + (older - 1) * HASHED + (run * 0x9E3779B1u >> 20), 1u);
+            const unsigned hash = run * unsigned(HASH_MULTIPLIER) >> HASH_SHIFT;
+            atomicAdd(own + RUNS + (older - 1) * HASHED + hash, 1u);
         }
     }
 }

@@ -70,7 +70,7 @@ def test_nothing_is_pickled():
 
 
 @pytest.mark.parametrize(
-    "name", ["backends", "execution", "fractal", "geo", "pca", "reports", "texture"]
+    "name", ["backends", "execution", "fractal", "geo", "pca", "io", "reports", "texture"]
 )
 def test_the_library_names_arguments_and_not_flags(name):
     for source in (source for source in SOURCES if package(source) == name):

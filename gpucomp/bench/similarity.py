@@ -12,18 +12,18 @@ from PIL import Image
 from gpucomp.backends import Array
 from gpucomp.backends.coding import Coding, Model
 from gpucomp.backends.context import Contexts
-from gpucomp.backends.context.tables import IMAGE_TABLES, starts
+from gpucomp.backends.context.signature import IMAGES
 from gpucomp.backends.threads import ordered_map, usable_cores
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.execution import spans
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options, matrix, nearest
-from gpucomp.similarity.galleries import Comparison
+from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.methods.context import SMOOTHING, Context
 from gpucomp.similarity.methods.joins import join
 
-WIDTH = starts(IMAGE_TABLES)[-1]
+WIDTH = IMAGES.width
 _K = 10
 
 
@@ -96,7 +96,7 @@ def _top_ten(bench: Bench) -> Measurement:
     count = bench.pick(40, 1_000_000, 1_000_000) if bench.on_gpu else bench.pick(40, 8000, 16000)
     images = crops(min(count, 16000), 64)[0]
     with Comparison.open(images, None, Options(resources=bench.resources)) as comparison:
-        runtime, real = comparison.runtime, backend.download(comparison.gallery.store)
+        runtime, real = comparison.runtime, backend.download(comparison.gallery.signatures)
         count = min(count, runtime.memory // (8 * WIDTH)) if bench.on_gpu else count
         signatures = np.resize(real, (count, WIDTH))
         signatures[len(real) :, 0] = np.random.default_rng(0).integers(
@@ -105,13 +105,16 @@ def _top_ten(bench: Bench) -> Measurement:
 
         def search() -> None:
             store = backend.upload(signatures)
-            signed = replace(comparison.gallery, positions=np.arange(count), store=store)
+            signed = replace(comparison.gallery, positions=np.arange(count), signatures=store)
             nearest.exact(signed, signed, _K, runtime)
 
         seconds = bench.seconds(search, 1 if bench.on_gpu else 2)
 
     model = Model(
-        backend.upload(Context("context", 0).spread(Context("context", 0).weights)), SMOOTHING
+        backend.upload(
+            Context("context", 0).specification.spread(Context("context", 0).specification.weights)
+        ),
+        SMOOTHING,
     )
     left, right = (
         backend.use(Coding).operand(backend.upload(real), model, side) for side in (True, False)

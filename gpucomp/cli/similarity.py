@@ -1,6 +1,8 @@
 """compare, matrix, neighbors, search, classify and evaluate."""
 
 import sys
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +22,10 @@ Queries = Annotated[
     list[str], typer.Argument(metavar="QUERY...", help="Files and folders, or a stack.")
 ]
 K = Annotated[int, typer.Option("-k", metavar="K", help="Matches for each query.")]
+
+
+def _inputs(gallery: Any, queries: Any, *others: Path | None) -> Iterator[str | Path | None]:
+    return chain(gallery.paths(), queries.paths() if queries else (), others)
 
 
 def _print(found: Any, output: Path | None, as_json: bool) -> None:
@@ -86,7 +92,7 @@ def matrix(
     from gpucomp.io.outputs import FIGURES, Guard
     from gpucomp.similarity.all_pairs import matrix_table
 
-    source = similarity.Source.of(items, options.reading)
+    source = similarity.find(items, options.reading)
     if output is None:
         names, scores = similarity.matrix(source, options)
         if as_json:
@@ -128,9 +134,7 @@ def neighbors(
     from gpucomp import similarity
     from gpucomp.io.outputs import Guard
 
-    source = similarity.Source.of(gallery, options.reading)
-    if source.stored is None:
-        source = similarity.Source(source.collection.distinct())
+    source = similarity.find(gallery, options.reading)
     guard = Guard(source.paths(), overwrite)
     table, page = guard.table(output), guard.report(report)
     found: Any
@@ -164,9 +168,8 @@ def search(
     from gpucomp import similarity
     from gpucomp.io.outputs import Guard
 
-    source = similarity.Source.of(gallery, options.reading)
-    asked = source.queries(queries)
-    guard = Guard([*source.paths(), *asked.paths()] if output or report else [], overwrite)
+    source, asked = similarity.find_both(gallery, queries, options.reading)
+    guard = Guard(_inputs(source, asked), overwrite)
     table, page = guard.table(output), guard.report(report)
     found = similarity.search(source, asked, k, options)
     if table is not None:
@@ -196,9 +199,8 @@ def classify(
     from gpucomp import similarity
     from gpucomp.io.outputs import Guard
 
-    source = similarity.Source.of(gallery, options.reading)
-    asked = source.queries(queries)
-    table = Guard([*source.paths(), *asked.paths(), labels], overwrite).table(output)
+    source, asked = similarity.find_both(gallery, queries, options.reading)
+    table = Guard(_inputs(source, asked, labels), overwrite).table(output)
     found = similarity.classify(source, asked, labels, options)
     if table is not None:
         found.save(table)
@@ -233,10 +235,8 @@ def evaluate(
     from gpucomp.io.outputs import Guard
     from gpucomp.io.stacks import is_stack
 
-    source = similarity.Source.of(gallery, options.reading)
-    asked = source.queries(queries) if queries else None
-    inputs = [*source.paths(), *(asked.paths() if asked else ()), labels, query_labels]
-    page = Guard(inputs, overwrite).report(report)
+    source, asked = similarity.find_both(gallery, queries or None, options.reading)
+    page = Guard(_inputs(source, asked, labels, query_labels), overwrite).report(report)
     if query_labels is None and labels is not None and not is_stack(labels):
         query_labels = labels
     result = similarity.evaluate(source, asked, labels, query_labels, options)

@@ -36,10 +36,10 @@ def tree(
     """
     from gpucomp.io.outputs import Guard
     from gpucomp.reports import trees
-    from gpucomp.similarity import Source
+    from gpucomp.similarity import find
     from gpucomp.similarity.tree import family
 
-    source = Source.of(items, options.reading)
+    source = find(items, options.reading)
     guard = Guard(source.paths(), overwrite)
     target = guard.claim(output, "tree", trees.SUFFIXES) if output else None
     found = family(source, options)

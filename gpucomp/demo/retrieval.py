@@ -45,10 +45,10 @@ def run(folder: Path, resources: Resources) -> Iterator[str]:
         for axes, name in zip(figure.subplots(len(_SHOWN), _MATCHES + 1), _SHOWN, strict=True):
             own = np.flatnonzero(result.truth == result.classes.index(name))
             query = own[len(own) // 2]
-            show(axes[0], found.queries.part(np.array([query])).items()[0], "query")
+            show(axes[0], found.queries.item(query), "query")
             matches, scores = found.indices[query, :_MATCHES], found.scores[query]
             sources = [result.classes[number] for number in result.gallery_classes[matches]]
-            for rank, pixels in enumerate(found.gallery.part(matches).items()):
+            for rank, pixels in enumerate(map(found.gallery.item, matches)):
                 show(axes[rank + 1], pixels, f"{scores[rank]:.2f} bits")
                 colour = _RIGHT if sources[rank] == name else _WRONG
                 axes[rank + 1].spines[:].set(color=colour, linewidth=3)

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -14,6 +15,9 @@ from gpucomp.io.files import PathLike, replacing
 def suffixes(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
+
+#: `"92x112"` as width by height, one number for a square, or a shape of (height, width).
+Size: TypeAlias = str | int | tuple[int, int] | None
 
 #: Larger images are refused from their header. Rasters for segmentation have no such limit.
 MAX_PIXELS = 150_000_000
@@ -134,6 +138,13 @@ def write_image(path: PathLike, pixels: np.ndarray) -> None:
     quality = {"quality": 95} if kind in ("JPEG", "WEBP", "AVIF") else {}
     with replacing(path) as partial:
         Image.fromarray(pixels).save(partial, kind, **quality)
+
+
+def size_of(resize: Size) -> tuple[int, int] | None:
+    """The (height, width) that an argument `resize` asks for, if any."""
+    if isinstance(resize, tuple | list):
+        resize = "x".join(map(str, resize[::-1]))
+    return None if resize is None else parse_size(str(resize))
 
 
 def parse_size(text: str) -> tuple[int, int]:

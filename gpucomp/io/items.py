@@ -17,6 +17,7 @@ from gpucomp.io import decoding, folders, images
 from gpucomp.io.depth import Scale, extent_of, is_deep, kind_of, union
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing, on_host
+from gpucomp.io.labels import Labels, labels_for
 from gpucomp.io.reading import Reading
 from gpucomp.io.stacks import StackFile
 
@@ -74,7 +75,7 @@ class Collection:
         """Find the items, and choose their scale unless a gallery's or a model's is given."""
         if isinstance(items, Collection):
             return items if scale is None else items.scaled(scale)
-        listing = Listing(items, reading)
+        listing = items if isinstance(items, Listing) else Listing(items, reading)
         return cls(*listing.found(listing.are_images), reading).scaled(scale)
 
     def scaled(self, scale: Scale | None = None) -> Collection:
@@ -102,6 +103,10 @@ class Collection:
     @property
     def is_stack(self) -> bool:
         return hasattr(self.sources, "shape")
+
+    def labels(self, given: Labels = None) -> list[str]:
+        """A label for each item: as given, from a file, or else its folder's name."""
+        return labels_for(self.names, given)
 
     def paths(self) -> Iterator[str]:
         """The files that are read, which no output may replace."""
@@ -143,6 +148,8 @@ class Collection:
     def _native(self, position: int, max_pixels: float, memory: float) -> np.ndarray:
         name, source = self.names[position], self.sources[position]
         if self.is_stack or isinstance(source, StackItem):
+            if not self.is_stack and source.row >= len(source.stack):
+                raise UnreadableError(f"{name}: the stack no longer has this row")
             row = source if self.is_stack else source.stack[source.row]
             return images.from_array(on_host(row), name, as_stored=self.reading.as_stored)
         if source is None:
@@ -226,7 +233,9 @@ class Collection:
     def size_of(self, position: int, max_pixels: float = math.inf) -> int:
         """About how many bytes `read` gives, without decoding a file. 0 if it is unreadable."""
         if not isinstance(source := self.sources[position], str):
-            return self.read(position, max_pixels).nbytes
+            with suppress(UnreadableError):
+                return self.read(position, max_pixels).nbytes
+            return 0
         if not self.are_images:
             return max(0, stamp(source)[0])
         with suppress(UnreadableError):
@@ -242,12 +251,12 @@ class Collection:
             if len(batch.positions):
                 return position, on_host(batch.items[0])
             skipped += batch.skipped
-        raise InputError(f"no item could be read: {skipped[0]}")
+        raise UnreadableError(f"no item could be read: {skipped[0]}")
 
     def report(self, skipped: Sequence[str]) -> None:
         """Name and count the files that a pass over the collection had to skip."""
         if skipped and len(skipped) == len(self):
-            raise InputError(f"no item could be read: {skipped[0]}")
+            raise UnreadableError(f"no item could be read: {skipped[0]}")
         if not self._reported.issuperset(skipped):  # A second pass has nothing to add.
             self._reported.update(skipped)
             report_skipped(skipped, len(self))

@@ -35,7 +35,7 @@ def previews(items: Collection, positions: Iterable[int], side: int) -> list[Pre
 def _preview(items: Collection, side: int, position: int) -> Preview:
     try:
         item = items.read(position, max_pixels=16 * side**2)
-    except (InputError, IndexError):  # The second is from a stack that has since been cut.
+    except InputError:
         return Preview(text="(cannot be read now)")
     if item.ndim == 1:
         start = item[:_EXCERPT_BYTES].tobytes()

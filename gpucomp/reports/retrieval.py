@@ -10,7 +10,7 @@ from gpucomp.io.outputs import PAGES, Guard
 from gpucomp.reports import page
 from gpucomp.reports.previews import captions, previews, shortened
 from gpucomp.similarity import Evaluation, Groups, Matches
-from gpucomp.similarity.signed import Signed
+from gpucomp.similarity.gallery import Gallery
 
 _MOST_CARDS = 600
 _MOST_RANKS = 20
@@ -51,7 +51,7 @@ class _Deck:
     def pictures(self) -> list[str]:
         return list(self._numbers)
 
-    def cards(self, items: Signed, rows: Iterable[int]) -> dict[int, _Card]:
+    def cards(self, items: Gallery, rows: Iterable[int]) -> dict[int, _Card]:
         collection, wanted, cards = items.collection, sorted(set(rows)), {}
         positions = items.positions[wanted].tolist()
         names = [collection.names[position] for position in positions]
@@ -79,7 +79,7 @@ class _Deck:
         return rows
 
 
-def _claim(path: PathLike, overwrite: bool, *sides: Signed) -> Output:
+def _claim(path: PathLike, overwrite: bool, *sides: Gallery) -> Output:
     inputs = (file for side in sides for file in side.collection.paths())
     return Guard(inputs, overwrite).claim(path, "report", PAGES)
 

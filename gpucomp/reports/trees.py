@@ -8,7 +8,7 @@ from gpucomp.io.files import PathLike, replacing
 from gpucomp.io.items import Items
 from gpucomp.io.outputs import FIGURES, NEWICK, Guard
 from gpucomp.reports.previews import captions, previews, printable
-from gpucomp.similarity import Options, Source
+from gpucomp.similarity import Options, find
 from gpucomp.similarity.tree import Family, family
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def draw_matrix(
 
     from gpucomp.reports import dendrogram, figures
 
-    source = Source.of(items, options.reading)
+    source = find(items, options.reading)
     output = Guard(source.paths(), overwrite).claim(output, "matrix", FIGURES)
     found = family(source, options)
     order = found.tree.order()

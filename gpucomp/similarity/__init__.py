@@ -4,8 +4,8 @@ from gpucomp.io.items import Reading
 from gpucomp.io.results import Predictions
 from gpucomp.similarity.all_pairs import Matrix, matrix, pairwise, write_matrix
 from gpucomp.similarity.classification import classify
+from gpucomp.similarity.comparison import find, find_both
 from gpucomp.similarity.evaluation import Evaluation, evaluate
-from gpucomp.similarity.galleries import Source
 from gpucomp.similarity.groups import Groups, duplicates
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.pair import Pair, compare
@@ -20,11 +20,12 @@ __all__ = [
     "Pair",
     "Predictions",
     "Reading",
-    "Source",
     "classify",
     "compare",
     "duplicates",
     "evaluate",
+    "find",
+    "find_both",
     "matrix",
     "neighbors",
     "pairwise",

@@ -17,10 +17,12 @@ from gpucomp.execution import Checkpoint, Resources
 from gpucomp.execution.grid import Resumed, Tile
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike, publish
+from gpucomp.io.images import Size, size_of
 from gpucomp.io.items import Items, Reading
 from gpucomp.io.outputs import Guard
-from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.grid import grid_of, precise_costs
+from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.options import Options
 
 
@@ -32,6 +34,7 @@ def pairwise(
     measure: str = "distance",
     device: str = "auto",
     grey: bool = False,
+    resize: Size = None,
     threads: int | None = None,
     memory: int | str | None = None,
     client: Any = None,
@@ -42,6 +45,7 @@ def pairwise(
         a, b: Paths of files or folders, arrays, Pillow images or bytes; or a stack of images.
             An unreadable file is an error, so that row i is always item i.
         method, measure: See `similarity.Options`.
+        grey, resize: Discard colour, and give every image one size, such as `"92x112"`.
         device, threads, memory, client: See `Resources`.
 
     Returns:
@@ -51,7 +55,8 @@ def pairwise(
     array([0., 0.], dtype=float32)
     """
     resources = Resources(device, threads, memory, client)
-    options = Options(method, measure, reading=Reading(grey, strict=True), resources=resources)
+    reading = Reading(grey, strict=True, size=size_of(resize))
+    options = Options(method, measure, reading=reading, resources=resources)
     gallery, queries = (a, None) if b is None else (b, a)
     given = (item for side in (a, b) for item in (side if isinstance(side, list) else [side]))
     on_device = next(filter(is_device_array, given), None)
@@ -76,18 +81,20 @@ def matrix(items: Items, options: Options = Options()) -> Matrix:
 def _assembled(comparison: Comparison, home: Backend) -> Array:
     grid = grid_of(comparison.queries, comparison.gallery, comparison.runtime)
     scores = home.xp.empty((len(grid.left), len(grid.right)), comparison.gallery.method.dtype)
-    for block, tile in grid.map(partial(_scores, grid.upper), comparison.runtime):
+    for block, tile in grid.map(
+        partial(_scores, comparison.gallery.method, grid.upper), comparison.runtime
+    ):
         scores[tile.rows, tile.columns] = block = home.upload(block)
         if tile.mirrored:
             scores[tile.columns, tile.rows] = block.T
     return scores
 
 
-def _scores(diagonal: bool, backend: Backend, tile: Tile) -> Array:
-    costs = precise_costs(backend, tile)
+def _scores(method: Method, diagonal: bool, backend: Backend, tile: Tile) -> Array:
+    costs = precise_costs(method, backend, tile)
     if diagonal and not tile.mirrored:  # Rounding must not make a symmetric matrix lopsided.
         costs = backend.xp.minimum(costs, costs.T)
-    return tile.left.signed.method.scores(costs)
+    return method.scores(costs)
 
 
 def write_matrix(
@@ -97,7 +104,7 @@ def write_matrix(
 
     Only a tile is held in memory. If the run is interrupted, the same call goes on from there.
     """
-    source = Source.of(items, options.reading)
+    source = find(items, options.reading)
     path = Guard(source.paths(), overwrite).claim(output, "matrix", (".npy", ".csv"))
     with (
         Checkpoint.beside(path, source.fingerprint(), options.identity()) as checkpoint,
@@ -112,7 +119,9 @@ def write_matrix(
         if not (resumed.done and file.path.exists()):
             resumed.grid, resumed.done = grid, 0
             file.create()
-        for block, tile in resumed.grid.map(partial(_scores, grid.upper), runtime):
+        for block, tile in resumed.grid.map(
+            partial(_scores, comparison.gallery.method, grid.upper), runtime
+        ):
             block = runtime.backend.download(block)
             file.write(tile.rows.start, tile.columns.start, block)
             if tile.mirrored:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
+from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
 from gpucomp.io.results import Predictions
-from gpucomp.similarity import ridge
-from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.comparison import Comparison, find_both
+from gpucomp.similarity.context import ridge
+from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import ranked
-from gpucomp.similarity.signed import Signed
 
 
 def classify(
@@ -27,14 +29,14 @@ def classify(
     >>> classify([b"le chat dort", b"the cat sleeps"], [b"the dog"], ["fr", "en"]).labels
     ['en']
     """
-    source = Source.of(gallery, options.reading)
+    source, asked = find_both(gallery, queries, options.reading)
     given = source.labels(labels)
     if labels is None and len(set(given)) == 1:
         raise InputError(
             f"every item of the gallery has the label {given[0]!r}: "
             "put each class in a folder of its own, or give `labels`"
         )
-    with Comparison.open(source, queries, options) as comparison:
+    with Comparison.open(source, asked, options) as comparison:
         names, classes = numbered(comparison.gallery.chosen(given))
         votes = vote(comparison, classes)
         return Predictions(
@@ -49,9 +51,9 @@ def numbered(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return list(numbers), classes
 
 
-def by_ridge(gallery: Signed, classes: np.ndarray, options: Options) -> bool:
+def by_ridge(gallery: Gallery, classes: np.ndarray, options: Options) -> bool:
     """Whether the labels come from regression, and not from the nearest item."""
-    possible = gallery.method.name == "context" and not options.rerank
+    possible = gallery.method.specification is not None and not options.rerank
     if options.vote == "ridge" and not possible:
         raise InputError("`vote='ridge'` needs the context method, without `rerank`")
     if options.vote != "auto":
@@ -71,4 +73,12 @@ def vote(comparison: Comparison, classes: np.ndarray) -> ridge.Votes:
         return ridge.vote_locally(queries, gallery, classes, rows, runtime)
     if comparison.within:
         return ridge.left_out(gallery, classes, runtime.backend)
-    return ridge.Regression.of(gallery, classes, runtime.backend).vote(queries, runtime)
+    return regression(gallery, classes, runtime.backend).vote(queries, runtime)
+
+
+def regression(gallery: Gallery, classes: np.ndarray, backend: Backend) -> ridge.Regression:
+    """The gallery keeps it, on the host, for the next queries."""
+    fit = partial(ridge.Regression.of, gallery, classes, backend)
+    return gallery.derived(("regression", classes.tobytes()), lambda: fit().on(Backend())).on(
+        backend
+    )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from gpucomp.backends import Backend, is_device_array
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources
+from gpucomp.io.images import Size, size_of
 from gpucomp.io.items import Reading
-from gpucomp.similarity import ridge
-from gpucomp.similarity.classification import by_ridge, vote
-from gpucomp.similarity.galleries import Comparison, Source, runtime_for
+from gpucomp.similarity.classification import by_ridge, regression, vote
+from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
+from gpucomp.similarity.context import ridge
 from gpucomp.similarity.options import Options
 
 
@@ -32,7 +32,7 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         method, rerank, vote: See `similarity.Options`.
-        grey: Discard colour.
+        grey, resize: Discard colour, and give every image one size, such as `"92x112"`.
         image_shape: The (height, width) or (height, width, 3) of a matrix's rows. By default a
             square number of columns is a square image, and any other number is one row of pixels.
         device, threads, memory, client: See `Resources`.
@@ -50,6 +50,7 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
         rerank: str | None = None,
         vote: str = "auto",
         grey: bool = False,
+        resize: Size = None,
         image_shape: tuple[int, ...] | None = None,
         device: str = "auto",
         threads: int | None = None,
@@ -57,7 +58,7 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
         client: Any = None,
     ) -> None:
         self.method, self.rerank, self.vote, self.grey = method, rerank, vote, grey
-        self.image_shape = image_shape
+        self.resize, self.image_shape = resize, image_shape
         self.device, self.threads, self.memory, self.client = device, threads, memory, client
 
     def fit(self, X: Any, y: Any) -> CompressionClassifier:
@@ -65,35 +66,28 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
         options = self._options()
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None")
-        source = Source.of(self._items(X, reset=True), options.reading)
+        source = find(self._items(X, reset=True), options.reading)
         y = column_or_1d(y, warn=True)
-        if len(y) != len(source.collection):
-            raise InputError(f"there are {len(y)} labels for {len(source.collection)} items")
+        if len(y) != len(source):
+            raise InputError(f"there are {len(y)} labels for {len(source)} items")
         check_classification_targets(y)
         self.classes_, self._classes = np.unique(y, return_inverse=True)
         with Comparison.open(source, None, options) as comparison:
             gallery, backend = comparison.gallery, comparison.runtime.backend
-            self._regression = None
-            if by_ridge(gallery, self._classes, options) and len(gallery) <= ridge.MOST_AT_ONCE:
-                self._regression = ridge.Regression.of(gallery, self._classes, backend).on(
-                    Backend()
-                )
             # On the host, so that the estimator can be copied and used on any device.
-            store = gallery.part(slice(0, len(gallery))).signatures(Backend())
-        self._gallery = replace(gallery, store=store)
+            self._gallery = gallery.subset(np.arange(len(gallery)), Backend())
+            if by_ridge(gallery, self._classes, options) and len(gallery) <= ridge.MOST_AT_ONCE:
+                regression(self._gallery, self._classes, backend)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each item."""
         check_is_fitted(self)
         gallery, options = self._gallery, self._options()
-        asked = Source(gallery.collection).queries(self._items(X, reset=False))
+        asked = find_queries(gallery.collection, self._items(X, reset=False))
         with runtime_for(gallery.method, options) as runtime:
-            queries = asked.signed(gallery.method, runtime)
-            if self._regression is None:
-                votes = vote(Comparison(gallery, queries, runtime, options), self._classes)
-            else:
-                votes = self._regression.on(runtime.backend).vote(queries, runtime)
+            queries = opened(asked, gallery.method, runtime)
+            votes = vote(Comparison(gallery, queries, runtime, options), self._classes)
         return self.classes_[votes.classes]
 
     def __sklearn_tags__(self) -> Any:
@@ -107,7 +101,7 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
             self.method,
             rerank=self.rerank,
             vote=self.vote,
-            reading=Reading(self.grey, strict=True),
+            reading=Reading(self.grey, strict=True, size=size_of(self.resize)),
             resources=Resources(self.device, self.threads, self.memory, self.client),
         )
 

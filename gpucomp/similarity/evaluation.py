@@ -19,8 +19,9 @@ from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
 from gpucomp.similarity.classification import by_ridge, numbered, vote
-from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.grid import grid_of, precise_costs
+from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.nearest import swapped
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import Matches, reranked
@@ -89,14 +90,13 @@ def evaluate(
     options: Options = Options(),
 ) -> Evaluation:
     """Classify and retrieve labelled `queries`; with none, leave each gallery item out in turn."""
-    source = Source.of(gallery, options.reading)
-    asked = None if queries is None else source.queries(queries)
+    source, asked = find_both(gallery, queries, options.reading)
     known = source.labels(labels)
     wanted = known if asked is None else asked.labels(query_labels)
     if not set(known) & set(wanted):
         raise InputError(
             f"no query has a label of the gallery ({wanted[0]!r} against {known[0]!r}): "
-            "put queries in folders named as the gallery's, or give --query-labels"
+            "put queries in folders named as the gallery's, or give `query_labels`"
         )
     with Comparison.open(source, asked, options) as comparison:
         known, wanted = comparison.gallery.chosen(known), comparison.queries.chosen(wanted)
@@ -156,7 +156,7 @@ def _rankings(comparison: Comparison) -> Iterator[tuple[slice, np.ndarray, np.nd
     grid = grid_of(comparison.queries, comparison.gallery, runtime, upper=False)
     grid = replace(grid, height=fitting(runtime.memory / 4, 4 * count, grid.height))
     stripe = backend.xp.empty((grid.height, count), np.float32)
-    work = partial(_costs, swapped(comparison.gallery))
+    work = partial(_costs, comparison.gallery.method, swapped(comparison.gallery))
     for costs, tile in grid.map(work, runtime):
         stripe[: len(costs), tile.columns] = costs
         if tile.columns.stop < count:
@@ -171,7 +171,7 @@ def _rankings(comparison: Comparison) -> Iterator[tuple[slice, np.ndarray, np.nd
             yield rows, backend.download(order), backend.download(values)
 
 
-def _costs(swap: bool, backend: Backend, tile: Tile) -> Array:
+def _costs(method: Method, swap: bool, backend: Backend, tile: Tile) -> Array:
     if swap:
-        return precise_costs(backend, tile._replace(left=tile.right, right=tile.left)).T
-    return precise_costs(backend, tile)
+        return precise_costs(method, backend, tile._replace(left=tile.right, right=tile.left)).T
+    return precise_costs(method, backend, tile)

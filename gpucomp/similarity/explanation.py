@@ -6,7 +6,6 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.backends.context import symbols
-from gpucomp.backends.context.tables import starts
 from gpucomp.errors import InputError
 from gpucomp.io.images import describe
 from gpucomp.similarity import methods
@@ -59,7 +58,7 @@ def explain(pair: Pair) -> list[Costs]:
         if item.shape[0] * item.shape[1] > MOST_PIXELS:
             raise InputError(
                 f"{name}: {describe(item)} is over the {MOST_PIXELS:,} pixels that can be mapped; "
-                "give --resize"
+                "give `resize`"
             )
     lengths = code_lengths(method.sign(Backend(), pair.items, pair.names), method)
     return [_costs(pair.items[0], lengths, method), _costs(pair.items[1], lengths[::-1], method)]
@@ -71,7 +70,9 @@ def _costs(image: np.ndarray, lengths: np.ndarray, method: Context) -> Costs:
     height, width = (max(1, round(scale * extent)) for extent in image.shape[:2])
     maps = np.zeros((2, height, width))
     planes = symbols.of_image(np, image)
-    for plane, weight, start in zip(planes, method.weights, starts(method.tables), strict=False):
+    for plane, weight, start in zip(
+        planes, method.specification.weights, method.specification.starts, strict=False
+    ):
         for total, bits in zip(maps, lengths[:, start:], strict=True):
             total += weight * _resampled(_resampled(bits[plane], width).T, height).T
     return Costs(*maps.astype(np.float32))

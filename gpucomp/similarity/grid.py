@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, even_size, spans
 from gpucomp.execution.grid import Grid, Tile
-from gpucomp.similarity.signed import Part, Signed
+from gpucomp.similarity.block import Block
+from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.methods.base import Method
 
 # A product's rounding is about 1e-6 of a tile's largest cost, so it matters only below this share.
 _DOUBTFUL = 3e-4
@@ -16,23 +18,29 @@ _PAIRED_VALUES = 1 << 22
 _LEAST_SPLIT = 1024
 
 
-def grid_of(left: Signed, right: Signed, runtime: Runtime, upper: bool = True) -> Grid:
-    """Tiles whose sides are each a `Part`. A symmetric matrix has only its upper ones if asked."""
+def grid_of(left: Gallery, right: Gallery, runtime: Runtime, upper: bool = True) -> Grid:
+    """Tiles whose sides are each a `Block`. A symmetric matrix has only its upper ones if asked."""
+    rows = left.block()
+    columns = rows if left is right else right.block()
     upper = upper and left is right and left.method.symmetric
     # Enough tiles to keep every thread busy, and to make the diagonal's waste small.
     share = math.sqrt(len(left) * len(right) / (64 if upper else 4 * runtime.backend.lanes))
-    side = min(left.method.side(left, right, runtime), max(_LEAST_SPLIT, math.ceil(share)))
-    rows = left.part(slice(0, len(left)))
-    columns = rows if left is right else right.part(slice(0, len(right)))
+    side = min(left.method.side(rows, columns, runtime), max(_LEAST_SPLIT, math.ceil(share)))
     return Grid(rows, columns, even_size(len(left), side), even_size(len(right), side), upper)
 
 
 def pieces(
-    backend: Backend, left: Part, right: Part, rough: bool, top: int = 0, start: int = 0
+    method: Method,
+    backend: Backend,
+    left: Block,
+    right: Block,
+    rough: bool,
+    top: int = 0,
+    start: int = 0,
 ) -> Iterator[tuple[int, int, Array]]:
     """A tile's costs with their first row and column: whole, or in halves if memory runs out."""
     try:
-        costs = left.signed.method.tile(backend, left, right, rough)
+        costs = method.tile(backend, left, right, rough)
     except MemoryError:
         if len(left) * len(right) == 1:
             raise
@@ -42,19 +50,18 @@ def pieces(
     backend.release()
     if len(left) >= len(right):
         half = len(left) // 2
-        yield from pieces(backend, left[:half], right, rough, top, start)
-        yield from pieces(backend, left[half:], right, rough, top + half, start)
+        yield from pieces(method, backend, left[:half], right, rough, top, start)
+        yield from pieces(method, backend, left[half:], right, rough, top + half, start)
     else:
         half = len(right) // 2
-        yield from pieces(backend, left, right[:half], rough, top, start)
-        yield from pieces(backend, left, right[half:], rough, top, start + half)
+        yield from pieces(method, backend, left, right[:half], rough, top, start)
+        yield from pieces(method, backend, left, right[half:], rough, top, start + half)
 
 
-def precise_costs(backend: Backend, tile: Tile) -> Array:
+def precise_costs(method: Method, backend: Backend, tile: Tile) -> Array:
     """A tile in full precision. Equal items get exactly 0, and no cost is negative."""
-    method = tile.left.signed.method
     costs = backend.xp.empty((len(tile.left), len(tile.right)), method.dtype)
-    for top, start, piece in pieces(backend, tile.left, tile.right, rough=False):
+    for top, start, piece in pieces(method, backend, tile.left, tile.right, rough=False):
         costs[top : top + piece.shape[0], start : start + piece.shape[1]] = piece
     if method.rounds:
         doubtful = costs <= _DOUBTFUL * max(1, float(costs.max()))
@@ -65,7 +72,7 @@ def precise_costs(backend: Backend, tile: Tile) -> Array:
             costs[equal] = 0
             doubtful &= ~equal
         rows, columns = backend.xp.nonzero(doubtful)
-        for span in spans(len(rows), max(1, _PAIRED_VALUES // method.terms(tile.left.signed))):
+        for span in spans(len(rows), max(1, _PAIRED_VALUES // method.terms(tile.left))):
             left = tile.left.at(backend.download(rows[span]))
             right = tile.right.at(backend.download(columns[span]))
             costs[rows[span], columns[span]] = method.paired(backend, left, right)[:, 0]

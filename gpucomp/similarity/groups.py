@@ -18,11 +18,12 @@ from gpucomp.io.files import PathLike
 from gpucomp.io.items import Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
-from gpucomp.similarity.galleries import Comparison, Source
+from gpucomp.similarity.comparison import Comparison, find
+from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.grid import grid_of, precise_costs
+from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import is_exact, ranked, resumable
-from gpucomp.similarity.signed import Signed
 
 _LINKS_AN_ITEM = 10  # Followed from each item when not every pair is compared.
 
@@ -31,7 +32,7 @@ _LINKS_AN_ITEM = 10  # Followed from each item when not every pair is compared.
 class Groups(Result):
     """Groups of two or more positions in `items.names`, the largest group first."""
 
-    items: Signed = field(repr=False)
+    items: Gallery = field(repr=False)
     members: list[np.ndarray]
 
     def __iter__(self) -> Iterator[list[str]]:
@@ -61,22 +62,22 @@ def duplicates(
     if not 0 <= within < math.inf:
         raise InputError(f"the distance must be 0 or more, not {within}")
     if options.measure != "distance":
-        raise InputError("--within takes a distance, so it cannot go with --measure similarity")
-    source = Source.of(gallery, options.reading)
+        raise InputError('`within` is a distance, so it cannot go with `measure="similarity"`')
+    source = find(gallery, options.reading).distinct()
     output = Guard(source.paths(), overwrite).table(output)
     with (
         resumable(output, source, options, "within", within) as checkpoint,
         Comparison.open(source, None, options) as comparison,
     ):
-        leaders = np.arange(len(comparison.gallery))
+        roots = np.arange(len(comparison.gallery))
         if is_exact(comparison) and not options.rerank:
-            leaders = _linked(comparison, within, checkpoint)
-        elif len(leaders) > 1:
+            roots = _linked(comparison, within, checkpoint)
+        elif len(roots) > 1:
             found = ranked(comparison, _LINKS_AN_ITEM, checkpoint)
             close = found.scores <= within
-            leaders = _joined(leaders, np.nonzero(close)[0], found.indices[close])
-        order = np.argsort(leaders, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(leaders[order])) + 1)
+            roots = _joined(roots, np.nonzero(close)[0], found.indices[close])
+        order = np.argsort(roots, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(roots[order])) + 1)
         members = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
         result = Groups(comparison.gallery, members)
         if output is not None:
@@ -88,28 +89,32 @@ def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None
     """For each item, the first item of its group."""
     items, runtime = comparison.gallery, comparison.runtime
     resumed = Resumed(grid_of(items, items, runtime), checkpoint, "groups")
-    leaders = resumed.arrays[0] if resumed.done else np.arange(len(items))
-    work = partial(_close_pairs, items.method.costs_at(within))
+    roots = resumed.arrays[0] if resumed.done else np.arange(len(items))
+    work = partial(_close_pairs, items.method, items.method.costs_at(within))
     for (rows, columns), _ in resumed.grid.map(work, runtime):
-        leaders[:] = _joined(leaders, rows, columns)
-        resumed.advance(lambda: [leaders])
-    return leaders
+        roots[:] = _joined(roots, rows, columns)
+        resumed.advance(lambda: [roots])
+    return roots
 
 
-def _close_pairs(cost: float, backend: Backend, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-    rows, columns = map(backend.download, backend.xp.nonzero(precise_costs(backend, tile) <= cost))
+def _close_pairs(
+    method: Method, cost: float, backend: Backend, tile: Tile
+) -> tuple[np.ndarray, np.ndarray]:
+    rows, columns = map(
+        backend.download, backend.xp.nonzero(precise_costs(method, backend, tile) <= cost)
+    )
     return rows + tile.rows.start, columns + tile.columns.start
 
 
-def _joined(leaders: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """The leaders once each of `these` is in one group with its partner in `those`."""
+def _joined(roots: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """The roots once each of `these` is in one group with its partner in `those`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    apart = leaders[these] != leaders[those]
+    apart = roots[these] != roots[those]
     if not apart.any():
-        return leaders
-    ends = leaders[these[apart]], leaders[those[apart]]
-    links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(leaders),) * 2)
+        return roots
+    ends = roots[these[apart]], roots[those[apart]]
+    links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(roots),) * 2)
     groups = connected_components(links, directed=False)[1]
-    return np.unique(groups, return_index=True)[1][groups[leaders]]
+    return np.unique(groups, return_index=True)[1][groups[roots]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,8 +12,10 @@ from gpucomp.backends import Array, Backend
 from gpucomp.execution import Checkpoint, Runtime, spans
 from gpucomp.execution.grid import Tile
 from gpucomp.execution.topk import Nearest, top_k
+from gpucomp.similarity.block import Block
+from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.grid import grid_of, pieces
-from gpucomp.similarity.signed import Part, Signed
+from gpucomp.similarity.methods.base import Method
 
 #: Candidates kept beyond k when rounded costs choose them.
 SPARE = 6
@@ -22,7 +25,11 @@ _AGAIN_AT_ONCE = 4096
 
 
 def exact(
-    queries: Signed, gallery: Signed, k: int, runtime: Runtime, checkpoint: Checkpoint | None = None
+    queries: Gallery,
+    gallery: Gallery,
+    k: int,
+    runtime: Runtime,
+    checkpoint: Checkpoint | None = None,
 ) -> Nearest:
     """The k nearest by comparing every pair. If `queries is gallery`, no item matches itself."""
     if not gallery.method.rounds:
@@ -53,7 +60,7 @@ def _doubtful(rough: Nearest, precise: Nearest, k: int) -> np.ndarray:
 
 
 def _again(
-    queries: Signed, chosen: np.ndarray, gallery: Signed, k: int, runtime: Runtime
+    queries: Gallery, chosen: np.ndarray, gallery: Gallery, k: int, runtime: Runtime
 ) -> Nearest:
     """The candidates of the `chosen` queries, from a scan in single precision."""
     some = queries.subset(chosen, runtime.backend)
@@ -64,7 +71,7 @@ def _again(
     return rescored(some, gallery, rows[~unwanted].reshape(len(rows), -1), runtime)
 
 
-def break_ties(queries: Signed, gallery: Signed, found: Nearest, k: int) -> Nearest:
+def break_ties(queries: Gallery, gallery: Gallery, found: Nearest, k: int) -> Nearest:
     """The best k of the candidates that were `found`, with ties going to the lower row.
 
     If the kth candidate ties with the last, the gallery may have more exact copies of that item
@@ -74,7 +81,7 @@ def break_ties(queries: Signed, gallery: Signed, found: Nearest, k: int) -> Near
     within = queries is gallery
     tied = np.flatnonzero(costs[:, k - 1] == costs[:, -1])
     if len(tied) and rows.shape[1] < len(gallery) - within:
-        hashes = gallery.part(slice(0, len(gallery))).hashes()
+        hashes = gallery.derived("hashes", gallery.block().hashes)
         by_hash = np.argsort(hashes, kind="stable")  # Copies lie together, the earliest first.
         starts = np.searchsorted(hashes[by_hash], hashes[rows[tied, -1]])
         for query, start in zip(tied, starts, strict=True):
@@ -87,28 +94,31 @@ def break_ties(queries: Signed, gallery: Signed, found: Nearest, k: int) -> Near
 
 
 def scan(
-    queries: Signed,
-    gallery: Signed,
+    queries: Gallery,
+    gallery: Gallery,
     k: int,
     runtime: Runtime,
     checkpoint: Checkpoint | None = None,
     rough: bool = True,
 ) -> Nearest:
     """The k least costs of each query, as the method's `tile` gives them."""
-    costs = partial(_costs, swapped(gallery), rough)
-    return top_k(costs, grid_of(queries, gallery, runtime), k, runtime, checkpoint)
+    grid = grid_of(queries, gallery, runtime)
+    if rough and queries is not gallery:
+        grid = replace(grid, right=gallery.prepared(runtime))
+    costs = partial(_costs, gallery.method, swapped(gallery), rough)
+    return top_k(costs, grid, k, runtime, checkpoint)
 
 
 def _costs(
-    swap: bool, rough: bool, backend: Backend, tile: Tile
+    method: Method, swap: bool, rough: bool, backend: Backend, tile: Tile
 ) -> Iterator[tuple[int, int, Array]]:
     if not swap:
-        return pieces(backend, tile.left, tile.right, rough)
-    turned = pieces(backend, tile.right, tile.left, rough)
+        return pieces(method, backend, tile.left, tile.right, rough)
+    turned = pieces(method, backend, tile.right, tile.left, rough)
     return ((start, top, costs.T) for top, start, costs in turned)
 
 
-def swapped(gallery: Signed) -> bool:
+def swapped(gallery: Gallery) -> bool:
     """Whether the gallery's item goes first in a pair.
 
     Text follows the text that it is tested against, as in Benedetto's method, so that a
@@ -117,21 +127,21 @@ def swapped(gallery: Signed) -> bool:
     return not gallery.method.symmetric and not gallery.collection.are_images
 
 
-def rescored(queries: Signed, gallery: Signed, rows: np.ndarray, runtime: Runtime) -> Nearest:
+def rescored(queries: Gallery, gallery: Gallery, rows: np.ndarray, runtime: Runtime) -> Nearest:
     """Each query's candidate `rows`, scored in full precision and sorted. Ties go to the lower."""
     method, each = gallery.method, rows.shape[1]
 
     def job(runtime: Runtime) -> np.ndarray:
-        pairs = method.pairs_at_once(queries, gallery, runtime)
+        pairs = method.pairs_at_once(queries.block(), gallery.block(), runtime)
         blocks = [
             (span, part)
             for span in spans(len(rows), max(1, pairs // each))
             for part in spans(each, pairs)
         ]
         tiles = (
-            (queries.part(span), gallery.part(rows[span, part].ravel())) for span, part in blocks
+            (queries.block(span), gallery.block(rows[span, part].ravel())) for span, part in blocks
         )
-        work = partial(_paired, swapped(gallery))
+        work = partial(_paired, method, swapped(gallery))
         # Shipping a signature to a worker takes longer than scoring it.
         results = runtime.map(work, tiles, "scoring", total=len(blocks), local=not method.rereads)
         costs = runtime.backend.xp.empty(rows.shape, method.dtype)
@@ -142,9 +152,8 @@ def rescored(queries: Signed, gallery: Signed, rows: np.ndarray, runtime: Runtim
     return Nearest.sorted(rows, runtime.shrinking(job))
 
 
-def _paired(swap: bool, backend: Backend, parts: tuple[Part, Part]) -> Array:
+def _paired(method: Method, swap: bool, backend: Backend, parts: tuple[Block, Block]) -> Array:
     queries, others = parts
-    method = others.signed.method
     if not swap:
         return method.paired(backend, queries, others)
     repeated = queries.at(np.arange(len(others)) // (len(others) // len(queries)))

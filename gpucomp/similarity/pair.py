@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends import Backend
-from gpucomp.backends.context.tables import FULL_SCALE, starts
+from gpucomp.backends.context.signature import FULL_SCALE, SMOOTHING
 from gpucomp.errors import InputError
 from gpucomp.io.items import Collection, Items
-from gpucomp.similarity.galleries import Comparison
+from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.methods.compressors import Compressor
-from gpucomp.similarity.methods.context import SMOOTHING, Context
+from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.options import Options
 
 
@@ -48,15 +48,17 @@ def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
         scores = {}
         for measure in ("similarity", "distance"):
             method = replace(signed.method, measure=measure)
-            cost = method.paired(backend, signed.part(slice(0, 1)), signed.part(slice(1, 2)))
+            cost = method.paired(backend, signed.block(slice(0, 1)), signed.block(slice(1, 2)))
             scores[measure] = float(method.scores(backend.download(cost))[0, 0])
-        signatures = signed.part(slice(0, 2)).signatures(Backend())
+        signatures = signed.block(slice(0, 2)).signatures(Backend())
     sizes: dict[str, float] = {}
     if isinstance(method, Compressor):
         first, second = method.sizes(signatures, signatures[::-1]).tolist()
         sizes = {"a": first, "b": second, "ab": first + second - round(scores["similarity"])}
     elif isinstance(method, Context):
-        weighted = np.square(signatures / FULL_SCALE) * method.spread(method.weights)
+        weighted = np.square(signatures / FULL_SCALE) * method.specification.spread(
+            method.specification.weights
+        )
         (own_a, a_given_b), (b_given_a, own_b) = (
             weighted @ code_lengths(signatures, method).T
         ).tolist()
@@ -67,5 +69,5 @@ def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
 
 def code_lengths(signatures: np.ndarray, method: Context) -> np.ndarray:
     """The bits that each symbol costs under the model of each signature."""
-    totals = method.spread(1 + SMOOTHING * np.diff(starts(method.tables)))
+    totals = method.specification.spread(1 + SMOOTHING * np.diff(method.specification.starts))
     return -np.log2((np.square(signatures / FULL_SCALE) + SMOOTHING) / totals)

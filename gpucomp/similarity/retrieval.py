@@ -13,13 +13,13 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
-from gpucomp.io.items import Items
+from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
 from gpucomp.similarity import methods, nearest
-from gpucomp.similarity.galleries import Comparison, Source, runtime_for
+from gpucomp.similarity.comparison import Comparison, find, runtime_for
+from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.signed import Signed, sign
 
 #: Up to here a search is exact by default: the neighbours of 200,000 items, or a few queries of any
 #: gallery. It depends on no machine, so that the same command gives the same answer everywhere.
@@ -42,16 +42,17 @@ class Matches(Result):
         scores: (queries, k) distances or similarities.
     """
 
-    queries: Signed = field(repr=False)
-    gallery: Signed = field(repr=False)
+    queries: Gallery = field(repr=False)
+    gallery: Gallery = field(repr=False)
     indices: np.ndarray
     scores: np.ndarray
 
     def __iter__(self) -> Iterator[Match]:
-        names = self.gallery.names
+        many = self.indices.size > len(self.gallery)
+        name = self.gallery.names.__getitem__ if many else self.gallery.name
         for query, row, scores in zip(self.queries.names, self.indices, self.scores, strict=True):
             for rank, (index, score) in enumerate(zip(row.tolist(), scores.tolist(), strict=True)):
-                yield Match(query, rank + 1, names[index], score)
+                yield Match(query, rank + 1, name(index), score)
 
     def table(self) -> tables.Table:
         return tables.Table(Match._fields, self, paths=("query", "match"))
@@ -65,8 +66,10 @@ def search(gallery: Items, queries: Items, k: int = 10, options: Options = Optio
     [[1]]
     """
     _check(k)
-    with Comparison.open(gallery, queries, options) as comparison:
-        return ranked(comparison, k)
+    with Comparison.open(gallery, queries, options, check=False) as comparison:
+        found = ranked(comparison, k)
+        again = comparison.refreshed(found.indices)
+        return ranked(again, k) if again else found
 
 
 def neighbors(
@@ -84,7 +87,7 @@ def neighbors(
             goes on from there after an interruption.
     """
     _check(k)
-    source = Source.of(gallery, options.reading)
+    source = find(gallery, options.reading).distinct()
     output = Guard(source.paths(), overwrite).table(output)
     with (
         resumable(output, source, options, k) as checkpoint,
@@ -97,7 +100,7 @@ def neighbors(
 
 
 def resumable(
-    output: PathLike | None, source: Source, options: Options, *settings: object
+    output: PathLike | None, source: Collection, options: Options, *settings: object
 ) -> AbstractContextManager[Checkpoint | None]:
     """The checkpoint of a job that ends in the table `output`, if there is one."""
     if output is None:
@@ -130,9 +133,10 @@ def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None)
 
 
 def is_exact(comparison: Comparison) -> bool:
-    asked, has_shortlist = comparison.options.exact, comparison.gallery.method.name == "context"
+    asked = comparison.options.exact
+    has_shortlist = comparison.gallery.method.specification is not None
     if asked is False and not has_shortlist:
-        raise InputError("--shortlist needs the context method; for others, see --rerank")
+        raise InputError("`exact=False` needs the context method; for others, see `rerank`")
     pairs = len(comparison.queries) * len(comparison.gallery) / (1 + comparison.within)
     return not has_shortlist or pairs <= AFFORDABLE_PAIRS if asked is None else asked
 
@@ -145,8 +149,8 @@ def reranked(comparison: Comparison, rows: np.ndarray) -> tuple[nearest.Nearest,
     with runtime_for(method, options) as runtime:
         method = method.fitted(comparison.gallery.collection, runtime)
         gallery, queries = (
-            sign(signed.collection.subset(signed.positions[chosen]), method, runtime)
-            for signed, chosen in (
+            Gallery.read(side.collection.subset(side.positions[chosen]), method, runtime)
+            for side, chosen in (
                 (comparison.gallery, involved),
                 (comparison.queries, slice(None)),
             )

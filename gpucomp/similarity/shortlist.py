@@ -15,14 +15,15 @@ import numpy as np
 
 from gpucomp import pca
 from gpucomp.backends import Array, Backend
-from gpucomp.backends.context.tables import FULL_SCALE
+from gpucomp.backends.context.signature import FULL_SCALE
 from gpucomp.backends.products import Products
 from gpucomp.execution import Checkpoint, Runtime, fitting, spans
 from gpucomp.execution.rows import Collector
 from gpucomp.similarity import nearest
+from gpucomp.similarity.block import Block
+from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.methods.context import Context
-from gpucomp.similarity.signed import Part, Signed
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +43,10 @@ class _Shrunk(Method):
     def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
         raise NotImplementedError("shrunk signatures are made from whole ones")
 
-    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+    def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         raise NotImplementedError("candidates are scored on their whole signatures")
 
-    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
         xp, products = backend.xp, backend.use(Products)
         a, b = left.signatures(backend), right.signatures(backend)
         rows = xp.concatenate([-2 * a[:, :-2], a[:, -2:], xp.ones_like(a[:, -2:])], axis=1)
@@ -53,12 +54,16 @@ class _Shrunk(Method):
         return products.multiply(products.narrow(rows), products.narrow(columns))
 
 
-def _roots(method: Context, backend: Backend, part: Part) -> Array:
-    scales = backend.upload(method.spread(np.sqrt(method.weights) / FULL_SCALE))
+def _roots(method: Context, backend: Backend, part: Block) -> Array:
+    scales = backend.upload(
+        method.specification.spread(np.sqrt(method.specification.weights) / FULL_SCALE)
+    )
     return part.signatures(backend) * scales
 
 
-def _shrink(method: Context, mean: Array, components: Array, backend: Backend, part: Part) -> Array:
+def _shrink(
+    method: Context, mean: Array, components: Array, backend: Backend, part: Block
+) -> Array:
     centred = _roots(method, backend, part)
     centred -= mean
     kept = centred @ components.T
@@ -68,32 +73,36 @@ def _shrink(method: Context, mean: Array, components: Array, backend: Backend, p
     return backend.xp.concatenate([kept, coarse, own - coarse], axis=1)
 
 
-def shrunk(queries: Signed, gallery: Signed, method: Context, runtime: Runtime) -> list[Signed]:
+def shrunk(queries: Gallery, gallery: Gallery, method: Context, runtime: Runtime) -> list[Gallery]:
     """The queries and the gallery on the principal components of a sample of the gallery."""
-    backend, width = runtime.backend, gallery.store.shape[1]
+    backend, width = runtime.backend, gallery.signatures.shape[1]
     count = min(len(gallery), _SAMPLE_VALUES // width)
     # One from each stretch of the gallery, so that neither its order nor a period in it matters.
     cuts = np.arange(count + 1) * len(gallery) // count
-    sample = gallery.part(np.random.default_rng(0).integers(cuts[:-1], cuts[1:]))
+    sample = gallery.block(np.random.default_rng(0).integers(cuts[:-1], cuts[1:]))
     rows = pca.Rows.of(_roots(method, backend, sample))
     basis = pca.fit(rows, pca.UpTo(COMPONENTS), replace(runtime, cluster=None))
     arrays = (backend.upload(array.astype(np.float32)) for array in (basis.mean, basis.components))
     work = partial(_shrink, method, *arrays)
 
-    def shrink(signed: Signed) -> Signed:
+    def shrink(signed: Gallery) -> Gallery:
         size = fitting(min(runtime.tile_memory, backend.tile_flops / 500), 32 * width, len(signed))
         collector = Collector(runtime, len(signed))
-        parts = map(signed.part, spans(len(signed), size))
+        parts = map(signed.block, spans(len(signed), size))
         for block in runtime.map(work, parts, "shrinking", local=True):
             collector.append(block)
-        return replace(signed, method=_Shrunk("shrunk", COMPONENTS), store=collector.store())
+        return replace(signed, method=_Shrunk("shrunk", COMPONENTS), signatures=collector.store())
 
     small = shrink(gallery)
     return [small if queries is gallery else shrink(queries), small]
 
 
 def search(
-    queries: Signed, gallery: Signed, k: int, runtime: Runtime, checkpoint: Checkpoint | None = None
+    queries: Gallery,
+    gallery: Gallery,
+    k: int,
+    runtime: Runtime,
+    checkpoint: Checkpoint | None = None,
 ) -> nearest.Nearest:
     """Nearly always the k nearest, with their exact costs."""
     assert isinstance(gallery.method, Context)
@@ -106,14 +115,14 @@ def search(
         queries, gallery, nearest.rescored(queries, gallery, rows, runtime), k
     )
     log.info(
-        "the shortlist found %.1f%% of the exact %d nearest, on a sample; --exact finds all",
+        "the shortlist found %.1f%% of the exact %d nearest, on a sample; `exact=True` finds all",
         100 * recall(queries, gallery, found, runtime),
         k,
     )
     return found
 
 
-def recall(queries: Signed, gallery: Signed, found: nearest.Nearest, runtime: Runtime) -> float:
+def recall(queries: Gallery, gallery: Gallery, found: nearest.Nearest, runtime: Runtime) -> float:
     """The share of the exact nearest that were found, or matched in cost, for some queries."""
     k, within = found.rows.shape[1], queries is gallery
     chosen = np.unique(np.linspace(0, len(queries) - 1, _RECALL_QUERIES).astype(np.int64))

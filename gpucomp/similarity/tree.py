@@ -11,7 +11,7 @@ from gpucomp.errors import InputError
 from gpucomp.execution import progress
 from gpucomp.io.items import Collection, Items
 from gpucomp.similarity.all_pairs import matrix
-from gpucomp.similarity.galleries import Source
+from gpucomp.similarity.comparison import find
 from gpucomp.similarity.options import Options
 
 #: All pairs are held twice, which for this many takes 1.2 to 1.6 GB.
@@ -68,15 +68,15 @@ def family(items: Items, options: Options = Options()) -> Family:
     >>> family([b"the cat", b"le chat", b"the cats", b"le chaton"]).tree.order()
     array([0, 2, 1, 3])
     """
-    source = Source.of(items, options.reading)
-    if len(source.collection) > MOST_ITEMS:
+    source = find(items, options.reading)
+    if len(source) > MOST_ITEMS:
         raise InputError(
-            f"{len(source.collection):,} items are over the {MOST_ITEMS:,} that a tree can hold; "
+            f"{len(source):,} items are over the {MOST_ITEMS:,} that a tree can hold; "
             "take fewer, or use `neighbors`"
         )
     names, scores = matrix(source, options)
-    position = {name: at for at, name in enumerate(source.collection.names)}
-    readable = source.collection.subset(np.array([position[name] for name in names]))
+    position = {name: at for at, name in enumerate(source.names)}
+    readable = source.subset(np.array([position[name] for name in names]))
     distances = scores if options.measure == "distance" else _from_similarities(scores)
     return Family(readable, scores, join_neighbours(distances))
 

@@ -6,10 +6,15 @@ import subprocess
 
 import pytest
 
+from gpucomp.backends.context.signature import DEFINES
 from gpucomp.backends.cuda import kernel_folder
 from tests.emulation.kernels import kernel_names
 
 SOURCES = sorted(kernel_folder().glob("*.cu"))
+
+
+def required(source):
+    return [f"-D{name}={value}" for name, value in DEFINES.items() if source.stem == "context"]
 
 
 def variants(source):
@@ -33,6 +38,7 @@ def test_nvrtc_compiles_without_spills(variant, arch):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     source, defines = variant
     options = [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=-v", *defines]
+    options += required(source)
     _, program = nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
@@ -47,5 +53,6 @@ def test_nvrtc_compiles_without_spills(variant, arch):
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
 def test_nvcc_compiles_without_warnings(source, tmp_path):
     command = ["nvcc", "-cubin", "-arch=sm_90", "-std=c++17", "-Werror=all-warnings", source]
+    command += required(source)
     done = subprocess.run([*command, "-o", tmp_path / "k.cubin"], capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()

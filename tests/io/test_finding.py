@@ -48,6 +48,7 @@ def test_images_can_be_forced_and_a_query_of_images_forces_them():
     assert not Collection.of("phone").are_images
     assert Collection.of("phone", Reading(images=True)).names == PHOTOS
     assert [found.query for found in similarity.search(PHOTOS, "phone", 1)] == PHOTOS
+    assert next(iter(similarity.search("phone", PHOTOS[1], 1))).match == PHOTOS[1]
 
 
 @pytest.mark.parametrize("pattern", ["old", "old/", "phone/old", "./phone/old/*", "*.PNG", "o?d"])

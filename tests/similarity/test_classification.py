@@ -11,8 +11,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpucomp import CompressionClassifier, InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
-from gpucomp.similarity import Options, ridge
-from gpucomp.similarity.galleries import Comparison
+from gpucomp.similarity import Options
+from gpucomp.similarity.comparison import Comparison
+from gpucomp.similarity.context import ridge
 
 
 def plain_weights(points, query, among):
@@ -29,9 +30,7 @@ def plain_votes(points, classes, query, among, sizes=3):
 def points_of(labelled):
     with Comparison.open(labelled[0][:18], labelled[0][18:22], Options()) as comparison:
         space = ridge.Space.of(comparison.gallery, Backend())
-        sides = (
-            side.part(slice(0, len(side))) for side in (comparison.gallery, comparison.queries)
-        )
+        sides = (side.block() for side in (comparison.gallery, comparison.queries))
         return np.concatenate([space.points(Backend(), side) for side in sides]).astype(float)
 
 

@@ -52,5 +52,5 @@ def test_what_cannot_be_mapped_is_refused(monkeypatch):
     with pytest.raises(InputError, match="no pixels to map"):
         explain(compare(b"one", b"two"))
     monkeypatch.setattr(explanation, "MOST_PIXELS", 1999)
-    with pytest.raises(InputError, match=r"50 × 40 grey is over .* --resize"):
+    with pytest.raises(InputError, match=r"50 × 40 grey is over .* `resize`"):
         explain(compare(image, image))

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpucomp import GpucompError, Index, InputError, Resources, similarity
+from gpucomp.execution import Runtime
 from gpucomp.io import decoding
 from gpucomp.similarity import Options, Reading
 from gpucomp.similarity.index import catalogue, writer
-from gpucomp.similarity.index.snapshot import Snapshot
+from gpucomp.similarity.index.contents import Contents
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_items_whose_files_are_gone_stay_until_pruned(index):
 
 
 def test_removing_reclaims_space_and_spares_readers(index):
-    before, size = Snapshot.of(index), index.info().bytes
+    before, size = Contents.of(index), index.info().bytes
     expected = before.signatures[:]
     with pytest.raises(InputError, match="gallery/coff: not in"):
         index.remove(["gallery/ihc", "gallery/coff"])
@@ -86,7 +87,7 @@ def test_removing_reclaims_space_and_spares_readers(index):
     )
     assert index.info().bytes < 0.7 * size
     np.testing.assert_array_equal(before.signatures[:], expected)
-    left = [entry.name for entry in Snapshot.of(index).entries]
+    left = [entry.name for entry in Contents.of(index).entries]
     assert list(index.neighbors(2)) == list(similarity.neighbors(left, 2))
 
 
@@ -135,7 +136,7 @@ def test_an_odd_deep_image_changes_no_other_in_an_index(tmp_path, labelled):
 def test_what_does_not_belong_is_refused(index):
     with pytest.raises(InputError, match="holds images"):
         index.add([b"text"])
-    with pytest.raises(InputError, match="another --grey"):
+    with pytest.raises(InputError, match="another `grey`"):
         Index("index", grey=True).add("queries")
     with pytest.raises(InputError, match="not an index, and not empty"):
         Index("gallery").add("queries")
@@ -143,7 +144,7 @@ def test_what_does_not_belong_is_refused(index):
 
 
 def test_a_second_writer_is_told_why_not_while_readers_go_on(index, monkeypatch):
-    with writer.Writer.open(index.path):
+    with Runtime.open(Resources()) as runtime, writer.Writer.open(index.path, runtime):
         assert len(list(index.search("queries", 1))) == 12
         monkeypatch.setattr(writer, "WAIT_SECONDS", 0)
         with pytest.raises(GpucompError, match="another process"):
@@ -169,7 +170,7 @@ from gpucomp.similarity.index import writer
 writer._COMMIT_SECONDS, flush, calls = 0, os.fsync, []
 def fsync(file):
     calls.append(flush(file))
-    if len(calls) == 3:
+    if len(calls) == 6:
         os.kill(os.getpid(), signal.SIGKILL)
 os.fsync = fsync
 Index("index", memory="1MB").add("queries")

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpucomp import InputError, pairwise
+from gpucomp.backends.context.signature import SMOOTHING
 from gpucomp.io.samples import photograph
 from gpucomp.similarity import Options, compare
-from gpucomp.similarity.methods.context import SMOOTHING, Context
+from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.methods.joins import join
 from tests.similarity import naive
 
@@ -23,7 +24,10 @@ def test_context_distance_is_the_cost_of_coding_pixel_by_pixel(device):
     images = [photo[100:131, 200:243], photo[120:190, 210:241, 1]]
     method = Context("context", 0)
     expected = naive.distance(
-        *map(naive.image_events, images), method.tables, method.weights, SMOOTHING
+        *map(naive.image_events, images),
+        method.specification.tables,
+        method.specification.weights,
+        SMOOTHING,
     )
     assert pairwise(images, device=device)[0, 1] == pytest.approx(expected, rel=2e-4)
     sizes = compare(*images).sizes
@@ -35,7 +39,10 @@ def test_context_distance_is_the_cost_of_coding_pixel_by_pixel(device):
 def test_context_distance_is_the_cost_of_coding_byte_by_byte(device, texts):
     method = Context("context", 0, are_images=False)
     expected = naive.distance(
-        *map(naive.byte_events, texts[:2]), method.tables, method.weights, SMOOTHING
+        *map(naive.byte_events, texts[:2]),
+        method.specification.tables,
+        method.specification.weights,
+        SMOOTHING,
     )
     assert pairwise(texts[:2], device=device)[0, 1] == pytest.approx(expected, rel=2e-4)
 

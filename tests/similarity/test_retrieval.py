@@ -207,8 +207,8 @@ def test_half_precision_loses_no_neighbour_among_close_frames(rng, monkeypatch):
     np.testing.assert_allclose(similarity.neighbors(frames, 2).scores, expected.scores, atol=1e-5)
 
 
-def test_queries_given_as_a_source_take_the_gallery_scale(labelled):
+def test_queries_given_as_a_collection_take_the_gallery_scale(labelled):
     bright = labelled[0][1, ..., 0].astype(np.uint16) << 4
     dark = bright // 8
-    found = similarity.search([bright, dark], similarity.Source.of([dark]), 1)
+    found = similarity.search([bright, dark], similarity.find([dark]), 1)
     assert (found.indices.tolist(), found.scores.tolist()) == ([[1]], [[0]])

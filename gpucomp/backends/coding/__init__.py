@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends.base import Array, Primitives
-from gpucomp.backends.context.tables import FULL_SCALE
+from gpucomp.backends.context.signature import FULL_SCALE
 
 #: Frequencies are multiplied by this, which brings them into half precision's normal range.
 #: Logarithms are divided by it, and taken of the same multiple, which centres them near zero.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from gpucomp.backends.coding import EXTRA, GAIN, Coding, Model
-from gpucomp.backends.context.tables import FULL_SCALE
+from gpucomp.backends.context.signature import FULL_SCALE
 from gpucomp.backends.jit import kernel
 
 _SHARE = float32(GAIN / FULL_SCALE**2)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucomp.backends.base import Array, Primitives
 from gpucomp.backends.context import symbols
-from gpucomp.backends.context.tables import BYTE_TABLES, FULL_SCALE, IMAGE_TABLES, Table, starts
+from gpucomp.backends.context.signature import BYTES, FULL_SCALE, IMAGES, Specification
 
 
 class Contexts(Primitives):
@@ -20,27 +20,25 @@ class Contexts(Primitives):
 
     def sign_images(self, images: Sequence[Array]) -> Array:
         planes = (symbols.of_image(self.xp, self.backend.upload(image)) for image in images)
-        return self.roots(
-            self.xp.stack([self._count(p, IMAGE_TABLES) for p in planes]), IMAGE_TABLES
-        )
+        return self.roots(self.xp.stack([self._count(p, IMAGES) for p in planes]), IMAGES)
 
     def sign_bytes(self, texts: Sequence[Array]) -> Array:
         runs = (symbols.of_bytes(self.xp, self.backend.upload(text)) for text in texts)
-        return self.roots(self.xp.stack([self._count(r, BYTE_TABLES) for r in runs]), BYTE_TABLES)
+        return self.roots(self.xp.stack([self._count(r, BYTES) for r in runs]), BYTES)
 
-    def _count(self, planes: list[Array], tables: tuple[Table, ...]) -> Array:
-        counts = self.xp.zeros(starts(tables)[-1], np.int64)
-        for plane, table, start in zip(planes, tables, starts(tables), strict=False):
+    def _count(self, planes: list[Array], spec: Specification) -> Array:
+        counts = self.xp.zeros(spec.width, np.int64)
+        for plane, table, start in zip(planes, spec.tables, spec.starts, strict=False):
             if plane.size:
                 found = self.xp.bincount(plane.ravel(), minlength=table.size)
                 counts[start : start + table.size] = found
         return counts
 
-    def roots(self, counts: Array, tables: tuple[Table, ...]) -> Array:
+    def roots(self, counts: Array, spec: Specification) -> Array:
         """Signatures from rows of counts."""
         xp = self.xp
         signatures = xp.empty(counts.shape, np.uint16)
-        for table, start in zip(tables, starts(tables), strict=False):
+        for table, start in zip(spec.tables, spec.starts, strict=False):
             part = counts[:, start : start + table.size].astype(np.float64)
             shares = part / xp.maximum(part.sum(axis=1, keepdims=True), 1)
             signatures[:, start : start + table.size] = xp.rint(xp.sqrt(shares) * FULL_SCALE)

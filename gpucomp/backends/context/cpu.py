@@ -10,29 +10,26 @@ import numpy as np
 from numpy import int16, uint8, uint16, uint32
 
 from gpucomp.backends.context import Contexts, pack
-from gpucomp.backends.context.tables import (
+from gpucomp.backends.context.signature import (
     ARC_LENGTH,
     ARC_NUMBER,
-    BYTE_TABLES,
+    BYTES,
     FULL_SCALE,
     HASH_MULTIPLIER,
     HASH_SHIFT,
-    IMAGE_TABLES,
+    IMAGES,
     NEUTRAL,
     SHAPE_TOLERANCE,
     THUMBNAIL,
-    Table,
-    starts,
+    Specification,
 )
 from gpucomp.backends.jit import Scalar, helper, inline, kernel
 
 Plane = np.ndarray
 
-_PATTERN, _HALF_PATTERN, _ERRORS, _SHADING, _BY_GREY, _BY_ROW, _GREY, _CHROMA = starts(
-    IMAGE_TABLES
-)[:8]
-_SHAPES, _EDGES, _WIDTH = starts(IMAGE_TABLES)[8:]
-_BYTE_STARTS = starts(BYTE_TABLES)
+_PATTERN, _HALF_PATTERN, _ERRORS, _SHADING, _BY_GREY, _BY_ROW, _GREY, _CHROMA = IMAGES.starts[:8]
+_SHAPES, _EDGES, _WIDTH = IMAGES.starts[8:]
+_BYTE_STARTS = BYTES.starts
 _SMALL = THUMBNAIL // 2
 _RUN = 8192  # Samples whose symbols are held at once.
 
@@ -316,17 +313,17 @@ def _roots(counts: np.ndarray, bounds: np.ndarray, signatures: np.ndarray) -> No
 
 class CpuContexts(Contexts):
     def sign_images(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        return self._sign(_count_images, images, IMAGE_TABLES)
+        return self._sign(_count_images, images, IMAGES)
 
     def sign_bytes(self, texts: Sequence[np.ndarray]) -> np.ndarray:
-        return self._sign(_count_bytes, texts, BYTE_TABLES)
+        return self._sign(_count_bytes, texts, BYTES)
 
     def _sign(
-        self, count: Callable[..., None], items: Sequence[np.ndarray], tables: tuple[Table, ...]
+        self, count: Callable[..., None], items: Sequence[np.ndarray], spec: Specification
     ) -> np.ndarray:
         flat, layout = pack(items)
         data = np.require(self.backend.upload(flat), requirements="W")  # One type to compile for.
-        bounds = np.array(starts(tables))
+        bounds = np.array(spec.starts)
         signatures = np.empty((len(layout), bounds[-1]), uint16)
 
         def sign(start: int, stop: int) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from gpucomp.backends.base import Array
-from gpucomp.backends.context import tables
-from gpucomp.backends.context.tables import THUMBNAIL
+from gpucomp.backends.context import signature
+from gpucomp.backends.context.signature import THUMBNAIL
 
 
 def of_image(xp: Any, image: Array) -> list[Array]:
-    """For each of `IMAGE_TABLES`, a plane of indices into it. Planes differ in size."""
+    """For each of `IMAGES`, a plane of indices into it. Planes differ in size."""
     pixels = image.astype(np.int32)
     if pixels.ndim == 2:
         pixels = xp.stack([pixels] * 3, axis=2)
@@ -24,19 +24,19 @@ def of_image(xp: Any, image: Array) -> list[Array]:
 
 
 def of_bytes(xp: Any, data: Array) -> list[Array]:
-    """For each of `BYTE_TABLES`, the index of the run that ends at each byte that can end one."""
+    """For each of `BYTES`, the index of the run that ends at each byte that can end one."""
     runs = [data.astype(np.int64)]
     for length in (2, 3, 4):
         runs.append(runs[-1][:-1] << 8 | runs[0][length - 1 :])
-    hashed = [run.astype(np.uint32) * np.uint32(tables.HASH_MULTIPLIER) for run in runs[1:]]
-    return [runs[0], *((run >> tables.HASH_SHIFT).astype(np.int64) for run in hashed)]
+    hashed = [run.astype(np.uint32) * np.uint32(signature.HASH_MULTIPLIER) for run in runs[1:]]
+    return [runs[0], *((run >> signature.HASH_SHIFT).astype(np.int64) for run in hashed)]
 
 
 def _of_half(xp: Any, grey: Array) -> list[Array]:
     west, _, north, _, east, _, south, _ = ring = _ring(xp, grey)
     w, e, n, s = (_signed(xp, other - grey, 2, 8) for other in (west, east, north, south))
     pattern = _pattern(grey, ring)
-    arc = xp.asarray(tables.ARC_LENGTH)[pattern]
+    arc = xp.asarray(signature.ARC_LENGTH)[pattern]
     return [
         pattern,
         ((w * 5 + e) * 5 + n) * 5 + s,
@@ -57,13 +57,13 @@ def _of_thumbnail(xp: Any, pixels: Array) -> list[Array]:
         (grey >> 5) * 36 + slopes,
         (row >> 3) * 36 + slopes,
         (row >> 2) * 16 + (grey >> 4),
-        xp.where(chroma == tables.NEUTRAL, chroma, (grey >> 6) * 81 + chroma),
+        xp.where(chroma == signature.NEUTRAL, chroma, (grey >> 6) * 81 + chroma),
     ]
 
 
 def _of_small(xp: Any, grey: Array) -> list[Array]:
     west, _, north, _, east, _, south, _ = ring = _ring(xp, grey)
-    shape = xp.asarray(tables.ARC_NUMBER)[_pattern(grey + tables.SHAPE_TOLERANCE, ring)]
+    shape = xp.asarray(signature.ARC_NUMBER)[_pattern(grey + signature.SHAPE_TOLERANCE, ring)]
     across, down = east - west, south - north
     strength = abs(across) + abs(down)
     edge = (strength >= 32) * 8 + (across < 0) * 4 + (down < 0) * 2 + (abs(across) < abs(down))

@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpucomp.backends.context import Contexts
+from gpucomp.backends.context.signature import BYTES, IMAGES
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike, stamp
+from gpucomp.io.images import Size, size_of
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.io.labels import Labels, labels_for
+from gpucomp.io.labels import Labels
 from gpucomp.similarity import retrieval
-from gpucomp.similarity.galleries import Source
 from gpucomp.similarity.index import catalogue, updates
 from gpucomp.similarity.index.catalogue import Catalogue, Entry
-from gpucomp.similarity.index.snapshot import Snapshot, full_name
+from gpucomp.similarity.index.contents import OpenIndex
 from gpucomp.similarity.index.updates import Changes
 from gpucomp.similarity.index.writer import Writer
 from gpucomp.similarity.options import Options
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Info(NamedTuple):
+    """`recall` is the share of the exact ten nearest that the shortlist finds, if there is one."""
+
     items: int
     kind: str
     labels: int
@@ -37,16 +40,20 @@ class Info(NamedTuple):
     size: tuple[int, int] | None
     bytes: int
     version: int
+    full_size: bool
+    with_features: int
+    recall: float | None
 
 
-class Index:
-    """A gallery on disk that holds each item's signature, so that the item is read only once.
+class Index(OpenIndex):
+    """A gallery on disk that holds each item's descriptors, so that the item is read only once.
 
     It is a folder, made by the first `add`, and can stand wherever a gallery can. Any number of
-    processes may read it while one changes it.
+    processes may read it while one changes it. This object keeps what it has read until then.
 
     Args:
-        grey: Discard colour. An index keeps the choice that it was first filled with.
+        grey, resize: Discard colour, and give every image one size, such as `"92x112"`. An index
+            keeps the choices that it was first filled with.
         device, threads, memory, client: See `Resources`.
 
     >>> import tempfile
@@ -62,14 +69,16 @@ class Index:
         path: PathLike,
         *,
         grey: bool = False,
+        resize: Size = None,
         device: str = "auto",
         threads: int | None = None,
         memory: int | str | None = None,
         client: Any = None,
     ) -> None:
-        self.path = Path(path)
+        super().__init__(path)
         self.options = Options(
-            reading=Reading(grey), resources=Resources(device, threads, memory, client)
+            reading=Reading(grey, size=size_of(resize)),
+            resources=Resources(device, threads, memory, client),
         )
 
     @classmethod
@@ -77,9 +86,6 @@ class Index:
         index = cls(path)
         index.options = options
         return index
-
-    def __fspath__(self) -> str:
-        return os.fspath(self.path)
 
     def __repr__(self) -> str:
         return f"Index({os.fspath(self)!r})"
@@ -91,31 +97,33 @@ class Index:
             return opened.meta().items
 
     def info(self) -> Info:
-        snapshot = Snapshot.of(self.path)
-        meta, labels = snapshot.meta, {entry.label for entry in snapshot.entries} - {""}
-        kind = "images" if meta.are_images else "bytes"
-        on_disk = sum(max(0, stamp(file)[0]) for file in self.path.iterdir())
+        contents = self.contents()
+        meta, labels = contents.meta, {entry.label for entry in contents.entries} - {""}
+        shortlist = contents.saved.arrays.get("shortlist")
         return Info(
-            meta.items,
-            kind,
-            len(labels),
-            meta.reading.grey,
-            meta.reading.size,
-            on_disk,
-            meta.version,
+            items=meta.items,
+            kind="images" if meta.are_images else "bytes",
+            labels=len(labels),
+            grey=meta.reading.grey,
+            size=meta.reading.size,
+            bytes=sum(max(0, stamp(file)[0]) for file in self.path.iterdir()),
+            version=meta.version,
+            full_size=meta.reading.full_size,
+            with_features=int((contents.features.places[:, 1] > 0).sum()),
+            recall=None if shortlist is None else round(float(shortlist["recall"][0]), 4),
         )
 
     def search(self, queries: Items, k: int = 10, **options: Any) -> retrieval.Matches:
         """The k best matches of each query. `options` are fields of `similarity.Options`."""
-        return retrieval.search(self._source(), queries, k, replace(self.options, **options))
+        return retrieval.search(self, queries, k, self._options(options))
 
     def neighbors(self, k: int = 10, **options: Any) -> retrieval.Matches:
         """Each item's k nearest other items."""
-        return retrieval.neighbors(self._source(), k, replace(self.options, **options))
+        return retrieval.neighbors(self, k, self._options(options))
 
-    def _source(self) -> Source:
-        snapshot = Snapshot.of(self.path)
-        return Source(snapshot.collection(self.options.reading), snapshot)
+    def _options(self, changes: dict[str, Any]) -> Options:
+        options = replace(self.options, **changes)
+        return replace(options, reading=options.reading.over(self.options.reading))
 
     def add(
         self,
@@ -130,59 +138,72 @@ class Index:
         What has been read is kept every second, so an interrupted call goes on when repeated.
 
         Args:
-            labels: By default a file's label is its folder's name, or the one it was given before.
+            labels: By default a file keeps the label that it was given. A new one takes its
+                folder's name, unless the index has labels that are not those of folders.
             names: For items in memory. One with the name of an earlier item replaces it.
-            prune: Also remove the items, in the folders given, whose files are gone.
+            prune: Also remove the items, in the folders given, whose files were deleted.
         """
         found = Collection.of(items, self._reading(), Scale())
         if names is not None and len(names) != len(found):
             raise InputError(f"there are {len(names)} names for {len(found)} items")
-        given = None if labels is None else labels_for(found.names, labels)
+        found = found.distinct() if names is None and labels is None else found
+        given = None if labels is None else found.labels(labels)
         with Runtime.open(self.options.resources, [Contexts]) as runtime:
             catalogue.create(self.path)
-            with Writer.open(self.path) as writer:
+            with Writer.open(self.path, runtime) as writer:
                 self._admit(found, writer)
-                entries = updates.entries_for(found, names, given, writer)
-                changes = updates.update(found, entries, writer, runtime)
-                gone = updates.missing(items, writer)
-                if gone and prune:
-                    writer.change([], gone)
-                elif gone:
-                    log.info("kept %d items whose files are gone; --prune removes them", len(gone))
-        return changes._replace(pruned=len(gone) if prune else 0)
+                writer.adopt_features()
+                entries = updates.entries_for(found, names, writer)
+                changes = updates.update(found, entries, given, writer)
+                updates.complete(writer)
+                deleted, away = updates.missing(items, writer)
+                writer.change([], deleted if prune else [])
+        if deleted and not prune:
+            log.info("kept %d items whose files are gone; `prune=True` removes them", len(deleted))
+        if away:
+            log.info(
+                "kept %d items of folders that are missing or empty, such as %s; "
+                "`index remove` takes a folder's items out",
+                *(len(away), Path(away[0].path).parent),
+            )
+        return changes._replace(pruned=len(deleted) if prune else 0)
 
     def _reading(self) -> Reading:
+        asked = self.options.reading
         if not len(self):
-            return self.options.reading
+            return asked
         with Catalogue.open(self.path) as opened:
-            return self.options.reading.over(opened.meta().reading)
+            meta = opened.meta()
+        return replace(asked, images=meta.are_images and not asked.raw).over(meta.reading)
 
     def _admit(self, found: Collection, writer: Writer) -> None:
         """An empty index takes the kind of its first items, and later ones must be read alike."""
         reading, meta = found.reading.conversions(), writer.meta
         if not writer.entries:
             writer.compact()
-            writer.meta = replace(
-                writer.meta, are_images=found.are_images, reading=reading, scale=Scale()
-            )
+            signature = (IMAGES if found.are_images else BYTES).id
+            writer.meta = replace(writer.meta, signature=signature, reading=reading, scale=Scale())
         elif found.are_images != meta.are_images:
             held = "images" if meta.are_images else "text or other bytes"
             raise InputError(f"{self.path} holds {held}, which {found.names[0]} is not")
         elif meta.are_images and reading != meta.reading:
             raise InputError(
-                f"{self.path} was filled with another --grey or --resize: "
-                "leave the option out, or start a new index"
+                f"{self.path} was filled with another `grey`, `resize`, `range` or `full_size`: "
+                "leave that out, or start a new index"
             )
 
     def remove(self, items: PathLike | Sequence[PathLike]) -> int:
         """Remove items by path, by folder or by name, and return how many. No file is deleted."""
         targets = [items] if isinstance(items, str | os.PathLike) else items
-        with Writer.open(self.path) as writer:
+        with (
+            Runtime.open(self.options.resources) as runtime,
+            Writer.open(self.path, runtime) as writer,
+        ):
             by_key: dict[str, list[Entry]] = defaultdict(list)
             by_name: dict[str, list[Entry]] = defaultdict(list)
             for entry in writer.entries.values():
                 by_name[entry.name].append(entry)
-                for key in {entry.path, full_name(entry)}:
+                for key in {entry.path, entry.full_name}:
                     by_key[key].append(entry)
             doomed: set[Entry] = set()
             for target in (os.fspath(target) for target in targets):

@@ -1,6 +1,6 @@
 """The index's format. `docs/formats.md` describes it.
 
-A writer appends signatures, flushes them, and only then commits the rows that point to them. Rows
+A writer appends descriptors, flushes them, and only then commits the rows that point to them. Rows
 never point to bytes that may change, so a reader's snapshot stays right whatever happens next.
 """
 
@@ -12,15 +12,16 @@ import re
 import sqlite3
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucomp.backends.context.tables import BYTE_TABLES, IMAGE_TABLES, starts
+from gpucomp.backends.context.signature import BYTES, IMAGES, SPECIFICATIONS, Specification
 from gpucomp.errors import GpucompError, InputError
 from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike, stamp
@@ -34,17 +35,27 @@ WHOLE_FILE, IN_MEMORY = -1, -2
 
 _CATALOGUE = f"{INDEX_STEM}sqlite"
 _BUSY_SECONDS = 60
-_SCHEMA = """
+_VERSION_1_FIELDS = 8
+_LATER_COLUMNS = ("content BLOB", "features_start INTEGER", "features_size INTEGER")
+_SCHEMA = f"""
 CREATE TABLE meta (document BLOB NOT NULL, checksum INTEGER NOT NULL);
 CREATE TABLE items (
     place BLOB PRIMARY KEY, path BLOB, row INTEGER, name BLOB, label BLOB,
-    size INTEGER, modified INTEGER, slot INTEGER, signature_checksum INTEGER, checksum INTEGER
+    size INTEGER, modified INTEGER, slot INTEGER, signature_checksum INTEGER, checksum INTEGER,
+    {", ".join(_LATER_COLUMNS)}
 ) WITHOUT ROWID;
 """
 
 
 class Entry(NamedTuple):
-    """One item. `path` is absolute, `row` is its place in a stack, and `label` may be empty."""
+    """One item.
+
+    Attributes:
+        path: Absolute. `row` is the item's place in a stack, and `label` may be empty.
+        slot: Where its signature is among all.
+        content: The file's `stale.content_hash`, or empty if that is not known.
+        features_size: The length of its local features, or −1 if they have not been looked for.
+    """
 
     path: str
     row: int
@@ -54,17 +65,35 @@ class Entry(NamedTuple):
     modified: int
     slot: int = -1
     signature_checksum: int = 0
+    content: str = ""
+    features_start: int = 0
+    features_size: int = -1
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.path, self.row
+
+    @property
+    def stamp(self) -> tuple[int, int]:
+        return self.size, self.modified
+
+    @property
+    def full_name(self) -> str:
+        return self.path if self.row < 0 else f"{self.path}[{self.row}]"
 
     def place(self) -> bytes:
-        """The item's key. Keys sort as a folder is walked, so ties break as they would there."""
+        """The stored key. Keys sort as a folder is walked, so ties break as they would there."""
+        return _sort_key(self.path) + (self.row - IN_MEMORY).to_bytes(5, "big")
 
-        def number(digits: re.Match[bytes]) -> bytes:
-            significant = digits[0].lstrip(b"0")
-            return bytes([1, min(len(significant), 255)]) + significant
 
-        parts = _encoded(self.path).split(os.sep.encode())
-        keys = (re.sub(rb"\d+", number, part) + b"\0" + part + b"\0" for part in parts)
-        return b"".join(keys) + (self.row - IN_MEMORY).to_bytes(5, "big")
+@lru_cache(1)
+def _sort_key(path: str) -> bytes:
+    def number(digits: re.Match[bytes]) -> bytes:
+        significant = digits[0].lstrip(b"0")
+        return bytes([1, min(len(significant), 255)]) + significant
+
+    parts = _encoded(path).split(os.sep.encode())
+    return b"".join(re.sub(rb"\d+", number, part) + b"\0" + part + b"\0" for part in parts)
 
 
 @dataclass(frozen=True)
@@ -72,41 +101,57 @@ class Meta:
     """What holds for the whole index.
 
     Attributes:
-        generation: Numbers the file of signatures, which is written afresh to reclaim space.
-        slots: The signatures in that file, those of removed items included.
+        signature, features: The ids of what its two kinds of descriptor hold.
+        generation: Numbers the files of descriptors, which are written afresh to reclaim space.
+        slots, feature_bytes: How much those files hold, that of removed items included.
         serial: How many items have been added from memory, which names the next.
         home: Where the index was when files were last added, from which a move is noticed.
+        edition, derived: The number of the last `listing`, and its files' checksums.
+        published: Whether that listing is of the entries as they are now.
     """
 
     version: int = VERSION
     items: int = 0
-    are_images: bool = True
+    signature: str = IMAGES.id
+    features: str = ""
     reading: Reading = field(default_factory=Reading)
     scale: Scale = field(default_factory=Scale)
     generation: int = 0
     slots: int = 0
+    feature_bytes: int = 0
     serial: int = 0
     home: str = ""
+    edition: int = 0
+    derived: dict[str, int] = field(default_factory=dict)
+    published: bool = False
 
     @property
-    def width(self) -> int:
-        return starts(IMAGE_TABLES if self.are_images else BYTE_TABLES)[-1]
+    def specification(self) -> Specification:
+        return SPECIFICATIONS[self.signature]
+
+    @property
+    def are_images(self) -> bool:
+        return self.specification != BYTES
 
     @property
     def signature_bytes(self) -> int:
-        return self.width * SIGNATURE_TYPE.itemsize
+        return self.specification.width * SIGNATURE_TYPE.itemsize
 
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def _decoded(value: Any) -> Any:
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+
+
 def is_index(path: PathLike) -> bool:
     return os.path.isfile(os.path.join(path, _CATALOGUE))  # noqa: PTH113, PTH118  Forgives odd names.
 
 
-def signature_file(folder: Path, generation: int) -> Path:
-    return folder / f"{INDEX_STEM}{generation}.signatures"
+def data_file(folder: Path, generation: int, kind: str) -> Path:
+    return folder / f"{INDEX_STEM}{generation}.{kind}"
 
 
 def damaged(folder: PathLike, cause: object) -> InputError:
@@ -125,7 +170,7 @@ def create(folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         (fresh := Path(scratch, "index")).mkdir()
-        signature_file(fresh, 0).touch()
+        data_file(fresh, 0, "signatures").touch()
         (fresh / _CATALOGUE).touch()
         with Catalogue.open(fresh) as catalogue:
             catalogue.connection.executescript(_SCHEMA)
@@ -147,7 +192,7 @@ class Catalogue:
         if not is_index(folder):
             raise InputError(f"{folder}: not an index; make one with `gpucomp index add`")
         try:
-            with closing(sqlite3.connect(folder / _CATALOGUE, _BUSY_SECONDS)) as connection:
+            with closing(sqlite3.connect(folder / _CATALOGUE, timeout=_BUSY_SECONDS)) as connection:
                 connection.text_factory = bytes
                 yield cls(folder, connection)
         except sqlite3.DatabaseError as error:
@@ -177,55 +222,80 @@ class Catalogue:
             whole = {"full_size": True, "as_stored": True}
             values["reading"] = {"grey": grey, "raw": raw, "size": size, **whole}
             values["scale"] = {"extents": values.pop("depth")}
+            values["signature"] = "images/1" if values.pop("are_images") else "bytes/1"
+        if values["signature"] not in SPECIFICATIONS:
+            raise InputError(
+                f"{self.folder}: its signatures are of the kind {values['signature']}, which this "
+                "gpucomp does not know; upgrade gpucomp"
+            )
         reading = Reading(**values["reading"])
         return Meta(**values | {"reading": reading, "scale": Scale.from_meta(values["scale"])})
 
-    def contents(self) -> tuple[Meta, list[Entry]]:
-        """Everything, checked. No writer can commit until this connection closes or commits."""
+    def stamp(self) -> tuple[int, int]:
+        return stamp(self.folder / _CATALOGUE)
+
+    def begin(self) -> Meta:
+        """The description. No writer can commit until this connection closes or rolls back."""
         self.connection.execute("BEGIN")
-        meta, entries = self.meta(), []
-        for _, *stored, checksum in self.connection.execute("SELECT * FROM items ORDER BY place"):
+        return self.meta()
+
+    def entries(self, meta: Meta) -> list[Entry]:
+        """Every entry in order, checked."""
+        entries = []
+        for _, *columns in self.connection.execute("SELECT * FROM items ORDER BY place"):
+            checksum = columns.pop(_VERSION_1_FIELDS)
+            stored = [value for value in columns if value is not None]
             if _checksum(stored) != checksum:
                 raise damaged(self.folder, "an item's entry is wrong")
-            fields = (
-                v.decode(errors="surrogateescape") if isinstance(v, bytes) else v for v in stored
-            )
-            entries.append(Entry._make(fields))
+            entries.append(Entry(*map(_decoded, stored)))
         if len({entry.slot for entry in entries}) != len(entries) or len(entries) != meta.items:
             raise damaged(self.folder, "entries are missing")
-        return meta, entries
+        return entries
+
+    def upgraded(self, meta: Meta) -> Meta:
+        """Bring a catalogue of version 1 to today's, in one transaction."""
+        if meta.version == 1:
+            self.connection.execute("BEGIN")
+            for column in _LATER_COLUMNS:
+                self.connection.execute(f"ALTER TABLE items ADD COLUMN {column}")
+            self.commit(meta := replace(meta, version=VERSION))
+        return meta
 
     def commit(self, meta: Meta, put: Iterable[Entry] = (), drop: Iterable[Entry] = ()) -> None:
         """Change the description and the entries in one transaction."""
-        text = json.dumps(asdict(meta) | {"version": VERSION}).encode()
+        text = json.dumps(asdict(meta)).encode()
         with self.connection as sql:
             sql.executemany("DELETE FROM items WHERE place = ?", ([e.place()] for e in drop))
-            sql.executemany("REPLACE INTO items VALUES (?,?,?,?,?,?,?,?,?,?)", map(_stored, put))
+            sql.executemany(f"REPLACE INTO items VALUES (?{',?' * 12})", map(_stored, put))
             sql.execute("DELETE FROM meta")
             sql.execute("INSERT INTO meta VALUES (?, ?)", (text, zlib.crc32(text)))
 
 
 def _stored(entry: Entry) -> list[object]:
     fields = [_encoded(value) if isinstance(value, str) else value for value in entry]
-    return [entry.place(), *fields, _checksum(fields)]
+    first, later = fields[:_VERSION_1_FIELDS], fields[_VERSION_1_FIELDS:]
+    return [entry.place(), *first, _checksum(fields), *later]
 
 
 def _checksum(fields: Sequence[object]) -> int:
     return zlib.crc32(repr(fields).encode())
 
 
-def followed(folder: Path, meta: Meta, entries: list[Entry]) -> list[Entry]:
-    """The entries, in the same order, with new paths for the files that moved with the index."""
+def follower(folder: Path, meta: Meta) -> Callable[[Entry], Entry]:
+    """Gives an entry its new path if its file has moved along with the index."""
     home = os.fspath(folder.resolve())
-    if meta.home in ("", home):
-        return entries
+
+    @lru_cache(1)
+    def path_now(path: str, size: int) -> str:
+        if Path(path).anchor != Path(meta.home).anchor:
+            return path
+        beside = os.path.normpath(Path(home, os.path.relpath(path, meta.home)))
+        found = stamp(beside)[0]
+        return beside if found == size or (found >= 0 and not Path(path).exists()) else path
 
     def follow(entry: Entry) -> Entry:
-        if entry.row == IN_MEMORY or Path(entry.path).anchor != Path(meta.home).anchor:
+        if meta.home in ("", home) or entry.row == IN_MEMORY:
             return entry
-        path = os.path.normpath(Path(home, os.path.relpath(entry.path, meta.home)))
-        size = stamp(path)[0]
-        is_it = size == entry.size or (size >= 0 and not Path(entry.path).exists())
-        return entry._replace(path=path) if is_it else entry
+        return entry._replace(path=path_now(entry.path, entry.size))
 
-    return list(map(follow, entries))
+    return follow

@@ -5,21 +5,25 @@ from __future__ import annotations
 import os
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from gpucomp.execution import Runtime, spans
-from gpucomp.io.files import exclusive, replacing
+from gpucomp.execution import Runtime, blobs, spans
+from gpucomp.io.files import exclusive, replacing, stamp
 from gpucomp.io.folders import INDEX_STEM
-from gpucomp.io.items import Collection
-from gpucomp.similarity.index import catalogue
+from gpucomp.io.items import Batch, Collection
+from gpucomp.similarity import structures
+from gpucomp.similarity.describing import describe, local_features
+from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
-from gpucomp.similarity.index.snapshot import Signatures
+from gpucomp.similarity.index.contents import Contents
+from gpucomp.similarity.index.stale import content_hash
+from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.context import Context
-from gpucomp.similarity.signed import sign_batches
 
 WAIT_SECONDS = 60.0
 _COMMIT_SECONDS = 1.0
@@ -28,104 +32,185 @@ _COMMIT_SECONDS = 1.0
 class Writer:
     """Holds the lock and the entries. Each change is on the disk before it is in the catalogue."""
 
-    def __init__(self, opened: Catalogue) -> None:
-        self.catalogue, self.folder = opened, opened.folder
-        self.meta, entries = opened.contents()
+    def __init__(self, opened: Catalogue, runtime: Runtime) -> None:
+        self.catalogue, self.folder, self.runtime = opened, opened.folder, runtime
+        self.meta = opened.begin()
+        entries = opened.entries(self.meta)
         opened.connection.rollback()
-        Signatures(self.folder, self.meta, [])  # Refuses a file that has been cut short.
-        self.entries = {entry[:2]: entry for entry in entries}
-        now = catalogue.followed(self.folder, self.meta, entries)
+        Contents(self.folder, replace(self.meta, items=0, derived={}), [])  # Is no file cut short?
+        self.meta = opened.upgraded(self.meta)
+        if (
+            listing.checksums(self.folder, self.meta.edition, self.meta.derived)
+            != self.meta.derived
+        ):
+            self.meta = replace(self.meta, derived={}, published=False)
+        self.entries = {entry.key: entry for entry in entries}
+        now = map(catalogue.follower(self.folder, self.meta), entries)
         if moved := [pair for pair in zip(now, entries, strict=True) if pair[0] != pair[1]]:
             self.change([new for new, _ in moved], [old for _, old in moved])
 
     @classmethod
     @contextmanager
-    def open(cls, folder: Path) -> Iterator[Writer]:
+    def open(cls, folder: Path, runtime: Runtime) -> Iterator[Writer]:
         refusal = f"{folder} is being changed by another process"
         with (
             Catalogue.open(folder) as opened,
             exclusive(folder / f"{INDEX_STEM}lock", refusal, WAIT_SECONDS),
         ):
-            writer = cls(opened)
+            writer = cls(opened, runtime)
             writer.sweep()
             yield writer
             writer.compact()
+            writer.publish()
 
-    def change(self, put: list[Entry], drop: list[Entry]) -> None:
+    @property
+    def method(self) -> Context:
+        return Context("context", 0, are_images=self.meta.are_images)
+
+    def change(self, put: Sequence[Entry] = (), drop: Sequence[Entry] = ()) -> None:
         for entry in drop:
-            del self.entries[entry[:2]]
-        self.entries.update((entry[:2], entry) for entry in put)
+            del self.entries[entry.key]
+        self.entries.update((entry.key, entry) for entry in put)
         has_files = any(entry.row != IN_MEMORY for entry in self.entries.values())
         home = os.fspath(self.folder.resolve()) if has_files else ""
-        self.meta = replace(self.meta, items=len(self.entries), home=home)
+        published = self.meta.published and not (put or drop)
+        self.meta = replace(self.meta, items=len(self.entries), home=home, published=published)
         self.catalogue.commit(self.meta, put, drop)
 
-    def sign(self, collection: Collection, entries: list[Entry], runtime: Runtime) -> list[str]:
-        """Store the signature of each item under its entry. Returns why any had to be skipped."""
-        method = Context("context", 0, are_images=collection.are_images)
-        signed: list[Entry] = []
+    def adopt_features(self) -> None:
+        """Take on today's local features. Items that have another version's now have none."""
+        if self.meta.features != features.VERSION:
+            catalogue.data_file(self.folder, self.meta.generation, "features").touch()
+            self.meta = replace(self.meta, features=features.VERSION, derived={}, published=False)
+            self.change(
+                [
+                    e._replace(features_size=-1)
+                    for e in self.entries.values()
+                    if e.features_size >= 0
+                ]
+            )
+
+    def describe(self, collection: Collection, entries: list[Entry]) -> list[str]:
+        """Store each item's descriptors under its entry. Returns why any had to be skipped."""
+        done: list[Entry] = []
         skipped: list[str] = []
         due = time.monotonic() + _COMMIT_SECONDS
-        with self._appending() as file:
+        hash_of_stack = cache(content_hash)
+        with self._appending() as (signatures, local):
 
             def commit() -> None:
-                file.flush()
-                os.fsync(file.fileno())
-                self.meta = replace(self.meta, slots=self.meta.slots + len(signed))
-                self.change(signed, [])
-                signed.clear()
+                for file in (local, signatures):
+                    file.flush()
+                    os.fsync(file.fileno())
+                slots = self.meta.slots + len(done)
+                self.meta = replace(self.meta, slots=slots, feature_bytes=local.tell())
+                self.change(done)
+                done.clear()
 
-            for batch in sign_batches(collection, method, runtime):
+            for batch in describe(collection, self.method, self.runtime, _features_and_hashes):
                 skipped += batch.skipped
                 if not len(batch.positions):
                     continue
-                rows = runtime.backend.download(batch.signatures).astype(catalogue.SIGNATURE_TYPE)
-                file.write(rows.data)
-                for position, row in zip(batch.positions.tolist(), rows, strict=True):
-                    slot, checksum = self.meta.slots + len(signed), zlib.crc32(row.data)
-                    signed.append(
-                        entries[position]._replace(slot=slot, signature_checksum=checksum)
-                    )
+                rows = self.runtime.backend.download(batch.signatures).astype(
+                    catalogue.SIGNATURE_TYPE
+                )
+                signatures.write(rows.data)
+                for position, row, (blob, content) in zip(
+                    batch.positions.tolist(), rows, batch.more, strict=True
+                ):
+                    entry = entries[position]
+                    if entry.row >= 0:
+                        content = hash_of_stack(entry.path)
+                    elif content and stamp(entry.path) != entry.stamp:  # It changed as it was read.
+                        content = ""
+                    stored = self.meta.slots + len(done), zlib.crc32(row.data), content
+                    done.append(Entry._make((*entry[:6], *stored, *blobs.append(local, blob))))
                 if time.monotonic() > due:
                     commit()
                     due = time.monotonic() + _COMMIT_SECONDS
             commit()
         return skipped
 
+    def _sizes(self) -> dict[Path, int]:
+        """The committed length of the file of signatures, and of that of local features."""
+        meta = self.meta
+        sizes = {"signatures": meta.slots * meta.signature_bytes, "features": meta.feature_bytes}
+        return {catalogue.data_file(self.folder, meta.generation, k): n for k, n in sizes.items()}
+
     @contextmanager
-    def _appending(self) -> Iterator[BinaryIO]:
-        path = catalogue.signature_file(self.folder, self.meta.generation)
+    def _appending(self) -> Iterator[list[BinaryIO]]:
         try:
-            with path.open("r+b") as file:
-                file.seek(self.meta.slots * self.meta.signature_bytes)
-                file.truncate()  # Whatever a killed run left uncommitted.
-                yield file
+            with ExitStack() as stack:
+                files = [stack.enter_context(path.open("r+b")) for path in self._sizes()]
+                for file, size in zip(files, self._sizes().values(), strict=True):
+                    file.seek(size)
+                    file.truncate()  # Whatever a killed run left uncommitted.
+                yield list(files)
         except OSError as error:  # On a full disk, give back the space that the catalogue needs.
-            os.truncate(path, self.meta.slots * self.meta.signature_bytes)
+            for path, size in self._sizes().items():
+                os.truncate(path, size)
             raise OSError(error.errno, error.strerror, error.filename or self.folder) from error
 
+    def _contents(self) -> Contents:
+        """The entries as they stand, in order, on the last edition."""
+        return Contents(self.folder, self.meta, sorted(self.entries.values(), key=Entry.place))
+
     def compact(self) -> None:
-        """Copy the live signatures to a new file once they are the smaller part of the old one."""
-        if self.meta.slots <= 2 * len(self.entries):
+        """Copy the live descriptors to new files once they fill only half of the old ones."""
+        if not self.meta.slots or self.meta.slots < 2 * len(self.entries):
             return
-        entries = sorted(self.entries.values(), key=Entry.place)
-        old = Signatures(self.folder, self.meta, entries)
-        meta = replace(self.meta, generation=self.meta.generation + 1, slots=len(entries))
+        old, generation, entries = self._contents(), self.meta.generation + 1, []
         with (
-            replacing(catalogue.signature_file(self.folder, meta.generation)) as partial,
-            partial.open("wb") as file,
+            replacing(catalogue.data_file(self.folder, generation, "signatures")) as new,
+            new.open("wb") as file,
         ):
-            for span in spans(len(entries), 4096):
-                file.write(old[span].data)
-        old.close()
-        self.meta = meta
-        self.change([entry._replace(slot=slot) for slot, entry in enumerate(entries)], [])
+            for span in spans(len(old.entries), 4096):
+                file.write(old.signatures[span].data)
+        with (
+            replacing(catalogue.data_file(self.folder, generation, "features")) as new,
+            new.open("wb") as file,
+        ):
+            for slot, (entry, blob) in enumerate(zip(old.entries, old.features, strict=True)):
+                entries.append(
+                    entry._replace(slot=slot, features_start=blobs.append(file, blob)[0])
+                )
+            meta = replace(self.meta, slots=len(entries), feature_bytes=file.tell())
+        del old
+        self.meta = replace(meta, generation=generation, derived={}, published=False)
+        self.change(entries)
+        self.sweep()
+
+    def publish(self) -> None:
+        """Bring the search structures up to date, and write them with the entries in order."""
+        if self.meta.published or not self.entries:
+            return
+        contents, edition = self._contents(), self.meta.edition + 1
+        gallery = contents.stored(contents.collection(self.meta.reading), self.method)
+        arrays = structures.to_save(gallery, self.runtime)
+        derived = listing.write(self.folder, edition, contents.entries, arrays)
+        del contents, gallery, arrays
+        self.meta = replace(self.meta, edition=edition, derived=derived, published=True)
+        self.change()
         self.sweep()
 
     def sweep(self) -> None:
-        """Delete the files of signatures that nothing points to."""
-        current = catalogue.signature_file(self.folder, self.meta.generation)
+        """Delete the files of descriptors and the editions that nothing points to."""
+        meta = self.meta
+        live = {
+            *self._sizes(),
+            *(listing.file_of(self.folder, meta.edition, n) for n in meta.derived),
+        }
         for path in self.folder.iterdir():
-            if path.suffix == current.suffix and path != current:
+            if path.suffix in (".signatures", ".features", ".derived") and path not in live:
                 with suppress(PermissionError):  # Windows keeps a file that a reader has open.
                     path.unlink()
+
+
+def _features_and_hashes(collection: Collection, batch: Batch) -> list[tuple[bytes, str]]:
+    """Files are hashed just after they were decoded, so that the disk is read only once."""
+    if collection.is_stack:
+        hashes = [""] * len(batch.positions)
+    else:
+        sources = (collection.sources[position] for position in batch.positions.tolist())
+        hashes = [content_hash(source) if isinstance(source, str) else "" for source in sources]
+    return list(zip(local_features(collection, batch), hashes, strict=True))

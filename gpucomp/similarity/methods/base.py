@@ -11,10 +11,11 @@ from typing import ClassVar
 import numpy as np
 
 from gpucomp.backends import Array, Backend, Primitives
+from gpucomp.backends.context.signature import Specification
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.io.items import Collection
-from gpucomp.similarity.signed import Part, Signed
+from gpucomp.similarity.block import Block
 
 _LONGEST_SIDE = 16384
 
@@ -44,6 +45,14 @@ class Method(ABC):
     #: Whether it has no work for a GPU.
     on_host: ClassVar[bool] = False
 
+    @property
+    def specification(self) -> Specification | None:
+        """What the signatures hold, if they are the context coder's.
+
+        Only those can be stored in an index, shortlisted and regressed on.
+        """
+        return None
+
     def fitted(self, gallery: Collection, runtime: Runtime) -> Method:
         """This method, ready for the gallery and for the queries of it."""
         return self
@@ -57,11 +66,11 @@ class Method(ABC):
         """A row of the same width for each item."""
 
     @abstractmethod
-    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
         """The costs of all pairs. `rough` allows half precision, for finding candidates."""
 
     @abstractmethod
-    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+    def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         """The (m, c) costs of each of m `left` items with its own c consecutive `right` items."""
 
     def scores(self, costs: Array) -> Array:
@@ -75,11 +84,15 @@ class Method(ABC):
         """How many bytes of items to sign at once."""
         return backend.tile_flops / 5e4
 
-    def terms(self, signed: Signed) -> int:
-        """The length of the dot product that a pair takes."""
-        return int(signed.store.shape[1])
+    def operands(self, backend: Backend, block: Block) -> Array:
+        """What a rough `tile` makes of its right side, for a gallery to keep."""
+        return block.signatures(backend)
 
-    def side(self, left: Signed, right: Signed, runtime: Runtime) -> int:
+    def terms(self, block: Block) -> int:
+        """The length of the dot product that a pair takes."""
+        return block.width
+
+    def side(self, left: Block, right: Block, runtime: Runtime) -> int:
         """The longest side of a tile that is within the budgets of time and memory."""
         terms = self.terms(left)
         timely = math.sqrt(runtime.backend.tile_flops / (2 * terms + 2000))
@@ -87,7 +100,7 @@ class Method(ABC):
         roomy = (math.sqrt(64 * terms**2 + 6 * runtime.tile_memory) - 8 * terms) / 12
         return max(1, int(min(timely, roomy, _LONGEST_SIDE)))
 
-    def pairs_at_once(self, left: Signed, right: Signed, runtime: Runtime) -> int:
+    def pairs_at_once(self, left: Block, right: Block, runtime: Runtime) -> int:
         """How many pairs to give `paired` in one tile."""
         room = min(runtime.tile_memory, runtime.host_memory, runtime.backend.tile_flops / 200)
         return max(1, int(room / (16 * self.terms(left))))

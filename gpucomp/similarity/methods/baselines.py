@@ -13,8 +13,8 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, spans
 from gpucomp.io.images import describe
 from gpucomp.io.items import Collection
+from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods.base import Method
-from gpucomp.similarity.signed import Part
 
 _SLAB = 1 << 16  # Pixels of each image that are converted at once.
 
@@ -48,7 +48,7 @@ class Correlation(Method):
         # A black image has no direction. It is taken as the darkest of the flat images.
         return backend.xp.where(rows.any(axis=1, keepdims=True), rows, np.uint8(1))
 
-    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
         products = backend.use(Products)  # Half precision holds 8-bit pixels exactly.
         a, b = left.signatures(backend), right.signatures(backend)
         costs = backend.xp.zeros((len(a), len(b)), np.float32)
@@ -59,7 +59,7 @@ class Correlation(Method):
         costs += 1
         return costs
 
-    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+    def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         a, b = left.signatures(backend), right.signatures(backend)
         lengths = _lengths(backend, a)[:, None, None], _lengths(backend, b).reshape(len(a), -1, 1)
         a, b = a[:, None], b.reshape(len(a), -1, a.shape[1])
@@ -102,11 +102,11 @@ class Histogram(Method):
             row[:] = [np.bincount(bins, found, self.level) for found in greys]
         return counts.reshape(len(items), -1)
 
-    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
         a, b = left.signatures(backend), right.signatures(backend)
         # Whole numbers in float64: exact for images of up to 40 megapixels.
         return ((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T) / 3
 
-    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+    def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         a, b = left.signatures(backend), right.signatures(backend)
         return np.square(b.reshape(len(a), -1, a.shape[1]) - a[:, None]).sum(axis=2) / 3

@@ -16,9 +16,9 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime
 from gpucomp.io.images import to_grey
+from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods import joins
 from gpucomp.similarity.methods.base import Method
-from gpucomp.similarity.signed import Part, Signed
 
 Compress = Callable[[Any], bytes]
 
@@ -77,12 +77,12 @@ class Compressor(Method):
         ]
         return np.array(rows, np.int64)
 
-    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
         others = right.items()
         joint = self._joint_sizes(backend, left.items(), [others] * len(left))
         return self._costs(left.signatures(backend)[:, None], right.signatures(backend), joint)
 
-    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+    def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         others, each = right.items(), len(right) // len(left)
         groups = [others[start : start + each] for start in range(0, len(others), each)]
         joint = self._joint_sizes(backend, left.items(), groups)
@@ -135,9 +135,9 @@ class Compressor(Method):
     def batch_bytes(self, backend: Backend) -> float:
         return CODECS[self.name].speed * _TILE_SECONDS
 
-    def side(self, left: Signed, right: Signed, runtime: Runtime) -> int:
+    def side(self, left: Block, right: Block, runtime: Runtime) -> int:
         return math.isqrt(self.pairs_at_once(left, right, runtime))
 
-    def pairs_at_once(self, left: Signed, right: Signed, runtime: Runtime) -> int:
-        pair = sum(signed.store[:][:, 1].mean() for signed in (left, right)) + _PAIR_OVERHEAD
+    def pairs_at_once(self, left: Block, right: Block, runtime: Runtime) -> int:
+        pair = sum(block.store[:][:, 1].mean() for block in (left, right)) + _PAIR_OVERHEAD
         return max(1, int(self.batch_bytes(runtime.backend) / pair))

@@ -1,42 +1,23 @@
-"""The context coder: the extra bits that two items cost under each other's model."""
+"""The context coder: the extra bits that two items cost under each other's model.
+
+That is a symmetric Kullback-Leibler divergence between their histograms, weighted by table.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.coding import Coding, Model
 from gpucomp.backends.context import Contexts
-from gpucomp.backends.context.tables import BYTE_TABLES, IMAGE_TABLES, Table
+from gpucomp.backends.context.signature import BYTES, IMAGES, SMOOTHING, Specification
 from gpucomp.backends.products import Products
 from gpucomp.execution import Runtime
+from gpucomp.execution.rows import take
 from gpucomp.io.items import Collection
+from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods.base import Method
-from gpucomp.similarity.signed import Part, Signed
-
-#: Added to every frequency. Unlike a pseudo-count, it treats items of all sizes alike.
-SMOOTHING = 2.0**-14
-
-# The weights are fixed, so that a pair's distance does not depend on the collection it is in.
-_WEIGHTS = {
-    "pattern": 4,
-    "half pattern": 1,
-    "errors": 3,
-    "shading": 2,
-    "slopes by grey": 1,
-    "slopes by row": 4,
-    "grey by row": 1,
-    "chroma": 2.5,
-    "shapes": 3,
-    "edges by place": 1.5,
-    "1-grams": 1,
-    "2-grams": 5,
-    "3-grams": 10,
-    "4-grams": 4,
-}
 
 
 @dataclass(frozen=True)
@@ -46,18 +27,8 @@ class Context(Method):
     needs = (Contexts, Coding, Products)
 
     @property
-    def tables(self) -> tuple[Table, ...]:
-        return IMAGE_TABLES if self.are_images else BYTE_TABLES
-
-    @property
-    def weights(self) -> np.ndarray:
-        """Each table's share of the distance, which is therefore in bits a sample."""
-        weights = np.array([_WEIGHTS[table.name] for table in self.tables])
-        return weights / weights.sum()
-
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """A value for each table as a float32 value for each column of a signature."""
-        return np.repeat(values, [table.size for table in self.tables]).astype(np.float32)
+    def specification(self) -> Specification:
+        return IMAGES if self.are_images else BYTES
 
     def fitted(self, gallery: Collection, runtime: Runtime) -> Context:
         return replace(self, are_images=gallery.are_images)
@@ -69,19 +40,28 @@ class Context(Method):
         contexts = backend.use(Contexts)
         return contexts.sign_images(items) if self.are_images else contexts.sign_bytes(items)
 
-    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
-        coding, model = backend.use(Coding), self._model(backend)
-        products = backend.use(Products) if rough else Products(backend)
-        rows = products.narrow(coding.operand(left.signatures(backend), model, left=True))
-        columns = products.narrow(coding.operand(right.signatures(backend), model, left=False))
-        return products.multiply(rows, columns)
+    def operands(self, backend: Backend, block: Block) -> Array:
+        return self._operands(backend, backend.use(Products), block, left=False)
 
-    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
+        products = backend.use(Products) if rough else Products(backend)
+        if rough and right.operands is not None:
+            columns = take(right.operands, right.rows, backend)
+        else:
+            columns = self._operands(backend, products, right, left=False)
+        return products.multiply(self._operands(backend, products, left, left=True), columns)
+
+    def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         signatures = left.signatures(backend), right.signatures(backend)
         return backend.use(Coding).paired(*signatures, self._model(backend))
 
-    def terms(self, signed: Signed) -> int:
-        return 2 * super().terms(signed)
+    def terms(self, block: Block) -> int:
+        return 2 * block.width
+
+    def _operands(self, backend: Backend, products: Products, block: Block, left: bool) -> Array:
+        model = self._model(backend)
+        return products.narrow(backend.use(Coding).operand(block.signatures(backend), model, left))
 
     def _model(self, backend: Backend) -> Model:
-        return Model(backend.upload(self.spread(self.weights)), SMOOTHING)
+        weights = self.specification.spread(self.specification.weights)
+        return Model(backend.upload(weights), SMOOTHING)

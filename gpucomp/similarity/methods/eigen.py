@@ -12,8 +12,8 @@ from gpucomp import pca
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime
 from gpucomp.io.items import Collection
+from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods.base import Method
-from gpucomp.similarity.signed import Part
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Eigen(Method):
         centred = backend.upload(pixels) - backend.upload(self.basis.mean.astype(np.float64))
         return (centred @ backend.upload(self.basis.components).T).astype(np.float32)
 
-    def tile(self, backend: Backend, left: Part, right: Part, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
         a, b = left.signatures(backend), right.signatures(backend)
         squares = (-2 * a) @ b.T
         squares += (a * a).sum(axis=1)[:, None]
         squares += (b * b).sum(axis=1)
         return squares
 
-    def paired(self, backend: Backend, left: Part, right: Part) -> Array:
+    def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         a, b = left.signatures(backend), right.signatures(backend)
         return backend.xp.square(b.reshape(len(a), -1, a.shape[1]) - a[:, None]).sum(axis=2)
 

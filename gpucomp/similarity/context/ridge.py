@@ -15,8 +15,9 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, fitting, spans
-from gpucomp.similarity.signed import Part, Signed
-from gpucomp.similarity.space import Space
+from gpucomp.similarity.block import Block
+from gpucomp.similarity.context.space import Space
+from gpucomp.similarity.gallery import Gallery
 
 #: One regression serves a gallery up to this size. Past it, see `vote_locally`.
 MOST_AT_ONCE = 4096
@@ -70,14 +71,16 @@ class Regression:
     coefficients: Array
 
     @classmethod
-    def of(cls, gallery: Signed, classes: np.ndarray, backend: Backend) -> Regression:
+    def of(cls, gallery: Gallery, classes: np.ndarray, backend: Backend) -> Regression:
         sizes = np.bincount(classes)
         targets = _one_hot(classes, len(sizes)) * _handicaps(sizes, classes)
-        whole = gallery.part(slice(0, len(gallery)))
+        whole = gallery.block()
         return cls.fitted(Space.of(gallery, backend), whole, targets, backend)
 
     @classmethod
-    def fitted(cls, space: Space, items: Part, targets: np.ndarray, backend: Backend) -> Regression:
+    def fitted(
+        cls, space: Space, items: Block, targets: np.ndarray, backend: Backend
+    ) -> Regression:
         points = space.points(backend, items)
         coefficients = backend.xp.linalg.solve(_ridged(backend, points), backend.upload(targets))
         return cls(space, points, coefficients.astype(np.float32))
@@ -86,10 +89,10 @@ class Regression:
         points, coefficients = backend.upload(self.points), backend.upload(self.coefficients)
         return Regression(self.space.on(backend), points, coefficients)
 
-    def tallies(self, items: Part, runtime: Runtime) -> Iterator[np.ndarray]:
+    def tallies(self, items: Block, runtime: Runtime) -> Iterator[np.ndarray]:
         """Every class's vote, for some of the items at a time."""
 
-        def work(backend: Backend, part: Part) -> Array:
+        def work(backend: Backend, part: Block) -> Array:
             points = self.space.points(backend, part)
             return _kernel(backend, points, self.points) @ self.coefficients
 
@@ -98,18 +101,18 @@ class Regression:
         parts = [items[span] for span in spans(len(items), size)]
         return map(runtime.backend.download, runtime.map(work, parts, "voting", local=True))
 
-    def vote(self, queries: Signed, runtime: Runtime) -> Votes:
+    def vote(self, queries: Gallery, runtime: Runtime) -> Votes:
         def job(runtime: Runtime) -> Votes:
-            tallies = self.tallies(queries.part(slice(0, len(queries))), runtime)
+            tallies = self.tallies(queries.block(), runtime)
             winners = [(votes.argmax(axis=1), votes.max(axis=1)) for votes in tallies]
             return Votes(*map(np.concatenate, zip(*winners, strict=True)))
 
         return runtime.shrinking(job)
 
 
-def left_out(gallery: Signed, classes: np.ndarray, backend: Backend) -> Votes:
+def left_out(gallery: Gallery, classes: np.ndarray, backend: Backend) -> Votes:
     """Each item's votes from the regression on all the others, in closed form."""
-    points = Space.of(gallery, backend).points(backend, gallery.part(slice(0, len(gallery))))
+    points = Space.of(gallery, backend).points(backend, gallery.block())
     sizes = np.bincount(classes)
     targets = _one_hot(classes, len(sizes))
     inverse = backend.xp.linalg.inv(_ridged(backend, points))
@@ -121,7 +124,7 @@ def left_out(gallery: Signed, classes: np.ndarray, backend: Backend) -> Votes:
 
 
 def vote_locally(
-    queries: Signed, gallery: Signed, classes: np.ndarray, rows: np.ndarray, runtime: Runtime
+    queries: Gallery, gallery: Gallery, classes: np.ndarray, rows: np.ndarray, runtime: Runtime
 ) -> Votes:
     """Votes in a large gallery, in which `rows` are each query's nearest.
 
@@ -144,11 +147,11 @@ def vote_locally(
     for asked, among in groups if len(sizes) <= _MOST_SAMPLED_CLASSES else []:
         sample = among[np.linspace(0, len(among) - 1, min(len(among), MOST_AT_ONCE)).astype(int)]
         targets = _one_hot(classes[sample], len(sizes))
-        broad = Regression.fitted(space, gallery.part(sample), targets, runtime.backend)
+        broad = Regression.fitted(space, gallery.block(sample), targets, runtime.backend)
         involved, places = np.unique(rows[asked], return_inverse=True)
         own, theirs = (
             np.concatenate(list(broad.tallies(part, runtime)))
-            for part in (queries.part(asked), gallery.part(involved))
+            for part in (queries.block(asked), gallery.block(involved))
         )
         for column, weight in zip(places.reshape(len(asked), -1).T, weights[asked].T, strict=True):
             own -= weight[:, None] * theirs[column]
@@ -158,17 +161,17 @@ def vote_locally(
 
 
 def _local_weights(
-    space: Space, queries: Signed, gallery: Signed, rows: np.ndarray, runtime: Runtime
+    space: Space, queries: Gallery, gallery: Gallery, rows: np.ndarray, runtime: Runtime
 ) -> np.ndarray:
     """The weight of each of its `rows` in each query's own regression."""
 
     def work(backend: Backend, span: slice) -> Array:
-        near = space.points(backend, gallery.part(rows[span].ravel()))
+        near = space.points(backend, gallery.block(rows[span].ravel()))
         near = near.reshape(*rows[span].shape, len(space.columns))
-        towards = _kernel(backend, near, space.points(backend, queries.part(span))[:, None])
+        towards = _kernel(backend, near, space.points(backend, queries.block(span))[:, None])
         return backend.xp.linalg.solve(_ridged(backend, near), towards.astype(np.float64))[..., 0]
 
     room = min(runtime.tile_memory / 2, runtime.backend.tile_flops / 2000)
-    size = fitting(room, 8 * rows.shape[1] * gallery.store.shape[1], len(rows))
+    size = fitting(room, 8 * rows.shape[1] * gallery.signatures.shape[1], len(rows))
     results = runtime.map(work, spans(len(rows), size), "voting", local=True)
     return runtime.backend.download(runtime.backend.xp.concatenate(list(results)))

@@ -1,0 +1,88 @@
+"""Values of bytes of any length, kept in a file and read one at a time."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from gpucomp.errors import GpucompError
+
+_CHECKSUM_BYTES = 4
+
+
+def append(file: IO[bytes], value: bytes) -> tuple[int, int]:
+    """Write `value` and its checksum, and give its start and size. An empty one takes no room."""
+    start = file.tell()
+    if value:
+        file.write(value + zlib.crc32(value).to_bytes(_CHECKSUM_BYTES))
+    return start, len(value)
+
+
+class _SharedFile:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.lock, self.size = file, threading.Lock(), file.seek(0, os.SEEK_END)
+        weakref.finalize(self, file.close)
+
+
+class Blobs(Sequence[bytes]):
+    """The values that `append` wrote. The file is closed once nothing refers to them.
+
+    Args:
+        places: (n, 2) starts and sizes. A size of 0 or less is an empty value.
+        damaged: Makes the error for a value that fails its checksum.
+    """
+
+    def __init__(
+        self,
+        file: IO[bytes],
+        places: np.ndarray,
+        damaged: Callable[[], Exception] = lambda: GpucompError("a temporary file is damaged"),
+    ) -> None:
+        self._shared, self.places, self._damaged = _SharedFile(file), places, damaged
+        self._replaced: dict[int, bytes] = {}
+
+    @classmethod
+    def of(cls, values: Iterable[bytes], memory: int) -> Blobs:
+        """In memory up to `memory` bytes, and beyond that in a file that has no name."""
+        file = tempfile.SpooledTemporaryFile(memory)  # noqa: SIM115
+        places = np.fromiter((append(file, value) for value in values), (np.int64, 2))
+        return cls(file, places)
+
+    def changed(self, rows: np.ndarray, replaced: dict[int, bytes] | None = None) -> Blobs:
+        """Only these `rows`, with new values at some of their new positions."""
+        other = object.__new__(Blobs)
+        other._shared, other._damaged = self._shared, self._damaged
+        other.places = self.places[rows]
+        other._replaced = {
+            new: self._replaced[int(rows[new])]
+            for new in np.flatnonzero(np.isin(rows, list(self._replaced))).tolist()
+        } | (replaced or {})
+        return other
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[row] for row in range(len(self))[at]]
+        start, size = self.places[at].tolist()
+        if size <= 0 or at in self._replaced:
+            return self._replaced.get(at, b"")
+        if not 0 <= start < start + size < self._shared.size:
+            raise self._damaged()
+        with self._shared.lock:
+            self._shared.file.seek(start)
+            stored = self._shared.file.read(size + _CHECKSUM_BYTES)
+        if zlib.crc32(stored[:size]).to_bytes(_CHECKSUM_BYTES) != stored[size:]:
+            raise self._damaged()
+        return stored[:size]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)

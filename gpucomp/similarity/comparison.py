@@ -1,0 +1,127 @@
+"""Opening a gallery, which is items or an index, and reading queries to suit it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpucomp.backends.ranking import Ranking
+from gpucomp.execution import Runtime
+from gpucomp.io.finding import Listing, mixed
+from gpucomp.io.items import Collection, Items, Reading
+from gpucomp.similarity import methods
+from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.index.contents import IndexedItems, contents_of
+from gpucomp.similarity.options import Options
+
+
+def find(items: Items, reading: Reading = Reading()) -> Collection:
+    """As `Collection.of`, but `items` may be an index."""
+    contents = contents_of(items)
+    return contents.collection(reading) if contents else Collection.of(items, reading)
+
+
+def find_queries(gallery: Collection, queries: Items) -> Collection:
+    """Items to compare with `gallery`, read as its own are."""
+    reading = replace(gallery.reading, images=gallery.are_images)
+    if queries is gallery or contents_of(queries):
+        found = find(queries, reading)
+    else:
+        found = Collection.of(queries, reading, gallery.scale)
+    if found.are_images != gallery.are_images:
+        image, other = (gallery, found) if gallery.are_images else (found, gallery)
+        raise mixed(image.names[0], other.names[0])
+    return found
+
+
+def find_both(
+    gallery: Items, queries: Items | None, reading: Reading
+) -> tuple[Collection, Collection | None]:
+    """A gallery and its queries, if any. If either is of images, so are the other's items."""
+    if queries is None:
+        return find(gallery, reading), None
+    if isinstance(gallery, Collection) or contents_of(gallery):
+        found = find(gallery, reading)
+    else:
+        listing = Listing(gallery, reading)
+        if listing.has_images and not listing.are_images:
+            queries = find(queries, reading)
+            listing.reading = replace(reading, images=queries.are_images)
+        found = Collection.of(listing, reading)
+    return found, find_queries(found, queries)
+
+
+def opened(
+    items: Collection,
+    method: methods.Method,
+    runtime: Runtime,
+    local: bool = False,
+    check: bool = True,
+) -> Gallery:
+    """The gallery of `items`. An index's signatures are used where they are the ones needed.
+
+    Args:
+        local: Find a folder's local features while it is read.
+        check: Look now for the files of an index that have changed. See `Comparison.refreshed`.
+    """
+    if isinstance(items, IndexedItems) and items.serves(method):
+        if check:
+            items.contents.stale.check()
+        return items.contents.gallery(items, method, runtime)
+    return Gallery.read(items, method, runtime, local)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One job: a gallery and its queries, which are the gallery itself if there are none."""
+
+    gallery: Gallery
+    queries: Gallery
+    runtime: Runtime
+    options: Options
+
+    @property
+    def within(self) -> bool:
+        return self.queries is self.gallery
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls,
+        gallery: Items,
+        queries: Items | None,
+        options: Options,
+        local: bool = False,
+        check: bool = True,
+    ) -> Iterator[Comparison]:
+        """`local` and `check` are as in `opened`."""
+        method = methods.named(options.method, options.measure)
+        if options.rerank is not None:
+            methods.named(options.rerank)
+        items, asked = find_both(gallery, queries, options.reading)
+        with runtime_for(method, options) as runtime:
+            method = method.fitted(items, runtime)
+            known = opened(items, method, runtime, local, check)
+            others = known if asked is None else replace(opened(asked, method, runtime, local))
+            yield cls(known, others, runtime, options)
+
+    def refreshed(self, rows: np.ndarray) -> Comparison | None:
+        """The job on an index's files as they are now, if one at these rows has changed or gone."""
+        items, method = self.gallery.collection, self.gallery.method
+        if not isinstance(items, IndexedItems) or not items.serves(method):
+            return None
+        if not items.contents.stale.check(self.gallery.positions[np.unique(rows)]):
+            return None
+        return replace(self, gallery=opened(items, method, self.runtime))
+
+
+@contextmanager
+def runtime_for(method: methods.Method, options: Options) -> Iterator[Runtime]:
+    """The device that was asked for must work even if the method then has no use for it."""
+    with Runtime.open(
+        options.resources, () if method.on_host else (*method.needs, Ranking)
+    ) as runtime:
+        yield runtime.on_host() if method.on_host else runtime

@@ -1,0 +1,1 @@
+"""What is built on the context signatures besides their distance."""

@@ -1,0 +1,162 @@
+"""The gallery: items that have been read once, with their descriptors and what follows from them.
+
+Folders, stacks, an index and a fitted classifier all become one, and so do queries.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.execution import Runtime
+from gpucomp.execution.blobs import Blobs
+from gpucomp.execution.rows import ALL, Collector, Selection, Store, take, windows
+from gpucomp.io.items import Collection
+from gpucomp.io.labels import Labels
+from gpucomp.similarity.block import Block
+from gpucomp.similarity.describing import describe, local_features
+from gpucomp.similarity.methods.base import Method
+
+T = TypeVar("T")
+
+_OPERAND_SHARE, _FEATURE_SHARE = 0.25, 0.1  # Of the memory budget.
+
+
+class Saved(NamedTuple):
+    """The arrays of the search structures that an index has stored, by the structure's name.
+
+    Attributes:
+        rows: For each item that they were made from, its row in the gallery now, or −1 if it has
+            gone or changed. None if they were made from the gallery as it is.
+    """
+
+    arrays: Mapping[str, Mapping[str, np.ndarray]] = {}
+    rows: np.ndarray | None = None
+
+    def renumbered(self, rows: np.ndarray) -> Saved:
+        """For a gallery in which each of the present rows has the number in `rows`, or −1."""
+        return Saved(self.arrays, rows if self.rows is None else np.append(rows, -1)[self.rows])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gallery:
+    """The readable items of a collection, with a signature for each. It never changes.
+
+    Attributes:
+        positions: Where each is in the collection. They differ from 0, 1, 2… after a skip.
+        known_features: The items' local features, if they were stored or found while reading.
+    """
+
+    collection: Collection
+    positions: np.ndarray
+    method: Method
+    signatures: Store
+    known_features: Sequence[bytes] | None = None
+    saved: Saved = field(default_factory=Saved)
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def read(
+        cls, collection: Collection, method: Method, runtime: Runtime, local: bool = False
+    ) -> Gallery:
+        """Read every item once. Unreadable files found in folders are named and left out.
+
+        Args:
+            local: Find the local features in the same pass.
+        """
+
+        def job(runtime: Runtime) -> Gallery:
+            collector, positions, skipped = Collector(runtime, len(collection)), [], []
+
+            def gathered() -> Iterator[bytes]:
+                for batch in describe(
+                    collection, method, runtime, local_features if local else None
+                ):
+                    positions.append(batch.positions)
+                    skipped.extend(batch.skipped)
+                    if len(batch.positions):
+                        collector.append(batch.signatures)
+                    yield from batch.more
+
+            features = Blobs.of(gathered(), int(_FEATURE_SHARE * runtime.host_memory))
+            collection.report(skipped)
+            kept = np.concatenate(positions)
+            return cls(collection, kept, method, collector.store(), features if local else None)
+
+        return runtime.shrinking(job)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def derived(self, key: Hashable, build: Callable[[], T]) -> T:
+        """What `build` gives, made the first time that `key` is asked for and then kept."""
+        if key not in self._derived:
+            self._derived[key] = build()
+        return self._derived[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_derived": {}}
+
+    @property
+    def names(self) -> list[str]:
+        """Every item's name. In a large index, `name` is quicker for a few."""
+        return self.derived("names", lambda: self.chosen(self.collection.names))
+
+    def name(self, row: int) -> str:
+        known = self._derived.get("names")
+        return known[row] if known else self.collection.names[int(self.positions[row])]
+
+    def labels(self, given: Labels = None) -> list[str]:
+        """Every item's label: as given, from a file, as stored, or else its folder's name."""
+        return self.chosen(self.collection.labels(given))
+
+    def chosen(self, values: Sequence[T]) -> list[T]:
+        """From a value for each item of the collection, those of the readable items."""
+        return [values[position] for position in self.positions.tolist()]
+
+    def features(self, runtime: Runtime) -> Sequence[bytes]:
+        """Every item's local features. If they are not known, the items are read again."""
+
+        def found() -> Iterator[bytes]:
+            items = self.collection.subset(self.positions)
+            for batch in describe(items, None, runtime, local_features):
+                yield from batch.more
+
+        if self.known_features is not None:
+            return self.known_features
+        memory = int(_FEATURE_SHARE * runtime.host_memory)
+        return self.derived("features", lambda: Blobs.of(found(), memory))
+
+    def item(self, row: int) -> np.ndarray:
+        return self.collection.read(int(self.positions[row]))
+
+    def block(self, rows: Selection = ALL) -> Block:
+        return Block(self.signatures, rows, self.item if self.method.rereads else None)
+
+    def prepared(self, runtime: Runtime) -> Block:
+        """Every item with its operand, which is kept for the next query if there is room."""
+        block, backend = self.block(), runtime.backend
+        size = 4 * len(self) * self.method.terms(block)
+        if (
+            self.method.specification is None
+            or runtime.cluster
+            or size > _OPERAND_SHARE * runtime.memory
+        ):
+            return block
+
+        def operands() -> Store:
+            collector = Collector(runtime, len(self))
+            for span in windows(self.signatures, len(self)):
+                collector.append(self.method.operands(backend, block[span]))
+            return collector.store()
+
+        return replace(block, operands=self.derived(f"operands on {type(backend)}", operands))
+
+    def subset(self, rows: np.ndarray, backend: Backend) -> Gallery:
+        """Some of the items, with their signatures on `backend`."""
+        signatures = take(self.signatures, rows, backend)
+        return Gallery(self.collection, self.positions[rows], self.method, signatures)

@@ -1,0 +1,268 @@
+"""An index as it stood at one commit, for reading."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import threading
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, partial
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+
+from gpucomp.errors import InputError, UnreadableError
+from gpucomp.execution import Runtime
+from gpucomp.execution.blobs import Blobs
+from gpucomp.execution.rows import resident
+from gpucomp.io.depth import Scale
+from gpucomp.io.files import PathLike, stamp
+from gpucomp.io.items import Collection, Items, Reading, StackItem
+from gpucomp.io.labels import Labels, labels_for
+from gpucomp.io.stacks import StackFile
+from gpucomp.similarity.gallery import Gallery, Saved
+from gpucomp.similarity.index import catalogue, listing
+from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Catalogue, Entry, Meta
+from gpucomp.similarity.index.listing import FEATURES, SLOT, Mapped
+from gpucomp.similarity.index.signatures import Corrected, Signatures
+from gpucomp.similarity.index.stale import DELETED, Staleness
+from gpucomp.similarity.local import features
+from gpucomp.similarity.methods.base import Method
+
+log = logging.getLogger(__name__)
+
+
+class Contents:
+    """The entries, the stored descriptors, and the gallery that they last gave."""
+
+    def __init__(self, folder: Path, meta: Meta, entries: Sequence[Entry] | None) -> None:
+        """Without `entries`, those of the published edition are read as they are needed."""
+        self.folder, self.meta = folder, meta
+        arrays, rows = listing.read_arrays(folder, meta), None
+        published = arrays.pop("entries", None)
+        if entries is None:
+            assert published is not None
+            entries, numbers = listing.read_entries(folder, meta, published), published["numbers"]
+        else:
+            numbers = listing.numbers_of(entries)
+            row_of_slot = np.full(meta.slots, -1)
+            row_of_slot[numbers[:, SLOT]] = np.arange(len(entries))
+            if published:
+                rows = row_of_slot.take(published["numbers"][:, SLOT], mode="clip")
+        if len(numbers) != meta.items:
+            raise catalogue.damaged(folder, "entries are missing")
+        self.entries: Sequence[Entry] = Mapped(catalogue.follower(folder, meta), entries)
+        self.saved = Saved(arrays, rows)
+        self.signatures = Signatures(folder, meta, numbers)
+        self.features = self._features(numbers[:, FEATURES])
+        self.stale = Staleness(self.entries)
+        self._lock = threading.Lock()
+        self._last: tuple[Any, Gallery] | None = None
+
+    @classmethod
+    def of(cls, path: PathLike) -> Contents:
+        folder = Path(path)
+        with Catalogue.open(folder) as opened:
+            meta = opened.begin()
+            is_published = meta.published and listing.read_arrays(folder, meta)
+            return cls(folder, meta, None if is_published else opened.entries(meta))
+
+    def _features(self, places: np.ndarray) -> Blobs:
+        if self.meta.features != features.VERSION:
+            return Blobs.of([b""], 0).changed(np.zeros(len(places), int))
+        path = catalogue.data_file(self.folder, self.meta.generation, "features")
+        if stamp(path)[0] < self.meta.feature_bytes:
+            raise catalogue.damaged(self.folder, f"{path.name} is missing or cut short")
+        damaged = partial(catalogue.damaged, self.folder, "an item's local features are wrong")
+        return Blobs(path.open("rb"), places, damaged)
+
+    def collection(self, asked: Reading) -> IndexedItems:
+        """The indexed items where they lie, read as they were indexed and as `asked` besides."""
+        entries, rows = self.entries, np.arange(len(self.entries))
+        if asked.exclude:
+
+            @cache
+            def is_excluded(path: PurePath) -> bool:
+                return asked.excludes(str(path)) or (
+                    path != path.parent and is_excluded(path.parent)
+                )
+
+            rows = np.flatnonzero([not is_excluded(PurePath(entry.path)) for entry in entries])
+            entries = Mapped(self.entries.__getitem__, rows.tolist())
+        if not entries:
+            raise InputError(f"{self.folder}: the index is empty; fill it with `gpucomp index add`")
+        found = collection_of(entries, self.meta, asked.over(self.meta.reading))
+        values = (getattr(found, part.name) for part in fields(found))
+        return IndexedItems(*values, contents=self, rows=rows)
+
+    def stored(self, items: IndexedItems, method: Method) -> Gallery:
+        """The gallery of every entry, whatever has become of its file."""
+        positions = np.arange(len(self.entries))
+        return Gallery(items, positions, method, self.signatures, self.features, self.saved)
+
+    def gallery(self, items: IndexedItems, method: Method, runtime: Runtime) -> Gallery:
+        """The stored gallery, put right for the stale entries that have been found so far."""
+        with self._lock:
+            self.stale.check(np.empty(0, int))
+            key = method, items.reading, Path.cwd(), type(runtime.backend), self.stale.found
+            if self._last is None or self._last[0] != key:
+                gallery = self.stored(items, method)
+                if self.stale.found or len(items) < len(self.entries):
+                    gallery = self._corrected(items, method, runtime)
+                if "shortlist" not in self.saved.arrays:  # With one, a query reads few rows.
+                    gallery = replace(gallery, signatures=resident(gallery.signatures, runtime))
+                self._last = key, gallery
+            return self._last[1]
+
+    def _corrected(self, items: IndexedItems, method: Method, runtime: Runtime) -> Gallery:
+        """Without the excluded and the deleted files, and with the changed ones read again."""
+        stale = self.stale.found
+        changed = np.flatnonzero(np.isin(items.rows, [at for at in stale if stale[at] != DELETED]))
+        fresh = _read_again(items, changed, method, runtime)
+        read = changed[fresh.positions] if fresh else changed[:0]
+        kept = np.union1d(np.flatnonzero(~np.isin(items.rows, list(stale))), read)
+        if not len(kept):
+            raise InputError(f"{self.folder}: every file of the index has been deleted")
+        if len(read) or len(kept) < len(items):
+            log.info(
+                "%s is out of date, which `index add --prune` mends: "
+                "%d changed files were read again, and %d deleted ones are left out",
+                *(self.folder, len(read), len(items) - len(kept)),
+            )
+        rows, replaced = items.rows[kept], np.searchsorted(kept, read)
+        signatures = runtime.backend.download(fresh.signatures[:]) if fresh else self.signatures[:0]
+        local = fresh.features(runtime) if fresh and self.meta.features else ()
+        rows_now = np.full(len(self.entries), -1)
+        rows_now[rows] = np.arange(len(rows))
+        rows_now[rows[replaced]] = -1
+        return Gallery(
+            items,
+            kept,
+            method,
+            Corrected(self.signatures, rows, replaced, signatures),
+            self.features.changed(rows, dict(zip(replaced.tolist(), local, strict=False))),
+            self.saved.renumbered(rows_now),
+        )
+
+
+def _read_again(
+    items: IndexedItems, positions: np.ndarray, method: Method, runtime: Runtime
+) -> Gallery | None:
+    """The gallery of those that can still be read, if any can."""
+    if not len(positions):
+        return None
+    try:
+        return Gallery.read(items.subset(positions, may_skip=True), method, runtime, local=True)
+    except UnreadableError as error:
+        if items.reading.strict:
+            raise
+        log.warning("%s", error)
+        return None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IndexedItems(Collection):
+    """An index's items. `rows` are the numbers of their entries, as some may be excluded."""
+
+    contents: Contents = field(kw_only=True)
+    rows: np.ndarray = field(kw_only=True)
+
+    def entry(self, position: int) -> Entry:
+        return self.contents.entries[self.rows[position]]
+
+    def entries(self) -> Iterator[Entry]:
+        return map(self.contents.entries.__getitem__, self.rows.tolist())
+
+    def serves(self, method: Method) -> bool:
+        """Whether the stored signatures are this method's, of the items read this way."""
+        meta = self.contents.meta
+        read_alike = not meta.are_images or self.reading.conversions() == meta.reading
+        return read_alike and method.specification == meta.specification
+
+    def scaled(self, scale: Scale | None = None) -> Collection:
+        return self
+
+    def distinct(self) -> Collection:
+        return self
+
+    def labels(self, given: Labels = None) -> list[str]:
+        if given is not None:
+            return labels_for([entry.full_name for entry in self.entries()], given)
+        labels = [entry.label for entry in self.entries()]
+        if "" in labels:
+            bare = self.names[labels.index("")]
+            raise InputError(f"{bare} has no label in {self.contents.folder}: give `labels`")
+        return labels
+
+    def paths(self) -> Iterator[str]:
+        yield from map(os.fspath, self.contents.folder.iterdir())
+        yield from {entry.path for entry in self.entries() if entry.row != IN_MEMORY}
+
+    def fingerprint(self) -> str:
+        self.contents.stale.check()
+        state = self.contents.meta, self.reading, self.contents.stale.found
+        checksums = np.ascontiguousarray(self.contents.signatures.checksums)
+        return hashlib.sha256(repr(state).encode() + checksums.tobytes()).hexdigest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Collection, tuple(getattr(self, part.name) for part in fields(Collection))
+
+
+class _Everything(Container[str]):
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+def collection_of(entries: Sequence[Entry], meta: Meta, reading: Reading) -> Collection:
+    here, stack = os.fspath(Path.cwd()), cache(StackFile)
+
+    def name(entry: Entry) -> str:
+        """The path as given if it still leads to the item from here, and else the whole one."""
+        leads_to = os.path.normpath(os.path.join(here, entry.name))  # noqa: PTH118  Ten times as fast.
+        return (
+            entry.name if entry.row == IN_MEMORY or leads_to == entry.full_name else entry.full_name
+        )
+
+    def source(entry: Entry) -> Any:
+        if entry.row >= 0:
+            return StackItem(stack(entry.path), entry.row)
+        return entry.path if entry.row == WHOLE_FILE else None
+
+    scale = Scale.spanning(reading.range) if reading.range else meta.scale
+    names, sources = Mapped(name, entries), Mapped(source, entries)
+    return Collection(
+        names, sources, meta.are_images and not reading.raw, _Everything(), reading, scale
+    )
+
+
+class OpenIndex:
+    """An index's folder, whose contents are kept until a writer commits."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self._kept: tuple[Any, Contents] | None = None
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": None}
+
+    def contents(self) -> Contents:
+        with Catalogue.open(self.path) as opened:
+            state = opened.meta(), opened.stamp(), self.path.resolve()
+        if (kept := self._kept) is None or kept[0] != state:
+            kept = self._kept = state, Contents.of(self.path)
+        return kept[1]
+
+
+def contents_of(items: Items) -> Contents | None:
+    """The contents of the index that `items` stands for, if it stands for one."""
+    only = items[0] if isinstance(items, list | tuple) and len(items) == 1 else items
+    if isinstance(only, OpenIndex):
+        return only.contents()
+    is_index = isinstance(only, str | os.PathLike) and catalogue.is_index(only)
+    return Contents.of(only) if is_index else None
