@@ -12,7 +12,18 @@ from typing import Annotated
 import typer
 
 from gpucomp import __version__
-from gpucomp.cli import console, fractal, index, pca, reproduce, similarity, system, texture, tree
+from gpucomp.cli import (
+    classifying,
+    console,
+    fractal,
+    index,
+    pca,
+    reproduce,
+    similarity,
+    system,
+    texture,
+    tree,
+)
 from gpucomp.errors import GpucompError
 
 _INTERRUPTED = 130
@@ -24,6 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.add_typer(similarity.app)
+app.add_typer(classifying.app)
 app.add_typer(tree.app)
 app.add_typer(index.app, name="index")
 app.add_typer(fractal.app, name="fractal")

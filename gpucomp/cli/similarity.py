@@ -1,4 +1,4 @@
-"""compare, matrix, neighbors, search, classify and evaluate."""
+"""compare, matrix, neighbors and search."""
 
 import sys
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.comparing import compares, labelling, ranks
-from gpucomp.cli.options import AsJson, Labels, Overwrite, Report, TableOutput
+from gpucomp.cli.comparing import compares, ranks
+from gpucomp.cli.options import AsJson, Overwrite, Report, TableOutput
 
 app = typer.Typer()
 
@@ -24,11 +24,11 @@ Queries = Annotated[
 K = Annotated[int, typer.Option("-k", metavar="K", help="Matches for each query.")]
 
 
-def _inputs(gallery: Any, queries: Any, *others: Path | None) -> Iterator[str | Path | None]:
+def inputs(gallery: Any, queries: Any, *others: Path | None) -> Iterator[str | Path | None]:
     return chain(gallery.paths(), queries.paths() if queries else (), others)
 
 
-def _print(found: Any, output: Path | None, as_json: bool) -> None:
+def print_result(found: Any, output: Path | None, as_json: bool) -> None:
     if output is None or as_json:
         found.table().print(sys.stdout, as_json)
 
@@ -142,7 +142,7 @@ def neighbors(
         found = similarity.neighbors(source, k, options, table)
     else:
         found = similarity.duplicates(source, within, options, table)
-    _print(found, output, as_json)
+    print_result(found, output, as_json)
     if page is not None:
         from gpucomp.reports import retrieval
 
@@ -169,98 +169,13 @@ def search(
     from gpucomp.io.outputs import Guard
 
     source, asked = similarity.find_both(gallery, queries, options.reading)
-    guard = Guard(_inputs(source, asked), overwrite)
+    guard = Guard(inputs(source, asked), overwrite)
     table, page = guard.table(output), guard.report(report)
     found = similarity.search(source, asked, k, options)
     if table is not None:
         found.save(table)
-    _print(found, output, as_json)
+    print_result(found, output, as_json)
     if page is not None:
         from gpucomp.reports.retrieval import write_matches
 
         write_matches(found, page)
-
-
-@app.command()
-@labelling
-def classify(
-    gallery: Gallery,
-    queries: Queries,
-    options: Any,
-    labels: Labels = None,
-    output: TableOutput = None,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
-    """Label each query from a gallery of examples.
-
-    Example: gpucomp classify examples unsorted -o labels.csv
-    """
-    from gpucomp import similarity
-    from gpucomp.io.outputs import Guard
-
-    source, asked = similarity.find_both(gallery, queries, options.reading)
-    table = Guard(_inputs(source, asked, labels), overwrite).table(output)
-    found = similarity.classify(source, asked, labels, options)
-    if table is not None:
-        found.save(table)
-    _print(found, output, as_json)
-
-
-@app.command()
-@labelling
-def evaluate(
-    gallery: Gallery,
-    options: Any,
-    queries: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[QUERIES]...", help="Default: leave each item out in turn."),
-    ] = None,
-    labels: Labels = None,
-    query_labels: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The queries' labels. Default: as for the gallery."),
-    ] = None,
-    report: Report = None,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
-    """Score a method on labelled items.
-
-    Gives accuracy, success at k, mean average precision and the confusion matrix.
-
-    Example: gpucomp evaluate examples --method gzip
-    """
-    from gpucomp import similarity
-    from gpucomp.io.outputs import Guard
-    from gpucomp.io.stacks import is_stack
-
-    source, asked = similarity.find_both(gallery, queries or None, options.reading)
-    page = Guard(_inputs(source, asked, labels, query_labels), overwrite).report(report)
-    if query_labels is None and labels is not None and not is_stack(labels):
-        query_labels = labels
-    result = similarity.evaluate(source, asked, labels, query_labels, options)
-    if page is not None:
-        from gpucomp.reports.retrieval import write_evaluation
-
-        write_evaluation(result, page)
-    if as_json:
-        console.print_json(result.to_json())
-    else:
-        _print_evaluation(result)
-
-
-def _print_evaluation(result: Any) -> None:
-    right, count = (result.truth == result.predicted).sum(), len(result.truth)
-    print(f"accuracy                {result.accuracy:.2%} ({right} of {count})")
-    print(f"mean average precision  {result.mean_average_precision:.2%}\n")
-    console.print_table(
-        ["k", *map(str, result.success)],
-        [["success", *(f"{s:.1%}" for s in result.success.values())]],
-    )
-    print()
-    if len(result.classes) <= 12:
-        rows = ([name, *row] for name, row in zip(result.classes, result.confusion, strict=True))
-        console.print_table(["true \\ found", *result.classes], rows)
-    elif mistakes := result.mistakes()[:10]:
-        console.print_table(["true", "found", "queries"], mistakes)
