@@ -1,4 +1,4 @@
-// Domains × ranges, reduced as they are computed. gpucomp/backends/fractal/dihedral.py has the
+// Domains x ranges, reduced as they are computed. gpucomp/backends/fractal/dihedral.py has the
 // mathematics. Ranges are (panels, SIZE, PANEL). Domains are (SIZE, pitch), of unit length, and
 // padded to whole panels with zeros, which never gain more than a real domain does.
 //
@@ -20,7 +20,7 @@ constexpr int SIZE = BLOCK * BLOCK, HALF = BLOCK / 2, PANEL = 64;
 constexpr int SKEW = HALF * (HALF + 1), MIXED = SIZE / 2;  // Where those parts start.
 
 // A thread block keeps one panel of ranges, and takes the domains STEP at a time. Each thread has
-// DOWN domains × ACROSS ranges, with eight sums a pair in its registers.
+// DOWN domains x ACROSS ranges, with eight sums a pair in its registers.
 constexpr int ACROSS = 4, DOWN = 16 / sizeof(real);
 constexpr int THREADS = 128, ROWS = THREADS * ACROSS / PANEL, STEP = ROWS * DOWN;
 // Values of each block that shared memory holds at once. If that is all, the panel is read once.
@@ -38,7 +38,7 @@ struct Stage {
     Domains domains[DEPTH][ROWS];
 };
 
-// A warp is 4 rows × 8 columns of threads, so its reads of shared memory are broadcasts.
+// A warp is 4 rows x 8 columns of threads, so its reads of shared memory are broadcasts.
 __device__ __forceinline__ int my_column() { return threadIdx.x % 8 + threadIdx.x / 32 % 2 * 8; }
 __device__ __forceinline__ int my_row() { return threadIdx.x / 8 % 4 + threadIdx.x / 64 * 4; }
 __device__ __forceinline__ real magnitude(real x) { return sizeof x == 4 ? fabsf(x) : fabs(x); }
@@ -118,9 +118,9 @@ public:
     }
 };
 
-// In the next two kernels blockIdx.y takes every gridDim.y-th step of the domains.
+// In the next three kernels blockIdx.y takes every gridDim.y-th step of the domains.
 
-// `out` is (pitch, panels × PANEL).
+// `out` is (pitch, panels x PANEL).
 extern "C" __global__ void __launch_bounds__(THREADS)
 errors(const real* domains, const real* caps, int pitch, const real* ranges, const real* norms,
        float* out) {
@@ -144,7 +144,7 @@ errors(const real* domains, const real* caps, int pitch, const real* ranges, con
 }
 
 // A panel meets only its first `limits[panel]` domains. The pairs that gain what their range needs
-// are added to `counts`, or with `as_bits` set in `words`, which is (pitch, panels × 2).
+// are added to `counts`, or with `as_bits` set in `words`, which is (pitch, panels x 2).
 extern "C" __global__ void __launch_bounds__(THREADS, 3)
 cover(const real* domains, const real* caps, int pitch, const real* ranges, const real* needs,
       const int* limits, int* counts, unsigned* words, int as_bits) {
@@ -182,7 +182,7 @@ best(const real* domains, const real* caps, int pitch, const real* ranges, int c
     real* my_most = &most[my_row()][my_column() * ACROSS];
     int* my_which = &which[my_row()][my_column() * ACROSS];
     for (int j = 0; j < ACROSS; ++j) my_most[j] = -1, my_which[j] = 0;
-    for (int first = 0; first < count; first += STEP) {
+    for (int first = blockIdx.y * STEP; first < count; first += gridDim.y * STEP) {
         Pairs gains;
         matcher.match(first, gains);
 #pragma unroll
@@ -200,8 +200,9 @@ best(const real* domains, const real* caps, int pitch, const real* ranges, int c
         const real lead = most[row][lane] - most[winner][lane];
         if (lead > 0 || (lead == 0 && which[row][lane] < which[winner][lane])) winner = row;
     }
-    gain[blockIdx.x * PANEL + lane] = most[winner][lane];
-    index[blockIdx.x * PANEL + lane] = which[winner][lane];
+    const size_t at = (blockIdx.y * (size_t)gridDim.x + blockIdx.x) * PANEL + lane;
+    gain[at] = most[winner][lane];
+    index[at] = which[winner][lane];
 }
 
 // Centres a window and splits it by symmetry. A thread to a window, and a block to a panel.
@@ -235,7 +236,7 @@ split(const float* __restrict__ image, int width, const long long* corners, int 
         mine[k++ * PANEL] = second;
         energy += first * first + second * second;
     };
-    constexpr real ROOT = 0.35355339059327376;  // √(1/8)
+    constexpr real ROOT = 0.35355339059327376;  // sqrt(1/8)
     int symmetric = 0, skew = SKEW, mixed = MIXED;
 #pragma unroll 1
     for (int at = 0; at < HALF * HALF; ++at) {

@@ -104,7 +104,7 @@ extern "C" __global__ void shrink(const float* __restrict__ planes, const float*
     }
 }
 
-// sums += input · weights. All threads read the same weights, which the cache broadcasts.
+// sums += input * weights. All threads read the same weights, which the cache broadcasts.
 template <int UNITS>
 __device__ inline void accumulate(float (&sums)[UNITS], float input, const float* weights) {
 #pragma unroll

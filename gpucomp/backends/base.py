@@ -19,6 +19,14 @@ def is_device_array(value: object) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
+def lacks_memory(error: BaseException) -> bool:
+    """CuPy's own error is a `MemoryError`. The CUDA libraries report theirs only by name."""
+    names = ("ALLOC_FAILED", "STATUS_NOT_INITIALIZED", "MemoryAllocation", "OUT_OF_MEMORY")
+    if isinstance(error, RuntimeError):
+        return any(name in str(error) for name in names)
+    return isinstance(error, MemoryError)
+
+
 def placed_like(array: Array, reference: object) -> Array:
     """`array` on the device if `reference` is there, and else on the host."""
     if not is_device_array(reference):

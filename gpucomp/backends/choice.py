@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gpucomp.backends.base import Backend, Primitives
+from gpucomp.backends.base import Backend, Primitives, lacks_memory
 from gpucomp.backends.cuda import CudaBackend, first_line
 from gpucomp.errors import DeviceError, InputError
 
 log = logging.getLogger(__name__)
 
 DEVICES = ("auto", "cpu", "cuda")
+_BUSY = "stop other programs that use it, or choose another with CUDA_VISIBLE_DEVICES"
 
 
 class Choice(NamedTuple):
@@ -51,7 +52,8 @@ def choose(device: str, needs: Iterable[type[Primitives]] = (), threads: int = 1
                 found.use(family)
             return Choice(found, f"{found.card()} agreed with the CPU on a small input")
         except DeviceError as error:
-            found = _Unusable(str(error), "reinstall CuPy to match the driver")
+            busy = error.__cause__ and lacks_memory(error.__cause__)
+            found = _Unusable(str(error), _BUSY if busy else "reinstall CuPy to match the driver")
     if name == "cuda":
         on_cpu = 'give `device="cpu"`'
         raise DeviceError(f"cannot use CUDA: {found.reason}; {found.remedy or on_cpu}")
@@ -94,7 +96,9 @@ def _cuda() -> CudaBackend | _Unusable:
     except Exception as error:  # noqa: BLE001  CuPy's errors share no base class.
         if "cudaErrorNoDevice" in str(error):
             return _Unusable("no CUDA device is visible", None)
-        return _Unusable(f"CUDA failed to start ({first_line(error)})", install)
+        return _Unusable(
+            f"CUDA failed to start ({first_line(error)})", _BUSY if lacks_memory(error) else install
+        )
 
 
 @functools.cache

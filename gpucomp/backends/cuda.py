@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucomp.backends.base import Array, Backend, P, Primitives, is_device_array
+from gpucomp.backends.base import Array, Backend, P, Primitives, is_device_array, lacks_memory
 from gpucomp.errors import DeviceError
 
 log = logging.getLogger(__name__)
@@ -112,12 +112,17 @@ class CudaBackend(Backend):
     def _disagreement(self, form: Primitives, expected: list[np.ndarray]) -> str | None:
         try:
             results = [self.download(result) for result in form.probe()]
-        except Exception as error:  # noqa: BLE001  CuPy's errors share no base class.
+        except Exception as error:
+            if lacks_memory(error):  # It says nothing about the kernel, so it is not remembered.
+                raise DeviceError(f"the GPU has no memory free ({first_line(error)})") from error
             return first_line(error)
         for got, want in zip(results, expected, strict=True):
-            exact = want.dtype.kind != "f"
-            slack = 0 if exact else form.tolerance * np.abs(want[np.isfinite(want)]).max(initial=0)
-            if got.shape != want.shape or not np.allclose(got, want, rtol=0, atol=slack):
+            if want.dtype.kind == "f" and got.shape == want.shape:
+                slack = form.tolerance * np.abs(want[np.isfinite(want)]).max(initial=0)
+                agrees = np.allclose(got, want, rtol=0, atol=slack)
+            else:
+                agrees = np.array_equal(got, want)
+            if not agrees:
                 return "its result on a small input differs from the CPU's"
         return None
 
@@ -142,7 +147,7 @@ class CudaBackend(Backend):
         options = tuple(f"-D{name}={value}" for name, value in sorted((defines or {}).items()))
         with self._lock:
             if (source, options) not in self._modules:
-                code = (kernel_folder() / f"{source}.cu").read_text(encoding="utf-8")
+                code = (kernel_folder() / f"{source}.cu").read_text(encoding="ascii")
                 module = self.xp.RawModule(code=code, options=("--std=c++17", *options))
                 self._modules[source, options] = module
         function = self._modules[source, options].get_function(kernel)
@@ -151,7 +156,8 @@ class CudaBackend(Backend):
     def upload(self, array: Array) -> Array:
         if is_device_array(array):
             return self.xp.asarray(array, order="C")
-        host = np.asarray(array, order="C")
+        host = np.asarray(array)
+        host = np.asarray(host, host.dtype.newbyteorder("="), order="C")
         if host.nbytes < _Staging.WORTHWHILE:
             return self.xp.asarray(host)
         return self._staging.upload(host)

@@ -111,7 +111,7 @@ class Collector:
 
     def append(self, rows: Array) -> None:
         if self._target is None:
-            self._width, self._dtype = rows.shape[1], rows.dtype
+            self._width, self._dtype = rows.shape[1], rows.dtype.newbyteorder("=")
             self._home = _home(self.runtime, self.most * self._width * rows.dtype.itemsize)
             if self._home is None:  # The file has no name, and goes when the process does.
                 self._target = tempfile.TemporaryFile()  # noqa: SIM115
@@ -119,7 +119,7 @@ class Collector:
             else:
                 self._target = self._home.xp.empty((self.most, self._width), self._dtype)
         if self._home is None:
-            self._spill(Backend().upload(rows))
+            self._spill(Backend().upload(rows).astype(self._dtype, copy=False))
         else:
             self._target[self.count : self.count + len(rows)] = self._home.upload(rows)
         self.count += len(rows)

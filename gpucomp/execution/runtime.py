@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from gpucomp.backends import Backend, Primitives, choose
+from gpucomp.backends.base import lacks_memory
 from gpucomp.backends.threads import blas_threads, ordered_map, usable_cores
 from gpucomp.execution import progress
 from gpucomp.execution.cluster import Cluster
@@ -84,8 +85,8 @@ class Runtime:
         while True:
             try:
                 return job(runtime)
-            except MemoryError:  # CuPy's OutOfMemoryError is one.
-                if runtime.memory < 2 * LEAST_MEMORY:
+            except (MemoryError, RuntimeError) as error:
+                if not lacks_memory(error) or runtime.memory < 2 * LEAST_MEMORY:
                     raise
             runtime.backend.release()
             runtime = replace(runtime, memory=runtime.memory // 2)

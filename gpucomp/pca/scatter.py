@@ -182,9 +182,10 @@ def _orthonormalise(backend: Backend, images: Array) -> None:
     for chunk in chunks:
         part = images[:, chunk].astype(np.float64)
         products += part @ part.T
-    norms = xp.sqrt(products.diagonal())
-    mixing = xp.linalg.inv(xp.linalg.cholesky(products / xp.outer(norms, norms))) / norms
-    mixing = mixing.astype(images.dtype)
+    products = backend.download(products)  # It is small, and on a GPU a failure would be silent.
+    norms = np.sqrt(products.diagonal())
+    mixing = np.linalg.inv(np.linalg.cholesky(products / np.outer(norms, norms))) / norms
+    mixing = backend.upload(mixing.astype(images.dtype))
     for chunk in chunks:
         images[:, chunk] = mixing @ images[:, chunk]
 

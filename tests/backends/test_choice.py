@@ -9,6 +9,7 @@ from gpucomp.backends.diagnosis import families
 from gpucomp.backends.ranking import Ranking
 from gpucomp.backends.ranking.cuda import CudaRanking
 from gpucomp.errors import DeviceError
+from gpucomp.execution import Resources, Runtime
 from tests.emulation.kernels import RawModule
 
 
@@ -68,6 +69,44 @@ def test_doctor_checks_every_family(cli, device):
 def test_large_uploads_arrive_whole(backend, rng):
     array = rng.random((700, 501), np.float32).T
     np.testing.assert_array_equal(backend.download(backend.upload(array)), array)
+
+
+@pytest.mark.parametrize("count", [10, 300_000])
+def test_big_endian_arrays_keep_their_values(backend, count):
+    array = np.arange(count, dtype=">f4")
+    np.testing.assert_array_equal(backend.download(backend.upload(array) + 0), array)
+
+
+def test_the_check_notices_a_wrong_index(fresh, monkeypatch):
+    def probe(self):
+        keys = Ranking.probe(self)
+        keys[0][0, 0] += 1
+        return keys
+
+    monkeypatch.setattr(CudaRanking, "probe", probe)
+    assert type(choose("auto", [Ranking]).backend.use(Ranking)) is Ranking
+
+
+def test_a_busy_card_is_not_blamed_on_the_install(fresh, monkeypatch, caplog):
+    def full(self):
+        if self.backend.name == "cuda":
+            raise RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")
+        return []
+
+    monkeypatch.setattr(Ranking, "probe", full)
+    assert choose("auto", [Ranking]).backend.name == "cpu"
+    assert "other programs" in caplog.text
+    assert "reinstall" not in caplog.text
+
+
+def test_a_library_that_lacks_memory_gets_smaller_tiles():
+    def job(runtime):
+        if runtime.memory > 10**9:
+            raise RuntimeError("CUSOLVER_STATUS_ALLOC_FAILED")
+        return runtime.memory
+
+    with Runtime.open(Resources()) as runtime:
+        assert runtime.shrinking(job) == 10**9
 
 
 def test_the_emulation_notices_a_missing_barrier_and_a_wrong_scalar(emulated):

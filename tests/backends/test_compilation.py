@@ -49,6 +49,11 @@ def test_nvrtc_compiles_without_spills(variant, arch):
     assert set(spills) == {b"0"}, log.decode()
 
 
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
+def test_sources_survive_any_locale(source):
+    assert source.read_bytes().isascii()
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
 def test_nvcc_compiles_without_warnings(source, tmp_path):

@@ -49,7 +49,7 @@ class DeviceArray:
     __hash__ = None
 
     def __init__(self, host):
-        self.host = host
+        self.host = host.view(host.dtype.newbyteorder("="))  # A device knows one byte order.
 
     def __array__(self, *args, **options):
         raise TypeError("a device array does not convert implicitly: use .get()")

@@ -5,14 +5,17 @@ import ctypes
 import sys
 from types import ModuleType, SimpleNamespace
 
+import numba
 import numpy as np
 
 from tests.emulation.arrays import DeviceArray, lifted, matmul
 from tests.emulation.kernels import RawModule
 
 # NumPy has these and CuPy 14 does not.
-ABSENT = {"block", "errstate", "geomspace", "insert", "lib", "ma", "matvec", "nanpercentile"}
-ABSENT |= {"nanquantile", "spacing", "unstack", "vecdot", "vecmat", "random"}
+ABSENT = """asmatrix block bmat einsum_path emath errstate frompyfunc geomspace geterr
+    histogram_bin_edges insert lib ma matrix matvec memmap nanpercentile nanquantile ndenumerate
+    nditer polyder polydiv polyint rec seterr spacing strings unstack vecdot vecmat void""".split()
+ABSENT += ["random"]  # It has this, with other numbers.
 LINALG = ("cholesky", "eigh", "eigvalsh", "inv", "lstsq", "norm", "pinv", "qr", "solve", "svd")
 
 
@@ -32,7 +35,8 @@ class Stream:
 
 def array(value, dtype=None, order="K", copy=True):
     source = value.host if isinstance(value, DeviceArray) else np.array(value)
-    return DeviceArray(np.array(source, dtype, order=order, copy=copy or None))
+    native = np.dtype(dtype or source.dtype).newbyteorder("=")
+    return DeviceArray(np.array(source, native, order=order, copy=copy or None))
 
 
 def empty(shape, dtype=float):
@@ -40,6 +44,22 @@ def empty(shape, dtype=float):
     host = np.empty(shape, dtype)
     host.reshape(-1).view(np.uint8)[:] = 1 if host.dtype == bool else 0xA5
     return DeviceArray(host)
+
+
+@numba.njit(fastmath={"reassoc"})
+def truncating_product(left, right):
+    """`left @ right.T` as tensor cores sum it: 16 terms at a time, rounding towards zero."""
+    result = np.empty((len(left), len(right)), np.float32)
+    for row in range(len(left)):
+        for column in range(len(right)):
+            total = 0.0
+            for start in range(0, left.shape[1], 16):
+                a, b = left[row, start : start + 16], right[column, start : start + 16]
+                for at in range(len(a)):
+                    total += a[at] * b[at]  # float32 holds a product of halves exactly.
+                total = np.int64(np.float64(total).view(np.int64) >> 29 << 29).view(np.float64)
+            result[row, column] = total
+    return result
 
 
 def gemm_ex(handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, *rest):
@@ -57,7 +77,8 @@ def gemm_ex(handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, 
     right = matrix(b, b_type, n, k, ldb).T if op_b else matrix(b, b_type, k, n, ldb)
     alpha, beta = (ctypes.c_float.from_address(address).value for address in (alpha, beta))
     result = matrix(c, c_type, m, n, ldc)
-    result[...] = alpha * (left.astype("f4") @ right.astype("f4")) + (beta and beta * result)
+    product = truncating_product(left.astype("f4", order="C"), right.T.astype("f4", order="C"))
+    result[...] = alpha * product + (beta and beta * result)
 
 
 class Cupy(ModuleType):
@@ -76,7 +97,8 @@ class Cupy(ModuleType):
         self.asarray = lambda value, dtype=None, order="K": array(value, dtype, order, copy=False)
         self.asnumpy = lambda value: value.get()
         self.empty_like = lambda like, dtype=None: empty(like.shape, dtype or like.dtype)
-        self.linalg = SimpleNamespace(**{name: lifted(getattr(np.linalg, name)) for name in LINALG})
+        self.linalg = SimpleNamespace(**{name: lifted(self._solver(name)) for name in LINALG})
+        self.on_failure = "ignore"
         self.fft = SimpleNamespace(
             **{name: lifted(getattr(np.fft, name)) for name in np.fft.__all__}
         )
@@ -94,6 +116,29 @@ class Cupy(ModuleType):
             ),
         )
 
+    def _solver(self, name):
+        """cuSOLVER's failures pass in silence, with a result of no meaning, unless asked for."""
+
+        def solve(matrix, *rest, **options):
+            try:
+                return getattr(np.linalg, name)(matrix, *rest, **options)
+            except np.linalg.LinAlgError:
+                if self.on_failure == "raise":
+                    raise
+                harmless = np.broadcast_to(np.eye(*matrix.shape[-2:]), matrix.shape)
+                return getattr(np.linalg, name)(harmless, *rest, **options)
+
+        return solve
+
+    @contextlib.contextmanager
+    def raising(self, *, linalg):
+        """`cupyx.errstate`."""
+        before, self.on_failure = self.on_failure, linalg
+        try:
+            yield
+        finally:
+            self.on_failure = before
+
     def __getattr__(self, name):
         if name in ABSENT or name.startswith("_"):
             raise AttributeError(f"module 'cupy' has no attribute {name!r}")
@@ -107,7 +152,7 @@ def install(monkeypatch, cupy):
 
     modules = {
         "cupy": cupy,
-        "cupyx": SimpleNamespace(errstate=lambda **settings: contextlib.nullcontext()),
+        "cupyx": SimpleNamespace(errstate=cupy.raising),
         "cupy_backends": SimpleNamespace(),
         "cupy_backends.cuda": SimpleNamespace(),
         "cupy_backends.cuda.libs": SimpleNamespace(cublas=SimpleNamespace(gemmEx=gemm_ex)),

@@ -42,6 +42,7 @@ def build(code, options):
 
 class RawModule:
     def __init__(self, *, code, options=()):
+        assert code.isascii(), "CuPy writes a source in the locale's encoding"
         self.library = build(code, options)
 
     def get_function(self, name):

@@ -88,3 +88,11 @@ def test_align_finds_each_isometry_and_contrast(backend, rng):
     found = matching.align(windows(matching, domains), windows(matching, ranges))
     assert backend.download(found[0]).tolist() == list(range(8))
     np.testing.assert_allclose(backend.download(found[1]), contrasts.clip(-0.99, 0.99), atol=1e-4)
+
+
+def test_the_nearest_of_many_domains_is_the_first_of_its_copies(backend, rng):
+    domains = rng.normal(0, 40, (530, 4, 4)).astype(np.float32)
+    domains[[330, 529]] = domains[[40, 70]]
+    matching, wanted = backend.use(Matching), [3, 40, 70, 100, 528]
+    found = matching.nearest(*prepared(matching, domains, domains[wanted] / 2))[1]
+    assert backend.download(found).tolist() == wanted

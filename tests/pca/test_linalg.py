@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from gpucomp.backends.linalg import LinearAlgebra, cpu
+from gpucomp.backends.linalg import LinearAlgebra, cpu, cuda
+from gpucomp.pca import scatter
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 70), (1031, 131)])
@@ -12,15 +13,21 @@ def test_byte_scatter_is_exact(backend, rng, shape, form):
     family = LinearAlgebra(backend) if form == "plain" else backend.use(LinearAlgebra)
     signed = block.astype(np.int64) - 128
     for given in (backend.upload(block), backend.upload(block.T).T):
-        sums, scatter = family.byte_scatter(given)
+        sums, found = family.byte_scatter(given)
         np.testing.assert_array_equal(backend.download(sums), signed.sum(axis=0))
-        np.testing.assert_array_equal(backend.download(scatter), signed.T @ signed)
+        np.testing.assert_array_equal(backend.download(found), signed.T @ signed)
 
 
 def test_leading_eigenpairs(backend, rng, monkeypatch):
+    monkeypatch.setattr(cuda, "_HOST_SIDE", 10)
     monkeypatch.setattr(cpu, "_PARTIAL_SIDE", 10)
     axes = np.linalg.qr(rng.standard_normal((30, 30)))[0]
     matrix = backend.upload((axes.T * np.arange(30, 0, -1)) @ axes)
     values, vectors = map(backend.download, backend.use(LinearAlgebra).leading_eigen(matrix, 4))
     np.testing.assert_allclose(values, [30, 29, 28, 27])
     np.testing.assert_allclose(abs(vectors), abs(axes[:4]), atol=1e-10)
+
+
+def test_dependent_eigenimages_fail_loudly(backend):
+    with pytest.raises(np.linalg.LinAlgError):
+        scatter._orthonormalise(backend, backend.upload(np.ones((2, 4), np.float32)))

@@ -187,3 +187,10 @@ def test_values_that_are_not_finite_are_located(device, rng, solver, shape, valu
 def test_sizes_that_cannot_be_had(rng, size, count, message):
     with pytest.raises(InputError, match=message):
         PCA(size).fit(rng.random((count, 8)))
+
+
+def test_big_endian_samples(device, rng):
+    rows = rng.normal(size=(2000, 140)) * np.arange(140, 0, -1) ** 2
+    with Runtime.open(Resources(device), pca.NEEDS) as runtime:
+        found, native = (pca.fit(pca.Rows.of(rows.astype(t)), 2, runtime) for t in (">f4", "=f4"))
+    np.testing.assert_allclose(found.components, native.components, atol=1e-5)

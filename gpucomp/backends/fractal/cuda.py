@@ -17,6 +17,12 @@ def _defines(block: int, values: Array) -> dict[str, int]:
     return {"BLOCK": block, "DOUBLE": int(values.dtype == np.float64)}
 
 
+def _cuts(domains: Blocks, ranges: Blocks) -> int:
+    """How many thread blocks share the domains of one panel."""
+    wanted = _THREAD_BLOCKS // max(1, len(ranges.values))
+    return max(1, min(wanted, panelled(len(domains)) // _LEAST_DOMAINS))
+
+
 class CudaMatching(CudaPrimitives, Dihedral):
     def _split(self, windows: Windows, values: Array, norms: Array) -> None:
         source = windows.image, np.int32(windows.image.shape[1]), windows.corners
@@ -24,16 +30,12 @@ class CudaMatching(CudaPrimitives, Dihedral):
         defines = _defines(windows.block, values)
         self.backend.launch("fractal", "split", (len(values),), (PANEL,), *args, defines=defines)
 
-    def _match(
-        self, kernel: str, domains: Blocks, ranges: Blocks, *args: Array, whole: bool = False
-    ) -> None:
-        """Launch a kernel on the pairs. With `whole`, one thread block meets all the domains."""
+    def _match(self, kernel: str, domains: Blocks, ranges: Blocks, *args: Array) -> None:
         caps, panels = self._padded(self._caps(domains), 0), len(ranges.values)
         columns = self.xp.zeros((domains.block**2, len(caps)), caps.dtype)
         columns[:, : len(domains)] = domains.values.T
-        cuts = 1 if whole else min(_THREAD_BLOCKS // max(1, panels), len(caps) // _LEAST_DOMAINS)
         pairs = columns, caps, np.int32(len(caps)), ranges.values
-        grid, defines = (panels, max(1, cuts)), _defines(ranges.block, caps)
+        grid, defines = (panels, _cuts(domains, ranges)), _defines(ranges.block, caps)
         self.backend.launch("fractal", kernel, grid, (_THREADS,), *pairs, *args, defines=defines)
 
     def errors(self, domains: Blocks, ranges: Blocks) -> Array:
@@ -62,4 +64,8 @@ class CudaMatching(CudaPrimitives, Dihedral):
         return words[: len(domains)].view(np.uint64)
 
     def _best(self, domains: Blocks, ranges: Blocks, gain: Array, index: Array) -> None:
-        self._match("best", domains, ranges, np.int32(len(domains)), gain, index, whole=True)
+        xp, shape = self.xp, (_cuts(domains, ranges), len(gain))
+        gains, indices = xp.empty(shape, gain.dtype), xp.empty(shape, np.int32)
+        self._match("best", domains, ranges, np.int32(len(domains)), gains, indices)
+        gain[:] = gains.max(axis=0)
+        index[:] = xp.where(gains == gain, indices, len(domains)).min(axis=0)
