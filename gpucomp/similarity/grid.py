@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 from gpucomp.backends import Array, Backend
+from gpucomp.backends.base import lacks_memory
 from gpucomp.execution import Runtime, even_size, spans
 from gpucomp.execution.grid import Grid, Tile
 from gpucomp.similarity.block import Block
@@ -41,8 +42,8 @@ def pieces(
     """A tile's costs with their first row and column: whole, or in halves if memory runs out."""
     try:
         costs = method.tile(backend, left, right, rough)
-    except MemoryError:
-        if len(left) * len(right) == 1:
+    except (MemoryError, RuntimeError) as error:
+        if not lacks_memory(error) or len(left) * len(right) == 1:
             raise
     else:
         yield top, start, costs

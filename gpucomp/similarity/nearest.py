@@ -38,37 +38,58 @@ def exact(
     rough = scan(queries, gallery, min(k + SPARE, available), runtime, checkpoint)
     found = rescored(queries, gallery, rough.rows, runtime)
     if k + SPARE < available:
-        doubtful = _doubtful(rough, found, k)
+        doubtful, bars = _doubtful(rough, found, k)
         for span in spans(len(doubtful), _AGAIN_AT_ONCE):
             again = doubtful[span]
-            found.rows[again], found.costs[again] = _again(queries, again, gallery, k, runtime)
+            closer = _again(queries, again, bars[span], gallery, k, runtime)
+            found.rows[again], found.costs[again] = closer
     return break_ties(queries, gallery, found, k)
 
 
-def _doubtful(rough: Nearest, precise: Nearest, k: int) -> np.ndarray:
+def _doubtful(rough: Nearest, precise: Nearest, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The queries for which half precision may have kept one of the k nearest from the candidates.
 
     An item that was left out had a rough cost of at least the last candidate's. Its precise cost is
-    at most the rounding below that, and matters if it is under the kth.
+    at most the rounding below that, and matters if it is under the kth. Each query comes with the
+    rough cost up to which an item may be a candidate.
     """
-    rounding = float(np.abs(rough.costs - precise.costs).max())
-    if rounding <= _SINGLE_ROUNDING:
-        return np.empty(0, np.int64)
-    least_left_out = rough.costs[:, -1] - max(2 * rounding, _HALF_ROUNDING)
-    kth = precise.costs[:, k - 1]
-    return np.flatnonzero((least_left_out < kth) & (kth > 0))
+    measured = float(np.abs(rough.costs - precise.costs).max())
+    rounding = max(2 * measured, _HALF_ROUNDING)
+    last, kth = rough.costs[:, -1], precise.costs[:, k - 1]
+    chosen = np.flatnonzero((last - rounding < kth) & (kth > 0) & (measured > _SINGLE_ROUNDING))
+    chosen = chosen[np.argsort(rough.rows[chosen].min(axis=1))]  # Copies of one item go together.
+    return chosen, np.maximum(last, kth)[chosen] + rounding
 
 
 def _again(
-    queries: Gallery, chosen: np.ndarray, gallery: Gallery, k: int, runtime: Runtime
+    queries: Gallery,
+    chosen: np.ndarray,
+    bars: np.ndarray,
+    gallery: Gallery,
+    k: int,
+    runtime: Runtime,
 ) -> Nearest:
-    """The candidates of the `chosen` queries, from a scan in single precision."""
-    some = queries.subset(chosen, runtime.backend)
-    rows = scan(some, gallery, k + SPARE + 1, runtime, rough=False).rows
+    """The candidates of the `chosen` queries, told apart in single precision."""
+    some, costs = queries.subset(chosen, runtime.backend), partial(_under, gallery.method, bars)
+    rows = top_k(costs, grid_of(some, gallery, runtime), k + SPARE + 1, runtime).rows
     # The subset has met its own items. Each query drops itself, or else its last candidate.
     unwanted = (rows == chosen[:, None]) & (queries is gallery)
     unwanted[~unwanted.any(axis=1), -1] = True
     return rescored(some, gallery, rows[~unwanted].reshape(len(rows), -1), runtime)
+
+
+def _under(
+    method: Method, bars: np.ndarray, backend: Backend, tile: Tile
+) -> Iterator[tuple[int, int, Array]]:
+    """Single-precision costs, only of the items whose rough cost is under some query's bar."""
+    for top, start, costs in pieces(method, backend, tile.left, tile.right, rough=True):
+        rows = slice(top, top + len(costs))
+        near = (costs <= backend.upload(bars[tile.rows][rows, None])).any(axis=0)
+        if len(columns := backend.xp.flatnonzero(near)):
+            items = tile.right.at(start + backend.download(columns))
+            costs[...] = np.inf
+            costs[:, columns] = method.tile(backend, tile.left[rows], items)
+            yield top, start, costs
 
 
 def break_ties(queries: Gallery, gallery: Gallery, found: Nearest, k: int) -> Nearest:
@@ -99,22 +120,21 @@ def scan(
     k: int,
     runtime: Runtime,
     checkpoint: Checkpoint | None = None,
-    rough: bool = True,
 ) -> Nearest:
-    """The k least costs of each query, as the method's `tile` gives them."""
+    """The k least costs of each query, as the method's rough `tile` gives them."""
     grid = grid_of(queries, gallery, runtime)
-    if rough and queries is not gallery:
+    if queries is not gallery:
         grid = replace(grid, right=gallery.prepared(runtime))
-    costs = partial(_costs, gallery.method, swapped(gallery), rough)
+    costs = partial(_costs, gallery.method, swapped(gallery))
     return top_k(costs, grid, k, runtime, checkpoint)
 
 
 def _costs(
-    method: Method, swap: bool, rough: bool, backend: Backend, tile: Tile
+    method: Method, swap: bool, backend: Backend, tile: Tile
 ) -> Iterator[tuple[int, int, Array]]:
     if not swap:
-        return pieces(method, backend, tile.left, tile.right, rough)
-    turned = pieces(method, backend, tile.right, tile.left, rough)
+        return pieces(method, backend, tile.left, tile.right, rough=True)
+    turned = pieces(method, backend, tile.right, tile.left, rough=True)
     return ((start, top, costs.T) for top, start, costs in turned)
 
 

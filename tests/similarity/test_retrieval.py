@@ -194,6 +194,7 @@ def test_large_items_among_small_ones_are_not_all_held_at_once(rng, monkeypatch)
 def test_half_precision_loses_no_neighbour_among_close_frames(rng, monkeypatch):
     frames = np.repeat(crops(2, 128, grey=True)[0][1:], 120, axis=0)
     frames[rng.random(frames.shape) < 0.0005] //= 2
+    frames = rng.permutation(np.concatenate([frames, crops(240, 128, grey=True)[0]]))
     expected = similarity.neighbors(frames, 2)
 
     class Half(Products):
@@ -204,7 +205,15 @@ def test_half_precision_loses_no_neighbour_among_close_frames(rng, monkeypatch):
     monkeypatch.setattr(
         Backend, "use", lambda self, f: Half(self) if f is Products else use(self, f)
     )
+    precise, tile = [], Context.tile
+
+    def counted(self, backend, left, right, rough=False):
+        precise.append(0 if rough else len(left) * len(right))
+        return tile(self, backend, left, right, rough)
+
+    monkeypatch.setattr(Context, "tile", counted)
     np.testing.assert_allclose(similarity.neighbors(frames, 2).scores, expected.scores, atol=1e-5)
+    assert 0 < sum(precise) < len(frames) ** 2 / 5, "only near-copies need single precision"
 
 
 def test_queries_given_as_a_collection_take_the_gallery_scale(labelled):

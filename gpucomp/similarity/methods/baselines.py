@@ -49,7 +49,8 @@ class Correlation(Method):
         return backend.xp.where(rows.any(axis=1, keepdims=True), rows, np.uint8(1))
 
     def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
-        products = backend.use(Products)  # Half precision holds 8-bit pixels exactly.
+        # Tensor cores truncate their sums, which over so many positive terms is far from exact.
+        products = backend.use(Products) if rough else Products(backend)
         a, b = left.signatures(backend), right.signatures(backend)
         costs = backend.xp.zeros((len(a), len(b)), np.float32)
         for slab in spans(a.shape[1], _SLAB):
