@@ -53,25 +53,34 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE", help="The queries' labels. Default: as for the gallery."),
     ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="Write a row an item, the most suspect first."
+        ),
+    ] = None,
     report: Report = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a method on labelled items.
+    """Score a method on labelled items, and find the labels that may be wrong.
 
     Gives accuracy, success at k, mean average precision and the confusion matrix.
 
-    Example: gpucomp evaluate examples --method gzip
+    Example: gpucomp evaluate examples -o suspects.csv
     """
     from gpucomp import similarity
     from gpucomp.io.outputs import Guard
     from gpucomp.io.stacks import is_stack
 
     source, asked = similarity.find_both(gallery, queries or None, options.reading)
-    page = Guard(inputs(source, asked, labels, query_labels), overwrite).report(report)
+    guard = Guard(inputs(source, asked, labels, query_labels), overwrite)
+    table, page = guard.table(output), guard.report(report)
     if query_labels is None and labels is not None and not is_stack(labels):
         query_labels = labels
     result = similarity.evaluate(source, asked, labels, query_labels, options)
+    if table is not None:
+        result.save(table)
     if page is not None:
         from gpucomp.reports.retrieval import write_evaluation
 

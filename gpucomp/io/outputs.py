@@ -16,7 +16,9 @@ FIGURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 NEWICK = (".nwk", ".newick")
 
 # A table has no room for a mark, so it is known by its header. A matrix has its first name twice.
-_OUR_HEADERS = re.compile(rb"query,rank,|query,label,score|group,|item,([^,\n]+).*\n\1")
+_OUR_HEADERS = re.compile(
+    rb"query,rank,|query,label,score|group,|item,label,predicted,|item,([^,\n]+).*\n\1"
+)
 _LONGEST_LINE = 1 << 24
 
 
@@ -128,5 +130,5 @@ def _is_expendable(output: Output) -> bool:
     if output.suffix == ".csv":
         return bool(_OUR_HEADERS.match(start)) or not re.search(rb"[,;\t]", start)
     if output.suffix == ".json":
-        return bool(re.match(rb'\[\s*(\]|\{"(query|group)": )', start)) or b'"' not in start
+        return bool(re.match(rb'\[\s*(\]|\{"(query|group|item)": )', start)) or b'"' not in start
     return True

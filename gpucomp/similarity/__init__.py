@@ -3,6 +3,7 @@
 from gpucomp.io.items import Reading
 from gpucomp.io.results import Predictions
 from gpucomp.similarity.all_pairs import Matrix, matrix, pairwise, write_matrix
+from gpucomp.similarity.auditing import Audit, audit
 from gpucomp.similarity.classification import classify
 from gpucomp.similarity.comparison import find, find_both
 from gpucomp.similarity.evaluation import Evaluation, evaluate
@@ -12,6 +13,7 @@ from gpucomp.similarity.pair import Pair, compare
 from gpucomp.similarity.retrieval import Matches, neighbors, search
 
 __all__ = [
+    "Audit",
     "Evaluation",
     "Groups",
     "Matches",
@@ -20,6 +22,7 @@ __all__ = [
     "Pair",
     "Predictions",
     "Reading",
+    "audit",
     "classify",
     "compare",
     "duplicates",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +17,10 @@ from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.context import ridge
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import ranked
+from gpucomp.similarity.retrieval import Matches, ranked
+from gpucomp.similarity.votes import Votes
+
+T = TypeVar("T")
 
 
 def classify(
@@ -39,14 +43,15 @@ def classify(
     with Comparison.open(source, asked, options) as comparison:
         names, classes = numbered(comparison.gallery.chosen(given))
         votes = vote(comparison, classes)
-        return Predictions(
-            comparison.queries.names, [names[n] for n in votes.classes], votes.strengths
-        )
+        scores = votes.strengths[:, 0]
+        if not by_ridge(comparison.gallery, classes, options):
+            scores = comparison.gallery.method.scores(0 - scores)
+        return Predictions(comparison.queries.names, [names[n] for n in votes.winners], scores)
 
 
-def numbered(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
+def numbered(labels: Sequence[T]) -> tuple[list[T], np.ndarray]:
     """The distinct labels in the order they first come, and each label's number among them."""
-    numbers: dict[str, int] = {}
+    numbers: dict[T, int] = {}
     classes = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
     return list(numbers), classes
 
@@ -62,18 +67,40 @@ def by_ridge(gallery: Gallery, classes: np.ndarray, options: Options) -> bool:
     return possible and (gallery.collection.are_images or bool(np.median(np.bincount(classes)) > 1))
 
 
-def vote(comparison: Comparison, classes: np.ndarray) -> ridge.Votes:
-    """Each query's class. If the queries are the gallery, each is left out of its own vote."""
+def vote(
+    comparison: Comparison, classes: np.ndarray, k: int = 1, matches: Matches | None = None
+) -> Votes:
+    """Each query's k best classes. If the queries are the gallery, each is left out of its vote.
+
+    Without regression, a class's vote is the negative of the cost of its nearest item.
+
+    Args:
+        matches: The queries' best matches, if they are known.
+    """
     queries, gallery, runtime = comparison.queries, comparison.gallery, comparison.runtime
-    if not by_ridge(gallery, classes, comparison.options):
-        found = ranked(comparison, 1)
-        return ridge.Votes(classes[found.indices[:, 0]], found.scores[:, 0])
+    options = comparison.options
+    if not by_ridge(gallery, classes, options):
+        found = matches or ranked(comparison, min(k, options.candidates) if options.rerank else k)
+        return Votes.among(classes[found.indices], -costs_of(found), k, classes.max() + 1)
     if len(gallery) > ridge.MOST_AT_ONCE:
-        rows = ranked(comparison, ridge.LOCAL_ITEMS).indices
-        return ridge.vote_locally(queries, gallery, classes, rows, runtime)
+        if matches is None or matches.indices.shape[1] < ridge.LOCAL_ITEMS:
+            matches = ranked(comparison, ridge.LOCAL_ITEMS)
+        return ridge.vote_locally(queries, gallery, classes, matches.indices, k, runtime)
     if comparison.within:
-        return ridge.left_out(gallery, classes, runtime.backend)
-    return regression(gallery, classes, runtime.backend).vote(queries, runtime)
+        return ridge.left_out(gallery, classes, k, runtime.backend)
+    return regression(gallery, classes, runtime.backend).vote(queries, k, runtime)
+
+
+def costs_of(matches: Matches) -> np.ndarray:
+    """The scores of matches, with the lower the closer whatever the measure."""
+    return matches.scores if matches.gallery.method.measure == "distance" else 0 - matches.scores
+
+
+def usual_temperature(votes: Votes, is_ridge: bool) -> float:
+    """The nearest items' votes are in the method's own units, so theirs follows their spread."""
+    if is_ridge:
+        return ridge.TEMPERATURE
+    return float(np.mean(votes.strengths[:, 0] - votes.rest)) / 8 or 1.0
 
 
 def regression(gallery: Gallery, classes: np.ndarray, backend: Backend) -> ridge.Regression:

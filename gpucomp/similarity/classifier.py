@@ -88,7 +88,7 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
         with runtime_for(gallery.method, options) as runtime:
             queries = opened(asked, gallery.method, runtime)
             votes = vote(Comparison(gallery, queries, runtime, options), self._classes)
-        return self.classes_[votes.classes]
+        return self.classes_[votes.winners]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

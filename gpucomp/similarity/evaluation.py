@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +15,9 @@ from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.execution import fitting, spans
 from gpucomp.execution.grid import Tile
-from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
-from gpucomp.similarity.classification import by_ridge, numbered, vote
+from gpucomp.similarity.auditing import DEPTH, Audit, Labelled, audit_of
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.methods.base import Method
@@ -26,33 +25,22 @@ from gpucomp.similarity.nearest import swapped
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import Matches, reranked
 
-DEPTH = 10  # Success is reported for k = 1 to this.
 _SORTED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """Shares are from 0 to 1. Ties go to the lower index, and are never counted as hits.
+class Evaluation(Audit):
+    """An `Audit` with the figures of retrieval as well. Shares are from 0 to 1.
+
+    Ties go to the lower index, and are never counted as hits.
 
     Attributes:
-        classes: The names of the classes, in natural order.
-        truth, predicted: For each query, a position in `classes`. `predicted` is `classify`'s.
         success: For each k, the share of queries with their own class among their k best matches.
         mean_average_precision: Over the queries whose class the gallery has.
-        matches: Each query's best matches, and `gallery_classes` the class of each gallery item.
     """
 
-    classes: list[str]
-    truth: np.ndarray
-    predicted: np.ndarray
     success: dict[int, float]
     mean_average_precision: float
-    matches: Matches = field(repr=False)
-    gallery_classes: np.ndarray = field(repr=False)
-
-    @property
-    def accuracy(self) -> float:
-        return float((self.truth == self.predicted).mean())
 
     @property
     def confusion(self) -> np.ndarray:
@@ -99,22 +87,12 @@ def evaluate(
             "put queries in folders named as the gallery's, or give `query_labels`"
         )
     with Comparison.open(source, asked, options) as comparison:
-        known, wanted = comparison.gallery.chosen(known), comparison.queries.chosen(wanted)
-        if comparison.within and len(known) < 2:
-            raise InputError("leaving one out needs a gallery of two items or more")
-        names = sorted({*known, *wanted}, key=natural_key)
-        number = {name: at for at, name in enumerate(names)}
-        classes, truth = (np.array([number[label] for label in side]) for side in (known, wanted))
-        matches, precision = _retrieved(comparison, classes, truth)
-        predicted = classes[matches.indices[:, 0]]
-        voters, voting = numbered(known)
-        if by_ridge(comparison.gallery, voting, options):
-            predicted = np.array([number[name] for name in voters])[
-                vote(comparison, voting).classes
-            ]
-    found = np.logical_or.accumulate(classes[matches.indices] == truth[:, None], axis=1)
-    success = dict(enumerate(found.mean(axis=0).tolist(), 1))
-    return Evaluation(names, truth, predicted, success, precision, matches, classes)
+        labelled = Labelled.of(comparison, known, wanted)
+        matches, precision = _retrieved(comparison, labelled.gallery_classes, labelled.truth)
+        audited = audit_of(comparison, labelled, matches)
+    hits = labelled.gallery_classes[matches.indices] == labelled.truth[:, None]
+    success = dict(enumerate(np.logical_or.accumulate(hits, axis=1).mean(axis=0).tolist(), 1))
+    return Evaluation(**vars(audited), success=success, mean_average_precision=precision)
 
 
 def _retrieved(

@@ -45,14 +45,12 @@ def test_votes_are_those_of_plain_ridge_regression(device, labelled):
     np.testing.assert_allclose(found.scores, votes.max(axis=1), atol=1e-3)
 
 
-@pytest.mark.parametrize("sampled", [False, True])
-def test_a_large_gallery_corrects_a_sample_by_the_nearest(device, labelled, monkeypatch, sampled):
+def test_a_large_gallery_corrects_a_sample_by_the_nearest(device, labelled, monkeypatch):
     (images, labels), points, classes = labelled, points_of(labelled), np.arange(18) % 6
     monkeypatch.setattr(ridge, "MOST_AT_ONCE", 9)
     monkeypatch.setattr(ridge, "LOCAL_ITEMS", 7)
-    monkeypatch.setattr(ridge, "_MOST_SAMPLED_CLASSES", 6 * sampled)
     sample = np.array([0, 2, 4, 6, 8, 10, 12, 14, 17])
-    broad = sampled * np.array([plain_votes(points, classes, n, sample) for n in range(22)])
+    broad = np.array([plain_votes(points, classes, n, sample) for n in range(22)])
     nearest, best = pairwise(images[18:22], images[:18]).argsort(axis=1)[:, :7], []
     for query, near in enumerate(nearest, 18):
         weights = plain_weights(points, query, near)
@@ -75,9 +73,9 @@ def test_leaving_one_out_equals_fitting_without_it(device, labelled):
     with Comparison.open(
         labelled[0][:18], None, Options(resources=Resources(device))
     ) as comparison:
-        found = ridge.left_out(comparison.gallery, classes, comparison.runtime.backend)
-    np.testing.assert_array_equal(found.classes, votes.argmax(axis=1))
-    np.testing.assert_allclose(found.strengths, votes.max(axis=1), atol=1e-3)
+        found = ridge.left_out(comparison.gallery, classes, 6, comparison.runtime.backend)
+    np.testing.assert_array_equal(found.winners, votes.argmax(axis=1))
+    np.testing.assert_allclose(found.table(), votes, atol=1e-3)
 
 
 @pytest.mark.parametrize("at_once", [4096, 20])

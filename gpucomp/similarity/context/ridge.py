@@ -7,9 +7,9 @@ discount what they share with other classes. Classes are numbered from 0.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,23 +18,17 @@ from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.similarity.block import Block
 from gpucomp.similarity.context.space import Space
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.votes import Votes
 
 #: One regression serves a gallery up to this size. Past it, see `vote_locally`.
 MOST_AT_ONCE = 4096
 LOCAL_ITEMS = 64
+#: The temperature that usually turns these votes into probabilities.
+TEMPERATURE = 0.08
 
 _RIDGE = 0.005
-# A class gathers votes from each of its items, near or not. Dividing by its size to this power
-# keeps a class with few examples from losing its own queries to one with many.
 _BALANCE = 0.4
-_MOST_SAMPLED_CLASSES = 128  # Of more, a sample of the gallery has too few examples each.
-
-
-class Votes(NamedTuple):
-    """Each query's class, and its vote: near 1 for a sure one, and near 0 for a guess."""
-
-    classes: np.ndarray
-    strengths: np.ndarray
+_GLOBAL_VOTES = 128  # An item keeps this many votes of the global regression. The rest are near 0.
 
 
 def _kernel(backend: Backend, a: Array, b: Array) -> Array:
@@ -54,8 +48,10 @@ def _ridged(backend: Backend, points: Array) -> Array:
     return kernel
 
 
-def _handicaps(sizes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return (len(classes) / (classes.max() + 1) / sizes.clip(1)) ** _BALANCE
+def _class_weights(sizes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A class gathers votes from each of its items, near or not, so a small one needs weight."""
+    mean_size = len(classes) / (classes.max() + 1)
+    return (mean_size / sizes.clip(1)) ** _BALANCE
 
 
 def _one_hot(classes: np.ndarray, count: int) -> np.ndarray:
@@ -73,7 +69,7 @@ class Regression:
     @classmethod
     def of(cls, gallery: Gallery, classes: np.ndarray, backend: Backend) -> Regression:
         sizes = np.bincount(classes)
-        targets = _one_hot(classes, len(sizes)) * _handicaps(sizes, classes)
+        targets = _one_hot(classes, len(sizes)) * _class_weights(sizes, classes)
         whole = gallery.block()
         return cls.fitted(Space.of(gallery, backend), whole, targets, backend)
 
@@ -101,16 +97,15 @@ class Regression:
         parts = [items[span] for span in spans(len(items), size)]
         return map(runtime.backend.download, runtime.map(work, parts, "voting", local=True))
 
-    def vote(self, queries: Gallery, runtime: Runtime) -> Votes:
+    def vote(self, queries: Gallery, k: int, runtime: Runtime) -> Votes:
         def job(runtime: Runtime) -> Votes:
             tallies = self.tallies(queries.block(), runtime)
-            winners = [(votes.argmax(axis=1), votes.max(axis=1)) for votes in tallies]
-            return Votes(*map(np.concatenate, zip(*winners, strict=True)))
+            return Votes.joined(Votes.best_of(table, k) for table in tallies)
 
         return runtime.shrinking(job)
 
 
-def left_out(gallery: Gallery, classes: np.ndarray, backend: Backend) -> Votes:
+def left_out(gallery: Gallery, classes: np.ndarray, k: int, backend: Backend) -> Votes:
     """Each item's votes from the regression on all the others, in closed form."""
     points = Space.of(gallery, backend).points(backend, gallery.block())
     sizes = np.bincount(classes)
@@ -119,45 +114,89 @@ def left_out(gallery: Gallery, classes: np.ndarray, backend: Backend) -> Votes:
     votes = targets - backend.download(
         inverse @ backend.upload(targets) / inverse.diagonal()[:, None]
     )
-    votes *= _handicaps(sizes - targets, classes)
-    return Votes(votes.argmax(axis=1), votes.max(axis=1))
+    return Votes.best_of(votes * _class_weights(sizes - targets, classes), k)
 
 
 def vote_locally(
-    queries: Gallery, gallery: Gallery, classes: np.ndarray, rows: np.ndarray, runtime: Runtime
+    queries: Gallery,
+    gallery: Gallery,
+    classes: np.ndarray,
+    nearest: np.ndarray,
+    k: int,
+    runtime: Runtime,
 ) -> Votes:
-    """Votes in a large gallery, in which `rows` are each query's nearest.
+    """Votes in a large gallery, for the classes of each query's `nearest` rows.
 
-    A regression on a sample of the gallery gives the broad shape of the classes. Each query then
-    has a regression of its own, on what that one gets wrong about its nearest.
+    A global regression g, fitted to a sample, gives the broad shape of the classes. Each query q
+    then has a local regression, with weights w, on what g gets wrong about its nearest items j:
+
+        vote(q) = g(q) + Σ w[q, j] · (one_hot(class of j) − g(j))
     """
-    space, sizes = Space.of(gallery, runtime.backend), np.bincount(classes)
-    weights = runtime.shrinking(partial(_local_weights, space, queries, gallery, rows))
-    near = classes[rows]
-    votes = np.concatenate(
-        [
-            np.einsum("qij,qj->qi", near[span, :, None] == near[span, None], weights[span])
-            for span in spans(len(rows), 1024)
-        ]
-    )
-    # No item may be in the sample that votes on it, so each half has a sample of the other.
-    every = np.arange(len(gallery))
-    halves = [(every[::2], every[1::2]), (every[1::2], every[::2])]
-    groups = halves if queries is gallery else [(np.arange(len(queries)), every)]
-    for asked, among in groups if len(sizes) <= _MOST_SAMPLED_CLASSES else []:
-        sample = among[np.linspace(0, len(among) - 1, min(len(among), MOST_AT_ONCE)).astype(int)]
-        targets = _one_hot(classes[sample], len(sizes))
-        broad = Regression.fitted(space, gallery.block(sample), targets, runtime.backend)
-        involved, places = np.unique(rows[asked], return_inverse=True)
-        own, theirs = (
-            np.concatenate(list(broad.tallies(part, runtime)))
-            for part in (queries.block(asked), gallery.block(involved))
+    space = Space.of(gallery, runtime.backend)
+    weights = runtime.shrinking(partial(_local_weights, space, queries, gallery, nearest))
+    near_classes, votes = classes[nearest], np.empty(nearest.shape, np.float32)
+    for asked, sample in _samples(queries, gallery):
+        global_votes = _GlobalVotes(space, gallery, classes, sample, runtime)
+        neighbours, places = np.unique(nearest[asked], return_inverse=True)
+        places = places.reshape(len(asked), -1)
+        labels = _sparse(
+            classes[neighbours, None], np.ones((len(neighbours), 1)), classes.max() + 1
         )
-        for column, weight in zip(places.reshape(len(asked), -1).T, weights[asked].T, strict=True):
-            own -= weight[:, None] * theirs[column]
-        votes[asked] += np.take_along_axis(own, near[asked], axis=1)
-    votes *= _handicaps(sizes, classes)[near]
-    return Votes(near[np.arange(len(near)), votes.argmax(axis=1)], votes.max(axis=1))
+        residuals = labels - global_votes(gallery.block(neighbours))
+        for span in spans(len(asked), MOST_AT_ONCE):
+            rows = asked[span]
+            local_weights = _sparse(places[span], weights[rows], len(neighbours))
+            total = global_votes(queries.block(rows)) + local_weights @ residuals
+            votes[rows] = total[np.arange(len(rows))[:, None], near_classes[rows]].toarray()
+    sizes = np.bincount(classes)
+    votes *= _class_weights(sizes, classes)[near_classes]
+    found = Votes.among(near_classes, votes, k, len(sizes))
+    return replace(found, rest=np.minimum(found.rest, 0))  # A class with no near item has no vote.
+
+
+def _samples(queries: Gallery, gallery: Gallery) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Groups of queries, each with an even sample of the gallery for its global regression.
+
+    No item may be in the sample that votes on it. So when the queries are the gallery, the odd
+    rows are sampled for the even ones, and the even for the odd.
+    """
+    rows = np.arange(len(gallery))
+    groups = [(np.arange(len(queries)), rows)]
+    if queries is gallery:
+        groups = [(rows[::2], rows[1::2]), (rows[1::2], rows[::2])]
+    for asked, pool in groups:
+        yield asked, pool[np.linspace(0, len(pool) - 1, min(len(pool), MOST_AT_ONCE)).astype(int)]
+
+
+class _GlobalVotes:
+    """The regression on a sample of a gallery, which gives sparse (items, classes) votes."""
+
+    def __init__(
+        self,
+        space: Space,
+        gallery: Gallery,
+        classes: np.ndarray,
+        sample: np.ndarray,
+        runtime: Runtime,
+    ) -> None:
+        self.runtime, self.count = runtime, classes.max() + 1
+        self.sampled_classes, numbers = np.unique(classes[sample], return_inverse=True)
+        targets = _one_hot(numbers, len(self.sampled_classes))
+        self.regression = Regression.fitted(space, gallery.block(sample), targets, runtime.backend)
+
+    def __call__(self, items: Block) -> Any:
+        tallies = self.regression.tallies(items, self.runtime)
+        votes = Votes.joined(Votes.best_of(table, _GLOBAL_VOTES) for table in tallies)
+        return _sparse(self.sampled_classes[votes.ranking], votes.strengths, self.count)
+
+
+def _sparse(columns: np.ndarray, values: np.ndarray, width: int) -> Any:
+    """The sparse matrix whose every row has its `values` at its `columns`."""
+    from scipy.sparse import csr_array
+
+    starts = np.arange(0, columns.size + 1, columns.shape[1])
+    cells = values.astype(np.float32).ravel(), columns.ravel(), starts
+    return csr_array(cells, shape=(len(columns), width))
 
 
 def _local_weights(

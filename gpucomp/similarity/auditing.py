@@ -1,0 +1,170 @@
+"""Finding the labels that may be wrong, and the items that are like no other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.io.folders import natural_key
+from gpucomp.io.items import Items
+from gpucomp.io.labels import Labels
+from gpucomp.io.results import Result
+from gpucomp.io.tables import Table
+from gpucomp.similarity.classification import (
+    by_ridge,
+    costs_of,
+    numbered,
+    usual_temperature,
+    vote,
+)
+from gpucomp.similarity.comparison import Comparison, find
+from gpucomp.similarity.context import ridge
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval import Matches, ranked
+from gpucomp.similarity.votes import LISTED, calibrated
+
+#: How many of each item's best matches are kept.
+DEPTH = 10
+
+_OUTLIER_NEIGHBOURS = 3  # More than one, so that two copies of a stray picture still stand out.
+_MAD_TO_DEVIATION = 1.4826
+
+
+class Finding(NamedTuple):
+    """A row of an `Audit`."""
+
+    item: str
+    label: str
+    predicted: str
+    probability: float
+    label_probability: float
+    outlier_score: float
+    nearest: str
+    nearest_label: str
+
+
+@dataclass(frozen=True)
+class Audit(Result):
+    """What the other items say of each item's label.
+
+    The arrays are in the order of `names`. Iterating gives each `Finding`, the most suspect first.
+
+    Attributes:
+        classes: The names of the classes, in natural order.
+        truth, predicted: Positions in `classes` of each item's label, and of `classify`'s for it.
+        probability, label_probability: Of the predicted label, and of the item's own.
+        outlier_score: How much further than usual it lies from its nearest, in standard deviations.
+        matches: Each item's best matches, and `gallery_classes` the class of each gallery item.
+    """
+
+    classes: list[str]
+    truth: np.ndarray
+    predicted: np.ndarray
+    probability: np.ndarray
+    label_probability: np.ndarray
+    outlier_score: np.ndarray
+    matches: Matches = field(repr=False)
+    gallery_classes: np.ndarray = field(repr=False)
+
+    @property
+    def names(self) -> list[str]:
+        return self.matches.queries.names
+
+    @property
+    def accuracy(self) -> float:
+        return float((self.truth == self.predicted).mean())
+
+    @property
+    def order(self) -> np.ndarray:
+        """The items' rows: those that are most surely of another class, and then the least sure."""
+        lead_of_another = self.probability - self.label_probability
+        return np.lexsort((self.label_probability, -lead_of_another, self.truth == self.predicted))
+
+    def __iter__(self) -> Iterator[Finding]:
+        names, gallery_names = self.names, self.matches.gallery.names
+        for row in self.order.tolist():
+            nearest = self.matches.indices[row, 0]
+            yield Finding(
+                names[row],
+                self.classes[self.truth[row]],
+                self.classes[self.predicted[row]],
+                float(self.probability[row]),
+                float(self.label_probability[row]),
+                float(self.outlier_score[row]),
+                gallery_names[nearest],
+                self.classes[self.gallery_classes[nearest]],
+            )
+
+    def table(self) -> Table:
+        return Table(Finding._fields, self, paths=("item", "nearest"))
+
+
+def audit(gallery: Items, labels: Labels = None, options: Options = Options()) -> Audit:
+    """Label each item of `gallery`, which may be an index, from all the others.
+
+    Unlike `evaluate`, it needs only each item's nearest, so a large gallery uses its shortlist.
+
+    >>> from gpucomp.io.samples import crops
+    >>> images, labels = crops(60, 96)
+    >>> labels[7] = labels[8]
+    >>> next(iter(audit(images, labels))).item
+    '[7]'
+    """
+    source = find(gallery, options.reading)
+    given = source.labels(labels)
+    with Comparison.open(source, None, options) as comparison:
+        labelled = Labelled.of(comparison, given, given)
+        depth = ridge.LOCAL_ITEMS if len(comparison.gallery) > ridge.MOST_AT_ONCE else DEPTH
+        return audit_of(comparison, labelled, ranked(comparison, depth))
+
+
+class Labelled(NamedTuple):
+    """The labels of a comparison's readable items, as positions in `classes`."""
+
+    classes: list[str]
+    gallery_classes: np.ndarray
+    truth: np.ndarray
+
+    @classmethod
+    def of(cls, comparison: Comparison, known: Sequence[str], wanted: Sequence[str]) -> Labelled:
+        known, wanted = comparison.gallery.chosen(known), comparison.queries.chosen(wanted)
+        if comparison.within and len(known) < 2:
+            raise InputError("leaving one out needs a gallery of two items or more")
+        names = sorted({*known, *wanted}, key=natural_key)
+        number = {name: at for at, name in enumerate(names)}
+        return cls(names, *(np.array([number[name] for name in side]) for side in (known, wanted)))
+
+
+def audit_of(comparison: Comparison, labelled: Labelled, matches: Matches) -> Audit:
+    """The audit of a comparison's queries, whose best `matches` are known."""
+    # The vote numbers only the gallery's classes, and does so as `classify` does.
+    voters, voting = numbered(labelled.gallery_classes.tolist())
+    votes = vote(comparison, voting, LISTED, matches)
+    voter_of = np.full(len(labelled.classes), -1)
+    voter_of[voters] = np.arange(len(voters))
+    own = voter_of[labelled.truth]
+    has_examples = (own >= 0) & (np.bincount(voting)[own] > comparison.within)
+
+    usual = usual_temperature(votes, by_ridge(comparison.gallery, voting, comparison.options))
+    temperature = calibrated(votes, np.where(has_examples, own, -1), usual)
+    indices, scores = matches.indices[:, :DEPTH], matches.scores[:, :DEPTH]
+    return Audit(
+        labelled.classes,
+        labelled.truth,
+        np.array(voters)[votes.winners],
+        votes.probability(votes.winners, temperature),
+        np.where(own >= 0, votes.probability(own, temperature), 0.0),
+        _standard_scores(costs_of(matches)[:, :_OUTLIER_NEIGHBOURS].mean(axis=1)),
+        Matches(matches.queries, matches.gallery, indices, scores),
+        labelled.gallery_classes,
+    )
+
+
+def _standard_scores(values: np.ndarray) -> np.ndarray:
+    """By the median and its absolute deviation, which the outliers themselves cannot move."""
+    offsets = values - np.median(values)
+    return offsets / (_MAD_TO_DEVIATION * np.median(abs(offsets)) or offsets.std() or 1.0)

@@ -1,0 +1,109 @@
+"""The votes of the classes for each query, and the probabilities that they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+#: How many classes keep a vote of their own, where the votes become probabilities.
+LISTED = 16
+
+_STRAY_LABELS = 0.01  # The share of wrong labels that a calibration allows for.
+_MOST_CALIBRATING = 2048
+
+
+@dataclass(frozen=True)
+class Votes:
+    """Each query's best classes. A gallery may have too many to keep a vote for them all.
+
+    Attributes:
+        ranking: (queries, k) classes, numbered from 0, the winner first. −1 fills a short row.
+        strengths: (queries, k) their votes. −inf fills a short row.
+        rest: (queries,) the vote that stands for each class that is not in the row.
+        count: How many classes there are.
+    """
+
+    ranking: np.ndarray
+    strengths: np.ndarray
+    rest: np.ndarray
+    count: int
+
+    @classmethod
+    def best_of(cls, table: np.ndarray, k: int) -> Votes:
+        """The k best of a (queries, classes) table of votes."""
+        if k == 1:
+            ranking = table.argmax(axis=1)[:, None]
+        else:
+            ranking = np.argsort(-table, axis=1, kind="stable")[:, :k].copy()
+        strengths, count = np.take_along_axis(table, ranking, axis=1), table.shape[1]
+        rest = (table.sum(axis=1) - strengths.sum(axis=1)) / max(1, count - k)
+        return cls(ranking, strengths, np.minimum(rest, strengths[:, -1]), count)
+
+    @classmethod
+    def among(cls, near: np.ndarray, votes: np.ndarray, k: int, count: int) -> Votes:
+        """The k best of each query's own `near` classes. Of a repeated class, the first counts."""
+        by_class = np.argsort(near, axis=1, kind="stable")
+        repeats = np.diff(np.take_along_axis(near, by_class, axis=1), prepend=-1) == 0
+        repeated = np.empty(near.shape, bool)
+        np.put_along_axis(repeated, by_class, repeats, axis=1)
+        near, distinct = np.where(repeated, -1, near), np.where(repeated, -np.inf, votes)
+        best = np.argsort(-distinct, axis=1, kind="stable")[:, :k]
+        ranking, strengths = (np.take_along_axis(part, best, axis=1) for part in (near, distinct))
+        return cls(ranking, strengths, votes.min(axis=1), count)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Votes]) -> Votes:
+        held = list(parts)
+        columns = zip(*((part.ranking, part.strengths, part.rest) for part in held), strict=True)
+        ranking, strengths, rest = map(np.concatenate, columns)
+        return cls(ranking, strengths, rest, held[0].count)
+
+    def __len__(self) -> int:
+        return len(self.ranking)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Votes:
+        return Votes(self.ranking[rows], self.strengths[rows], self.rest[rows], self.count)
+
+    @property
+    def winners(self) -> np.ndarray:
+        return self.ranking[:, 0]
+
+    def of(self, classes: np.ndarray) -> np.ndarray:
+        """Each query's vote for one class."""
+        listed = np.where(self.ranking == classes[:, None], self.strengths, -np.inf)
+        return np.maximum(listed.max(axis=1), self.rest)
+
+    def table(self) -> np.ndarray:
+        """The (queries, classes) votes."""
+        table = np.repeat(self.rest[:, None].astype(np.float64), self.count, axis=1)
+        rows, places = np.nonzero(self.ranking >= 0)
+        table[rows, self.ranking[rows, places]] = self.strengths[rows, places]
+        return table
+
+    def probability(self, classes: np.ndarray, temperature: float) -> np.ndarray:
+        """Each query's probability of one class: the softmax of its votes."""
+        top = self.strengths[:, 0].astype(np.float64)
+        unlisted = self.count - (self.ranking >= 0).sum(axis=1)
+        total = np.exp((self.strengths - top[:, None]) / temperature).sum(axis=1)
+        total += unlisted * np.exp((self.rest - top) / temperature)
+        return np.exp((self.of(classes) - top) / temperature) / total
+
+
+def calibrated(votes: Votes, truth: np.ndarray, usual: float) -> float:
+    """The temperature at which the votes best foretell `truth`, in which −1 is no evidence.
+
+    This is temperature scaling (Guo and others 2017). A few examples, all labelled rightly, would
+    drive it to 0, so it has a log-normal prior about the `usual` temperature.
+    """
+    rows = np.flatnonzero(truth >= 0)
+    rows = rows[:: len(rows) // _MOST_CALIBRATING + 1]
+    votes, truth = votes[rows], truth[rows]
+
+    def loss(log_ratio: float) -> float:
+        right = votes.probability(truth, usual * np.exp(log_ratio))
+        right = (1 - _STRAY_LABELS) * right + _STRAY_LABELS / votes.count
+        return float(-np.log(right).sum() + 2 * log_ratio**2)
+
+    return float(usual * np.exp(min(np.linspace(-4, 4, 81), key=loss)))
