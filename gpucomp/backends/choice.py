@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import logging
+import math
 import os
 import sys
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from gpucomp.errors import DeviceError, InputError
 log = logging.getLogger(__name__)
 
 DEVICES = ("auto", "cpu", "cuda")
+_START_SECONDS = 3.0  # An estimate for importing CuPy, making a context and loading the kernels.
 _BUSY = "stop other programs that use it, or choose another with CUDA_VISIBLE_DEVICES"
 
 
@@ -31,10 +33,13 @@ class _Unusable(NamedTuple):
     remedy: str | None  # None when the machine simply has no GPU.
 
 
-def choose(device: str, needs: Iterable[type[Primitives]] = (), threads: int = 1) -> Choice:
+def choose(
+    device: str, needs: Iterable[type[Primitives]] = (), threads: int = 1, work: float = math.inf
+) -> Choice:
     """The backend for `device`. CUDA is chosen only once each of `needs` has passed its check.
 
-    `auto` defers to the environment variable GPUCOMP_DEVICE, then prefers CUDA.
+    `auto` defers to the environment variable GPUCOMP_DEVICE, then prefers CUDA. It does not start
+    a GPU for less `work`, in seconds of one core, than the threads would do meanwhile.
     """
     origin = "device"
     if device == "auto":
@@ -44,6 +49,8 @@ def choose(device: str, needs: Iterable[type[Primitives]] = (), threads: int = 1
         raise InputError(f"unknown {origin} {device!r}: use auto, cpu or cuda")
     if name == "cpu":
         return Choice(Backend(threads), "the CPU was asked for")
+    if name == "auto" and work / threads < _START_SECONDS and "cupy" not in sys.modules:
+        return Choice(Backend(threads), "the job is too small to repay starting a GPU")
 
     found = _cuda()
     if isinstance(found, CudaBackend):

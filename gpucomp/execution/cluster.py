@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpucomp.backends import Backend, Primitives, choose, is_device_array
 from gpucomp.backends.threads import blas_threads
@@ -14,6 +17,9 @@ from gpucomp.errors import DeviceError
 from gpucomp.execution.resources import Resources
 
 _PATIENCE_SECONDS = 20
+_RETRIES = 5
+_NEWS_SECONDS = 0.1  # For the scheduler to tell which data was lost.
+_KILLED = "a tile killed several Dask workers: lower `memory`"
 
 
 class _Job:
@@ -32,10 +38,39 @@ class _Job:
         return self
 
 
-def _run(tile: Any, job: _Job) -> Any:
+class Capacity(NamedTuple):
+    """What the devices that run tiles can take: operations and bytes a tile, and tiles at once."""
+
+    tile_flops: float
+    tile_memory: int
+    lanes: int
+
+
+class Borrowing(NamedTuple):
+    """A tile that is `build(*data)`, for data that it shares with other tiles.
+
+    Attributes:
+        shared: Keys and their data. Each is sent to the cluster once, and to each worker in turn.
+        follows: Whether the tile runs where its last data lies. Otherwise Dask chooses, and may
+            move the same data many times, since it drops the copies that no waiting task needs.
+    """
+
+    build: Callable[..., Any]
+    shared: tuple[tuple[Hashable, Any], ...]
+    follows: bool = False
+
+
+def _run(tile: Any, job: _Job, *borrowed: Any) -> Any:
     backend = choose(job.device, job.needs).backend
+    if isinstance(tile, Borrowing):
+        tile = tile.build(*borrowed)
     with blas_threads(1):
         return _on_host(backend, job.work(backend, job.load(tile) if job.load else tile))
+
+
+def _device(device: str, needs: Sequence[type[Primitives]]) -> tuple[float, int | None]:
+    backend = choose(device, needs).backend
+    return backend.tile_flops, backend.free_memory()
 
 
 def _on_host(backend: Backend, result: Any) -> Any:
@@ -59,6 +94,18 @@ class Cluster:
                 client = stack.enter_context(_client(client))
             yield cls(client, resources.device, needs)
 
+    def capacity(self, tile_memory: int, device_share: float) -> Capacity:
+        """That of the weakest worker. One without a GPU gives each tile `tile_memory`."""
+        threads = self.client.nthreads()
+        ask = partial(self.client.submit, _device, self.device, self.needs, pure=False)
+        devices = self.client.gather([ask(workers=at, allow_other_workers=True) for at in threads])
+        rooms = (
+            tile_memory if free is None else int(device_share * free / count)
+            for (_, free), count in zip(devices, threads.values(), strict=True)
+        )
+        flops = min((flops for flops, _ in devices), default=Backend.tile_flops)
+        return Capacity(flops, min(rooms, default=tile_memory), max(1, sum(threads.values())))
+
     def map(
         self,
         work: Callable[[Backend, Any], Any],
@@ -67,21 +114,70 @@ class Cluster:
     ) -> Generator[Any, None, None]:
         from distributed import KilledWorker
 
-        # A task, unlike scattered data, is computed again when the worker that holds it dies.
-        job = self.client.submit(_Job(work, load, self.device, self.needs).itself, pure=False)
-        ahead = 2 * max(2, sum(self.client.nthreads().values()))
-        pending: deque[Any] = deque()
+        queue = _Queue(self.client, _Job(work, load, self.device, self.needs))
+        ahead = 2 * max(2, len(_lanes(self.client)))
         try:
             for tile in tiles:
-                pending.append(self.client.submit(partial(_run, tile), job, pure=False))
-                if len(pending) >= ahead:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+                queue.put(tile)
+                if len(queue.pending) >= ahead:
+                    yield queue.get()
+            while queue.pending:
+                yield queue.get()
         except KilledWorker as error:
-            raise DeviceError("a tile killed several Dask workers: lower `memory`") from error
+            raise DeviceError(_KILLED) from error
         finally:
-            self.client.cancel([*pending, job])
+            queue.close()
+
+
+class _Queue:
+    """The tiles of one `map` that are on the cluster, and the data that has been scattered."""
+
+    def __init__(self, client: Any, job: _Job) -> None:
+        self.client, self.turns = client, itertools.count()
+        # A task, unlike scattered data, is computed again when the worker that holds it dies.
+        self.job = client.submit(job.itself, pure=False)
+        self.pending: deque[tuple[Any, Any]] = deque()
+        self.scattered: dict[Hashable, tuple[Any, str]] = {}
+
+    def put(self, tile: Any) -> None:
+        self.pending.append((tile, self._submit(tile)))
+
+    def get(self) -> Any:
+        """The oldest tile's result. Data that died with its worker is scattered again."""
+        tile, future = self.pending.popleft()
+        for _ in range(_RETRIES):
+            with suppress(CancelledError):
+                return future.result()
+            time.sleep(_NEWS_SECONDS)
+            future = self._submit(tile)
+        raise DeviceError(_KILLED)
+
+    def close(self) -> None:
+        data = (future for future, _ in self.scattered.values())
+        self.client.cancel([*(future for _, future in self.pending), *data, self.job])
+
+    def _submit(self, tile: Any) -> Any:
+        submit = partial(self.client.submit, pure=False)
+        if not isinstance(tile, Borrowing):
+            return submit(partial(_run, tile), self.job)
+        data, homes = zip(*(self._scatter(*shared) for shared in tile.shared), strict=True)
+        if tile.follows:
+            submit = partial(submit, workers=homes[-1], allow_other_workers=True)
+        return submit(partial(_run, tile._replace(shared=())), self.job, *data)
+
+    def _scatter(self, key: Hashable, data: Any) -> tuple[Any, str]:
+        """The future of `data`, and the worker that holds it."""
+        if key not in self.scattered or self.scattered[key][0].status != "finished":
+            self.client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+            lanes = _lanes(self.client)
+            home = lanes[next(self.turns) % len(lanes)]
+            self.scattered[key] = self.client.scatter([data], workers=home, hash=False)[0], home
+        return self.scattered[key]
+
+
+def _lanes(client: Any) -> list[str]:
+    """Each worker's address, once for each of its threads."""
+    return [address for address, count in client.nthreads().items() for _ in range(count)]
 
 
 @contextmanager

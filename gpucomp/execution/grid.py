@@ -13,6 +13,7 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.execution.checkpoint import Checkpoint
+from gpucomp.execution.cluster import Borrowing
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import spans
 
@@ -70,9 +71,23 @@ class Grid:
         extras: Callable[[Tile], tuple[Any, ...]] = lambda tile: (),
     ) -> Iterator[tuple[R, Tile]]:
         """Yield `work(backend, tile, *extras(tile))` with its tile, for each tile in order."""
-        jobs = ((tile, *extras(tile)) for tile in self)
+        jobs = (self._job(tile, extras(tile), runtime) for tile in self)
         results = runtime.map(partial(_apply, work), jobs, "comparing", total=len(self))
         return zip(results, self, strict=True)
+
+    def _job(self, tile: Tile, extras: tuple[Any, ...], runtime: Runtime) -> Any:
+        """On a cluster, a slice of a side is sent once, and not with each of its tiles."""
+        if not runtime.cluster:
+            return tile, *extras
+        rows = (id(self.left), tile.rows.start, tile.rows.stop), tile.left
+        columns = (id(self.right), tile.columns.start, tile.columns.stop), tile.right
+        spread = len(self.right) / self.width >= 2 * runtime.workers.lanes
+        build = partial(_with_sides, tile._replace(left=None, right=None), extras)
+        return Borrowing(build, (rows, columns), follows=spread)
+
+
+def _with_sides(tile: Tile, extras: tuple[Any, ...], left: Any, right: Any) -> tuple[Any, ...]:
+    return tile._replace(left=left, right=right), *extras
 
 
 def _apply(work: Callable[..., R], backend: Backend, arguments: tuple[Any, ...]) -> R:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from gpucomp.backends import Backend, Primitives, choose
 from gpucomp.backends.base import lacks_memory
 from gpucomp.backends.threads import blas_threads, ordered_map, usable_cores
 from gpucomp.execution import progress
-from gpucomp.execution.cluster import Cluster
+from gpucomp.execution.cluster import Capacity, Cluster
 from gpucomp.execution.resources import LEAST_MEMORY, Resources
 
 log = logging.getLogger(__name__)
@@ -49,16 +51,21 @@ class Runtime:
     @classmethod
     @contextmanager
     def open(
-        cls, resources: Resources, needs: Sequence[type[Primitives]] = ()
+        cls, resources: Resources, needs: Sequence[type[Primitives]] = (), work: float = math.inf
     ) -> Iterator[Runtime]:
-        """Choose a backend on which each of `needs` works, and connect to the cluster if any."""
+        """Choose a backend on which each of `needs` works, and connect to the cluster if any.
+
+        Args:
+            work: Roughly the seconds that a GPU could take off one CPU core. `auto` starts none
+                for a job that the threads would finish first.
+        """
         threads = resources.threads or usable_cores()
         with ExitStack() as stack:
             cluster = None
             if resources.client is not None:
                 cluster = stack.enter_context(Cluster.connect(resources, needs))
             # With a cluster, the workers choose their devices and this process merges results.
-            backend = choose("cpu" if cluster else resources.device, needs, threads).backend
+            backend = choose("cpu" if cluster else resources.device, needs, threads, work).backend
             memory = resources.budget
             if (free := backend.free_memory()) is not None:
                 share = int(_DEVICE_SHARE * free)
@@ -71,6 +78,13 @@ class Runtime:
     def tile_memory(self) -> int:
         """Bytes that one tile may use, as several run side by side."""
         return self.memory // self.backend.lanes
+
+    @cached_property
+    def workers(self) -> Capacity:
+        """What to size the tiles of `map` by: this backend, or the devices of the cluster."""
+        if self.cluster:
+            return self.cluster.capacity(self.tile_memory, _DEVICE_SHARE)
+        return Capacity(self.backend.tile_flops, self.tile_memory, self.backend.lanes)
 
     def on_host(self) -> Runtime:
         """This runtime on the CPU, for work that a GPU cannot do."""

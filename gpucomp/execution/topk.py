@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -61,7 +61,9 @@ def top_k(
             tile.columns, -1:
         ].copy() if tile.mirrored else None
 
-    work = partial(_best_of_tile, costs, k, grid.left is grid.right)
+    work: Callable[..., Any] = partial(_best_of_tile, costs, k, grid.left is grid.right)
+    if runtime.cluster:
+        work = partial(_trimmed, work)
     for (by_row, by_column), tile in resumed.grid.map(work, runtime, bars):
         ranking.merge(best[tile.rows], by_row)
         if tile.mirrored:
@@ -98,6 +100,14 @@ def _best_of_tile(
     if by_column is not None:
         by_column = xp.where(by_column < backend.upload(column_bars), by_column, VACANT)
     return xp.where(by_row < backend.upload(row_bars), by_row, VACANT), by_column
+
+
+def _trimmed(work: Callable[..., Any], *arguments: Any) -> tuple[Array | None, ...]:
+    """Rankings without the places that are vacant in every row, which soon are nearly all."""
+    return tuple(
+        None if keys is None else keys[:, : int((keys != VACANT).any(axis=0).sum())].copy()
+        for keys in work(*arguments)
+    )
 
 
 def euclidean(

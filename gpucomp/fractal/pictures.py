@@ -1,6 +1,8 @@
 """One image, given in any of the forms that the public functions take."""
 
+import math
 import os
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +19,12 @@ Picture: TypeAlias = Any
 
 def name_of(picture: Picture) -> str:
     return os.fspath(picture) if isinstance(picture, str | os.PathLike) else "the image"
+
+
+def pixel_count(picture: Picture) -> int:
+    if isinstance(picture, str | os.PathLike) and Path(picture).is_file():
+        return math.prod(decoding.header(picture)[:2])
+    return math.prod((picture if hasattr(picture, "shape") else as_bytes(picture)).shape[:2])
 
 
 def as_bytes(picture: Picture) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The error of every domain on every range, and the domains' scores: equations 3 and 4."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,10 +12,11 @@ from gpucomp.backends.fractal.windows import places
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.fractal import search
-from gpucomp.fractal.pictures import Picture, grey_levels, name_of
+from gpucomp.fractal.pictures import Picture, grey_levels, name_of, pixel_count
 
 #: `error_matrix` refuses a result of more pairs than this, which is 16 GB.
 MAX_PAIRS = 4_000_000_000
+_SECONDS_A_TERM = 3e-11  # Of one core, for each domain and each pixel of a range.
 
 
 def error_matrix(
@@ -59,8 +61,7 @@ def error_matrix(
         search.errors(runtime, domains, ranges, errors)
         return errors
 
-    with Runtime.open(Resources(device, threads, memory, client), [Matching]) as runtime:
-        return runtime.shrinking(job)
+    return _run(job, image, block, step, Resources(device, threads, memory, client))
 
 
 def domain_scores(
@@ -110,15 +111,22 @@ def domain_scores(
         scores = scores.reshape([places(side, 2 * block, step) for side in domains.image.shape])
         return scores if is_device_array(image) else runtime.backend.download(scores)
 
-    with Runtime.open(Resources(device, threads, memory, client), [Matching]) as runtime:
-        return runtime.shrinking(job)
+    return _run(job, image, block, step, Resources(device, threads, memory, client))
 
 
-def _blocks(image: Picture, block: int, step: int, backend: Backend) -> tuple[Windows, Windows]:
+def _run(
+    job: Callable[[Runtime], Array], image: Picture, block: int, step: int, resources: Resources
+) -> Array:
     if not isinstance(block, Integral) or block not in BLOCKS:
         raise InputError(f"block must be 4, 8 or 16, not {block!r}")
     if not isinstance(step, Integral) or step < 1:
         raise InputError(f"step must be a whole number of pixels, 1 or more, not {step!r}")
+    work = (pixel_count(image) / int(step)) ** 2 * _SECONDS_A_TERM
+    with Runtime.open(resources, [Matching], work) as runtime:
+        return runtime.shrinking(job)
+
+
+def _blocks(image: Picture, block: int, step: int, backend: Backend) -> tuple[Windows, Windows]:
     levels, block = grey_levels(image, backend), int(block)
     height, width = levels.shape
     if min(height, width) < 2 * block:

@@ -13,11 +13,9 @@ from gpucomp.execution import Runtime, fitting, spans
 
 Spans = tuple[slice, slice]
 
-# Domains and ranges in a tile. A CPU core keeps its domains in the L2 cache and takes a tenth of a
-# second. A GPU, or a worker that may have one, needs far more to be kept busy.
-_CORE_TILE = 2048, 16384
-_WORKER_TILE = 8192, 32768
-_DEVICE_TILE = 1 << 18, 1 << 16
+# Domains and ranges in a CPU core's tile: the domains stay in the L2 cache, and it takes a tenth
+# of a second. A faster device gets more of both, up to four times the ranges.
+_CORE_DOMAINS, _CORE_RANGES = 2048, 16384
 # A block is held about this many times over while it is prepared.
 _COPIES = 4
 
@@ -25,9 +23,10 @@ _COPIES = 4
 def _tiles(
     runtime: Runtime, domains: Windows, ranges: Windows, dtype: Any, pair_bytes: float
 ) -> list[Spans]:
-    many = runtime.backend.free_memory() is not None
-    most = _WORKER_TILE if runtime.cluster else _DEVICE_TILE if many else _CORE_TILE
-    each, share = _COPIES * ranges.block**2 * np.dtype(dtype).itemsize, runtime.tile_memory / 2
+    speed = runtime.workers.tile_flops / Backend.tile_flops
+    most = int(_CORE_DOMAINS * speed), int(_CORE_RANGES * min(speed, 4))
+    each = _COPIES * ranges.block**2 * np.dtype(dtype).itemsize
+    share = runtime.workers.tile_memory / 2
     width = PANEL * fitting(share, each * PANEL, most[1] // PANEL)
     height = fitting(share, each + pair_bytes * min(width, len(ranges)), most[0])
     return list(product(spans(len(domains), height), spans(len(ranges), width)))

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources, Runtime, topk
+from gpucomp.execution import Resources, topk
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels, labels_for
 from gpucomp.io.results import Predictions
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import project
-from gpucomp.pca.reading import images_of, read_rows
+from gpucomp.pca.reading import images_of, read_rows, runtime_for
 
 CLASSIFIERS = ("nearest", "linear")
 _CANDIDATES = 4  # Enough to make up for float32's rounding.
@@ -50,7 +50,7 @@ def classify(
     if classifier not in CLASSIFIERS:
         raise InputError(f"unknown classifier {classifier!r}: use nearest or linear")
     gallery, queries = images_of(gallery), images_of(queries)
-    with Runtime.open(resources, solvers.NEEDS) as runtime:
+    with runtime_for(resources, gallery, queries) as runtime:
         known = read_rows(gallery, runtime, spectrum=spectrum)
         classes = np.array(labels_for(gallery.names, labels, known.positions), object)
         asked = read_rows(queries, runtime, known.layout)

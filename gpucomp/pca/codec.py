@@ -22,7 +22,7 @@ from gpucomp.io.stacks import is_stack
 from gpucomp.pca import quantising, solvers
 from gpucomp.pca.layout import Layout
 from gpucomp.pca.quantising import Quantised
-from gpucomp.pca.reading import images_of, read_rows
+from gpucomp.pca.reading import images_of, read_rows, runtime_for
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def compress(
         raise InputError(f"the PSNR is in decibels, over 0 and up to {_MOST_PSNR}, not {psnr}")
     collection = images_of(items)
     path = Guard(collection.paths(), overwrite).claim(path, _KIND)
-    with Runtime.open(resources, solvers.NEEDS) as runtime:
+    with runtime_for(resources, collection) as runtime:
         rows, positions, layout = read_rows(collection, runtime)
         names, rows = _names(collection, positions), rows.resident(runtime)
         values = _values(collection)
@@ -110,7 +110,7 @@ def reconstruct(
     files, guard = [_target(path, Path(folder), name) for name in names], Guard([path], overwrite)
     targets = [guard.claim(file, "reconstruction", [file.suffix.lower()]) for file in files]
     count = len(quantised.coefficients)
-    with Runtime.open(resources) as runtime:
+    with Runtime.open(resources, work=count * layout.width * solvers.SECONDS_A_VALUE) as runtime:
         table = runtime.backend.upload(quantised.table())
 
         def decode(backend: Backend, span: slice) -> np.ndarray:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -98,13 +98,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> PCA:
         """Find the components of `X`."""
-        with self._runtime() as runtime:
+        with self._runtime(X) as runtime:
             self._fit(self._rows(X, runtime, reset=True), runtime)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit` and `transform`, with `X` read and sent to the device once."""
-        with self._runtime() as runtime:
+        with self._runtime(X) as runtime:
             rows = self._rows(X, runtime, reset=True).resident(runtime)
             self._fit(rows, runtime)
             return placed_like(self._transform(rows, runtime), X)
@@ -116,7 +116,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         that, or after `fit`, the weakest directions are forgotten between batches.
         """
         first = not hasattr(self, "components_")
-        with self._runtime() as runtime:
+        with self._runtime(X) as runtime:
             rows = self._rows(X, runtime, reset=first)
             seen = len(rows) + (0 if first else self.n_samples_)
             size = solvers.checked_size(self.n_components, seen, rows.width)
@@ -134,7 +134,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         """The (n, n_components_) coefficients of `X`."""
         check_is_fitted(self, "components_")
-        with self._runtime() as runtime:
+        with self._runtime(X) as runtime:
             return placed_like(self._transform(self._rows(X, runtime, reset=False), runtime), X)
 
     def inverse_transform(self, X: Any) -> Array:
@@ -148,7 +148,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         count = len(self.components_)
         if X.shape[-1:] != (count,):
             raise InputError(f"coefficients have shape (n, {count}), not {X.shape}")
-        with self._runtime() as runtime:
+        with self._runtime(X) as runtime:
             upload = runtime.backend.upload
             samples = (upload(X) * upload(self._scales())) @ upload(self.components_)
             samples += upload(self.mean_)
@@ -165,7 +165,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """Each sample's log-likelihood under probabilistic PCA (Tipping and Bishop, 1999)."""
         variances, noise = self._modelled(), self._noise()
-        with self._runtime() as runtime:
+        with self._runtime(X) as runtime:
             rows = self._rows(X, runtime, reset=False)
             inside = project(self._basis, rows, runtime).astype(np.float64) ** 2
             outside = residual_norms(self._basis, rows, runtime) ** 2
@@ -193,11 +193,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    @contextmanager
-    def _runtime(self) -> Iterator[Runtime]:
+    def _runtime(self, X: Any) -> AbstractContextManager[Runtime]:
         resources = Resources(self.device, self.threads, self.memory, self.client)
-        with Runtime.open(resources, solvers.NEEDS) as runtime:
-            yield runtime
+        # Files count as large, since their size is not known until they are read.
+        values = getattr(X, "size", None) if hasattr(X, "shape") else None
+        return Runtime.open(
+            resources, solvers.NEEDS, (values or math.inf) * solvers.SECONDS_A_VALUE
+        )
 
     def _rows(self, X: Any, runtime: Runtime, reset: bool) -> Rows:
         layout = None if reset else self._layout

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources, Runtime
+from gpucomp.execution import Resources
 from gpucomp.io import container
 from gpucomp.io.files import Output, PathLike, sole_writer
 from gpucomp.io.items import Items
@@ -18,7 +18,7 @@ from gpucomp.io.outputs import Guard
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import Basis
 from gpucomp.pca.layout import Layout
-from gpucomp.pca.reading import images_of, read_rows
+from gpucomp.pca.reading import images_of, read_rows, runtime_for
 
 _KIND, _VERSION = "PCA model", 2
 
@@ -53,8 +53,9 @@ class Model:
         resources: Resources = Resources(),
     ) -> Model:
         """The eigenimages of `items`, or of their Fourier magnitudes, with nobody enrolled."""
-        with Runtime.open(resources, solvers.NEEDS) as runtime:
-            found = read_rows(images_of(items), runtime, spectrum=spectrum)
+        collection = images_of(items)
+        with runtime_for(resources, collection) as runtime:
+            found = read_rows(collection, runtime, spectrum=spectrum)
             basis = solvers.fit(found.rows, components, runtime).astype(np.float32)
         return cls(basis, found.layout, np.empty((0, found.layout.width), np.uint8))
 

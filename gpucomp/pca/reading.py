@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,11 +12,12 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
-from gpucomp.execution import Runtime, as_loaded, fitting, spans
+from gpucomp.execution import Resources, Runtime, as_loaded, fitting, spans
 from gpucomp.execution.rows import Collector, FileRows
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import StackFile
+from gpucomp.pca import solvers
 from gpucomp.pca.layout import Layout
 from gpucomp.pca.matrix import Rows
 
@@ -69,6 +71,12 @@ def read_rows(
 def images_of(items: Items, reading: Reading = Reading()) -> Collection:
     """The collection of `items`, in which NaN is refused: as black it would pass for a feature."""
     return Collection.of(items, replace(reading, finite=True))
+
+
+def runtime_for(resources: Resources, *images: Collection) -> AbstractContextManager[Runtime]:
+    """A runtime that suits the work of fitting components to these images, or projecting them."""
+    values = sum(len(collection) * collection.first()[1].size for collection in images)
+    return Runtime.open(resources, solvers.NEEDS, values * solvers.SECONDS_A_VALUE)
 
 
 def _usual_shape(collection: Collection) -> tuple[int, ...]:

@@ -26,7 +26,7 @@ from gpucomp.pca.basis import project
 from gpucomp.pca.classification import Answers
 from gpucomp.pca.matrix import Rows
 from gpucomp.pca.model import Model
-from gpucomp.pca.reading import images_of, read_rows
+from gpucomp.pca.reading import images_of, read_rows, runtime_for
 
 _CANDIDATES = 16
 _PROBES = 1000
@@ -66,7 +66,7 @@ def enroll(
     ['Bo', None]
     """
     collection = images_of(items)
-    with Runtime.open(resources) as runtime:
+    with runtime_for(resources) as runtime:
         found = read_rows(collection, runtime, model.layout)
         vectors = runtime.backend.download(found.rows.store[ALL, ALL])
     names = list(map(clean_name, labels_for(collection.names, labels, found.positions)))
@@ -105,7 +105,7 @@ def identify(
     if not threshold >= 0:
         raise InputError(f"the threshold is a distance, 0 or more, and not {threshold}")
     collection, results = images_of(items), []
-    with Runtime.open(resources, solvers.NEEDS) as runtime:
+    with runtime_for(resources, collection) as runtime:
         gallery = _coefficients(model, runtime)
         asked = read_rows(collection, runtime, model.layout)
         rows = asked.rows
@@ -133,7 +133,9 @@ def calibrate(
     """
     if false_accepts is not None and not 0 <= false_accepts < 1:
         raise InputError(f"the rate of false accepts is a share under 1, not {false_accepts}")
-    with Runtime.open(resources, solvers.NEEDS) as runtime:
+    with Runtime.open(
+        resources, solvers.NEEDS, model.enrolled.size * solvers.SECONDS_A_VALUE
+    ) as runtime:
         genuine, impostors = _trials(model, runtime)
     if not len(impostors) and (false_accepts is not None or not len(genuine)):
         raise InputError("one person is too few to calibrate on: enroll more, or give `threshold`")

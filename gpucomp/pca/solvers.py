@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 #: The primitives that a `Runtime` for PCA must be opened with.
 NEEDS = (LinearAlgebra, Ranking)
+#: Roughly what a fit takes on one core for each value of the data.
+SECONDS_A_VALUE = 3e-8
 SOLVERS = ("auto", "exact", "iterative")
 _SMALL_SIDE = 500  # Up to here the exact answer is always cheap.
 _SMALL_WORK = 3e8  # Multiply-adds under which float64 costs nothing that one would notice.

@@ -17,6 +17,8 @@ from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.index.contents import IndexedItems, contents_of
 from gpucomp.similarity.options import Options
 
+_SECONDS_A_PAIR = 2e-7  # Of one core, for the context method.
+
 
 def find(items: Items, reading: Reading = Reading()) -> Collection:
     """As `Collection.of`, but `items` may be an index."""
@@ -102,7 +104,8 @@ class Comparison:
         if options.rerank is not None:
             methods.named(options.rerank)
         items, asked = find_both(gallery, queries, options.reading)
-        with runtime_for(method, options) as runtime:
+        pairs = len(items) * (len(items) / 2 if asked is None else len(asked))
+        with runtime_for(method, options, pairs * _SECONDS_A_PAIR) as runtime:
             method = method.fitted(items, runtime)
             known = opened(items, method, runtime, local, check)
             others = known if asked is None else replace(opened(asked, method, runtime, local))
@@ -119,9 +122,9 @@ class Comparison:
 
 
 @contextmanager
-def runtime_for(method: methods.Method, options: Options) -> Iterator[Runtime]:
+def runtime_for(method: methods.Method, options: Options, work: float = 0) -> Iterator[Runtime]:
     """The device that was asked for must work even if the method then has no use for it."""
     with Runtime.open(
-        options.resources, () if method.on_host else (*method.needs, Ranking)
+        options.resources, () if method.on_host else (*method.needs, Ranking), work
     ) as runtime:
         yield runtime.on_host() if method.on_host else runtime

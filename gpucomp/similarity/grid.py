@@ -25,7 +25,7 @@ def grid_of(left: Gallery, right: Gallery, runtime: Runtime, upper: bool = True)
     columns = rows if left is right else right.block()
     upper = upper and left is right and left.method.symmetric
     # Enough tiles to keep every thread busy, and to make the diagonal's waste small.
-    share = math.sqrt(len(left) * len(right) / (64 if upper else 4 * runtime.backend.lanes))
+    share = math.sqrt(len(left) * len(right) / (64 if upper else 4 * runtime.workers.lanes))
     side = min(left.method.side(rows, columns, runtime), max(_LEAST_SPLIT, math.ceil(share)))
     return Grid(rows, columns, even_size(len(left), side), even_size(len(right), side), upper)
 

@@ -36,6 +36,15 @@ def test_a_working_gpu_is_preferred_unless_told_otherwise(fresh, monkeypatch):
     assert (choose("auto").backend.name, choose("cuda").backend.name) == ("cpu", "cuda")
 
 
+def test_a_small_job_starts_no_gpu_but_uses_one_that_is_running(fresh, monkeypatch):
+    assert choose("auto", work=1).backend.name == "cuda"
+    monkeypatch.delitem(sys.modules, "cupy")
+    monkeypatch.setattr(choice, "_cuda", lambda: fresh.backend)
+    asked = [("auto", 1, 1), ("auto", 16, 20), ("auto", 2, 20), ("cuda", 1, 0)]
+    found = [choose(device, (), threads, work).backend.name for device, threads, work in asked]
+    assert found == ["cpu", "cpu", "cuda", "cuda"]
+
+
 def test_a_driver_without_cupy_says_what_to_install(fresh, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert choose("auto").backend.name == choose("auto").backend.name == "cpu"

@@ -12,6 +12,7 @@ from gpucomp import PCA, Index, Resources, pairwise, similarity
 from gpucomp.execution import progress
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options
+from gpucomp.similarity.block import Block
 
 distributed = pytest.importorskip("distributed")
 IMAGES, LABELS = crops(60, 32)
@@ -65,6 +66,14 @@ def test_pca_sums_equal_the_local_ones(client):
     rows = IMAGES.reshape(-1, 96)
     remote = PCA(4, client=client, memory="2MB").fit(rows)
     np.testing.assert_allclose(remote.components_, PCA(4).fit(rows).components_, atol=1e-4)
+
+
+def test_each_signature_leaves_the_client_once(client, monkeypatch):
+    sent, reduce = [], Block.__reduce__
+    monkeypatch.setattr(Block, "__reduce__", lambda self: sent.append(len(self)) or reduce(self))
+    similarity.matrix(IMAGES, Options(resources=Resources(client=client, memory="4MB")))
+    assert len(sent) > 2
+    assert sum(sent) == len(IMAGES)
 
 
 def test_killing_a_worker_halfway_changes_nothing(client):

@@ -26,6 +26,7 @@ from gpucomp.io.outputs import Guard
 KIND, VERSION = "fractal image", 1
 #: From this quality up, chroma is kept at full size.
 _FULL_CHROMA = 80
+_SEARCH_SECONDS = 3e-7  # Of one core, for each value of the image.
 
 
 class Encoded(NamedTuple):
@@ -86,7 +87,8 @@ def encode(
     layout = Layout(width, height, chroma, round(2 * 2 ** ((100 - float(quality)) / 15), 2))
 
     planes, tiles, writer = layout.separate(pixels), layout.tiles(), Writer(stream.CONTEXTS)
-    with Runtime.open(Resources(device, threads, memory, client), [Matching]) as runtime:
+    resources = Resources(device, threads, memory, client)
+    with Runtime.open(resources, [Matching], pixels.size * _SEARCH_SECONDS) as runtime:
         parts = ((planes[tile.plane][tile.area], tile.step) for tile in tiles)
         for tree in runtime.map(choose_tree, parts, "Encoding", load=analyse, total=len(tiles)):
             stream.write_tree(writer, tree)
@@ -113,7 +115,7 @@ def decode(
     """
     if iterations < 0:
         raise InputError(f"iterations must be 0 or more, not {iterations}")
-    with Runtime.open(Resources(device, threads, memory, client)) as runtime:
+    with Runtime.open(Resources(device, threads, memory, client), work=0) as runtime:
         return _decode(path, min(iterations, ITERATIONS), runtime)
 
 

@@ -148,7 +148,7 @@ class Index(OpenIndex):
             raise InputError(f"there are {len(names)} names for {len(found)} items")
         found = found.distinct() if names is None and labels is None else found
         given = None if labels is None else found.labels(labels)
-        with Runtime.open(self.options.resources, [Contexts]) as runtime:
+        with Runtime.open(self.options.resources, [Contexts], work=0) as runtime:
             catalogue.create(self.path)
             with Writer.open(self.path, runtime) as writer:
                 self._admit(found, writer)

@@ -95,9 +95,9 @@ class Method(ABC):
     def side(self, left: Block, right: Block, runtime: Runtime) -> int:
         """The longest side of a tile that is within the budgets of time and memory."""
         terms = self.terms(left)
-        timely = math.sqrt(runtime.backend.tile_flops / (2 * terms + 2000))
+        timely = math.sqrt(runtime.workers.tile_flops / (2 * terms + 2000))
         # Half of a tile's memory holds 12 bytes a pair and 8 for each term of each operand.
-        roomy = (math.sqrt(64 * terms**2 + 6 * runtime.tile_memory) - 8 * terms) / 12
+        roomy = (math.sqrt(64 * terms**2 + 6 * runtime.workers.tile_memory) - 8 * terms) / 12
         return max(1, int(min(timely, roomy, _LONGEST_SIDE)))
 
     def pairs_at_once(self, left: Block, right: Block, runtime: Runtime) -> int:
