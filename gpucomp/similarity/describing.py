@@ -53,7 +53,11 @@ def describe(
     room = min(timely, runtime.host_memory / runtime.threads / 16)
     size = fitting(room, each, min(_MOST_A_BATCH, -(-len(collection) // runtime.threads)))
     job = _Job(collection, method, more, 2 * room, max_pixels, runtime.host_memory / 2)
-    return runtime.map(job.sign, spans(len(collection), size), "reading", load=job.load)
+    # Workers read files themselves. Items in memory would take longer to send than to describe.
+    local = not (runtime.cluster and collection.paths())
+    return runtime.map(
+        job.sign, spans(len(collection), size), "reading", load=job.load, local=local
+    )
 
 
 class _Loaded(NamedTuple):
