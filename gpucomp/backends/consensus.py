@@ -5,8 +5,8 @@ are refined by least squares, and the winner by matching again near where it put
 (Philbin and others 2007). Nothing is random. It is written here because nearly all pairs are
 strangers, and a library's RANSAC, which sees only places, is slowest on those.
 
-Points are rows of x, y, log2 of the scale, and the angle. A map is a row (a, b, c, d, e, f) that
-takes (x, y) to (ax + by + c, dx + ey + f).
+Points are rows of x, y, log2 of the scale, the angle and the scale. A picture's first is passed
+over. A map is a row (a, b, c, d, e, f) that takes (x, y) to (ax + by + c, dx + ey + f).
 """
 
 import math
@@ -18,6 +18,8 @@ from gpucomp.backends.jit import Scalar, helper, inline, kernel
 from gpucomp.backends.simd import popcount
 
 _FARTHEST, _FARTHEST_GUIDED = 34, 42  # Of 128 bits.
+_SURE, _WORTHLESS = 20, 46  # An inlier's support falls from 1 to 0 between these distances.
+_STRETCH = 3.0
 _MOST_MATCHES, _PROPOSALS, _REFINED = 96, 32, 3
 _LEAST = 3
 _TURN, _OCTAVES = 0.55, 0.6  # How far a match's angle and scale may stray from the map's.
@@ -175,22 +177,15 @@ def _guided(
     return found
 
 
-@kernel
-def fit(
+@helper
+def _consensus(
     ours: np.ndarray, theirs: np.ndarray, our_codes: np.ndarray, their_codes: np.ndarray,
-    keys: np.ndarray, mirrored: bool,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    """The map from our picture to theirs, and its inliers as rows of (ours, theirs, distance).
-
-    Args:
-        ours, theirs: Points, with the scale itself as a fifth column. The first is passed over.
-        keys: One row of `Codes.match`: for each of their features, our nearest.
-        mirrored: Whether `ours` and `keys` are those of the mirror image. The codes never are.
-    """
-    pairs = np.empty((len(ours), 3), np.int64)
+    keys: np.ndarray, flip: Scalar, best: np.ndarray, pairs: np.ndarray,
+) -> int:  # fmt: skip
+    """Put the map in `best`, and its inliers in `pairs`, and count them."""
     matches = pairs[: _tentative(keys, len(ours), pairs)]
     weights = np.empty(len(pairs), np.float32)
-    best, trial = np.zeros(6), np.zeros(6)
+    trial = np.zeros(6)
     support = np.zeros(min(len(matches), _PROPOSALS), np.int64)
     for seed in range(len(support)):
         support[seed] = _propose(ours, theirs, matches, seed, trial, weights)
@@ -209,8 +204,7 @@ def fit(
             for at in range(6):
                 best[at] = trial[at]
     if most < _LEAST:
-        return best, pairs[:0]
-    flip = ~np.uint64(0) if mirrored else np.uint64(0)
+        return 0
     for _ in range(3):
         matches = pairs[: _guided(ours, theirs, our_codes, their_codes, flip, best, pairs)]
         for at in range(len(matches)):
@@ -225,4 +219,51 @@ def fit(
             for column in range(3):
                 pairs[count, column] = pairs[at, column]
             count += 1
-    return best, pairs[:count]
+    a, b, d, e = best[0], best[1], best[3], best[4]
+    # For stretches s and t, the sum of squares over the determinant is s / t + t / s.
+    plausible = a * a + b * b + d * d + e * e < (a * e - b * d) * (_STRETCH + 1 / _STRETCH)
+    return count if plausible and count >= _LEAST else 0
+
+
+@kernel
+def fit(
+    views: np.ndarray, our_codes: np.ndarray, points: np.ndarray, codes: np.ndarray,
+    starts: np.ndarray, keys: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+    """Fit our picture, as it is and mirrored, to each of several others.
+
+    Args:
+        views: Our points, and those of our mirror image.
+        points, codes: The others' features, one picture after another from each of `starts`.
+        keys: From `Codes.match`.
+
+    Returns:
+        By other picture and by view: the map, its support, and the number of its inliers. Then
+        by view and from each of `starts`, the inliers as pairs of our feature and theirs.
+    """
+    others = len(starts) - 1
+    maps, supports = np.zeros((others, 2, 6)), np.zeros((others, 2))
+    counts, inliers = np.zeros((others, 2), np.int64), np.empty((2, len(points), 2), np.int64)
+    pairs = np.empty((len(our_codes), 3), np.int64)
+    for other in range(others):
+        start, stop = starts[other], starts[other + 1]
+        for view in range(2):
+            flip, best = np.uint64(-view), maps[other, view]
+            theirs, their_codes, nearest = (
+                points[start:stop],
+                codes[start:stop],
+                keys[view, start:stop],
+            )
+            count = _consensus(
+                views[view], theirs, our_codes, their_codes, nearest, flip, best, pairs
+            )
+            counts[other, view] = count
+            for at in range(count):
+                inliers[view, start + at, 0], inliers[view, start + at, 1] = (
+                    pairs[at, 0],
+                    pairs[at, 1],
+                )
+                supports[other, view] += min(
+                    1.0, (_WORTHLESS - pairs[at, 2]) / (_WORTHLESS - _SURE)
+                )
+    return maps, supports, counts, inliers

@@ -21,9 +21,10 @@ def _comparing(
             "-m",
             metavar="NAME[:N]",
             help="context, gzip, bzip2, zstd, xz, correlation, histogram or pca. "
-            "N is the level, the bins or the components.",
+            "N is the level, the bins or the components. "
+            "auto is context, with verified matches first.",
         ),
-    ] = "context",
+    ] = "auto",
     measure: Annotated[
         str,
         typer.Option(metavar="distance|similarity", help="similarity is the paper's measure."),

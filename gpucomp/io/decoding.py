@@ -116,6 +116,17 @@ def may_be_deep(path: str) -> bool:
         return True
 
 
+@contextmanager
+def opened(path: PathLike) -> Iterator[Any]:
+    """A Pillow image for reading the file's metadata, or None if Pillow does not know it."""
+    with _explained(path), Path(path).open("rb") as file:
+        try:
+            image = _open(file)
+        except Image.UnidentifiedImageError:
+            image = None
+        yield image
+
+
 def header(path: PathLike) -> Header:
     with _explained(path), Path(path).open("rb") as file:
         try:

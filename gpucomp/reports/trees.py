@@ -88,7 +88,8 @@ def draw_matrix(
         limits = (-0.5, count - 0.5, count - 0.5, -0.5)
         colours = "viridis_r" if options.measure == "distance" else "viridis"
         image = grid.imshow(cells, colours, vmin=low, vmax=high, extent=limits, aspect="auto")
-        figure.colorbar(image, label=f"{options.method} {options.measure}", shrink=0.6)
+        name = "context" if options.verifies else options.method
+        figure.colorbar(image, label=f"{name} {options.measure}", shrink=0.6)
         labels = [figures.plain(name) for name in captions(names, 24)] if named else []
         grid.set_xticks(range(len(labels)), labels, fontsize=7, rotation=90)
         grid.set_yticks(range(len(labels)), labels, fontsize=7)

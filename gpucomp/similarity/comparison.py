@@ -99,7 +99,7 @@ class Comparison:
         local: bool = False,
         check: bool = True,
     ) -> Iterator[Comparison]:
-        """`local` and `check` are as in `opened`."""
+        """`local` and `check` are as in `opened`, for the gallery."""
         method = methods.named(options.method, options.measure)
         if options.rerank is not None:
             methods.named(options.rerank)
@@ -108,7 +108,7 @@ class Comparison:
         with runtime_for(method, options, pairs * _SECONDS_A_PAIR) as runtime:
             method = method.fitted(items, runtime)
             known = opened(items, method, runtime, local, check)
-            others = known if asked is None else replace(opened(asked, method, runtime, local))
+            others = known if asked is None else replace(opened(asked, method, runtime))
             yield cls(known, others, runtime, options)
 
     def refreshed(self, rows: np.ndarray) -> Comparison | None:

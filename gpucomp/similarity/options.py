@@ -15,6 +15,7 @@ class Options:
 
     Attributes:
         method: `context`, `gzip`, `bzip2`, `zstd`, `xz`, `correlation`, `histogram` or `pca`.
+            `auto` is `context`, helped by local features where items are ranked or labelled.
             A number after a colon is the level, the bins or the components: `gzip:9`.
         measure: `distance` is the method's own, and `similarity` is the paper's measure.
         rerank: A second method that scores each query's best `candidates` again.
@@ -24,7 +25,7 @@ class Options:
             or from the `nearest` item.
     """
 
-    method: str = "context"
+    method: str = "auto"
     measure: str = "distance"
     rerank: str | None = None
     candidates: int = 30
@@ -39,6 +40,11 @@ class Options:
                 raise InputError(f"unknown {option} {value!r}: use {' or '.join(choices)}")
         if self.candidates < 1:
             raise InputError(f"candidates must be 1 or more, not {self.candidates}")
+
+    @property
+    def verifies(self) -> bool:
+        """Whether local features take part."""
+        return str(self.method).strip().lower() == "auto" and self.rerank is None
 
     def identity(self) -> str:
         """The options that can change a result. The resources cannot."""

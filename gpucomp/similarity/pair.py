@@ -64,7 +64,8 @@ def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
         ).tolist()
         sizes = {"a": own_a, "b": own_b, "a|b": a_given_b, "b|a": b_given_a}
     items = [both.read(position, method.max_pixels(both)) for position in (0, 1)]
-    return Pair(list(both.names), options.method, sizes, **scores, items=items)
+    name = method.name if options.verifies else options.method
+    return Pair(list(both.names), name, sizes, **scores, items=items)
 
 
 def code_lengths(signatures: np.ndarray, method: Context) -> np.ndarray:

@@ -16,9 +16,10 @@ from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
-from gpucomp.similarity import methods, nearest
+from gpucomp.similarity import methods, nearest, verification
 from gpucomp.similarity.comparison import Comparison, find, runtime_for
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.local import geometry
 from gpucomp.similarity.options import Options
 
 #: Up to here a search is exact by default: the neighbours of 200,000 items, or a few queries of any
@@ -40,12 +41,22 @@ class Matches(Result):
     Attributes:
         indices: (queries, k) positions in `gallery.names`, the best first.
         scores: (queries, k) distances or similarities.
+        transforms: (queries, k, 3, 3) maps from a query to its match, in coordinates that run from
+            0 to 1 across each. NaN for a match that is not verified, and None if none was tried.
     """
 
     queries: Gallery = field(repr=False)
     gallery: Gallery = field(repr=False)
     indices: np.ndarray
     scores: np.ndarray
+    transforms: np.ndarray | None = field(default=None, repr=False)
+
+    @property
+    def verified(self) -> np.ndarray:
+        """(queries, k): whether a match's local features agree on where it lies."""
+        if self.transforms is None:
+            return np.zeros(self.indices.shape, bool)
+        return ~np.isnan(self.transforms[..., 0, 0])
 
     def __iter__(self) -> Iterator[Match]:
         many = self.indices.size > len(self.gallery)
@@ -55,7 +66,23 @@ class Matches(Result):
                 yield Match(query, rank + 1, name(index), score)
 
     def table(self) -> tables.Table:
-        return tables.Table(Match._fields, self, paths=("query", "match"))
+        if self.transforms is None:
+            return tables.Table(Match._fields, self, paths=("query", "match"))
+        places = map(_places, self.transforms.reshape(-1, 3, 3))
+        rows = ((*match, *place) for match, place in zip(self, places, strict=True))
+        header = *Match._fields, "verified", "in_query", "in_match"
+        return tables.Table(header, rows, paths=("query", "match"))
+
+
+def _places(transform: np.ndarray) -> tuple[bool, str, str]:
+    """Whether a match is verified, and `left top right bottom` of what it shares, on each side."""
+    if np.isnan(transform[0, 0]):
+        return False, "", ""
+    in_query, in_match = (
+        " ".join(f"{edge:.3f}" for edge in geometry.box(way))
+        for way in (np.linalg.inv(transform), transform)
+    )
+    return True, in_query, in_match
 
 
 def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:
@@ -66,10 +93,10 @@ def search(gallery: Items, queries: Items, k: int = 10, options: Options = Optio
     [[1]]
     """
     _check(k)
-    with Comparison.open(gallery, queries, options, check=False) as comparison:
-        found = ranked(comparison, k)
+    with Comparison.open(gallery, queries, options, options.verifies, check=False) as comparison:
+        found = matched(comparison, k)
         again = comparison.refreshed(found.indices)
-        return ranked(again, k) if again else found
+        return matched(again, k) if again else found
 
 
 def neighbors(
@@ -91,9 +118,9 @@ def neighbors(
     output = Guard(source.paths(), overwrite).table(output)
     with (
         resumable(output, source, options, k) as checkpoint,
-        Comparison.open(source, None, options) as comparison,
+        Comparison.open(source, None, options, options.verifies) as comparison,
     ):
-        found = ranked(comparison, k, checkpoint)
+        found = matched(comparison, k, checkpoint)
         if output is not None:
             found.save(output)
     return found
@@ -113,8 +140,20 @@ def _check(k: int) -> None:
         raise InputError(f"k must be 1 or more, not {k}")
 
 
+def matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
+    """As `ranked`, but with verified matches first if the options and the gallery allow it."""
+    if not comparison.options.verifies or not verification.has_features(comparison):
+        return ranked(comparison, k, checkpoint)
+    near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices
+    rows, scores, transforms = verification.ranking(
+        comparison, near, min(k, near.shape[1]), checkpoint
+    )
+    gallery = comparison.gallery
+    return Matches(comparison.queries, gallery, rows, gallery.method.scores(scores), transforms)
+
+
 def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
-    """The best k, or as many as the gallery has."""
+    """The best k by the method alone, or as many as the gallery has."""
     queries, gallery, options = comparison.queries, comparison.gallery, comparison.options
     most = len(gallery) - comparison.within
     if not most:

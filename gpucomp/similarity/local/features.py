@@ -32,11 +32,12 @@ _PLACE = np.dtype([("x", "<u2"), ("y", "<u2"), ("scale", "u1"), ("angle", "u1")]
 _CODE_BYTES = 16
 _SCALE_STEPS = 24  # To an octave.
 _LEAST_RESPONSE = 0.05
-_REACH = 8.0
+_REACH = 6.0
 _SIZE_POWER = 1.0
-_CROWD_POWER = 0.5
+_CROWD_POWER = 0.4
 _ZOOM = 1.5
 _LEAST_SIDE = 128
+_QUERY_TIMES = 3
 _GRID = 6
 _WHOLE_SIDE = 18
 
@@ -108,6 +109,18 @@ def is_thumbnail(pixels: np.ndarray) -> bool:
 def describe(pixels: np.ndarray) -> bytes:
     """The packed features of uint8 `pixels`, grey or RGB. A thumbnail or a blank has none."""
     return b"" if is_thumbnail(pixels) else detect(working_copy(pixels))
+
+
+def describe_query(pixels: np.ndarray) -> bytes:
+    """As `describe`, but a thumbnail has features too, and a large picture has more of them.
+
+    They are never stored. What a query shows may be a small part of it, amid clutter.
+    """
+    grey = working_copy(pixels)
+    times = min(_QUERY_TIMES, pixels.shape[0] * pixels.shape[1] / grey.size)
+    if times < 1.5:
+        return detect(grey)
+    return detect(working_copy(pixels, int(times * WORKING_PIXELS)), int(times * MOST))
 
 
 def working_copy(pixels: np.ndarray, area: int = WORKING_PIXELS) -> np.ndarray:

@@ -13,11 +13,9 @@ from gpucomp.backends.codes import Codes
 from gpucomp.similarity.local.features import Features
 
 #: The support from which a match counts as verified.
-VERIFIED = 4.0
-
-# What an inlier adds to the support, by the Hamming distance of its codes.
-_WORTH = np.clip((46 - np.arange(129)) / 26, 0, 1)
-_MOST_STRETCH = 3.0
+VERIFIED = 9.0
+#: A picture's corners, clockwise from the top left.
+CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
 
 
 class Fit(NamedTuple):
@@ -37,59 +35,99 @@ class Fit(NamedTuple):
     def verified(self) -> bool:
         return self.support >= VERIFIED
 
-    def inverse(self) -> Fit:
-        return Fit(np.linalg.inv(self.transform), self.support, self.points[:, ::-1])
+    def homography(self) -> np.ndarray:
+        """The transform with perspective, where there are inliers enough to show any."""
+        import cv2
+
+        if len(self.points) < 12:
+            return self.transform
+        ours, theirs = self.points[:, 0], self.points[:, 1]
+        found = cv2.findHomography(ours, theirs)[0]
+        if found is None or not is_proper(found):
+            return self.transform
+        plain, bent = (np.square(mapped(t, ours) - theirs).sum() for t in (self.transform, found))
+        return found if bent < 0.6 * plain else self.transform
 
 
-def fits(backend: Backend, query: Features, others: Sequence[Features]) -> list[Fit | None]:
-    """The best affine map from `query`, or from its mirror image, onto each of `others`."""
-    from gpucomp.backends import consensus
+class Fits:
+    """The best affine map from a query, or from its mirror image, onto each of some others.
 
-    if not len(query) or not sum(map(len, others)):
-        return [None] * len(others)
-    keys = backend.use(Codes).match(np.concatenate([other.codes for other in others]), query.codes)
-    mirror_image = query.points.copy()
-    mirror_image[:, 0], mirror_image[:, 3] = -query.points[:, 0], math.pi - query.points[:, 3]
-    found: list[Fit | None] = []
-    start = 0
-    for other in others:
-        best = None
-        for mirrored, points in ((False, query.points), (True, mirror_image)):
-            nearest = keys[int(mirrored), start : start + len(other)]
-            row, inliers = consensus.fit(
-                points, other.points, query.codes, other.codes, nearest, mirrored
+    Making one matches the codes, on the backend. `solve` does the rest, on any thread of the CPU.
+    """
+
+    def __init__(self, backend: Backend, query: Features, others: Sequence[Features]) -> None:
+        self.query, self.others = query, others
+        self.supports = np.zeros(len(others))
+        self._starts = np.cumsum([0, *map(len, others)])
+        self._keys = None
+        if len(query) and self._starts[-1]:
+            self._codes = np.concatenate([other.codes for other in others])
+            self._keys = backend.use(Codes).match(self._codes, query.codes)
+
+    def solve(self) -> Fits:
+        from gpucomp.backends import consensus
+
+        if self._keys is not None:
+            views = np.array([self.query.points] * 2)
+            views[1, :, 0], views[1, :, 3] = -views[0, :, 0], math.pi - views[0, :, 3]
+            points = np.concatenate([other.points for other in self.others])
+            self._maps, supports, self._counts, self._inliers = consensus.fit(
+                views, self.query.codes, points, self._codes, self._starts, self._keys
             )
-            if len(inliers) < 3 or not _is_plausible(*row.tolist()):
-                continue
-            support = float(_WORTH[inliers[:, 2]].sum())
-            if best is None or support > best[0]:
-                best = support, row, inliers, mirrored
-        found.append(best and _fit(query, other, *best))
-        start += len(other)
-    return found
+            # A symmetrical picture fits both ways, and is not to be called mirrored by chance.
+            self._views = (supports[:, 1] > 1.1 * supports[:, 0]).astype(int)
+            self.supports = supports[np.arange(len(supports)), self._views]
+        return self
+
+    def __getitem__(self, at: int) -> Fit:
+        """The fit to one of the others, whose support must be over 0."""
+        query, other, view = self.query, self.others[at], self._views[at]
+        transform = np.eye(3)
+        transform[:2] = self._maps[at, view].reshape(2, 3) / np.reshape(other.size, (2, 1))
+        transform[:2] *= (-query.size[0] if view else query.size[0], query.size[1], 1)
+        ours, theirs = self._inliers[view, self._starts[at] :][: self._counts[at, view]].T
+        places = query.points[ours, :2] / query.size, other.points[theirs, :2] / other.size
+        return Fit(transform, float(self.supports[at]), np.stack(places, axis=1))
 
 
-def _is_plausible(a: float, b: float, c: float, d: float, e: float, f: float) -> bool:
-    """For stretches s and t, the sum of squares over the determinant is s / t + t / s."""
-    return a * a + b * b + d * d + e * e < (a * e - b * d) * (_MOST_STRETCH + 1 / _MOST_STRETCH)
+def fit(query: Features, other: Features) -> Fit | None:
+    """How one picture maps onto another, if three features or more agree on it."""
+    fits = Fits(Backend(), query, [other]).solve()
+    return fits[0] if fits.supports[0] else None
 
 
-def _fit(
-    query: Features, other: Features, support: float, row: np.ndarray, inliers: np.ndarray,
-    mirrored: bool,
-) -> Fit:  # fmt: skip
-    transform = np.eye(3)
-    transform[:2] = row.reshape(2, 3)
-    transform[:2] *= (-query.size[0] if mirrored else query.size[0], query.size[1], 1)
-    transform[0] /= other.size[0]
-    transform[1] /= other.size[1]
-    points = np.empty((len(inliers), 2, 2), np.float32)
-    points[:, 0] = query.points[inliers[:, 0], :2] / query.size
-    points[:, 1] = other.points[inliers[:, 1], :2] / other.size
-    return Fit(transform, support, points)
+def overlap(transform: np.ndarray) -> np.ndarray:
+    """The corners of the part of the second picture that the first covers. There may be none."""
+    import cv2
+
+    # It misses corners that lie exactly on an edge.
+    outline = (mapped(transform, CORNERS) * (1 + 2e-5) - 1e-5).astype(np.float32)
+    size, corners = cv2.intersectConvexConvex(outline * 1000, CORNERS.astype(np.float32) * 1000)
+    return corners.reshape(-1, 2) / 1000 if size > 0 else np.empty((0, 2))
+
+
+def box(transform: np.ndarray) -> list[float]:
+    """The left, top, right and bottom of the `overlap`."""
+    corners = overlap(transform)
+    return np.clip(
+        [*corners.min(axis=0, initial=1), *corners.max(axis=0, initial=0)], 0, 1
+    ).tolist()
+
+
+def area(corners: np.ndarray) -> float:
+    x, y = corners.T
+    return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2
 
 
 def mapped(transform: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Where a 3 × 3 `transform` puts (n, 2) `points`."""
     lifted = points @ transform[:, :2].T + transform[:, 2]
     return lifted[:, :2] / lifted[:, 2:]
+
+
+def is_proper(transform: np.ndarray) -> bool:
+    """Whether neither picture has a corner near the horizon of the other."""
+    if not abs(np.linalg.det(transform)) > 1e-9:
+        return False
+    depths = np.array([CORNERS @ t[2, :2] + t[2, 2] for t in (transform, np.linalg.inv(transform))])
+    return bool((depths / depths.mean(axis=1, keepdims=True)).min() > 0.2)

@@ -96,7 +96,7 @@ class InvertedFile:
         return self._sorted(count, *map(np.concatenate, zip(*parts, strict=True)))
 
     def subset(self, positions: np.ndarray) -> InvertedFile:
-        """The file of some of the items, numbered by their places in the rising `positions`."""
+        """The file of some of the items, numbered by their places in `positions`."""
         from gpucomp.backends.postings import ITEM_SHIFT
 
         numbers = np.full(self.count, -1, np.int32)
@@ -127,6 +127,7 @@ class InvertedFile:
         k: int,
         owners: np.ndarray | None = None,
         excluded: Sequence[int] | np.ndarray | None = None,
+        threads: int = 1,
     ) -> list[Votes]:
         """The k items with the most votes from each query, or as many as have any.
 
@@ -144,20 +145,26 @@ class InvertedFile:
         owners = np.arange(self.count) if owners is None else owners.astype(np.int64, copy=False)
         # Only a word that thousands of copies share is cut short, which keeps their cost linear.
         most = max(_ENOUGH, 32 * len(self.tags) // WORDS)
-        tally = np.zeros((self.count, 2 * postings.BINS + 1), np.float32)
-        found = []
-        for number, query in enumerate(queries):
-            owner = -1 if excluded is None else int(excluded[number])
-            ours = visits[number], asked[number], _angles([query])
-            items, scores = postings.vote(
-                *lists, *ours, _WEIGHTS, _ENOUGH, most, owners, owner, tally
-            )
-            if len(items) > k:
-                high = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
-                items, scores = items[high], scores[high]
-            order = np.lexsort((items, -scores))[:k]
-            found.append(Votes(items[order], scores[order]))
-        return found
+        found: dict[int, Votes] = {}
+
+        def count(start: int, stop: int) -> None:
+            tally = np.zeros((self.count, 2 * postings.BINS + 1), np.float32)
+            for number in range(start, stop):
+                ours = visits[number], asked[number], _angles([queries[number]])
+                skipped = owners, -1 if excluded is None else int(excluded[number])
+                votes = postings.vote(*lists, *ours, _WEIGHTS, _ENOUGH, most, *skipped, tally)
+                found[number] = _best(*votes, k)
+
+        Backend(threads).split(count, len(queries))
+        return [found[number] for number in range(len(queries))]
+
+
+def _best(items: np.ndarray, scores: np.ndarray, k: int) -> Votes:
+    if len(items) > k:
+        high = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+        items, scores = items[high], scores[high]
+    order = np.lexsort((items, -scores))[:k]
+    return Votes(items[order], scores[order])
 
 
 def probes(backend: Backend, codes: np.ndarray, count: int) -> np.ndarray:

@@ -27,6 +27,7 @@ _METHODS = {
 def named(text: str, measure: str = "distance") -> Method:
     """The method that `context` or `gzip:9` names."""
     name, colon, number = (part.strip() for part in str(text).lower().partition(":"))
+    name = "context" if name == "auto" else name
     if name not in _METHODS:
         close = difflib.get_close_matches(name, _METHODS, 1)
         hint = f"did you mean {close[0]}? The methods are" if close else "use one of"

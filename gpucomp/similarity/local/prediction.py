@@ -1,0 +1,200 @@
+"""Predicting one picture from another, as a video codec predicts a frame from the last.
+
+The finer picture is warped onto the coarser. Each cell's detail is then predicted from the other
+picture's, with a gain of its own, so that filters cost nothing. A correlation of r saves
+−½ log2(1 − r²) bits a sample. A copy is predicted almost wholly wherever nothing covers it, and
+another photograph of the same scene is not.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gpucomp.similarity.local.features import resized
+from gpucomp.similarity.local.geometry import CORNERS, is_proper, mapped
+
+_WINDOW_PIXELS = 28_000  # An overlap is compared at about this many pixels, or its own if fewer.
+_CELL = 8
+_FINE, _COARSE = 1.0, 2.5  # The blurs that bound the band of detail.
+_FAINT, _CLEAR = 0.4, 2.0  # Grey levels of detail: too little to count, and enough to trust.
+_UNRELATED = 0.6
+_STEPS = 4
+
+
+class Prediction(NamedTuple):
+    """How well two aligned pictures predict each other.
+
+    Attributes:
+        transform: From the first picture to the second, refined on their pixels.
+        bits: What the median cell with detail saves, in bits a sample. Each picture has cells with
+            detail of its own, such as a caption's, so this is for the better predicted picture.
+        cells: The number of those cells.
+        changed: The share of the overlap where the two have unrelated detail.
+        added: There, the log ratio of the second picture's detail to the first's.
+        sharper: The same ratio over the rest.
+    """
+
+    transform: np.ndarray
+    bits: float = 0.0
+    cells: int = 0
+    changed: float = 0.0
+    added: float = 0.0
+    sharper: float = 0.0
+
+    def inverse(self) -> Prediction:
+        back = np.linalg.inv(self.transform)
+        return self._replace(transform=back, added=-self.added, sharper=-self.sharper)
+
+
+def predict(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> Prediction:
+    """Compare two grey pictures, which the `Fit.transform` roughly aligns."""
+    zooms = _zooms(in_pixels(transform, first, second), first)
+    if zooms[0] * zooms[1] < 1:
+        return _predict(second, first, np.linalg.inv(transform)).inverse()
+    return _predict(first, second, transform)
+
+
+def in_pixels(transform: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A transform between unit squares, as one between the indices of two pictures' pixels."""
+    return _to_pixels(second) @ transform @ np.linalg.inv(_to_pixels(first))
+
+
+def _to_pixels(picture: np.ndarray) -> np.ndarray:
+    return np.array([[picture.shape[1], 0, -0.5], [0, picture.shape[0], -0.5], [0, 0, 1]])
+
+
+def _zooms(transform: np.ndarray, first: np.ndarray) -> tuple[float, float]:
+    """How many of the second picture's columns, and rows, one pixel of the first spans."""
+    middle = np.array(first.shape[1::-1]) / 2
+    centre, *beside = mapped(transform, middle + CORNERS[[0, 1, 3]])
+    across, down = np.hypot(*(beside - centre))
+    return across, down
+
+
+def shrunk_for(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """`second` with no more pixels than `first` can show of it, so that a warp does not alias."""
+    zooms = _zooms(in_pixels(transform, first, second), first)
+    width, height = (
+        max(1, round(side / zoom)) if zoom > 1.2 else side
+        for side, zoom in zip(second.shape[1::-1], zooms, strict=True)
+    )
+    return resized(second, (width, height))
+
+
+def warped(second: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """`second` in a frame of (width, height), from whose pixels `transform` leads to its own."""
+    how = {"flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}
+    return cv2.warpPerspective(second, transform, size, **how)
+
+
+def _predict(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> Prediction:
+    outline = np.clip(mapped(np.linalg.inv(transform), CORNERS), 0, 1)
+    start, stop = outline.min(axis=0), outline.max(axis=0)
+    length = max(1, max(coarser.shape) / min(coarser.shape) / 2.5)
+    if (excess := np.prod(stop - start) * coarser.size / length / _WINDOW_PIXELS) > 1.5:
+        width, height = (math.ceil(side / math.sqrt(excess)) for side in coarser.shape[::-1])
+        coarser = resized(coarser, (width, height))
+    finer = shrunk_for(coarser, finer, transform)
+    start, stop = np.ceil(start * coarser.shape[::-1] - 0.3), stop * coarser.shape[::-1] + 0.3
+    width, height = ((stop - start) // _CELL * _CELL).astype(int).tolist()
+    if min(width, height) <= 0:
+        return Prediction(transform)
+    left, top = ((start + stop - (width, height)) // 2).astype(int).tolist()
+    shift = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
+    to_window, from_finer = (
+        np.linalg.inv(shift) @ _to_pixels(coarser),
+        np.linalg.inv(_to_pixels(finer)),
+    )
+    to_finer = in_pixels(transform, coarser, finer) @ shift
+
+    cells = _Cells(coarser[top : top + height, left : left + width])
+    best = Prediction(transform)
+    for step in range(_STEPS + 1):
+        if step:
+            to_finer = to_finer @ cells.correction()
+        if not is_proper(transform := from_finer @ to_finer @ to_window):
+            break
+        cells.compare(finer, to_finer)
+        found = cells.prediction(transform)
+        gain, best = found.bits - best.bits, found if found.bits > best.bits else best
+        if (step and gain < 0.1) or not 0.05 < best.bits < 3.6:
+            break
+    return best
+
+
+def _detail(picture: np.ndarray) -> np.ndarray:
+    values = picture.astype(np.float32)
+    return cv2.GaussianBlur(values, (5, 5), _FINE) - cv2.GaussianBlur(values, (13, 13), _COARSE)
+
+
+def _median(values: np.ndarray) -> float:
+    """The lower median, or 0 of nothing. On so few values, `np.median` is ten times as slow."""
+    return float(np.sort(values)[(len(values) - 1) // 2]) if len(values) else 0.0
+
+
+class _Cells:
+    """The cells of a window of the coarser picture, compared with one warp after another."""
+
+    def __init__(self, window: np.ndarray) -> None:
+        self.size = window.shape[1], window.shape[0]
+        self.grid = self.size[0] // _CELL, self.size[1] // _CELL
+        self.ours = _detail(window)
+        self.our_power = self._means(self.ours, self.ours)
+        self.centres = (np.indices(self.grid[::-1]).reshape(2, -1)[::-1].T + 0.5) * _CELL - 0.5
+
+    def _means(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return cv2.resize(a * b, self.grid, interpolation=cv2.INTER_AREA).ravel()
+
+    def compare(self, finer: np.ndarray, transform: np.ndarray) -> None:
+        self.theirs = _detail(warped(finer, transform, self.size))
+        self.their_power = self._means(self.theirs, self.theirs)
+        places, margin = mapped(transform, self.centres), _CELL / 4
+        inside = (places > margin) & (places < np.array(finer.shape[::-1]) - 1 - margin)
+        self.inside = inside.all(axis=1)
+        product = self._means(self.ours, self.theirs)
+        self.correlation = product / np.sqrt(self.our_power * self.their_power + 1e-6)
+
+    def prediction(self, transform: np.ndarray) -> Prediction:
+        typical, count = 0.0, 0
+        for power in (self.our_power, self.their_power):
+            detailed = self.inside & (power > _FAINT**2)
+            if detailed.any():
+                clear = detailed & (power >= min(_CLEAR**2, _median(power[detailed])))
+                typical, count = max(
+                    (typical, count), (_median(self.correlation[clear]), clear.sum())
+                )
+        if not count:
+            return Prediction(transform)
+        clear = self.inside & (np.maximum(self.our_power, self.their_power) > _CLEAR**2)
+        changed = clear & (self.correlation < _UNRELATED)
+        ratios = 0.5 * np.log2((self.their_power + 0.1) / (self.our_power + 0.1))
+        added, sharper = (_median(ratios[chosen]) for chosen in (changed, clear & ~changed))
+        bits = -0.5 * math.log2(1 - min(typical, 0.9999) ** 2)
+        share = float(changed.sum() / self.inside.sum())
+        return Prediction(transform, bits, int(count), share, added, sharper)
+
+    def correction(self) -> np.ndarray:
+        """One Gauss-Newton step towards the homography that predicts best (Lucas and Kanade)."""
+        slopes = [
+            cv2.Sobel(self.theirs, -1, *axis, ksize=1, scale=0.5) for axis in ((1, 0), (0, 1))
+        ]
+        gain = np.sqrt((self.their_power + 1e-3) / (self.our_power + 1e-3))
+        pulls = [gain * self._means(s, self.ours) - self._means(s, self.theirs) for s in slopes]
+        xx, xy, yy = (self._means(slopes[i], slopes[j]) for i, j in ((0, 0), (0, 1), (1, 1)))
+        weights = self.inside * np.maximum(self.correlation, 0) ** 4 / (self.their_power + 1)
+        unit = max(self.size) / 2
+        to_unit = np.array([[1, 0, -self.size[0] / 2], [0, 1, -self.size[1] / 2], [0, 0, unit]])
+        x, y = mapped(to_unit, self.centres).T
+        one, zero = np.ones_like(x), np.zeros_like(x)
+        across = np.array([x, y, one, zero, zero, zero, -x * x, -x * y])
+        down = np.array([zero, zero, zero, x, y, one, -x * y, -y * y])
+        normal = (weights * (across * xx + down * xy)) @ across.T
+        normal += (weights * (across * xy + down * yy)) @ down.T
+        normal += np.eye(8) * (1e-4 * np.trace(normal) + 1e-9)
+        step = np.linalg.solve(normal, across @ (weights * pulls[0]) + down @ (weights * pulls[1]))
+        change = np.eye(3) + np.append(step, 0).reshape(3, 3) / unit
+        return np.linalg.inv(to_unit) @ change @ to_unit
