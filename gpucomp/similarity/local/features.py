@@ -180,7 +180,7 @@ def gradient_histograms(grey: np.ndarray, most: int) -> tuple[np.ndarray, np.nda
     points = np.zeros((1 + len(chosen), 4), np.float32)
     histograms = np.zeros((len(points), 128), np.float32)
     whole = resized(octaves[min(2, len(octaves) - 1)][0], (_WHOLE_SIDE, _WHOLE_SIDE))
-    keypoints.histogram(whole, histograms[0])
+    keypoints.histogram(whole.T.copy(), histograms[0])  # So that its mirror is left to right.
     points[1:, :2], points[1:, 2] = places[chosen], scales[chosen]
     for number, levels in enumerate(octaves):
         rows = np.flatnonzero(octave[chosen] == number)
