@@ -2,8 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
+
+from gpucomp import Resources, similarity
+from gpucomp.backends.instant import Instant
+from gpucomp.io.samples import crops
 
 
 def test_the_demo_draws_each_method(cli, tmp_path):
@@ -24,13 +29,30 @@ def test_bench_gives_a_ratio_to_a_peer(cli, suite):
     assert all(case["ratio"] == case["peer_seconds"] / case["seconds"] for case in compared)
 
 
+def test_an_instant_device_gives_real_results_and_sets_their_time_aside():
+    images, device = crops(40, 32)[0], Instant()
+    found = similarity.neighbors(images, 3, similarity.Options(resources=Resources(device)))
+    assert list(found) == list(similarity.neighbors(images, 3))
+    booked = device.device_seconds
+    device.download(np.ones(1 << 20) + 1)
+    assert device.device_seconds == booked > 0
+    device.xp.ones(1 << 22) + 1
+    assert device.device_seconds > booked
+
+
+def test_bench_reports_the_feeding_thread(cli):
+    cases = json.loads(cli("bench", "host", "--size", "tiny", "--json").out)["cases"]
+    assert cases
+    assert all(case["seconds"] > 0 and "feeding thread" in case["note"] for case in cases)
+
+
 def test_the_similarity_suite_runs_on_each_device(backend, device, tmp_path):
-    from gpucomp import Resources
-    from gpucomp.bench import similarity, suites
+    from gpucomp.bench import suites
     from gpucomp.bench.measure import Bench
+    from gpucomp.bench.similarity import _top_ten
 
     bench = Bench(Resources(device), backend, tmp_path, "tiny")
-    found, ceilings = similarity._top_ten(bench), suites.Ceilings.of(bench)
+    found, ceilings = next(_top_ten(bench)), suites.Ceilings.of(bench)
     table = list(suites.Report(device, "A card", 2, ceilings, [found]).lines())
     assert table[-1].startswith("| exact top-10 among 40 signatures |")
     assert ceilings.share(found) > 0

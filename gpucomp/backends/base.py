@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -80,6 +80,10 @@ class Backend:
     def upload(self, array: Array) -> Array:
         """`array` as a contiguous array of this backend; not copied if it is one already."""
         return np.asarray(self.download(array), order="C")
+
+    def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
+        """The bytes of uint8 host arrays, one after another, as one flat array of this backend."""
+        return np.concatenate([part.ravel() for part in parts])
 
     def download(self, array: Array) -> np.ndarray:
         """`array` as a NumPy array; not copied if it is one already."""

@@ -34,13 +34,18 @@ class _Unusable(NamedTuple):
 
 
 def choose(
-    device: str, needs: Iterable[type[Primitives]] = (), threads: int = 1, work: float = math.inf
+    device: str | Backend,
+    needs: Iterable[type[Primitives]] = (),
+    threads: int = 1,
+    work: float = math.inf,
 ) -> Choice:
     """The backend for `device`. CUDA is chosen only once each of `needs` has passed its check.
 
     `auto` defers to the environment variable GPUCOMP_DEVICE, then prefers CUDA. It does not start
     a GPU for less `work`, in seconds of one core, than the threads would do meanwhile.
     """
+    if isinstance(device, Backend):
+        return Choice(device, "it was given")
     origin = "device"
     if device == "auto":
         origin, device = "GPUCOMP_DEVICE", os.environ.get("GPUCOMP_DEVICE") or "auto"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import pkgutil
 import threading
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -50,22 +51,33 @@ class _Staging:
         self.turn = 0
         self.lock = threading.Lock()
 
-    def upload(self, host: np.ndarray) -> Array:
+    def upload(self, parts: Sequence[np.ndarray]) -> Array:
+        """The bytes of `parts`, one after another. The host copies each of them only once."""
         compute = self.cupy.cuda.get_current_stream()
-        source = host.reshape(-1).view(np.uint8)
-        target = self.cupy.empty(source.size, np.uint8)
+        target = self.cupy.empty(sum(part.nbytes for part in parts), np.uint8)
+        sources = deque(part.ravel().view(np.uint8) for part in parts)
         with self.lock:
-            for start in range(0, source.size, self.slot):
-                part = source[start : start + self.slot]
+            for start in range(0, target.size, self.slot):
                 self.turn = turn = 1 - self.turn
-                pinned, landing = self.pinned[turn][: part.size], self.landing[turn][: part.size]
+                size = min(self.slot, target.size - start)
+                pinned, landing = self.pinned[turn][:size], self.landing[turn][:size]
                 self.drained[turn].synchronize()
-                pinned[:] = part
+                _fill(pinned, sources)
                 landing.set(pinned, stream=self.stream)
                 compute.wait_event(self.stream.record())
-                target[start : start + part.size] = landing
+                target[start : start + size] = landing
                 self.drained[turn] = compute.record()
-        return target.view(host.dtype).reshape(host.shape)
+        return target
+
+
+def _fill(buffer: np.ndarray, sources: deque[np.ndarray]) -> None:
+    """Move bytes from the front of `sources` until `buffer` is full."""
+    while buffer.size:
+        source = sources.popleft()
+        if source.size > buffer.size:
+            sources.appendleft(source[buffer.size :])
+        buffer[: source.size] = source[: buffer.size]
+        buffer = buffer[source.size :]
 
 
 class CudaBackend(Backend):
@@ -84,7 +96,8 @@ class CudaBackend(Backend):
         self._lock = threading.RLock()
         # Allocation alone works with a mismatched toolkit; the first kernel is what fails.
         sample = np.arange(1000, dtype=np.float32)
-        if not np.array_equal(self.download(_Staging(cupy, 1024).upload(sample) + 1), sample + 1):
+        copied = _Staging(cupy, 1024).upload([sample[:300], sample[300:]]).view(np.float32)
+        if not np.array_equal(self.download(copied + 1), sample + 1):
             raise DeviceError("a copy to the device and back changed the data")
         self._staging = _Staging(cupy)
 
@@ -160,7 +173,10 @@ class CudaBackend(Backend):
         host = np.asarray(host, host.dtype.newbyteorder("="), order="C")
         if host.nbytes < _Staging.WORTHWHILE:
             return self.xp.asarray(host)
-        return self._staging.upload(host)
+        return self._staging.upload([host]).view(host.dtype).reshape(host.shape)
+
+    def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
+        return self._staging.upload(parts)
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()

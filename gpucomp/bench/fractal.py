@@ -61,13 +61,12 @@ def _scores(bench: Bench, name: str, pixels: np.ndarray) -> Measurement:
                 domains.values[rows], ranges.values.T, out=out[: rows.stop - rows.start]
             )
 
-    return Measurement(
-        f"domain_scores, {name}, {len(pixels)} × {len(pixels)}, threshold {_THRESHOLD}",
-        bench.seconds(lambda: fractal.domain_scores(pixels, _THRESHOLD, **options), 5),
-        _peer(bench),
-        bench.seconds(peer, 2),
-        note=f"the peer's products alone take {bench.seconds(products_alone, 2):.2f} s",
+    seconds, peer_seconds, alone = bench.race(
+        lambda: fractal.domain_scores(pixels, _THRESHOLD, **options), peer, products_alone
     )
+    case = f"domain_scores, {name}, {len(pixels)} × {len(pixels)}, threshold {_THRESHOLD}"
+    note = f"the peer's products alone take {alone:.2f} s"
+    return Measurement(case, seconds, _peer(bench), peer_seconds, note=note)
 
 
 def _every_pair(bench: Bench, pixels: np.ndarray) -> Measurement:
@@ -78,11 +77,12 @@ def _every_pair(bench: Bench, pixels: np.ndarray) -> Measurement:
 
     tuned = bench.backend.use(Matching)
     domains, ranges = _prepared(tuned, pixels)
+    seconds, plain = bench.race(lambda: nearest(tuned), lambda: nearest(Matching(bench.backend)))
     return Measurement(
         f"nearest domain, {len(domains):,} domains × {len(ranges):,} ranges",
-        bench.seconds(lambda: nearest(tuned), 5),
+        seconds,
         _peer(bench),
-        bench.seconds(lambda: nearest(Matching(bench.backend)), 1),
+        plain,
         flops=_FLOPS_A_PAIR * len(domains) * len(ranges),
         traffic=domains.values.nbytes + ranges.values.nbytes,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpucomp.backends import Backend
+from gpucomp.backends.threads import usable_cores
 from gpucomp.errors import GpucompError
 from gpucomp.execution import Resources
 
@@ -82,6 +83,16 @@ class Bench:
 
     def pick(self, tiny: int, quick: int, full: int) -> int:
         return {"tiny": tiny, "quick": quick, "full": full}[self.size]
+
+    @property
+    def threads(self) -> int:
+        return self.resources.threads or usable_cores()
+
+    def race(self, *runs: Callable[[], object], repeats: int = 3) -> list[float]:
+        """The least time of each of `runs`. They take turns, so a slow spell hits them alike."""
+        rounds = 1 if self.size == "tiny" else repeats
+        times = [[self.seconds(run, 1) for run in runs] for _ in range(rounds)]
+        return [min(own) for own in zip(*times, strict=True)]
 
     def seconds(self, run: Callable[[], object], repeats: int = 3) -> float:
         """The least time of `repeats` runs. The first, which may compile, is usually not it."""

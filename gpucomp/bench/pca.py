@@ -1,6 +1,7 @@
 """`PCA.fit` beside scikit-learn's default, or on a GPU beside plain CuPy.
 
-The stacks are crops of photographs, in the shapes of MNIST, COIL-100 and ORL.
+The stacks are crops of photographs, in the shapes of MNIST, COIL-100 and ORL. scikit-learn takes
+bytes as float64, so the same data is also given to both as float32.
 """
 
 from collections.abc import Iterator
@@ -17,14 +18,17 @@ _OVERSAMPLING, _POWER_STEPS = 10, 7  # scikit-learn's.
 
 
 def cases(bench: Bench) -> Iterator[Measurement]:
-    yield _fit(bench, bench.pick(200, 60_000, 60_000), bench.pick(8, 28, 28), 50)
-    yield _fit(bench, bench.pick(60, 400, 400), bench.pick(16, 100, 100), 50)
-    count = bench.pick(120, 7200 if bench.on_gpu else 3600, 7200)
-    yield _fit(bench, count, bench.pick(16, 128, 128), 100)
+    shapes = [
+        (bench.pick(200, 60_000, 60_000), bench.pick(8, 28, 28), 50),
+        (bench.pick(60, 400, 400), bench.pick(16, 100, 100), 50),
+        (bench.pick(120, 7200 if bench.on_gpu else 3600, 7200), bench.pick(16, 128, 128), 100),
+    ]
+    for dtype in ("uint8", "float32"):
+        yield from (_fit(bench, *shape, dtype) for shape in shapes)
 
 
-def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
-    rows = crops(count, side, grey=True)[0].reshape(count, -1)
+def _fit(bench: Bench, count: int, side: int, components: int, dtype: str) -> Measurement:
+    rows = crops(count, side, grey=True)[0].reshape(count, -1).astype(dtype)
     ours, kept = PCA(components, **vars(bench.resources)), []
 
     def peer() -> None:
@@ -35,9 +39,7 @@ def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
 
         kept.append(Reference(components, random_state=0).fit(rows).explained_variance_.sum())
 
-    seconds = bench.seconds(lambda: ours.fit(rows))
-    slow = not bench.on_gpu and rows.size > 5e7
-    peer_seconds = bench.seconds(peer, repeats=1 if slow else 3)
+    seconds, peer_seconds = bench.race(lambda: ours.fit(rows), peer, repeats=2)
     small, large = sorted(rows.shape)
     if ours.solver_ == "iterative":  # The least that it takes: two passes of two products.
         passes, flops = 2, 8 * rows.size * krylov.block_size(components, small)
@@ -47,14 +49,14 @@ def _fit(bench: Bench, count: int, side: int, components: int) -> Measurement:
         passes, flops = passes + 1, flops + 2 * rows.size * components
     share = ours.explained_variance_.sum() / kept[0]
     return Measurement(
-        f"PCA.fit, {count:,} × {side * side:,} bytes, {components} components",
+        f"PCA.fit, {count:,} × {side * side:,} {dtype}, {components} components",
         seconds,
         "plain CuPy in float32" if bench.on_gpu else "scikit-learn's default",
         peer_seconds,
         flops,
-        passes * rows.size,
+        passes * rows.nbytes,
         f"{share:.5f} of the peer's variance; {ours.solver_} solver",
-        half=bench.on_gpu and ours.solver_ != "iterative",
+        half=bench.on_gpu and ours.solver_ != "iterative" and dtype == "uint8",
     )
 
 

@@ -13,14 +13,14 @@ from gpucomp.backends import Array
 from gpucomp.backends.coding import Coding, Model
 from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import IMAGES
-from gpucomp.backends.threads import ordered_map, usable_cores
+from gpucomp.backends.threads import ordered_map
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.execution import spans
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options, matrix, nearest
 from gpucomp.similarity.comparison import Comparison
-from gpucomp.similarity.methods.context import SMOOTHING, Context
+from gpucomp.similarity.methods.context import SMOOTHING
 from gpucomp.similarity.methods.joins import join
 
 WIDTH = IMAGES.width
@@ -30,12 +30,8 @@ _K = 10
 def cases(bench: Bench) -> Iterator[Measurement]:
     yield _classify(bench)
     yield _signatures(bench)
-    yield _top_ten(bench)
+    yield from _top_ten(bench)
     yield _compressors(bench)
-
-
-def _threads(bench: Bench) -> int:
-    return bench.resources.threads or usable_cores()
 
 
 def _protocol(bench: Bench) -> Path:
@@ -48,7 +44,7 @@ def _protocol(bench: Bench) -> Path:
         place.mkdir(parents=True, exist_ok=True)
         Image.fromarray(images[number]).save(place / f"{number}.png")
 
-    list(ordered_map(save, range(len(images)), _threads(bench)))
+    list(ordered_map(save, range(len(images)), bench.threads))
     return folder
 
 
@@ -56,7 +52,6 @@ def _classify(bench: Bench) -> Measurement:
     folder = bench.protocol or _protocol(bench)
     gallery, queries = (Collection.of(folder / side) for side in ("gallery", "queries"))
     words = "classify", folder / "gallery", folder / "queries", "-o", bench.folder / "labels.csv"
-    seconds = min(bench.command(*words).seconds for _ in range(bench.pick(1, 3, 5)))
 
     rng, count = np.random.default_rng(0), bench.pick(2, 20, 40)
     these, those = (
@@ -66,7 +61,9 @@ def _classify(bench: Bench) -> Measurement:
     def row(a: np.ndarray) -> list[int]:
         return [len(zlib.compress(join(a, b).data)) for b in those]
 
-    sample = bench.seconds(lambda: list(ordered_map(row, these, _threads(bench))))
+    seconds, sample = bench.race(
+        lambda: bench.command(*words), lambda: list(ordered_map(row, these, bench.threads))
+    )
     pairs = len(gallery) * len(queries)
     return Measurement(
         f"classify {len(queries):,} files by {len(gallery):,}, whole process",
@@ -80,17 +77,20 @@ def _classify(bench: Bench) -> Measurement:
 def _signatures(bench: Bench) -> Measurement:
     images: Array = crops(bench.pick(4, 2000, 8000), 128, grey=True)[0]
     backend, few = bench.backend, images[:20]
-    plain = bench.seconds(lambda: backend.download(Contexts(backend).sign_images(few)))
+    seconds, plain = bench.race(
+        lambda: backend.download(backend.use(Contexts).sign_images(images)),
+        lambda: backend.download(Contexts(backend).sign_images(few)),
+    )
     return Measurement(
         f"signatures of {len(images):,} images of 128 × 128",
-        bench.seconds(lambda: backend.download(backend.use(Contexts).sign_images(images))),
+        seconds,
         "plain array code, scaled from a sample",
         plain * len(images) / len(few),
         traffic=images.nbytes + 2 * WIDTH * len(images),
     )
 
 
-def _top_ten(bench: Bench) -> Measurement:
+def _top_ten(bench: Bench) -> Iterator[Measurement]:
     """On a GPU, a million signatures: noisy copies of those of real crops."""
     backend = bench.backend
     count = bench.pick(40, 1_000_000, 1_000_000) if bench.on_gpu else bench.pick(40, 8000, 16000)
@@ -108,53 +108,44 @@ def _top_ten(bench: Bench) -> Measurement:
             signed = replace(comparison.gallery, positions=np.arange(count), signatures=store)
             nearest.exact(signed, signed, _K, runtime)
 
-        seconds = bench.seconds(search, 1 if bench.on_gpu else 2)
-
-    model = Model(
-        backend.upload(
-            Context("context", 0).specification.spread(Context("context", 0).specification.weights)
-        ),
-        SMOOTHING,
-    )
-    left, right = (
-        backend.use(Coding).operand(backend.upload(real), model, side) for side in (True, False)
-    )
-    peer, search_all = _peer(bench, left, right)
-    return Measurement(
-        f"exact top-{_K} among {count:,} signatures",
-        seconds,
-        peer,
-        bench.seconds(search_all, 2) * (count / len(real)) ** 2,
-        flops=count * (count - 1) * 2 * WIDTH,
-        half=True,
-    )
+        peers = _peers(bench, backend.upload(real))
+        seconds, *others = bench.race(search, *peers.values(), repeats=2)
+    case, flops = f"exact top-{_K} among {count:,} signatures", count * (count - 1) * 2 * WIDTH
+    for peer, sample in zip(peers, others, strict=True):
+        scaled = sample * (count / len(real)) ** 2
+        yield Measurement(case, seconds, peer, scaled, flops=flops, half=True)
 
 
-def _peer(bench: Bench, left: Array, right: Array) -> tuple[str, Callable[[], object]]:
-    """The same search on operands that are already made."""
+def _peers(bench: Bench, signatures: Array) -> dict[str, Callable[[], object]]:
+    """The same search on operands that are already made. Neither uses the symmetry."""
+    backend, xp = bench.backend, bench.backend.xp
+    model = Model(backend.upload(IMAGES.spread(IMAGES.weights)), SMOOTHING)
+    left, right = (backend.use(Coding).operand(signatures, model, side) for side in (True, False))
+
+    def plain() -> list[np.ndarray]:
+        blocks = (left[span] @ right.T for span in spans(len(left), 2000))
+        found = (xp.argpartition(block, _K, axis=1)[:, : _K + 1] for block in blocks)
+        return [backend.download(rows).copy() for rows in found]
+
+    peers: dict[str, Callable[[], object]] = {}
+    peers["plain CuPy, scaled from a sample" if bench.on_gpu else "plain NumPy"] = plain
     if not bench.on_gpu and importlib.util.find_spec("faiss"):
         import faiss
 
-        faiss.omp_set_num_threads(_threads(bench))
+        faiss.omp_set_num_threads(bench.threads)
         index, queries = faiss.IndexFlatIP(right.shape[1]), -left
         index.add(right)
-        return "FAISS IndexFlat", lambda: index.search(queries, _K + 1)
-
-    def plain() -> list[np.ndarray]:
-        xp, blocks = bench.backend.xp, spans(len(left), 2000)
-        found = (xp.argpartition(left[span] @ right.T, _K, axis=1)[:, : _K + 1] for span in blocks)
-        return [bench.backend.download(block).copy() for block in found]
-
-    return "plain array code" + ", scaled from a sample" * bench.on_gpu, plain
+        peers["FAISS IndexFlat"] = lambda: index.search(queries, _K + 1)
+    return peers
 
 
 def _compressors(bench: Bench) -> Measurement:
-    threads = _threads(bench)
+    threads = bench.threads
     images = crops(bench.pick(3, 48, 80), 128, grey=True)[0]
-    loop = bench.seconds(
-        lambda: [len(zlib.compress(np.hstack([a, b]).data)) for a in images for b in images], 2
+    seconds, loop = bench.race(
+        lambda: matrix(images, Options("gzip", resources=bench.resources)),
+        lambda: [len(zlib.compress(np.hstack([a, b]).data)) for a in images for b in images],
     )
-    seconds = bench.seconds(lambda: matrix(images, Options("gzip", resources=bench.resources)))
     case, note = (
         f"gzip, {len(images) ** 2:,} pairs",
         f"{loop / seconds / threads:.2f} × the threads",

@@ -48,7 +48,7 @@ def cases(bench: Bench) -> Iterator[Measurement]:
         return
     side, paths = bench.pick(300, 8192, 20_000), [bench.folder / n for n in ("model", "scene.tif")]
     model.save(paths[0])
-    _write_geotiff(paths[1], scene, side)
+    write_geotiff(paths[1], scene, side)
     labels = bench.folder / "labels.tif"
     seconds, peak = bench.command("texture", "segment", *paths, "-o", labels, "--memory", "1GB")
     note = f", {peak / 1e9:.2f} GB at the peak with --memory 1GB" if peak else ""
@@ -99,7 +99,7 @@ def _plain_pace(bench: Bench, model: TextureModel, scene: np.ndarray) -> float:
     return seconds / patch.pixels[0].size
 
 
-def _write_geotiff(path: Path, scene: np.ndarray, side: int) -> None:
+def write_geotiff(path: Path, scene: np.ndarray, side: int) -> None:
     import rasterio
 
     bands, place = np.moveaxis(scene, 2, 0), rasterio.Affine(0.2, 0, 500_000, 0, -0.2, 5_500_000)

@@ -60,7 +60,9 @@ def bench(
     suites: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SUITE]...", help="similarity, scale, fractal, texture or pca. Default: all."
+            metavar="[SUITE]...",
+            help="similarity, scale, fractal, texture, pca, or host, in which the device's work "
+            "takes no time. Default: all.",
         ),
     ] = None,
     size: Annotated[

@@ -28,14 +28,14 @@ class Resources:
     """The device, threads, memory and cluster that a computation may use.
 
     Attributes:
-        device: `auto`, `cpu` or `cuda`.
+        device: `auto`, `cpu` or `cuda`, or a `Backend` to use as it is.
         threads: CPU threads; by default, one for each usable core.
         memory: The budget for working arrays, in bytes or as `"2GB"`. By default it is 2 GB on
             the host, and most of what is free on a GPU.
         client: A Dask client, or the address of a Dask scheduler, to run the tiles on.
     """
 
-    device: str = "auto"
+    device: Any = "auto"
     threads: int | None = None
     memory: int | str | None = None
     client: Any = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpucomp.backends.base import Array, Primitives
+from gpucomp.backends.base import Array, Backend, Primitives
 from gpucomp.backends.context import symbols
 from gpucomp.backends.context.signature import BYTES, FULL_SCALE, IMAGES, Specification
 
@@ -50,13 +50,16 @@ class Contexts(Primitives):
         return [self.sign_images(images), self.sign_bytes([images[0].ravel(), images[0][0, :2]])]
 
 
-def pack(items: Sequence[Array]) -> tuple[Array, np.ndarray]:
-    """All the items' bytes in one flat array, and each one's start, height, width and channels."""
+def pack(backend: Backend, items: Sequence[Array]) -> tuple[Array, np.ndarray]:
+    """The items' bytes, flat on `backend`, and each one's start, height, width and channels."""
     if hasattr(items, "shape"):
         stack: Array = items
-        flat, shapes = stack.ravel(), np.tile((*stack.shape[1:], 1, 1)[:3], (len(stack), 1))
+        flat, shapes = (
+            backend.upload(stack).ravel(),
+            np.tile((*stack.shape[1:], 1, 1)[:3], (len(stack), 1)),
+        )
     else:
-        flat = np.concatenate([item.ravel() for item in items])
+        flat = backend.upload_joined(items)
         shapes = np.array([(*item.shape, 1, 1)[:3] for item in items])
     sizes = shapes.prod(axis=1, dtype=np.int64)
     return flat, np.column_stack([sizes.cumsum() - sizes, shapes]).astype(np.int64)

@@ -321,8 +321,8 @@ class CpuContexts(Contexts):
     def _sign(
         self, count: Callable[..., None], items: Sequence[np.ndarray], spec: Specification
     ) -> np.ndarray:
-        flat, layout = pack(items)
-        data = np.require(self.backend.upload(flat), requirements="W")  # One type to compile for.
+        flat, layout = pack(self.backend, items)
+        data = np.require(flat, requirements="W")  # One type to compile for.
         bounds = np.array(spec.starts)
         signatures = np.empty((len(layout), bounds[-1]), uint16)
 

@@ -41,8 +41,8 @@ class CudaContexts(CudaPrimitives, Contexts):
         self, items: Sequence[Array], spec: Specification
     ) -> tuple[tuple[int, int], list[Array]]:
         """A grid of items by blocks to share each, and the data, layout and zeroed counts."""
-        flat, layout = pack(items)
+        flat, layout = pack(self.backend, items)
         largest = int((layout[:, 1] * layout[:, 2]).max())
         grid = len(layout), min(_MOST_BLOCKS_AN_ITEM, 1 + largest // _SAMPLES_A_BLOCK)
         counts = self.xp.zeros((len(layout), spec.width), np.uint32)
-        return grid, [self.backend.upload(flat), self.backend.upload(layout), counts]
+        return grid, [flat, self.backend.upload(layout), counts]
