@@ -10,8 +10,8 @@ import numpy as np
 from gpucomp.backends.texture import NARROW, WIDE
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.geo.boxes import Box, grid
+from gpucomp.geo.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
-from gpucomp.geo.surveys import Labelling, labelled
 from gpucomp.io.samples import SCENES, photograph
 from gpucomp.texture import features, learning, segmentation
 from gpucomp.texture.model import Options, TextureModel

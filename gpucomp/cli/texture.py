@@ -48,7 +48,7 @@ def _labelling(
         str | None, typer.Option(metavar="NAME", help="A class for all that the labels leave out.")
     ] = None,
 ) -> Any:
-    from gpucomp.geo.surveys import Labelling
+    from gpucomp.geo.labelling import Labelling
 
     return Labelling(classes, field, background)
 
@@ -105,7 +105,7 @@ def learn(
     Example: gpucomp texture learn images/ masks/ --classes classes.json -o survey.model
     """
     from gpucomp.errors import InputError
-    from gpucomp.geo.surveys import labelled
+    from gpucomp.geo.labelling import labelled
     from gpucomp.io.outputs import Guard
     from gpucomp.texture import learning
 
@@ -205,7 +205,7 @@ def evaluate(
     from gpucomp.texture.model import TextureModel
 
     learnt = TextureModel.load(model)
-    data = evaluation.labelled(learnt, images, masks, labelling, strict)
+    data = evaluation.labelled_for(learnt, images, masks, labelling, strict)
     Guard([model, *data.files]).report(report)
     scores = evaluation.evaluate(learnt, data, resources, _EXAMPLES if report else 0)
     if report:

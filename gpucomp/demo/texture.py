@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gpucomp.execution import Resources
-from gpucomp.geo.surveys import Labelling, labelled
+from gpucomp.geo.labelling import Labelling, labelled
 from gpucomp.io.samples import TEXTURES, photograph
 from gpucomp.reports.texture import draw_segmentation
 from gpucomp.texture import evaluation, learning

@@ -7,10 +7,9 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Findings, Score
-from gpucomp.geo import surveys
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import Classes
-from gpucomp.geo.surveys import Labelled
+from gpucomp.geo.labelling import Labelled, Labelling, labelled
 from gpucomp.io.folders import natural_key
 from gpucomp.texture import evaluation, learning
 from gpucomp.texture.model import Options
@@ -99,8 +98,8 @@ def _labelled(folder: Path, class_file: Path) -> Labelled:
     )
     if not scenes:
         names = tuple(sorted(child.name for child in folder.iterdir() if child.is_dir()))
-        labelling = surveys.Labelling([names[at] for at in _the_two(names, folder)])
-        return surveys.labelled(folder, None, labelling, strict=True)
+        labelling = Labelling([names[at] for at in _the_two(names, folder)])
+        return labelled(folder, None, labelling, strict=True)
     if not class_file.is_file():
         raise InputError(
             f"{class_file}: no such file; give --classes a file of the masks' colours, such as "
@@ -108,8 +107,8 @@ def _labelled(folder: Path, class_file: Path) -> Labelled:
         )
     given = Classes.of(class_file)
     values = tuple(given.values[at] for at in _the_two(given.names, class_file))
-    labelling = surveys.Labelling(Classes(_CLASSES, values))
-    parts = [surveys.labelled(s / "images", s / "masks", labelling, strict=True) for s in scenes]
+    labelling = Labelling(Classes(_CLASSES, values))
+    parts = [labelled(s / "images", s / "masks", labelling, strict=True) for s in scenes]
     pairs = []
     for raster, truth in (pair for part in parts for pair in part.pairs):
         with truth.opened() as read:

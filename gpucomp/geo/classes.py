@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gpucomp.errors import InputError
+from gpucomp.io.folders import natural_key
 from gpucomp.io.spreadsheets import Row, check_width, clean_name, read_text, rows_of
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,29 @@ class Classes:
         _check_distinct(names, "name", source)
         _check_distinct([value for some in values for value in some], "value", source)
         return cls(names, values)
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Classes:
+        """In the order of their names. If all those are whole numbers, they are the values too.
+
+        >>> Classes.named(["30", "4"]).labels, Classes.named(["tree", "Roof"]).names
+        ((4, 30), ('Roof', 'tree'))
+        """
+        ordered = sorted(names, key=lambda name: (natural_key(name.casefold()), name))
+        are_codes = all(re.fullmatch(r"0|[1-9]\d{0,4}", name) for name in ordered)
+        return cls.of({name: int(name) for name in ordered} if are_codes else ordered)
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        """Each class's value in a label raster: its code if all have one from 1 to 255."""
+        codes = [own[0] for own in self.values if len(own) == 1 and isinstance(own[0], int)]
+        kept = len(codes) == len(self) and all(1 <= code <= 255 for code in codes)
+        return tuple(codes if kept else range(1, len(self) + 1))
+
+    def by_label(self) -> Classes:
+        """In the order of their `labels`."""
+        _, names, values = zip(*sorted(zip(self.labels, self.names, self.values, strict=True)))  # noqa: B905
+        return Classes(names, values)
 
     def including(self, name: str | None) -> Classes:
         """With one more class at the end, of a value not yet in use, unless it is there."""

@@ -31,7 +31,7 @@ class _Settings:
         self.lock, self.users, self.earlier = threading.Lock(), 0, None
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __call__(self, threads: int = 1) -> Iterator[None]:
         from rasterio.env import Env, get_gdal_config, set_gdal_config
 
         with self.lock:
@@ -40,7 +40,7 @@ class _Settings:
             self.users += 1
             set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
         try:
-            with Env(**_SETTINGS):
+            with Env(GDAL_NUM_THREADS=str(threads), **_SETTINGS):
                 yield
         finally:
             with self.lock:
@@ -48,17 +48,18 @@ class _Settings:
                 set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES if self.users else self.earlier)
 
 
-#: A context in which GDAL's cache is bounded, and it reads local files only.
+#: A context in which GDAL's cache is bounded, and it reads local files only. A file
+#: opened in it is decoded or compressed on `threads`.
 settings = _Settings()
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(name: str, threads: int = 1) -> Iterator[None]:
     """Under `settings`, report GDAL's failures as damage to the file `name`."""
     from rasterio.errors import RasterioError
 
     try:
-        with settings():
+        with settings(threads):
             yield
     except RasterioError as error:
         cause = str(error.__cause__ or error).strip()

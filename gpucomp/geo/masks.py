@@ -45,6 +45,19 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Overlay:
+    """The labels `over`, and where those leave a pixel unlabelled, the labels `under`."""
+
+    over: Truth
+    under: Truth
+
+    @contextmanager
+    def opened(self) -> Iterator[ReadLabels]:
+        with self.over.opened() as upper, self.under.opened() as lower:
+            yield lambda box, step: np.where(own := upper(box, step), own, lower(box, step))
+
+
+@dataclass(frozen=True)
 class Mask:
     """Values that are not among `classes` get the number `rest`. No-data is unlabelled."""
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
+from gpucomp.geo.collars import Collar
 
 
 class Patch(NamedTuple):
@@ -36,6 +37,8 @@ class Layout:
         sequential: Whether rows are stored whole, so that it is only quick to read from the top.
         palette: The (entries, 4) RGBA colours that the one band's values stand for.
         masked: Whether the file has a mask band of its own.
+        collar: A plain margin that is read as no-data.
+        order: Which bands are read, counted from 0, if not all in their stored order.
     """
 
     name: str
@@ -47,10 +50,12 @@ class Layout:
     alpha: int | None = None
     palette: np.ndarray | None = None
     masked: bool = False
+    collar: Collar | None = None
+    order: tuple[int, ...] | None = None
 
     @property
     def count(self) -> int:
-        """The number of bands that are read."""
+        """The number of bands, before any `order`."""
         if self.palette is None:
             return len(self.bands)
         return 1 if (self.palette[:, :3] == self.palette[:, :1]).all() else 3
@@ -71,12 +76,14 @@ class Reader:
 
     def read(self, box: Box) -> Patch:
         """The values in `box`, with a palette's colours in place of its indices."""
-        patch, palette = self.stored(box), self.raster.palette
-        if palette is None:
-            return patch
-        indices = patch.pixels[0]
-        colours = np.stack([palette[:, band][indices] for band in range(self.raster.count)])
-        return Patch(colours, patch.valid)
+        raster, (pixels, valid) = self.raster, self.stored(box)
+        if raster.palette is not None:
+            pixels = np.stack([raster.palette[:, band][pixels[0]] for band in range(raster.count)])
+        if raster.order:
+            pixels = pixels[list(raster.order)]
+        if raster.collar and not (inside := raster.collar.inside(box)).all():
+            valid = inside if valid is None else valid & inside
+        return Patch(pixels, valid)
 
     def stored(self, box: Box) -> Patch:
         """The values in `box` as the file holds them."""

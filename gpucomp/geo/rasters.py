@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -15,8 +15,11 @@ from PIL import ExifTags, Image
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.geo import gdal
+from gpucomp.geo.bands import RGB, meanings
 from gpucomp.geo.boxes import Box
+from gpucomp.geo.collars import Collar
 from gpucomp.geo.patches import Layout, Patch, Reader, validity
+from gpucomp.geo.places import Place
 from gpucomp.io import decoding, images
 from gpucomp.io.files import PathLike
 
@@ -24,23 +27,6 @@ from gpucomp.io.files import PathLike
 _PILLOW_JPEG_PIXELS = 16_000_000
 _PROBE_SIDE = 256
 _FEW_BANDS = 16
-
-
-class Place(NamedTuple):
-    """Where a raster lies: by an affine transform from pixels, or by ground control points."""
-
-    crs: Any = None
-    transform: Any = None
-    gcps: tuple[Any, ...] = ()
-
-    @property
-    def known(self) -> bool:
-        return self.transform is not None or bool(self.gcps)
-
-    @property
-    def matrix(self) -> np.ndarray:
-        """The transform from (column, row, 1) to (x, y, 1)."""
-        return np.reshape(tuple(self.transform), (3, 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +38,7 @@ class Raster(Layout):
         decoded: Whether Pillow reads it whole, to turn it upright or to convert its colours.
         is_labels: Whether it is a label raster, with its classes' names among its tags.
         lossy: Whether it was stored as JPEG, so that its values are only near those saved.
+        names: What each of its bands means, as `bands.meanings` gives it, if the file says.
     """
 
     files: tuple[Path, ...] = ()
@@ -60,12 +47,14 @@ class Raster(Layout):
     is_labels: bool = False
     lossy: bool = False
     array: Patch | None = None
+    names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, image: Any, name: str = "the array") -> Raster:
         """From a path, a Pillow image, or an array of (height, width) or (height, width, bands).
 
-        In an array, masked and NaN pixels are no-data.
+        In an array, masked and NaN pixels are no-data. An open rasterio dataset and an xarray
+        DataArray, with its bands first or last, keep their place on the map.
         """
         if isinstance(image, Raster):
             return image
@@ -73,7 +62,22 @@ class Raster(Layout):
             return _from_file(image)
         if isinstance(image, Image.Image):
             return replace(_from_pillow(image, name), lossy=image.format == "JPEG")
+        if hasattr(image, "read_masks"):
+            return _from_dataset(image)
+        if hasattr(image, "dims") and hasattr(image, "coords"):
+            return _from_xarray(image, name)
         return _from_array(image, name)
+
+    @property
+    def pixel_size(self) -> tuple[float, float] | None:
+        """The middle pixel's height and width on the ground in metres, if that is known."""
+        sizes = self.place.pixel_sizes(self.shape[0] / 2, self.shape[1] / 2)
+        return None if sizes is None else (sizes[0].item(), sizes[1].item())
+
+    def without_collar(self) -> Raster:
+        """With a plain margin, if it has one, as no-data."""
+        with self.reader() as reader:
+            return replace(self, collar=Collar.find(reader.read, self.shape, self.lossy))
 
     def read(self, box: Box) -> Patch:
         """One box. Threads may call this at once."""
@@ -81,8 +85,8 @@ class Raster(Layout):
             return reader.read(box)
 
     @contextmanager
-    def reader(self) -> Iterator[Reader]:
-        """For reading many boxes, from the top down."""
+    def reader(self, threads: int = 1) -> Iterator[Reader]:
+        """For reading many boxes, from the top down. GDAL may decode on `threads`."""
         if self.array is not None:
             yield Reader(self, None, self.array)
         elif self.decoded:
@@ -92,7 +96,7 @@ class Raster(Layout):
                 _from_array(decoding.decode(self.files[0], as_stored=True), self.name).array,
             )
         else:
-            with gdal.reading(self.name):
+            with gdal.reading(self.name, threads):
                 dataset = gdal.dataset(self.files[0])
             try:
                 yield Reader(self, dataset, None)
@@ -134,6 +138,45 @@ def _from_array(image: Any, name: str) -> Raster:
     return Raster(name, array.shape[:2], dtype, bands, palette=palette, array=patch)
 
 
+def _from_dataset(dataset: Any) -> Raster:
+    """A file is opened again, to be read by the tile. Any other dataset is read whole."""
+    if dataset.closed:
+        raise InputError(f"{dataset.name}: this dataset is closed; give its path, or open it")
+    if dataset.mode == "r" and Path(dataset.name).is_file():
+        stored = _from_file(dataset.name)
+        if stored.shape == dataset.shape:  # Or else an overview was opened.
+            return stored
+    raster = _described(dataset, dataset.name, ())
+    with gdal.reading(raster.name):
+        return replace(raster, array=Reader(raster, dataset, None).stored(Box.whole(raster.shape)))
+
+
+def _from_xarray(image: Any, name: str) -> Raster:
+    """The rows and columns are the dimensions `y` and `x`, or else those that are not `band`."""
+    from rasterio import CRS, Affine
+
+    plane = ["y", "x"] if {"y", "x"} <= {*image.dims} else [d for d in image.dims if d != "band"]
+    if len(plane) != 2 or image.ndim > 3:
+        raise InputError(f"{name}: its dimensions are {image.dims}; name them band, y and x")
+    pixels = np.asarray(image.transpose(..., *plane)).reshape(-1, *map(image.sizes.get, plane))
+    mark = image.attrs.get("_FillValue", image.attrs.get("nodata"))
+    valid = validity(pixels, None if mark is None or np.isnan(mark) else mark, [])
+    names = image.attrs.get("long_name")
+    if not isinstance(names, tuple | list) or len(names) != len(pixels):
+        others = [image[dimension].values for dimension in image.dims if dimension not in plane]
+        names = [str(value) for value in others[0]] if others else [""]
+    place, (y, x) = Place(), (image[dimension].values for dimension in plane)
+    if {*plane} <= {*image.coords} and min(len(y), len(x)) > 1:
+        reference = image.coords.get(image.attrs.get("grid_mapping", "spatial_ref"))
+        crs = image.attrs.get("crs") if reference is None else reference.attrs.get("crs_wkt")
+        down, across = ((line[-1] - line[0]) / (len(line) - 1) for line in (y, x))
+        transform = Affine(across, 0, x[0] - across / 2, 0, down, y[0] - down / 2)
+        place = Place(CRS.from_user_input(crs), transform) if crs else place
+    bands, patch = tuple(range(1, len(pixels) + 1)), Patch(pixels, valid)
+    shape, dtype = (len(y), len(x)), pixels.dtype.newbyteorder("=")
+    return Raster(name, shape, dtype, bands, place=place, array=patch, names=meanings(names))
+
+
 def _from_pillow(image: Image.Image, name: str) -> Raster:
     from PIL import ImageOps
 
@@ -170,10 +213,12 @@ def _from_file(path: PathLike) -> Raster:
         raise UnreadableError(f"{name}: GDAL needs a name in UTF-8; rename the file") from error
     with gdal.reading(name), gdal.dataset(file) as dataset:
         raster, driver = _described(dataset, name, files), dataset.driver
+        alpha_name = dataset.descriptions[(raster.alpha or 1) - 1]
     if driver in ("JPEG", "PNG", "GTiff", "WEBP") and not raster.place.known:
         raster = _as_a_viewer_shows(raster, driver)
     if raster.alpha and driver in ("GTiff", "VRT") and not _is_opacity(raster):
         raster = replace(raster, bands=(*raster.bands, raster.alpha), alpha=None)
+        raster = replace(raster, names=(*raster.names, meanings([alpha_name])[0]))
     return raster
 
 
@@ -188,6 +233,7 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
         bands, palette = (1,), _palette(dataset.colormap(1), dtype)
     elif (bits := int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))) < 8 and len(bands) == 1:
         palette = _greys(bits)
+    names = meanings(*([texts[b - 1] for b in bands] for texts in (dataset.descriptions, roles)))
     place = Place(dataset.crs, None if dataset.transform.is_identity else dataset.transform)
     if not place.known and dataset.gcps[0]:
         place = Place(dataset.gcps[1], None, tuple(dataset.gcps[0]))
@@ -202,7 +248,8 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
         nodata=None if dataset.nodata is None or np.isnan(dataset.nodata) else dataset.nodata,
         alpha=alpha,
         palette=palette,
-        is_labels=palette is not None and "CLASS_1" in dataset.tags(),
+        names=names if palette is None else (),
+        is_labels="CLASS_1" in dataset.tags(),
         lossy=dataset.driver == "JPEG" or "JPEG" in structure.get("COMPRESSION", ""),
         masked=[flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"],
     )
@@ -231,6 +278,7 @@ def _as_a_viewer_shows(raster: Raster, driver: str) -> Raster:
         alpha=None,
         palette=None,
         decoded=True,
+        names=RGB if raster.count >= 3 else (),
     )
 
 

@@ -12,10 +12,10 @@ from gpucomp.backends.threads import ordered_map
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, progress
 from gpucomp.geo.boxes import Box, grid
+from gpucomp.geo.labelling import Labelled
 from gpucomp.geo.masks import Truth, strided
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
-from gpucomp.geo.surveys import Labelled
 from gpucomp.texture.radiometry import PixelTile, Radiometry, depth_of
 
 #: The least that a class can be learnt from: one domain's worth.

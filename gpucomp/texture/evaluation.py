@@ -10,11 +10,10 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
-from gpucomp.geo import surveys
 from gpucomp.geo.classes import Classes
+from gpucomp.geo.labelling import Labelled, Labelling, labelled
 from gpucomp.geo.masks import Truth
 from gpucomp.geo.rasters import Raster
-from gpucomp.geo.surveys import Labelled, Labelling
 from gpucomp.texture import tiling
 from gpucomp.texture.model import TextureModel
 from gpucomp.texture.previews import Preview
@@ -101,7 +100,7 @@ class Evaluation:
         }
 
 
-def labelled(
+def labelled_for(
     model: TextureModel, images: Any, labels: Any, asked: Labelling, strict: bool = False
 ) -> Labelled:
     """Read labels as the model's own were read, apart from what is `asked`."""
@@ -120,7 +119,7 @@ def labelled(
     labelling = Labelling(
         classes, asked.field or learnt.field, asked.background or learnt.background
     )
-    return surveys.labelled(images, labels, labelling, strict)
+    return labelled(images, labels, labelling, strict)
 
 
 def evaluate(
@@ -129,7 +128,7 @@ def evaluate(
     """Segment each raster and compare. Unlabelled pixels and no-data are not scored.
 
     Args:
-        data: Read with the model's classes, as `labelled` does.
+        data: Read with the model's classes, as `labelled_for` does.
         examples: How many images to keep small pictures of.
     """
     rasters = [raster for raster, _ in data.pairs]

@@ -8,7 +8,7 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.texture import CELL
 from gpucomp.execution import Resources, Runtime
-from gpucomp.geo.surveys import Labelled
+from gpucomp.geo.labelling import Labelled
 from gpucomp.texture import augmentation, chips, domains, examples, network, paper
 from gpucomp.texture.domains import Chosen
 from gpucomp.texture.model import Options, TextureModel

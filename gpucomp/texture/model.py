@@ -12,7 +12,7 @@ from gpucomp.backends.texture import NARROW, WIDE, Network
 from gpucomp.errors import InputError
 from gpucomp.fractal.learning import Learning
 from gpucomp.geo.classes import Classes
-from gpucomp.geo.surveys import Labelling
+from gpucomp.geo.labelling import Labelling
 from gpucomp.io import container
 from gpucomp.io.files import PathLike
 from gpucomp.texture import features, paper

@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucomp.backends import placed_like
 from gpucomp.execution import Resources
-from gpucomp.geo import surveys
+from gpucomp.geo.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
+from gpucomp.geo.surveys import Survey
 from gpucomp.io.files import PathLike
 from gpucomp.texture import evaluation, learning, segmentation
 from gpucomp.texture.model import Options, TextureModel
@@ -75,10 +76,8 @@ class TextureSegmenter(BaseEstimator):
             background: A class for all that the labels leave out.
         """
         options, resources = self._part(Options), self._part(Resources)
-        labelling = surveys.Labelling(
-            self.classes if classes is None else classes, field, background
-        )
-        data = surveys.labelled(images, masks, labelling)
+        labelling = Labelling(self.classes if classes is None else classes, field, background)
+        data = labelled(images, masks, labelling)
         self.model_ = learning.learn(data, options, resources).model
         return self
 
@@ -112,14 +111,14 @@ class TextureSegmenter(BaseEstimator):
     ) -> list[segmentation.Segmented]:
         """Stream rasters of any size into label rasters, as `gpucomp texture segment` does."""
         outputs = segmentation.Outputs(output, confidence, preview)
-        survey = surveys.Survey.of(images)
+        survey = Survey.of(images)
         return segmentation.segment(self._model, survey, outputs, self._part(Resources))
 
     def evaluate(
         self, images: Any, masks: Any = None, *, classes: Any = None
     ) -> evaluation.Evaluation:
         """Score against labels like those of `fit`. `classes` gives other values for the names."""
-        data = evaluation.labelled(self._model, images, masks, surveys.Labelling(classes))
+        data = evaluation.labelled_for(self._model, images, masks, Labelling(classes))
         return evaluation.evaluate(self._model, data, self._part(Resources))
 
     def score(self, images: Any, masks: Any = None) -> float:

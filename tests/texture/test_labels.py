@@ -1,7 +1,5 @@
 """Class files, masks, polygons and folders of samples."""
 
-import json
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,7 +7,7 @@ from PIL import Image
 from gpucomp.errors import InputError
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import Classes
-from gpucomp.geo.surveys import Labelling, labelled
+from gpucomp.geo.labelling import Labelling, labelled
 from tests.texture.scenes import COLOURS, NAMES, PALETTE, grid, scene, write
 
 pytest.importorskip("rasterio")
@@ -116,8 +114,6 @@ def test_masks_that_do_not_fit(tmp_path, rng):
         numbers(image, rng.integers(2, size=IMAGE.shape) * 100_000)
     with pytest.raises(InputError, match="one band of values"):
         numbers(image, np.dstack([IMAGE] * 5))
-    with pytest.raises(InputError, match="read from GeoJSON"):
-        numbers(image, tmp_path / "areas.gpkg")
     with pytest.raises(InputError, match="move the bands last"):
         numbers(np.stack([IMAGE] * 3), IMAGE)
 
@@ -164,111 +160,4 @@ def test_masks_are_matched_by_name(tmp_path, caplog):
     data = labelled(tmp_path / "images", tmp_path / "masks", Labelling(NAMES))
     pairs = [(raster.files[0].name, mask.raster.files[0].name) for raster, mask in data.pairs]
     assert pairs == [("a.JPG", "A.png"), ("b.png", "b_mask.png")]
-    assert "left out 1 images that have no mask" in caplog.text
-
-
-def square(top, left, bottom, right, place):
-    corners = (left, top), (right, top), (right, bottom), (left, bottom), (left, top)
-    return [[*place(x, y), 0.0] for x, y in corners]
-
-
-def polygons(path, place, properties=({"class": "roof"}, {"class": "tree"}), **members):
-    """A roof with a hole, and then a larger area of trees around it."""
-    roof = {
-        "type": "Polygon",
-        "coordinates": [square(4, 8, 20, 30, place), square(8, 12, 12, 16, place)],
-    }
-    trees = {"type": "MultiPolygon", "coordinates": [[square(-5, -5, 30, 50, place)]]}
-    shapes = [*zip((roof, trees), properties, strict=False), (None, None)]
-    features = [{"type": "Feature", "geometry": g, "properties": p} for g, p in shapes]
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": features, **members}))
-    return path
-
-
-def expected_areas():
-    expected = np.zeros_like(IMAGE)
-    expected[:30, :50], expected[4:20, 8:30], expected[8:12, 12:16] = 2, 1, 2
-    return expected
-
-
-@pytest.mark.parametrize("crs", [None, "own", "pixels", "urn:ogc:def:crs:EPSG::3857", "EPSG:4326"])
-def test_polygons_in_any_system(tmp_path, crs):
-    from rasterio.warp import transform
-
-    def place(x, y):
-        east, north = grid().c + x / 2, grid().f - y / 2
-        if crs in ("own", "pixels"):
-            return (x, y) if crs == "pixels" else (east, north)
-        return np.ravel(transform("EPSG:32633", crs or "EPSG:4326", [east], [north]))
-
-    named = {"crs": {"type": "name", "properties": {"name": crs}}} if ":" in str(crs) else {}
-    image = IMAGE if crs == "pixels" else write(tmp_path / "image.tif", IMAGE)
-    names, found = numbers(image, polygons(tmp_path / "areas.geojson", place, **named))
-    assert names == ("roof", "tree")
-    np.testing.assert_array_equal(found, expected_areas())
-
-
-def test_the_classes_of_polygons(tmp_path):
-    def areas(*properties):
-        return polygons(tmp_path / "roofs.geojson", lambda x, y: (x, y), properties)
-
-    expected, uses = expected_areas(), ({"use": "a", "id": 1}, {"use": "b", "id": 2.0})
-    for labelling in {"field": "use"}, {"classes": ["a", "b"]}, {"classes": NAMES, "field": "id"}:
-        np.testing.assert_array_equal(numbers(IMAGE, areas(*uses), **labelling)[1], expected)
-    names, found = numbers(IMAGE, areas(*uses), field="use", background="rest")
-    assert names == ("a", "b", "rest")
-    np.testing.assert_array_equal(found, np.where(expected, expected, 3))
-    names, found = numbers(IMAGE, areas({"building": "yes"}))
-    assert names == ("building", "background")
-    np.testing.assert_array_equal(found, 2 - (expected == 1))
-    found = numbers(IMAGE, areas({}), classes={"background": 0, "roof": 1})[1]
-    np.testing.assert_array_equal(found, 1 + (expected == 1))
-    with pytest.raises(InputError, match="Give `field` use"):
-        numbers(IMAGE, areas(*uses))
-    with pytest.raises(InputError, match="no property 'kind'; it has use, id"):
-        numbers(IMAGE, areas(*uses), field="kind")
-
-
-def test_polygons_off_the_raster(tmp_path):
-    areas = polygons(tmp_path / "areas.geojson", lambda x, y: (14 + x / 1e5, 40 + y / 1e5))
-    with pytest.raises(InputError, match=r"areas.geojson: its polygons all lie outside .*image"):
-        numbers(write(tmp_path / "image.tif", IMAGE), areas)
-
-
-def drawn(path, **rings):
-    shapes = {name: {"type": "Polygon", "coordinates": [ring]} for name, ring in rings.items()}
-    features = [
-        {"type": "Feature", "geometry": shape, "properties": {"class": name}}
-        for name, shape in shapes.items()
-    ]
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    return path
-
-
-@pytest.mark.parametrize(("crs", "left"), [("EPSG:32633", 500_000), ("EPSG:32660", 716_690)])
-@pytest.mark.parametrize("turns", [0, -1])
-def test_polygons_on_the_far_side_of_the_world_are_passed_over(tmp_path, crs, left, turns):
-    """The second raster lies across the 180th meridian."""
-    from rasterio.warp import transform
-
-    def place(x, y):
-        east, north = np.ravel(transform(crs, "EPSG:4326", [left + x / 2], [grid().f - y / 2]))
-        return east % 360 + 360 * turns, north
-
-    far = square(0, 0, 1, 1, lambda x, y: (x + (place(0, 0)[0] + 90) % 360, y))
-    areas = drawn(tmp_path / "areas.geojson", far=far, near=square(4, 8, 20, 50, place))
-    expected = np.zeros_like(IMAGE)
-    expected[4:20, 8:50] = 2
-    image = write(tmp_path / "image.tif", IMAGE, crs=crs, transform=grid(left))
-    np.testing.assert_array_equal(numbers(image, areas)[1], expected)
-
-
-def test_a_road_wins_over_the_field_that_it_crosses(tmp_path):
-    road, field = [(0, 0), (4, 0), (44, 40), (40, 40)], [(10, 10), (30, 10), (30, 30), (10, 30)]
-    found = numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=road, field=field))[1]
-    assert (found[20, 22], found[20, 12]) == (1, 2)
-
-
-def test_points_with_one_coordinate(tmp_path):
-    with pytest.raises(InputError, match="no polygons here"):
-        numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=[[1], [2], [3]]))
+    assert "1 images have no mask" in caplog.text

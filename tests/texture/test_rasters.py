@@ -148,3 +148,57 @@ def test_a_thread_that_finishes_leaves_the_cache_bounded_for_the_others():
         assert get_gdal_config("GDAL_CACHEMAX") == gdal.CACHE_BYTES != earlier
         other.submit(second.__exit__, None, None, None).result()
     assert get_gdal_config("GDAL_CACHEMAX") == earlier
+
+
+def test_open_datasets_and_xarrays_keep_their_place(tmp_path, image):
+    import rasterio
+    from rasterio.vrt import WarpedVRT
+
+    xarray = pytest.importorskip("xarray")
+    path = write(tmp_path / "a.tif", image)
+    stored, (x, y) = Raster.of(path), (np.arange(extent) / 2 + 0.25 for extent in (90, 70))
+    coords = {"y": 5_500_000 - y, "x": 500_000 + x, "band": ["R", "G", "B"]}
+    cube = xarray.DataArray(image, coords, attrs={"crs": "EPSG:32633"})
+    with rasterio.open(path) as dataset, WarpedVRT(dataset) as warped:
+        for source in dataset, warped, cube, cube.transpose("band", "y", "x"):
+            np.testing.assert_array_equal(whole(source)[0], image)
+            assert Raster.of(source).place == stored.place
+            assert Raster.of(source).names == ("red", "green", "blue")
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "metres"),
+    [
+        ("EPSG:32633", (0.5, 0, 500_000, 0, -0.25, 5_500_000), (0.25, 0.5)),
+        ("EPSG:2263", (1, 0, 1_000_000, 0, -1, 200_000), (0.3048, 0.3048)),
+        ("EPSG:3857", (2, 0, 0, 0, -2, 8_399_738), (1, 1)),  # At 60° north.
+        ("EPSG:4326", (1e-5, 0, 10, 0, -1e-5, 60), (1.114, 0.558)),
+    ],
+)
+def test_pixel_sizes_are_metres_on_the_ground(tmp_path, image, crs, transform, metres):
+    from rasterio import Affine
+
+    path = write(tmp_path / "a.tif", image, crs=crs, transform=Affine(*transform))
+    assert Raster.of(path).pixel_size == pytest.approx(metres, rel=0.003)
+    assert Raster.of(image).pixel_size is None
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("u1", 0), ("u1", 255), ("u2", 0), ("f4", -9999)])
+def test_a_collar_is_what_is_plain_and_reached_from_the_edge(rng, dtype, value):
+    y, x = np.mgrid[:200, :300]
+    inside = (x + 4 * y > 90) & (x < 297) & ~((y > 170) & (abs(x - 150) < 20))
+    pixels = rng.integers(1, 255, (200, 300, 3)).astype(dtype)
+    pixels[80:120, 100:160] = value  # A shadow, or a white roof.
+    assert Raster.of(pixels).without_collar().collar is None
+    pixels[~inside] = value
+    np.testing.assert_array_equal(whole(Raster.of(pixels).without_collar())[1], inside)
+
+
+def test_a_collar_survives_jpeg_and_stripes_are_none(tmp_path, rng):
+    y, x = np.mgrid[:200, :300]
+    pixels = rng.integers(90, 160, (200, 300, 3), np.uint8) * (x + y > 150)[..., None]
+    Image.fromarray(pixels).save(tmp_path / "a.jpg", quality=90)
+    valid = whole(Raster.of(tmp_path / "a.jpg").without_collar())[1]
+    assert not valid[x + y < 135].any()
+    assert valid[x + y > 150].all()
+    assert Raster.of((y // 4 % 2 * 255).astype("u1")).without_collar().collar is None

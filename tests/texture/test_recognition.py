@@ -17,8 +17,8 @@ from gpucomp.backends import Backend
 from gpucomp.backends.texture import enlarge, luma_weights
 from gpucomp.execution import Resources, Runtime
 from gpucomp.geo.boxes import Box
+from gpucomp.geo.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
-from gpucomp.geo.surveys import Labelling, labelled
 from gpucomp.io import container
 from gpucomp.texture import chips, examples, learning, matches, paper, recognizers
 from gpucomp.texture.model import Options, TextureModel

@@ -1,0 +1,146 @@
+"""Which class each feature of some vector layers marks."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.geo.classes import MOST_CLASSES, Classes, spelt
+from gpucomp.geo.vectors import IMAGE_FIELD, Layer
+
+log = logging.getLogger(__name__)
+
+_PLAIN_FIELDS = ("class", "class_name", "classname", "label", "category")
+_BY_LAYER = "layer"
+_BACKGROUND = "background"
+_BOOKKEEPING = re.compile(r"(^|_)(f|g|object)?id$|area|leng|perim", re.IGNORECASE)
+_FEW_FEATURES = 16  # Among more, a field that never repeats is no class.
+
+
+@dataclass(frozen=True)
+class Legend:
+    """The classes, and for each layer its features' class numbers; 0 marks none.
+
+    Attributes:
+        background: The class of all that no feature covers, if there is one.
+        assumed: Whether that was not asked for, but follows from there being no other class.
+    """
+
+    classes: Classes
+    numbers: dict[Layer, np.ndarray]
+    background: str | None
+    assumed: bool
+
+    @classmethod
+    def of(
+        cls,
+        layers: Sequence[Layer],
+        classes: Classes | None,
+        field: str | None,
+        background: str | None,
+    ) -> Legend:
+        """Work out from the layers whatever was not given."""
+        fields = dict.fromkeys(key for layer in layers for key in layer.columns)
+        if field not in (None, _BY_LAYER, *fields):
+            raise InputError(
+                f"{layers[0].source}: no field {field!r}; it has {', '.join(fields) or 'none'}"
+            )
+        several = len({layer.name for layer in layers}) > 1
+        texts = {layer: _texts(layer, classes, field, background, several) for layer in layers}
+        counts = Counter(text for column in texts.values() for text in column)
+        if classes is None:
+            if not 0 < len(names := counts.keys() - {""}) <= MOST_CLASSES:
+                raise InputError(
+                    f"{layers[0].source}: its features name {len(names)} classes, and there may "
+                    f"be 1 to {MOST_CLASSES}; give the `field` that holds the class"
+                )
+            classes = Classes.named(names)
+        marks = {text: _number(classes, text) for text in counts}
+        for number, name in enumerate(classes.names, 1):
+            if not background and name.lower() == _BACKGROUND and number not in marks.values():
+                background = name
+        if assumed := len(classes) == 1 and not background:
+            background = _BACKGROUND
+            log.info("%s has one class, so all the rest is %r", layers[0].source, background)
+        classes = classes.including(background)
+        if others := [f"{n} of {text!r}" for text, n in counts.items() if not marks[text] and text]:
+            log.warning("left out the features of other classes: %s", ", ".join(others))
+        if counts[""]:
+            log.warning("left out %d features whose class is blank", counts[""])
+        numbers = {layer: np.array([marks[text] for text in texts[layer]]) for layer in layers}
+        return cls(classes, numbers, background, assumed)
+
+
+def _number(classes: Classes, text: str) -> int:
+    """The class that a field's value names, or else has the mask value of; 0 if none."""
+    if text in classes.names:
+        return classes.number(text)
+    spellings = [[name.casefold()] for name in classes.names]
+    spellings += [[spelt(value) for value in values] for values in classes.values]
+    found = (at for at, known in enumerate(spellings) if text.casefold() in known)
+    return next((at % len(classes) + 1 for at in found), 0)
+
+
+def _texts(
+    layer: Layer, classes: Classes | None, field: str | None, background: str | None, several: bool
+) -> list[str]:
+    """Each feature's class: from a field, or else the same for the whole layer."""
+    columns, count = layer.columns, len(layer.shapes)
+    if field == _BY_LAYER and field not in columns:
+        return [layer.name] * count
+    if found := field if field in columns else _plain_field(layer, classes):
+        return columns[found]
+    # OpenStreetMap marks a feature's kind as in building=yes.
+    tag = next((key for key in columns if set(columns[key]) == {"yes"}), None)
+    candidates = [
+        f"{key} ({', '.join(list(dict.fromkeys(values))[:3])})"
+        for key, values in columns.items()
+        if _could_be_classes(values) and key != IMAGE_FIELD
+        if not (several and _BOOKKEEPING.search(key))
+    ]
+    name, is_told = tag or layer.name, background and not several
+    if classes and _number(classes, name):
+        return [name] * count
+    if candidates and not tag and not is_told:
+        other = f'`field="{_BY_LAYER}"`' if several else "`background`"
+        raise InputError(
+            f"{layer.source}: which field holds the class? Give `field` one of "
+            f"{', '.join(candidates)}; or give {other} if all its features are of one class"
+        )
+    if classes:
+        drawn = [own for own in classes.names if own != background and own.lower() != _BACKGROUND]
+        if len(drawn) != 1:
+            raise InputError(
+                f"{layer.source}: no field names the classes {', '.join(classes.names)}; give "
+                f"`field` one of its own ({', '.join(columns) or 'it has none'}), or `background` "
+                "if all its features are of one class"
+            )
+        name = drawn[0]
+    return [name] * count
+
+
+def _plain_field(layer: Layer, classes: Classes | None) -> str | None:
+    columns = layer.columns
+    usual = [key for known in _PLAIN_FIELDS for key in columns if key.lower() == known]
+    if classes is not None:
+        marking = [key for key in usual if any(_number(classes, v) for v in set(columns[key]))]
+        names = {name for name in classes.names if not name.isdecimal()}
+        naming = [key for key in columns if names.intersection(columns[key])]
+        blank = [key for key in usual if not any(columns[key])]
+        return next(iter(marking + naming + blank), None)
+    if usual:
+        return max(usual, key=lambda key: any(columns[key]))
+    # A placemark has nothing but its name, which is a class unless it is numbered.
+    filled = [key for key in columns if any(columns[key])]
+    return "Name" if filled == ["Name"] and not re.search(r"\d", "".join(columns["Name"])) else None
+
+
+def _could_be_classes(values: list[str]) -> bool:
+    distinct = len(set(values))
+    return 2 <= distinct <= MOST_CLASSES and (distinct < len(values) or distinct <= _FEW_FEATURES)

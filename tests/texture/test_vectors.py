@@ -1,0 +1,205 @@
+"""Polygons, lines and points, in every format, and the classes that they mark."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gpucomp.errors import InputError
+from gpucomp.geo.boxes import Box
+from gpucomp.geo.labelling import Labelling, labelled
+from tests.texture.scenes import NAMES, grid, write
+from tests.texture.test_labels import IMAGE, numbers
+
+shapely = pytest.importorskip("shapely")
+geopandas = pytest.importorskip("geopandas")
+
+
+def square(top, left, bottom, right, place):
+    corners = (left, top), (right, top), (right, bottom), (left, bottom), (left, top)
+    return [[*place(x, y), 0.0] for x, y in corners]
+
+
+def polygons(path, place, properties=({"class": "roof"}, {"class": "tree"}), **members):
+    """A roof with a hole, and then a larger area of trees around it."""
+    roof = {
+        "type": "Polygon",
+        "coordinates": [square(4, 8, 20, 30, place), square(8, 12, 12, 16, place)],
+    }
+    trees = {"type": "MultiPolygon", "coordinates": [[square(-5, -5, 30, 50, place)]]}
+    shapes = [*zip((roof, trees), properties, strict=False), (None, None)]
+    features = [{"type": "Feature", "geometry": g, "properties": p} for g, p in shapes]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features, **members}))
+    return path
+
+
+def expected_areas():
+    expected = np.zeros_like(IMAGE)
+    expected[:30, :50], expected[4:20, 8:30], expected[8:12, 12:16] = 2, 1, 2
+    return expected
+
+
+@pytest.mark.parametrize("crs", [None, "own", "pixels", "urn:ogc:def:crs:EPSG::3857", "EPSG:4326"])
+def test_polygons_in_any_system(tmp_path, crs):
+    from rasterio.warp import transform
+
+    def place(x, y):
+        east, north = grid().c + x / 2, grid().f - y / 2
+        if crs in ("own", "pixels"):
+            return (x, y) if crs == "pixels" else (east, north)
+        return np.ravel(transform("EPSG:32633", crs or "EPSG:4326", [east], [north]))
+
+    named = {"crs": {"type": "name", "properties": {"name": crs}}} if ":" in str(crs) else {}
+    image = IMAGE if crs == "pixels" else write(tmp_path / "image.tif", IMAGE)
+    names, found = numbers(image, polygons(tmp_path / "areas.geojson", place, **named))
+    assert names == ("roof", "tree")
+    np.testing.assert_array_equal(found, expected_areas())
+
+
+def test_the_classes_of_polygons(tmp_path):
+    def areas(*properties):
+        return polygons(tmp_path / "roofs.geojson", lambda x, y: (x, y), properties)
+
+    expected, uses = expected_areas(), ({"use": "a", "id": 1}, {"use": "b", "id": 2.0})
+    for labelling in {"field": "use"}, {"classes": ["a", "b"]}, {"classes": NAMES, "field": "id"}:
+        np.testing.assert_array_equal(numbers(IMAGE, areas(*uses), **labelling)[1], expected)
+    names, found = numbers(IMAGE, areas(*uses), field="use", background="rest")
+    assert names == ("a", "b", "rest")
+    np.testing.assert_array_equal(found, np.where(expected, expected, 3))
+    names, found = numbers(IMAGE, areas({"building": "yes"}))
+    assert names == ("building", "background")
+    np.testing.assert_array_equal(found, 2 - (expected == 1))
+    found = numbers(IMAGE, areas({}), classes={"background": 0, "roof": 1})[1]
+    np.testing.assert_array_equal(found, 1 + (expected == 1))
+    with pytest.raises(InputError, match=r"Give `field` one of use \(a, b\), id \(1, 2\)"):
+        numbers(IMAGE, areas(*uses))
+    with pytest.raises(InputError, match="no field 'kind'; it has use, id"):
+        numbers(IMAGE, areas(*uses), field="kind")
+
+
+def test_polygons_off_the_raster(tmp_path):
+    areas = polygons(tmp_path / "areas.geojson", lambda x, y: (14 + x / 1e5, 40 + y / 1e5))
+    with pytest.raises(InputError, match=r"areas.geojson: its features all lie outside .*image"):
+        numbers(write(tmp_path / "image.tif", IMAGE), areas)
+
+
+def drawn(path, **rings):
+    shapes = {name: {"type": "Polygon", "coordinates": [ring]} for name, ring in rings.items()}
+    features = [
+        {"type": "Feature", "geometry": shape, "properties": {"class": name}}
+        for name, shape in shapes.items()
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+@pytest.mark.parametrize(("crs", "left"), [("EPSG:32633", 500_000), ("EPSG:32660", 716_690)])
+@pytest.mark.parametrize("turns", [0, -1])
+def test_polygons_on_the_far_side_of_the_world_are_passed_over(tmp_path, crs, left, turns):
+    """The second raster lies across the 180th meridian."""
+    from rasterio.warp import transform
+
+    def place(x, y):
+        east, north = np.ravel(transform(crs, "EPSG:4326", [left + x / 2], [grid().f - y / 2]))
+        return east % 360 + 360 * turns, north
+
+    far = square(0, 0, 1, 1, lambda x, y: (x + (place(0, 0)[0] + 90) % 360, y))
+    areas = drawn(tmp_path / "areas.geojson", far=far, near=square(4, 8, 20, 50, place))
+    expected = np.zeros_like(IMAGE)
+    expected[4:20, 8:50] = 2
+    image = write(tmp_path / "image.tif", IMAGE, crs=crs, transform=grid(left))
+    np.testing.assert_array_equal(numbers(image, areas)[1], expected)
+
+
+def test_a_road_wins_over_the_field_that_it_crosses(tmp_path):
+    road, field = [(0, 0), (4, 0), (44, 40), (40, 40)], [(10, 10), (30, 10), (30, 30), (10, 30)]
+    found = numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=road, field=field))[1]
+    assert (found[20, 22], found[20, 12]) == (2, 1)
+
+
+def test_points_with_one_coordinate(tmp_path):
+    with pytest.raises(InputError, match="no polygons, lines or points here"):
+        numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=[[1], [2], [3]]))
+
+
+def frame(shapes, **columns):
+    """Shapes in pixels, on the map of `write`."""
+    placed = shapely.transform(shapes, lambda xy: xy * (0.5, -0.5) + (grid().c, grid().f))
+    return geopandas.GeoDataFrame(columns, geometry=placed, crs="EPSG:32633")
+
+
+SHAPES = [shapely.LineString([(0, 30), (60, 30)]), shapely.Point(50, 10), shapely.box(4, 4, 20, 20)]
+KINDS = ["road", "tree", "field"]
+
+
+def check_marks(found):
+    assert (found[4:20, 4:20] == 1).all()
+    assert (found[27:33] == 2).all()
+    assert found[10, 50] == found[5, 50] == 3
+    assert np.bincount(found.ravel())[1:] == pytest.approx([256, 360, 124], abs=3)
+
+
+@pytest.mark.parametrize("form", ["gpkg", "kml", "geojson", "fgb", "frame", "layers", "placemarks"])
+def test_polygons_lines_and_points_in_any_format(tmp_path, form):
+    areas, given = frame(SHAPES, Class=KINDS).to_crs(4326), tmp_path / f"areas.{form}"
+    if form == "frame":
+        given = areas
+    elif form == "layers":
+        given = tmp_path / "areas.gpkg"
+        for at, kind in enumerate(KINDS):
+            areas[["geometry"]][at : at + 1].to_file(given, layer=kind)
+    elif form == "placemarks":
+        given = tmp_path / "areas.kml"
+        areas.rename(columns={"Class": "Name"}).to_file(given, driver="KML")
+    else:
+        areas.to_file(given, driver="KML" if form == "kml" else None)
+    names, found = numbers(write(tmp_path / "image.tif", IMAGE), given)
+    assert names == ("field", "road", "tree")
+    check_marks(found)
+
+
+def test_a_shapefile_for_each_class(tmp_path):
+    (tmp_path / "labels").mkdir()
+    files = [tmp_path / "labels" / f"{kind}.shp" for kind in KINDS]
+    for shape, file in zip(SHAPES, files, strict=True):
+        frame([shape, shape], id=[1, 2]).to_file(file)
+    for given in files, tmp_path / "labels":
+        check_marks(numbers(write(tmp_path / "image.tif", IMAGE), given)[1])
+
+
+def test_codes_under_an_unknown_field_are_asked_about_and_then_kept(tmp_path):
+    image, areas = write(tmp_path / "image.tif", IMAGE), frame(SHAPES, kod=[30, 200, 4])
+    with pytest.raises(InputError, match=r"one of kod \(30, 200, 4\)"):
+        labelled(image, areas, Labelling())
+    assert labelled(image, areas, Labelling(field="kod")).classes.labels == (4, 30, 200)
+    check_marks(numbers(image, areas, field="kod")[1])
+
+
+def test_every_feature_that_is_left_out_is_told_of(tmp_path, caplog):
+    shapes = [*SHAPES, shapely.Point(999, 0), shapely.Point(1, 1), shapely.Point(2, 2), None]
+    areas = frame(shapes, label=[*KINDS, "tree", "tre", None, "tree"])
+    labelled(write(tmp_path / "image.tif", IMAGE), areas, Labelling(KINDS))
+    for words in "1 of 'tre'", "1 features whose class", "1 features lie outside", "no shape":
+        assert words in caplog.text
+
+
+def test_features_in_pixels_name_their_image_and_go_over_masks(tmp_path):
+    for name in "images/a.png", "images/b.png", "masks/a.png":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(IMAGE + 1).save(tmp_path / name)
+    shapes = [shapely.box(0, -10, 10, 0), shapely.box(0, -20, 20, 0)]  # As QGIS counts rows.
+    areas = geopandas.GeoDataFrame({"class": "trees", "image": ["a.png", "b"]}, geometry=shapes)
+    data = labelled(tmp_path / "images", [tmp_path / "masks", areas], Labelling(NAMES))
+    counts = []
+    for _, truth in data.pairs:
+        with truth.opened() as read:
+            counts.append(np.bincount(read(Box.whole(IMAGE.shape), 1).ravel()).tolist())
+    assert counts == [[0, 2300, 100], [2000, 0, 400]]
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp", "kml", "geojson"])
+def test_a_file_of_another_format_is_not_opened(tmp_path, suffix):
+    (tmp_path / f"a.{suffix}").write_text("<OGRVRTDataSource><kml/></OGRVRTDataSource>")
+    with pytest.raises(InputError, match="not"):
+        numbers(IMAGE, tmp_path / f"a.{suffix}")
