@@ -83,7 +83,7 @@ class Backend:
 
     def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
         """The bytes of uint8 host arrays, one after another, as one flat array of this backend."""
-        return np.concatenate([part.ravel() for part in parts])
+        return np.concatenate(parts, axis=None) if len(parts) > 1 else parts[0].ravel()
 
     def download(self, array: Array) -> np.ndarray:
         """`array` as a NumPy array; not copied if it is one already."""

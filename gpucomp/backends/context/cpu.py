@@ -31,6 +31,9 @@ _PATTERN, _HALF_PATTERN, _ERRORS, _SHADING, _BY_GREY, _BY_ROW, _GREY, _CHROMA = 
 _SHAPES, _EDGES, _WIDTH = IMAGES.starts[8:]
 _BYTE_STARTS = BYTES.starts
 _SMALL = THUMBNAIL // 2
+# The chroma level of twice a colour difference, from −510 to 510.
+_TINTS = np.digitize(np.arange(-510, 511) >> 1, [-39, -19, -8, -2, 3, 9, 20, 40]).astype(uint8)
+_PACKED_BYTES = 1 << 20  # Items and counts that stay in the cache. A larger item is not copied.
 _RUN = 8192  # Samples whose symbols are held at once.
 
 
@@ -86,28 +89,55 @@ def _halved(plane: Plane, height: int, width: int) -> Plane:
     return half
 
 
+@inline
+def _box(index: int, extent: int) -> tuple[int, int]:
+    """Where a thumbnail's row or column starts and stops in the image."""
+    start = index * extent // THUMBNAIL
+    return start, max(start + 1, (index + 1) * extent // THUMBNAIL)
+
+
+@helper
+def _running_sums(values: np.ndarray, channels: int, out: np.ndarray) -> None:
+    """For each channel, the sum before each pixel. It may wrap round, as differences undo that."""
+    red = green = blue = uint32(0)
+    if channels == 1:
+        for x in range(len(values)):
+            out[x + 1] = red = uint32(red + values[x])
+        return
+    for x in range(len(values) // 3):
+        out[3 * x + 3] = red = uint32(red + values[3 * x])
+        out[3 * x + 4] = green = uint32(green + values[3 * x + 1])
+        out[3 * x + 5] = blue = uint32(blue + values[3 * x + 2])
+
+
 @helper
 def _thumbnail(pixels: np.ndarray, height: int, width: int, channels: int) -> np.ndarray:
-    out = np.empty(THUMBNAIL * THUMBNAIL * channels, uint8)
-    columns = np.empty(width * channels, uint32)
+    across, size = THUMBNAIL * channels, width * channels
+    if height == width == THUMBNAIL:
+        return pixels[: THUMBNAIL * across]
+    out = np.empty(THUMBNAIL * across, uint8)
+    columns, running = np.empty(size, uint32), np.zeros(size + channels, uint32)
+    firsts, lasts = np.empty(across, uint32), np.empty(across, uint32)
+    totals, widths = np.empty(across, np.int32), np.empty(across, np.int32)
+    for i in range(across):
+        left, right = _box(i // channels, width)
+        firsts[i], lasts[i] = left * channels + i % channels, right * channels + i % channels
+        widths[i] = right - left
     for y in range(THUMBNAIL):
-        top = y * height // THUMBNAIL
-        bottom = max(top + 1, (y + 1) * height // THUMBNAIL)
-        for x in range(len(columns)):
+        top, bottom = _box(y, height)
+        for x in range(size):
             columns[x] = 0
         for source in range(top, bottom):
-            row = pixels[source * len(columns) :]
-            for x in range(len(columns)):
+            row = pixels[source * size :]
+            for x in range(size):
                 columns[x] += row[x]
-        for x in range(THUMBNAIL):
-            left = x * width // THUMBNAIL
-            right = max(left + 1, (x + 1) * width // THUMBNAIL)
-            area = np.uint64((bottom - top) * (right - left))
-            for channel in range(channels):
-                total = area >> np.uint64(1)
-                for source in range(left, right):
-                    total += columns[np.uint64(source * channels + channel)]
-                out[np.uint64((y * THUMBNAIL + x) * channels + channel)] = total // area
+        _running_sums(columns, channels, running)
+        for i in range(across):
+            totals[i] = running[lasts[i]] - running[firsts[i]]
+        means = out[y * across :]
+        for i in range(across):  # Floats divide in vectors, and these are too small to round.
+            area = np.int32(widths[i] * (bottom - top))
+            means[i] = np.int32(np.float64(np.int32(totals[i] + (area >> 1))) / np.float64(area))
     return out
 
 
@@ -141,20 +171,23 @@ def _contrasts(plane: Plane, stride: int, count: int, out: np.ndarray) -> None:
 
 @inline
 def _error(other: int, own: int) -> Scalar:
-    error = int16(int16(other) - int16(own))
-    return (error > -8) + (error > -2) + (error >= 2) + (error >= 8)
+    """Everything stays in bytes, so that a vector holds many samples."""
+    higher = max(other, own)
+    over, under = uint8(higher - own), uint8(higher - other)
+    return uint8((under < 8) + (under < 2) + (over >= 2) + (over >= 8))
+
+
+@helper
+def _errors(one: Plane, own: Plane, other: Plane, count: int, out: np.ndarray) -> None:
+    """The errors of predicting each sample from two opposite neighbours, as one of 25."""
+    for i in range(count):
+        out[i] = _error(one[i], own[i]) * 5 + _error(other[i], own[i])
 
 
 @inline
 def _slope(one: int, other: int) -> Scalar:
     size = uint8(max(one, other) - min(one, other))
     return (size >= 4) + (size >= 8) + (size >= 16) + (size >= 32) + (size >= 64)
-
-
-@inline
-def _tint(value: int16) -> Scalar:
-    below = (value > -40) + (value > -20) + (value > -9) + (value > -3)
-    return below + (value >= 3) + (value >= 9) + (value >= 20) + (value >= 40)
 
 
 @helper
@@ -184,32 +217,22 @@ def _count_half(plane: Plane, height: int, width: int, counts: np.ndarray) -> No
     stride = width + 2
     band = max(1, _RUN // stride)
     patterns, shades = np.empty(band * stride, uint8), np.empty(band * stride, uint8)
-    errors = np.empty(band * stride, uint16)
+    sideways, upright = np.empty(band * stride, uint8), np.empty(band * stride, uint8)
     for top in range(0, height, band):
         rows = min(band, height - top)
-        count = rows * stride - 2
-        above, level, below = (
-            plane[top * stride :],
-            plane[(top + 1) * stride :],
-            plane[(top + 2) * stride :],
-        )
+        count, above = rows * stride - 2, plane[top * stride :]
+        own = above[stride + 1 :]
         _patterns(above, stride, count, 0, patterns)
         _contrasts(above, stride, count, shades)
+        _errors(above[stride:], own, own[1:], count, sideways)
+        _errors(above[1:], own, own[stride:], count, upright)
         for i in range(count):
-            own = level[i + 1]
-            sideways = _error(level[i], own) * 5 + _error(level[i + 2], own)
-            errors[i] = sideways * 25 + _error(above[i + 1], own) * 5 + _error(below[i + 1], own)
-            shades[i] += (own >> 5) * 4
+            shades[i] += uint8(own[i] >> 5 << 2)
         for y in range(rows):
-            pattern, error, shade = (
-                patterns[y * stride :],
-                errors[y * stride :],
-                shades[y * stride :],
-            )
-            for x in range(width):
-                counts[_HALF_PATTERN + pattern[x]] += 1
-                counts[_ERRORS + error[x]] += 1
-                counts[_SHADING + shade[x] * 10 + ARC_LENGTH[pattern[x]]] += 1
+            for i in range(np.uint64(y * stride), np.uint64(y * stride + width)):
+                counts[_HALF_PATTERN + patterns[i]] += 1
+                counts[_ERRORS + sideways[i] * 25 + upright[i]] += 1
+                counts[_SHADING + shades[i] * 10 + ARC_LENGTH[patterns[i]]] += 1
 
 
 @helper
@@ -230,13 +253,13 @@ def _count_thumbnail(plane: Plane, counts: np.ndarray) -> None:
 
 @helper
 def _count_chroma(pixels: np.ndarray, counts: np.ndarray) -> None:
-    symbols = np.empty(THUMBNAIL * THUMBNAIL, uint16)
-    for i in range(len(symbols)):
+    for i in range(THUMBNAIL * THUMBNAIL):
         red, green, blue = int16(pixels[3 * i]), int16(pixels[3 * i + 1]), int16(pixels[3 * i + 2])
-        chroma = _tint(int16((red - blue) >> 1)) * 9 + _tint(int16((2 * green - red - blue) >> 1))
-        symbols[i] = chroma + (chroma != NEUTRAL) * (_luma(red, green, blue) >> 6) * 81
-    for symbol in symbols:
-        counts[_CHROMA + symbol] += 1
+        orange, leaf = uint16(red - blue + 510), uint16(2 * green - red - blue + 510)
+        chroma = _TINTS[orange] * 9 + _TINTS[leaf]
+        counts[
+            uint16(_CHROMA + chroma + (chroma != NEUTRAL) * (_luma(red, green, blue) >> 6) * 81)
+        ] += 1
 
 
 @helper
@@ -321,15 +344,19 @@ class CpuContexts(Contexts):
     def _sign(
         self, count: Callable[..., None], items: Sequence[np.ndarray], spec: Specification
     ) -> np.ndarray:
-        flat, layout = pack(self.backend, items)
-        data = np.require(flat, requirements="W")  # One type to compile for.
         bounds = np.array(spec.starts)
-        signatures = np.empty((len(layout), bounds[-1]), uint16)
+        signatures = np.empty((len(items), spec.width), uint16)
 
         def sign(start: int, stop: int) -> None:
-            counts = np.zeros((stop - start, bounds[-1]), uint32)
-            count(data, layout[start:stop], counts)
-            _roots(counts, bounds, signatures[start:stop])
+            step = max(1, _PACKED_BYTES // (items[start].size + 4 * spec.width))
+            for first in range(start, stop, step):
+                run = slice(first, min(first + step, stop))
+                data, layout = pack(self.backend, items[run])
+                data = data.view()
+                data.flags.writeable = False  # One type to compile for.
+                counts = np.zeros((len(layout), spec.width), uint32)
+                count(data, layout, counts)
+                _roots(counts, bounds, signatures[run])
 
-        self.backend.split(sign, len(layout))
+        self.backend.split(sign, len(items))
         return signatures
