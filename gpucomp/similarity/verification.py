@@ -138,7 +138,8 @@ def _verify(
     also: np.ndarray,
     checkpoint: Checkpoint | None = None,
 ) -> _Found:
-    gallery, runtime = comparison.gallery, comparison.runtime
+    # The steps are many and small. The thread that feeds a GPU would take them one by one.
+    gallery, runtime = comparison.gallery, comparison.runtime.on_host()
     matcher = Matcher.on(runtime, inverted_file(gallery, runtime), gallery.features(runtime))
     work = partial(_verify_tile, matcher, min(voted, len(gallery)))
 
