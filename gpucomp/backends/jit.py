@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 #: A number inside a kernel, where Numba infers its width and mypy cannot follow.
@@ -40,3 +41,10 @@ def helper(function: F) -> F:
 def inline(function: F) -> F:
     """Compile a helper that LLVM always folds into its caller."""
     return cast(F, numba.njit(forceinline=True, **_UNWRAPPED, **_OPTIONS)(function))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba would compile a kernel once for arrays in memory, and again for mapped ones."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

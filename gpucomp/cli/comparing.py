@@ -51,7 +51,7 @@ def _ranking(
         bool | None,
         typer.Option(
             "--exact/--shortlist",
-            help="Compare every pair, or only a shortlist. Default: exact up to 2e10 pairs.",
+            help="Compare every pair, or only a shortlist. Default: exact up to 30,000 items.",
         ),
     ] = None,
 ) -> Any:

@@ -27,7 +27,7 @@ Overwrite = Annotated[
 TableOutput = Annotated[
     Path | None,
     typer.Option(
-        "-o", "--output", metavar="FILE", help="A .csv or .json file. Default: print CSV."
+        "-o", "--output", metavar="FILE", help="A .csv, .json or .parquet file. Default: print CSV."
     ),
 ]
 Labels = Annotated[

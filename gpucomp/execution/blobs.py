@@ -66,6 +66,10 @@ class Blobs(Sequence[bytes]):
         } | (replaced or {})
         return other
 
+    def any(self) -> bool:
+        """Whether any value is not empty, without reading them."""
+        return bool((self.places[:, 1] > 0).any() or any(self._replaced.values()))
+
     def __len__(self) -> int:
         return len(self.places)
 

@@ -17,11 +17,11 @@ _SETTLE_SECONDS = 3.0
 _LONG_SECONDS = 20.0
 
 
-def _silent(label: str, total: float) -> AbstractContextManager[Advance]:
+def silent(label: str, total: float) -> AbstractContextManager[Advance]:
     return nullcontext(lambda amount: None)
 
 
-_display: ContextVar[Display] = ContextVar("display", default=_silent)
+_display: ContextVar[Display] = ContextVar("display", default=silent)
 
 
 @contextmanager

@@ -56,13 +56,19 @@ class FileRows:
     def __len__(self) -> int:
         return len(self.slots)
 
+    def _mapped(self) -> np.ndarray:
+        with _MAPPING:
+            return np.memmap(self.file, self.dtype, "r", self.offset, self._file_shape)
+
+    def in_place(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._mapped(), self.slots[rows]
+
     def __getitem__(self, key: Selection | tuple[Selection, slice]) -> np.ndarray:
         rows, columns = key if isinstance(key, tuple) else (key, ALL)
         slots = self.slots[rows]
         found = np.empty((len(slots), len(range(self.shape[1])[columns])), self.dtype)
         for span in windows(self, len(slots)):
-            with _MAPPING:
-                mapped = np.memmap(self.file, self.dtype, "r", self.offset, self._file_shape)
+            mapped = self._mapped()
             if columns == ALL:
                 np.take(mapped, slots[span], axis=0, out=found[span], mode="clip")
             else:
@@ -81,6 +87,11 @@ def windows(store: Store, count: int) -> list[slice]:
 def take(store: Store, rows: Selection, backend: Backend) -> Array:
     """Rows of a store, on `backend`."""
     return backend.upload(store[rows if isinstance(rows, slice) else placed_like(rows, store)])
+
+
+def in_place(store: Store, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+    """An array that holds a few thousand of the store's `rows`, uncopied, and their places."""
+    return store.in_place(rows) if hasattr(store, "in_place") else (store, rows)
 
 
 def _home(runtime: Runtime, size: int) -> Backend | None:

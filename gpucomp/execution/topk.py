@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -40,8 +41,42 @@ class Nearest(NamedTuple):
         order = np.lexsort((rows, costs))
         return cls(np.take_along_axis(rows, order, 1), np.take_along_axis(costs, order, 1))
 
+    @classmethod
+    def joined(cls, parts: Iterable[Nearest]) -> Nearest:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def first(self, k: int) -> Nearest:
         return Nearest(self.rows[:, :k], self.costs[:, :k])
+
+
+class Spool:
+    """Gathers rankings. Once they are large beside the budget, they are kept in temporary files."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._room = runtime.host_memory // 8
+        self._held: list[Nearest] = []
+        self._files: list[IO[bytes]] = []
+
+    def append(self, part: Nearest) -> None:
+        self._room -= part.rows.nbytes + part.costs.nbytes
+        if self._room < 0 and self._held and not self._files:
+            self._files = [tempfile.TemporaryFile() for _ in part]  # noqa: SIM115
+        self._held.append(part)
+        if self._files:
+            for file, arrays in zip(self._files, zip(*self._held, strict=True), strict=True):
+                file.writelines(np.ascontiguousarray(array).data for array in arrays)
+            self._held = [Nearest(part.rows[:0].copy(), part.costs[:0].copy())]
+
+    def whole(self) -> Nearest:
+        """All the rankings. Those in files are mapped."""
+        if not self._files:
+            return Nearest.joined(self._held) if len(self._held) > 1 else self._held[0]
+        mapped = []
+        for file, like in zip(self._files, self._held[0], strict=True):
+            with file:
+                file.flush()
+                mapped.append(np.memmap(file, like.dtype, "c").reshape(-1, like.shape[1]))
+        return Nearest(*mapped)
 
 
 def top_k(

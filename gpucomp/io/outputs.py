@@ -10,7 +10,7 @@ from gpucomp.errors import InputError
 from gpucomp.io import container, decoding, images, marks
 from gpucomp.io.files import Output, PathLike, real
 
-TABLES = (".csv", ".json")
+TABLES = (".csv", ".json", ".parquet")
 PAGES = (".html", ".htm")
 FIGURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 NEWICK = (".nwk", ".newick")
@@ -19,6 +19,8 @@ NEWICK = (".nwk", ".newick")
 _OUR_HEADERS = re.compile(
     rb"query,rank,|query,label,score|group,|item,label,predicted,|item,([^,\n]+).*\n\1"
 )
+#: In the metadata of our Parquet files. pandas does not carry it over to a file of its own.
+PARQUET_MARK = {b"gpucomp": b"table"}
 _LONGEST_LINE = 1 << 24
 
 
@@ -122,9 +124,11 @@ def _file_id(path: PathLike) -> tuple[int, int]:
 
 
 def _is_expendable(output: Output) -> bool:
-    """Whether this is a text file that is free of somebody's labels, classes or polygons."""
+    """Whether this is a table or a page that is free of somebody's labels, classes or polygons."""
     if output.suffix not in (*TABLES, *PAGES, *NEWICK) or decoding.looks_like_image(output):
         return False
+    if output.suffix == ".parquet":
+        return _is_our_parquet(output.path)
     with output.path.open("rb") as file:
         start = b"".join(file.readline(_LONGEST_LINE) for _ in range(5))
     if output.suffix == ".csv":
@@ -132,3 +136,12 @@ def _is_expendable(output: Output) -> bool:
     if output.suffix == ".json":
         return bool(re.match(rb'\[\s*(\]|\{"(query|group|item)": )', start)) or b'"' not in start
     return True
+
+
+def _is_our_parquet(path: Path) -> bool:
+    from pyarrow import parquet
+
+    try:
+        return bool(parquet.read_schema(path).metadata == PARQUET_MARK)
+    except (OSError, ValueError):
+        return False

@@ -26,7 +26,7 @@ class Result(ABC):
         return list(self.table().records())
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the table to a `.csv` or a `.json` file."""
+        """Write the table to a `.csv`, a `.json` or a `.parquet` file."""
         self.table().save(path, overwrite=overwrite)
 
 

@@ -131,6 +131,15 @@ class Gallery:
         memory = int(_FEATURE_SHARE * runtime.host_memory)
         return self.derived("features", lambda: Blobs.of(found(), memory))
 
+    def has_features(self, runtime: Runtime) -> bool:
+        """Whether any item has local features. Thumbnails and text have none."""
+        if not self.collection.are_images:
+            return False
+        found = self.features(runtime)
+        return self.derived(
+            "has features", found.any if isinstance(found, Blobs) else lambda: any(found)
+        )
+
     def item(self, row: int) -> np.ndarray:
         return self.collection.read(int(self.positions[row]))
 

@@ -13,19 +13,22 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
 from gpucomp.execution.grid import Resumed, Tile
+from gpucomp.execution.topk import Nearest
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
+from gpucomp.similarity import structures
+from gpucomp.similarity.candidates import is_exact
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import is_exact, ranked, resumable
+from gpucomp.similarity.retrieval import ranked, resumable
 
-_LINKS_AN_ITEM = 10  # Followed from each item when not every pair is compared.
+_LINKS_A_ROUND = 10
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,14 @@ def duplicates(
         Comparison.open(source, None, options) as comparison,
     ):
         roots = np.arange(len(comparison.gallery))
-        if is_exact(comparison) and not options.rerank:
-            roots = _linked(comparison, within, checkpoint)
-        elif len(roots) > 1:
-            found = ranked(comparison, _LINKS_AN_ITEM, checkpoint)
+        if len(roots) > 1 and options.rerank:
+            found = ranked(comparison, options.candidates, checkpoint)
             close = found.scores <= within
             roots = _joined(roots, np.nonzero(close)[0], found.indices[close])
+        elif is_exact(comparison) or len(roots) == 1:
+            roots = _linked(comparison, within, checkpoint)
+        else:
+            roots = _linked_by_shortlist(comparison, within, checkpoint)
         order = np.argsort(roots, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(roots[order])) + 1)
         members = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
@@ -94,6 +99,28 @@ def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None
     for (rows, columns), _ in resumed.grid.map(work, runtime):
         roots[:] = _joined(roots, rows, columns)
         resumed.advance(lambda: [roots])
+    return roots
+
+
+def _linked_by_shortlist(
+    comparison: Comparison, within: float, checkpoint: Checkpoint | None
+) -> np.ndarray:
+    """As `_linked`, in rounds, as in Borůvka's algorithm.
+
+    An item whose every match was close enough asks again, among the groups other than its own.
+    """
+    items, runtime = comparison.gallery, comparison.runtime
+    search = structures.shortlist(items, runtime)
+    roots = asking = np.arange(len(items))
+    while len(asking):
+        others = search.among_others(roots, runtime.backend)
+        parts = others.stretches(
+            items.block(asking), roots[asking], _LINKS_A_ROUND, runtime, checkpoint
+        )
+        found, checkpoint = Nearest.joined(parts), None
+        close = found.costs <= items.method.costs_at(within)
+        roots = _joined(roots, asking[np.nonzero(close)[0]], found.rows[close])
+        asking = asking[close[:, -1]]
     return roots
 
 

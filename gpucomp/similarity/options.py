@@ -20,7 +20,7 @@ class Options:
         measure: `distance` is the method's own, and `similarity` is the paper's measure.
         rerank: A second method that scores each query's best `candidates` again.
         exact: Whether a search compares every pair, or only a shortlist. By default it compares
-            every pair up to `retrieval.AFFORDABLE_PAIRS`.
+            every pair in a gallery of up to 30,000 items.
         vote: How a label is chosen: by `ridge` regression on the gallery (context method only),
             or from the `nearest` item.
     """

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import chain, cycle, islice, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.execution import Checkpoint
+from gpucomp.execution import Checkpoint, spans
+from gpucomp.execution.topk import Nearest, Spool
 from gpucomp.io import tables
-from gpucomp.io.files import PathLike
+from gpucomp.io.files import Output, PathLike, publish
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
 from gpucomp.similarity import methods, nearest, verification
+from gpucomp.similarity.candidates import nearest_rows
 from gpucomp.similarity.comparison import Comparison, find, runtime_for
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.local import geometry
 from gpucomp.similarity.options import Options
 
-#: Up to here a search is exact by default: the neighbours of 200,000 items, or a few queries of any
-#: gallery. It depends on no machine, so that the same command gives the same answer everywhere.
-AFFORDABLE_PAIRS = 2e10
+_PATHS = "query", "match"
+_ROWS_AT_ONCE = 1 << 16
 
 
 class Match(NamedTuple):
@@ -59,19 +61,35 @@ class Matches(Result):
         return ~np.isnan(self.transforms[..., 0, 0])
 
     def __iter__(self) -> Iterator[Match]:
-        many = self.indices.size > len(self.gallery)
-        name = self.gallery.names.__getitem__ if many else self.gallery.name
-        for query, row, scores in zip(self.queries.names, self.indices, self.scores, strict=True):
-            for rank, (index, score) in enumerate(zip(row.tolist(), scores.tolist(), strict=True)):
-                yield Match(query, rank + 1, name(index), score)
+        return map(Match._make, self._rows())
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        at_once = spans(len(self.indices), max(1, _ROWS_AT_ONCE // self.indices.shape[1]))
+        parts = (Nearest(self.indices[span], self.scores[span]) for span in at_once)
+        return _rows(self.queries, self.gallery, parts)
 
     def table(self) -> tables.Table:
         if self.transforms is None:
-            return tables.Table(Match._fields, self, paths=("query", "match"))
+            return tables.Table(Match._fields, self._rows(), paths=_PATHS)
         places = map(_places, self.transforms.reshape(-1, 3, 3))
-        rows = ((*match, *place) for match, place in zip(self, places, strict=True))
-        header = *Match._fields, "verified", "in_query", "in_match"
-        return tables.Table(header, rows, paths=("query", "match"))
+        rows = ((*match, *place) for match, place in zip(self._rows(), places, strict=True))
+        return tables.Table((*Match._fields, "verified", "in_query", "in_match"), rows, _PATHS)
+
+
+def _rows(
+    queries: Gallery, gallery: Gallery, parts: Iterable[Nearest]
+) -> Iterator[tuple[Any, ...]]:
+    """The fields of each `Match`, from the rows and scores of some of the queries at a time."""
+    asking = iter(queries.names)
+
+    def rows_of(part: Nearest) -> Iterator[tuple[Any, ...]]:
+        count, k = part.rows.shape
+        name = gallery.names.__getitem__ if k * len(queries) > len(gallery) else gallery.name
+        asked = chain.from_iterable(repeat(query, k) for query in islice(asking, count))
+        matches, ranks = map(name, part.rows.ravel().tolist()), cycle(range(1, k + 1))
+        return zip(asked, ranks, matches, part.costs.ravel().tolist(), strict=False)
+
+    return chain.from_iterable(map(rows_of, parts))
 
 
 def _places(transform: np.ndarray) -> tuple[bool, str, str]:
@@ -115,15 +133,36 @@ def neighbors(
     """
     _check(k)
     source = find(gallery, options.reading).distinct()
-    output = Guard(source.paths(), overwrite).table(output)
+    table = Guard(source.paths(), overwrite).table(output)
     with (
-        resumable(output, source, options, k) as checkpoint,
+        resumable(table, source, options, k) as checkpoint,
         Comparison.open(source, None, options, options.verifies) as comparison,
     ):
+        if table and checkpoint and not options.rerank and not _verifies(comparison):
+            return _written_as_found(comparison, k, checkpoint, table)
         found = matched(comparison, k, checkpoint)
-        if output is not None:
-            found.save(output)
+        if table is not None:
+            found.save(table)
     return found
+
+
+def _written_as_found(
+    comparison: Comparison, k: int, checkpoint: Checkpoint, output: Output
+) -> Matches:
+    gallery, spool = comparison.gallery, Spool(comparison.runtime)
+
+    def parts() -> Iterator[Nearest]:
+        for rows, costs in nearest_rows(comparison, min(k, _most(comparison)), checkpoint):
+            spool.append(part := Nearest(rows, gallery.method.scores(costs)))
+            yield part
+
+    draft = checkpoint.folder / f"table{output.suffix}"
+    try:
+        tables.Table(Match._fields, _rows(gallery, gallery, parts()), _PATHS).write(draft)
+        publish(draft, output)
+    finally:
+        draft.unlink(missing_ok=True)
+    return Matches(gallery, gallery, *spool.whole())
 
 
 def resumable(
@@ -140,9 +179,20 @@ def _check(k: int) -> None:
         raise InputError(f"k must be 1 or more, not {k}")
 
 
+def _verifies(comparison: Comparison) -> bool:
+    return comparison.options.verifies and verification.has_features(comparison)
+
+
+def _most(comparison: Comparison) -> int:
+    """How many matches a query can have."""
+    if not (most := len(comparison.gallery) - comparison.within):
+        raise InputError(f"{comparison.gallery.name(0)} is the only item, so it has no neighbours")
+    return most
+
+
 def matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
     """As `ranked`, but with verified matches first if the options and the gallery allow it."""
-    if not comparison.options.verifies or not verification.has_features(comparison):
+    if not _verifies(comparison):
         return ranked(comparison, k, checkpoint)
     near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices
     rows, scores, transforms = verification.ranking(
@@ -155,29 +205,14 @@ def matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None
 def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
     """The best k by the method alone, or as many as the gallery has."""
     queries, gallery, options = comparison.queries, comparison.gallery, comparison.options
-    most = len(gallery) - comparison.within
-    if not most:
-        raise InputError(f"{gallery.names[0]} is the only item, so it has no neighbours")
-    wanted = min(most, max(k, options.candidates) if options.rerank else k)
-    if is_exact(comparison):
-        found = nearest.exact(queries, gallery, wanted, comparison.runtime, checkpoint)
-    else:
-        from gpucomp.similarity import shortlist
-
-        found = shortlist.search(queries, gallery, wanted, comparison.runtime, checkpoint)
-    method = gallery.method
+    wanted = min(_most(comparison), max(k, options.candidates) if options.rerank else k)
+    spool = Spool(comparison.runtime)
+    for part in nearest_rows(comparison, wanted, checkpoint):
+        spool.append(part)
+    found, method = spool.whole(), gallery.method
     if options.rerank:
         found, method = reranked(comparison, found.rows)
     return Matches(queries, gallery, found.rows[:, :k], method.scores(found.costs[:, :k]))
-
-
-def is_exact(comparison: Comparison) -> bool:
-    asked = comparison.options.exact
-    has_shortlist = comparison.gallery.method.specification is not None
-    if asked is False and not has_shortlist:
-        raise InputError("`exact=False` needs the context method; for others, see `rerank`")
-    pairs = len(comparison.queries) * len(comparison.gallery) / (1 + comparison.within)
-    return not has_shortlist or pairs <= AFFORDABLE_PAIRS if asked is None else asked
 
 
 def reranked(comparison: Comparison, rows: np.ndarray) -> tuple[nearest.Nearest, methods.Method]:

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import logging
+
 import numpy as np
 
 from gpucomp.execution import Runtime
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.local.inverted import InvertedFile
+from gpucomp.similarity.shortlist import building
+from gpucomp.similarity.shortlist.searching import Search
+from gpucomp.similarity.shortlist.structure import Shortlist
+
+log = logging.getLogger(__name__)
+
+#: A gallery of up to this many items is searched exactly, and its index stores no shortlist.
+EXACT_ITEMS = 30_000
 
 
 def inverted_file(gallery: Gallery, runtime: Runtime) -> InvertedFile:
@@ -28,9 +38,36 @@ def inverted_file(gallery: Gallery, runtime: Runtime) -> InvertedFile:
     return gallery.derived("inverted", build)
 
 
+def shortlist(gallery: Gallery, runtime: Runtime) -> Search:
+    """The search through the gallery's shortlist."""
+
+    def ready() -> Search:
+        return Search.of(gallery, _shortlist(gallery, runtime), runtime.backend)
+
+    return gallery.derived(f"shortlist on {type(runtime.backend)}", ready)
+
+
+def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) -> Shortlist:
+    arrays, rows = gallery.saved.arrays.get("shortlist"), gallery.saved.rows
+    if arrays is not None:
+        saved = Shortlist.from_arrays(arrays)
+        if rows is None:
+            return saved
+        if not (may_rebuild and building.is_outgrown(saved, rows, gallery)):
+            return building.updated(saved, rows, gallery, runtime)
+    found = building.built(gallery, runtime)
+    log.info(
+        "the shortlist found %.1f%% of the exact ten nearest, on a sample; `exact=True` finds all",
+        100 * found.recall[0],
+    )
+    return found
+
+
 def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarray]]:
     """The arrays of the structures that are worth storing with an index."""
     arrays = {}
-    if any(gallery.features(runtime)):
+    if gallery.has_features(runtime):
         arrays["inverted"] = inverted_file(gallery, runtime).arrays()
+    if len(gallery) > EXACT_ITEMS:
+        arrays["shortlist"] = _shortlist(gallery, runtime, may_rebuild=True).arrays()
     return arrays

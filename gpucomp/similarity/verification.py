@@ -50,10 +50,7 @@ class _Found(NamedTuple):
 
 def has_features(comparison: Comparison) -> bool:
     """Whether any item of the gallery has local features. Thumbnails and text have none."""
-    gallery = comparison.gallery
-    return gallery.collection.are_images and gallery.derived(
-        "has features", lambda: any(gallery.features(comparison.runtime))
-    )
+    return comparison.gallery.has_features(comparison.runtime)
 
 
 def ranking(

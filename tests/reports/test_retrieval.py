@@ -113,8 +113,8 @@ def test_an_index_whose_stack_has_changed_still_gets_its_report(cli, tmp_path, f
         np.save(file, stack[:2])
     cli("neighbors", tmp_path / "index", "-k", 5, "--report", page := tmp_path / "page.html")
     text = page.read_text("utf-8")
-    assert text.count("cannot be read now") == (24 if fate == "cut" else 36)
-    assert "stack.npy[5]" in text
+    assert text.count("cannot be read now") == (0 if fate == "cut" else 36)
+    assert ("stack.npy[5]" in text) == (fate == "removed")
 
 
 def test_an_index_whose_files_are_gone_still_gets_its_report(cli, awkward, tmp_path):

@@ -6,7 +6,7 @@ from gpucomp.backends import Backend
 from gpucomp.backends.products import Products
 from gpucomp.execution import grid
 from gpucomp.io.samples import crops
-from gpucomp.similarity import Options, retrieval, shortlist
+from gpucomp.similarity import Options
 from gpucomp.similarity.methods.context import Context
 from tests.emulation.arrays import traffic
 from tests.similarity.conftest import ranked
@@ -104,25 +104,6 @@ def test_the_tile_loop_makes_no_round_trip_to_the_host(emulated, labelled, small
 
     downloads(3)  # The first use checks the kernels.
     assert downloads(14) == downloads(4)
-
-
-def test_the_shortlist_finds_nearly_all_with_exact_scores(caplog, monkeypatch):
-    images = crops(700, 32)[0]
-    exact = similarity.neighbors(images, 5)
-    monkeypatch.setattr(retrieval, "AFFORDABLE_PAIRS", 1000)
-    with caplog.at_level("INFO"):
-        found = similarity.neighbors(images, 5)
-    same = found.indices == exact.indices
-    assert same.mean() > 0.99
-    np.testing.assert_array_equal(found.scores[same], exact.scores[same])
-    assert "the shortlist found" in caplog.text
-
-
-def test_the_shortlist_runs_on_each_device(device, labelled, monkeypatch):
-    monkeypatch.setattr(shortlist, "_LEAST_LENGTH", 10)
-    gallery, queries = labelled[0][:16], labelled[0][16:18]
-    found = similarity.search(gallery, queries, 1, on(device, exact=False))
-    np.testing.assert_array_equal(found.indices, ranked(pairwise(queries, gallery), 1))
 
 
 @pytest.mark.parametrize("exact", [True, False])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucomp.backends.base import Array, Primitives
+from gpucomp.backends.base import Array, Primitives, placed_like
 from gpucomp.backends.context.signature import FULL_SCALE
 
 #: Frequencies are multiplied by this, which brings them into half precision's normal range.
@@ -50,6 +50,18 @@ class Coding(Primitives):
         f_a, l_a = self._expanded(left[:, None], model)
         f_b, l_b = self._expanded(right.reshape(len(left), -1, right.shape[1]), model)
         return (model.weights * (f_a - f_b) * (l_a - l_b)).sum(axis=2)
+
+    def listed(
+        self, left: Array, these: np.ndarray, right: Array, those: np.ndarray, model: Model
+    ) -> Array:
+        """As `paired`, the distance of each of `these` left rows to its partner among `those`.
+
+        `right` may be on the host, and only the listed rows of it are touched.
+        """
+        upload = self.backend.upload
+        return self.paired(left[upload(these)], upload(right[placed_like(those, right)]), model)[
+            :, 0
+        ]
 
     def _expanded(self, signatures: Array, model: Model) -> tuple[Array, Array]:
         shares = self.xp.square(signatures.astype(np.float32) / FULL_SCALE)

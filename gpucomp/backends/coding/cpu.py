@@ -1,4 +1,4 @@
-"""Cross-coding costs in Numba. A signature has only 65,536 values, so logarithms are looked up."""
+"""Cross-coding costs in Numba."""
 
 import functools
 
@@ -7,9 +7,10 @@ from numpy import float32
 
 from gpucomp.backends.coding import EXTRA, GAIN, Coding, Model
 from gpucomp.backends.context.signature import FULL_SCALE
-from gpucomp.backends.jit import kernel
+from gpucomp.backends.jit import kernel, read_only
 
 _SHARE = float32(GAIN / FULL_SCALE**2)
+_SERIES = tuple(float32(2 / np.log(2) / odd) for odd in (1, 3, 5, 7))
 
 
 @functools.cache
@@ -41,20 +42,28 @@ def _operand(
 
 
 @kernel
-def _paired(
-    left: np.ndarray, right: np.ndarray, weights: np.ndarray, table: np.ndarray, out: np.ndarray
+def _listed(
+    left: np.ndarray,
+    these: np.ndarray,
+    right: np.ndarray,
+    those: np.ndarray,
+    weights: np.ndarray,
+    smoothing: float32,
+    out: np.ndarray,
 ) -> None:
-    logs = np.empty(len(weights), float32)
-    for m in range(len(left)):
-        a = left[m]
+    """Each symbol's two frequencies give one logarithm, of their ratio. A series vectorises."""
+    for pair in range(len(out)):
+        a, b, total = left[these[pair]], right[those[pair]], float32(0)
         for i in range(len(weights)):
-            logs[i] = table[a[i]]
-        for c in range(out.shape[1]):
-            b, total = right[m * out.shape[1] + c], float32(0)
-            for i in range(len(weights)):
-                gap = (float32(a[i]) - float32(b[i])) * (float32(a[i]) + float32(b[i]))
-                total += weights[i] * gap * (logs[i] - table[b[i]])
-            out[m, c] = total * _SHARE
+            more, less = float32(max(a[i], b[i])), float32(min(a[i], b[i]))
+            high, low = float32(more * more + smoothing), float32(less * less + smoothing)
+            bits = low.view(np.int32)
+            octaves = np.int32(np.int32(high.view(np.int32) - bits + (1 << 22)) >> 23)
+            low = np.int32(bits + np.int32(octaves << 23)).view(float32)
+            t = (high - low) / (high + low)
+            series = _SERIES[0] + t * t * (_SERIES[1] + t * t * (_SERIES[2] + t * t * _SERIES[3]))
+            total += weights[i] * (more - less) * (more + less) * (float32(octaves) + t * series)
+        out[pair] = total / float32(FULL_SCALE**2)
 
 
 class CpuCoding(Coding):
@@ -69,6 +78,18 @@ class CpuCoding(Coding):
         return out
 
     def paired(self, left: np.ndarray, right: np.ndarray, model: Model) -> np.ndarray:
-        out = np.empty((len(left), len(right) // len(left)), float32)
-        _paired(left, right, model.weights, _logarithms(model.smoothing), out)
+        those = np.arange(len(right))
+        these = those // (len(right) // len(left))
+        return self.listed(left, these, right, those, model).reshape(len(left), -1)
+
+    def listed(
+        self,
+        left: np.ndarray,
+        these: np.ndarray,
+        right: np.ndarray,
+        those: np.ndarray,
+        model: Model,
+    ) -> np.ndarray:
+        out, smoothing = np.empty(len(these), float32), float32(model.smoothing * FULL_SCALE**2)
+        _listed(read_only(left), these, read_only(right), those, model.weights, smoothing, out)
         return out

@@ -28,11 +28,20 @@ class Signatures(FileRows):
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         found = super().__getitem__(rows)
-        due = np.flatnonzero(self.unchecked[rows])
-        if [zlib.crc32(found[at].data) for at in due] != self.checksums[rows][due].tolist():
-            raise catalogue.damaged(self.folder, "a signature is wrong")
-        self.unchecked[rows] = False
+        self._check(rows, found, np.arange(len(found)))
         return found
+
+    def in_place(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mapped, places = super().in_place(rows)
+        self._check(rows, np.asarray(mapped), places)
+        return mapped, places
+
+    def _check(self, rows: Selection, found: np.ndarray, places: np.ndarray) -> None:
+        if (due := self.unchecked[rows]).any():
+            checksums = [zlib.crc32(found[place].data) for place in places[due].tolist()]
+            if checksums != self.checksums[rows][due].tolist():
+                raise catalogue.damaged(self.folder, "a signature is wrong")
+            self.unchecked[rows] = False
 
 
 class Corrected:
@@ -53,3 +62,8 @@ class Corrected:
         found, fresh_rows = self.store[self.rows[rows]], self.fresh_rows[rows]
         found[fresh_rows >= 0] = self.fresh[fresh_rows[fresh_rows >= 0]]
         return found
+
+    def in_place(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if (self.fresh_rows[rows] < 0).all():
+            return self.store.in_place(self.rows[rows])
+        return self[rows], np.arange(len(rows))

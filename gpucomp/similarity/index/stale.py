@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gpucomp.io.files import stamp
-from gpucomp.similarity.index.catalogue import IN_MEMORY, Entry
+from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 
 DELETED = -1, -1
 
@@ -69,6 +69,6 @@ class Staleness:
 
     def _differs(self, entry: Entry, now: tuple[int, int]) -> bool:
         if now == DELETED:
-            return is_deleted(entry.path)
+            return entry.row == WHOLE_FILE and is_deleted(entry.path)  # A stack is like a folder.
         same_size = entry.content and now[0] == entry.size
         return not same_size or self._hash(entry.path, now) != entry.content

@@ -8,13 +8,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.coding import Coding, Model
 from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import BYTES, IMAGES, SMOOTHING, Specification
 from gpucomp.backends.products import Products
 from gpucomp.execution import Runtime
-from gpucomp.execution.rows import take
+from gpucomp.execution.rows import Store, in_place, take
 from gpucomp.io.items import Collection
 from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods.base import Method
@@ -54,6 +56,14 @@ class Context(Method):
     def paired(self, backend: Backend, left: Block, right: Block) -> Array:
         signatures = left.signatures(backend), right.signatures(backend)
         return backend.use(Coding).paired(*signatures, self._model(backend))
+
+    def listed(
+        self, backend: Backend, left: Array, these: np.ndarray, right: Store, those: np.ndarray
+    ) -> Array:
+        """The costs of `these` left signatures with `those` rows of a store, pair by pair."""
+        return backend.use(Coding).listed(
+            left, these, *in_place(right, those), self._model(backend)
+        )
 
     def terms(self, block: Block) -> int:
         return 2 * block.width

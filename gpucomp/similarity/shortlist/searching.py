@@ -1,0 +1,192 @@
+"""Each query's nearest items through a shortlist, with their exact costs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.cells import Cells, Partition
+from gpucomp.backends.ranking import Ranking
+from gpucomp.execution import Checkpoint, Runtime, even_size, fitting, progress, spans
+from gpucomp.execution.topk import Nearest
+from gpucomp.similarity.block import Block
+from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.methods.context import Context
+from gpucomp.similarity.shortlist.structure import Projection, Shortlist, centroid_costs, hashes_of
+
+_FIRST, _ROUNDS = 24, 5
+_LASTS = 8  # Of a round's candidates, whose median shows how far it has reached.
+_MOST_A_STRETCH, _MOST_A_TILE, _AT_ONCE = 65536, 8192, 512
+# Touching a row of a mapped file brings in the pages around it.
+_MOST_PAIRS, _BYTES_A_PAIR = 4096, 1 << 16
+
+
+@dataclass(frozen=True)
+class Search:
+    """A shortlist made ready on a backend.
+
+    Attributes:
+        owners: For each row of the gallery. A query never matches a row of its own owner.
+    """
+
+    gallery: Gallery
+    shortlist: Shortlist
+    projection: Projection
+    partition: Partition
+    owners: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, gallery: Gallery, shortlist: Shortlist, backend: Backend) -> Search:
+        upload, s = backend.upload, shortlist
+        vectors = map(upload, (s.codes, s.steps, s.biases, s.rows))
+        partition = Partition(upload(s.centroids), s.starts, *vectors)
+        return cls(gallery, s, Projection(upload(s.mean), upload(s.components)), partition)
+
+    @property
+    def method(self) -> Context:
+        assert isinstance(self.gallery.method, Context)
+        return self.gallery.method
+
+    def among_others(self, owners: np.ndarray, backend: Backend) -> Search:
+        theirs = backend.upload(owners[self.shortlist.rows])
+        return replace(self, partition=self.partition._replace(owners=theirs), owners=owners)
+
+    def stretches(
+        self,
+        queries: Block,
+        owners: np.ndarray | None,
+        k: int,
+        runtime: Runtime,
+        checkpoint: Checkpoint | None = None,
+    ) -> Iterator[Nearest]:
+        """The k nearest of the queries, in order, as many at a time as the memory holds.
+
+        Args:
+            owners: Those of the queries, if they have any. By default an item's is its row.
+        """
+        owners, done = np.full(len(queries), -1) if owners is None else owners, 0
+        while checkpoint and (saved := checkpoint.load(f"shortlisted-{done}")):
+            done += len(saved[0])
+            yield Nearest(*saved)
+        each = 2 * queries.width + 12 * _stops(k)[-1]
+        size = fitting(min(runtime.memory, runtime.host_memory) / 3, each, _MOST_A_STRETCH)
+        with progress.task("searching", len(queries) - done) as advance:
+            for start in range(done, len(queries), size):
+                span = slice(start, start + size)
+                with progress.shown(progress.silent):
+                    found = self._nearest(queries[span], owners[span], k, runtime)
+                if checkpoint and span.stop < len(queries):
+                    checkpoint.save(f"shortlisted-{start}", *found)
+                advance(len(found.rows))
+                yield found
+
+    def nearest(
+        self, queries: Block, owners: np.ndarray | None, k: int, runtime: Runtime
+    ) -> Nearest:
+        return Nearest.joined(self.stretches(queries, owners, k, runtime))
+
+    def _nearest(self, queries: Block, owners: np.ndarray, k: int, runtime: Runtime) -> Nearest:
+        stops, backend = _stops(k), runtime.backend
+        signatures = backend.xp.empty((len(queries), queries.width), np.uint16)
+        rows = np.empty((len(queries), stops[-1]), np.int32)
+        reaches = np.empty((len(queries), len(stops)), np.float32)
+
+        def shortlist(backend: Backend, tile: slice) -> None:
+            signatures[tile] = queries[tile].signatures(backend)
+            rows[tile], reaches[tile] = self._candidates(signatures[tile], owners[tile], k, backend)
+
+        most = fitting(runtime.tile_memory / 3, 64 * stops[-1], _MOST_A_TILE)
+        size = even_size(len(queries), min(most, max(_AT_ONCE, -(-len(queries) // backend.lanes))))
+        for _ in runtime.map(shortlist, spans(len(queries), size), "shortlisting", local=True):
+            pass
+
+        ranking = Backend().use(Ranking)
+        best, asking = ranking.vacant(len(queries), k), np.arange(len(queries))
+        for number, (start, stop) in enumerate(pairwise([0, *stops])):
+            candidates = rows[asking, start:stop]
+            costs, theirs = self._costs(signatures, asking, candidates, runtime), best[asking]
+            for span in spans(len(asking), _MOST_A_TILE):
+                ranking.merge(theirs[span], ranking.keys(costs[span], candidates[span].clip(0)))
+            best[asking], kth = theirs, ranking.unpack(theirs[:, -1])[0]
+            # What the projection keeps of a distance varies from query to query. The less it
+            # keeps, the less its order says, and the further down the candidates one must look.
+            asking = asking[(reaches[asking, number] < self.shortlist.caution[0] * kth) & (kth > 0)]
+            if not len(asking):
+                break
+        return Nearest(*ranking.unpack(best)[::-1])
+
+    def shrunk(self, signatures: Array, backend: Backend) -> Array:
+        project = partial(self.projection.shrunk, self.method.specification)
+        parts = (signatures[span] for span in spans(len(signatures), _AT_ONCE))
+        return backend.xp.concatenate([project(part, backend)[0] for part in parts])
+
+    def _probes(self, vectors: Array, k: int, backend: Backend) -> np.ndarray:
+        """Each vector's nearest cells, from the nearest on."""
+        wanted = math.ceil(self.shortlist.probes[0] * max(1, k / 10) ** 0.5)
+        ranking = backend.use(Ranking)
+        best = ranking.vacant(len(vectors), min(wanted, len(self.shortlist.centroids)))
+        for span in spans(len(vectors), _AT_ONCE):
+            ranking.keep_rows(
+                best[span], centroid_costs(vectors[span], self.partition.centroids), 0
+            )
+        return backend.download(ranking.unpack(best)[1])
+
+    def _candidates(
+        self, signatures: Array, owners: np.ndarray, k: int, backend: Backend
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows from the likeliest on, then −1s; and the shrunk distance reached at each stop."""
+        vectors, stops = self.shrunk(signatures, backend), _stops(k)
+        probes, asked = self._probes(vectors, k, backend), backend.upload(owners)
+        keys = backend.use(Cells).nearest(self.partition, vectors, asked, probes, stops[-1])
+        places = backend.download(keys).astype(np.int32)  # A key's low half, −1 if it is vacant.
+        rows = np.where(places < 0, -1, self.shortlist.rows[places])
+        self._put_copies_first(backend.download(signatures), owners, rows, k)
+        lasts = np.add.outer(stops, np.arange(-_LASTS, 0))
+        costs = Backend().use(Ranking).unpack(backend.download(keys)[:, lasts])[0]
+        return rows, np.median(costs - self.shortlist.penalties[places[:, lasts]], axis=2)
+
+    def _put_copies_first(
+        self, signatures: np.ndarray, owners: np.ndarray, rows: np.ndarray, k: int
+    ) -> None:
+        """An exact copy is found by its hash, so that no rounding or penalty can hide it."""
+        copies = self.shortlist.copies(hashes_of(signatures), k + 1)
+        copies[(copies if self.owners is None else self.owners[copies]) == owners[:, None]] = -1
+        for query in np.flatnonzero((copies >= 0).any(axis=1)).tolist():
+            first = copies[query][copies[query] >= 0]
+            rest = rows[query][(rows[query, :, None] != first).all(axis=1)]
+            rows[query] = np.concatenate([first, rest])[: rows.shape[1]]
+
+    def _costs(
+        self, signatures: Array, asking: np.ndarray, rows: np.ndarray, runtime: Runtime
+    ) -> np.ndarray:
+        """The exact cost of each asking query with its `rows`, or infinity for a row of −1.
+
+        The pairs are taken in the gallery's order, so that its file is read from start to end.
+        """
+        costs, flat = np.full(rows.size, np.inf, np.float32), rows.ravel()
+        pairs = (flat.astype(np.int64) << 32) | np.arange(rows.size)
+        pairs.sort()
+        pairs = pairs[np.count_nonzero(flat < 0) :]
+
+        def score(backend: Backend, span: slice) -> None:
+            places, those = pairs[span] & 0xFFFFFFFF, pairs[span] >> 32
+            these, store = asking[places // rows.shape[1]], self.gallery.signatures
+            costs[places] = backend.download(
+                self.method.listed(backend, signatures, these, store, those)
+            )
+
+        size = fitting(runtime.tile_memory / 4, _BYTES_A_PAIR, _MOST_PAIRS)
+        for _ in runtime.map(score, spans(len(pairs), size), "scoring", local=True):
+            pass
+        return costs.reshape(rows.shape)
+
+
+def _stops(k: int) -> list[int]:
+    """How many candidates a query has scored after each round."""
+    return [max(_FIRST, k + k // 2 + 9) << doubling for doubling in range(_ROUNDS)]

@@ -1,0 +1,107 @@
+"""What a shortlist holds: the projection, the partition and the settings of its search."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.context.signature import FULL_SCALE, SMOOTHING, Specification
+
+#: The share of an item's discarded variance that counts against it. Near items have some in common.
+PENALTY = 0.4
+
+
+def embedded(specification: Specification, signatures: Array, backend: Backend) -> Array:
+    """Vectors whose squared Euclidean distance is the context distance to second order."""
+    values = signatures.astype(np.float32)
+    values *= values
+    values += np.float32(SMOOTHING * FULL_SCALE**2)
+    backend.xp.sqrt(values, out=values)
+    scales = np.sqrt(4 / np.log(2) * specification.weights) / FULL_SCALE
+    values *= backend.upload(specification.spread(scales))
+    return values
+
+
+def hashes_of(signatures: np.ndarray) -> np.ndarray:
+    return np.fromiter((zlib.crc32(row.data) for row in signatures), np.uint32, len(signatures))
+
+
+class Projection(NamedTuple):
+    """The mean and the principal components of a sample of the `embedded` signatures."""
+
+    mean: Array
+    components: Array
+
+    def shrunk(
+        self, specification: Specification, signatures: Array, backend: Backend
+    ) -> tuple[Array, Array]:
+        """The vectors, and the squared length that each has lost."""
+        centred = embedded(specification, signatures, backend)
+        centred -= self.mean
+        vectors = centred @ self.components.T
+        whole = backend.xp.einsum("ij,ij->i", centred, centred)
+        return vectors, backend.xp.maximum(whole - (vectors * vectors).sum(axis=1), 0)
+
+
+def centroid_costs(vectors: Array, centroids: Array) -> Array:
+    """For each vector, a cost of each centroid that ranks as its distance does."""
+    costs = vectors @ centroids.T
+    costs *= -2
+    costs += (centroids * centroids).sum(axis=1)
+    return costs
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Arrays on the host, which may be mapped from an index's files.
+
+    Attributes:
+        starts, codes, steps, biases: As in `backends.cells.Partition`.
+        rows, penalties: Each vector's row in the gallery, and the penalty within its bias.
+        hashes, hashed_rows: The checksums of the signatures in rising order, and whose each is.
+        counts: How many items it was built from, and how many have been added since.
+        probes: How many cells a query visits for its ten nearest.
+        caution: A query scores candidates until their shrunk distance is this share of its kth.
+        recall: The share of the exact ten nearest that it found when it was built.
+    """
+
+    mean: np.ndarray
+    components: np.ndarray
+    centroids: np.ndarray
+    starts: np.ndarray
+    codes: np.ndarray
+    steps: np.ndarray
+    biases: np.ndarray
+    rows: np.ndarray
+    penalties: np.ndarray
+    hashes: np.ndarray
+    hashed_rows: np.ndarray
+    counts: np.ndarray
+    probes: np.ndarray
+    caution: np.ndarray
+    recall: np.ndarray
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Shortlist:
+        return cls(**arrays)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The cell of each vector."""
+        return np.repeat(np.arange(len(self.centroids)), np.diff(self.starts))
+
+    def copies(self, hashes: np.ndarray, count: int) -> np.ndarray:
+        """For each of `hashes`, the first `count` rows that have it, and then −1s."""
+        places = np.searchsorted(self.hashes, hashes)[:, None] + np.arange(count)
+        found = (self.hashes.take(places, mode="clip") == hashes[:, None]) & (
+            places < len(self.hashes)
+        )
+        return np.where(found, self.hashed_rows.take(places, mode="clip"), -1)

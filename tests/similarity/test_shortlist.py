@@ -1,0 +1,169 @@
+"""The shortlist against exact search, in memory and stored with an index."""
+
+import csv
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import parquet
+
+from gpucomp import Index, InputError, Resources, similarity
+from gpucomp.backends import Backend
+from gpucomp.backends.cells import Cells, Partition
+from gpucomp.backends.ranking import Ranking
+from gpucomp.execution import Runtime
+from gpucomp.execution.topk import Nearest, Spool
+from gpucomp.io.samples import crops
+from gpucomp.similarity import Options, structures
+from gpucomp.similarity.shortlist import building, searching
+
+IMAGES = crops(900, 24)[0]
+EXACT = Options(exact=True)
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    monkeypatch.setattr(structures, "EXACT_ITEMS", 100)
+    monkeypatch.setattr(building, "COMPONENTS", 64)
+    monkeypatch.setattr(building, "_SAMPLE_VALUES", 1 << 20)
+    monkeypatch.setattr(building, "_TUNING_QUERIES", 60)
+
+
+def recall(found, exact):
+    same = found.indices == exact.indices
+    np.testing.assert_array_equal(found.scores[same], exact.scores[same])
+    return (found.scores <= exact.scores[:, -1:]).mean()
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 300), st.integers(1, 9), st.integers(1, 20))
+def test_scanning_cells_finds_the_nearest_in_them(count, asked, k):
+    rng = np.random.default_rng(count)
+    centroids, queries = (rng.integers(-5, 5, (n, 6)).astype("f4") for n in (5, asked))
+    cells, codes = np.sort(rng.integers(5, size=count)), rng.integers(-9, 9, (count, 6), np.int8)
+    biases, owners = (codes.astype("f4") ** 2).sum(axis=1), np.arange(count) % 7
+    starts = np.searchsorted(cells, np.arange(6))
+    partition = Partition(centroids, starts, codes, np.ones(count, "f4"), biases, owners)
+    probes = np.array([rng.permutation(5)[:3] for _ in queries])
+
+    costs = ((queries[:, None] - centroids[cells] - codes) ** 2).sum(axis=2)
+    costs[(probes[:, :, None] != cells).all(axis=1) | (np.arange(asked)[:, None] == owners)] = (
+        np.inf
+    )
+    expected = (ranking := Ranking(Backend())).vacant(asked, k)
+    ranking.keep_rows(expected, costs, 0)
+    for form in (Cells(Backend()), Backend().use(Cells)):
+        found = form.nearest(partition, queries, np.arange(asked), probes, k)
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_it_finds_nearly_all_with_exact_scores(caplog):
+    caplog.set_level("INFO")
+    assert recall(similarity.neighbors(IMAGES), similarity.neighbors(IMAGES, 10, EXACT)) > 0.96
+    assert "the shortlist found" in caplog.text
+
+
+def test_it_runs_on_each_device(device):
+    options = Options(exact=False, resources=Resources(device))
+    found = similarity.search(IMAGES[:16], IMAGES[16:18], 1, options)
+    assert (
+        found.indices.tolist() == similarity.search(IMAGES[:16], IMAGES[16:18], 1).indices.tolist()
+    )
+
+
+def test_an_exact_copy_is_never_missed(monkeypatch):
+    monkeypatch.setattr(building, "PENALTY", -1e6)  # Now the shrunk distances mean nothing.
+    monkeypatch.setattr(building, "_CAUTIONS", [-np.inf])
+    found = similarity.neighbors(np.concatenate([IMAGES[:300], IMAGES[:300]]), 1)
+    assert found.scores.max() == 0
+
+
+def test_a_query_whose_cells_hold_too_few_is_searched_exactly(monkeypatch):
+    monkeypatch.setattr(searching.Search, "_probes", lambda self, v, *_: np.zeros((len(v), 1), int))
+    found, exact = (similarity.neighbors(IMAGES[:400], 50, o) for o in (Options(), EXACT))
+    assert recall(found, exact) == 1
+
+
+def test_within_links_more_than_ten_pairs_an_item():
+    """Two clusters of 15, whose only links to each other are no item's ten nearest."""
+    near = IMAGES[0].copy()
+    near[:2] //= 2
+    items = np.concatenate([IMAGES[1:200], [IMAGES[0]] * 15, [near] * 15])
+    within = 1.01 * similarity.compare(IMAGES[0], near).distance
+    found = list(similarity.duplicates(items, within, Options(exact=False)))
+    assert found == list(similarity.duplicates(items, within, EXACT))
+    assert len(found[0]) >= 30
+
+
+def test_an_index_stores_it_adds_to_it_and_rebuilds_it(tmp_path, monkeypatch):
+    builds, built = [], building.built
+    monkeypatch.setattr(building, "built", lambda *job: builds.append(len(job[0])) or built(*job))
+    index, names = Index(tmp_path / "index"), [f"{n * 7 % 900}" for n in range(900)]
+    for start, stop in ((0, 90), (90, 300), (300, 500), (500, 900)):
+        index.add(IMAGES[start:stop], names=names[start:stop])
+        assert (index.info().recall is None) == (stop == 90)
+        index.remove(names[start + 1])
+        found = Index(index.path).search(IMAGES[stop - 1 : stop], 1)
+        assert [match[2:] for match in found] == [(names[stop - 1], 0)]
+        assert recall(index.neighbors(5), index.neighbors(5, exact=True)) > 0.95
+    assert builds == [299, 897]
+
+
+def test_an_index_answers_from_what_a_killed_writer_had_committed(tmp_path, monkeypatch):
+    (index := Index(tmp_path / "index")).add(IMAGES[:200])
+    monkeypatch.setattr(structures, "to_save", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        index.add(IMAGES[200:210])
+    monkeypatch.setattr(building, "built", None)
+    assert [match[2:] for match in index.search(IMAGES[209:210], 1)] == [("[209]", 0)]
+
+
+def test_an_interrupted_search_goes_on_and_its_table_is_whole(tmp_path, monkeypatch):
+    (index := Index(tmp_path / "index")).add(IMAGES[:300])
+    monkeypatch.setattr(searching, "_MOST_A_STRETCH", 100)
+    calls, nearest = [], searching.Search._nearest
+
+    def failing(*job):
+        calls.append(1)
+        return nearest(*job) if len(calls) != 3 else 1 / 0
+
+    monkeypatch.setattr(searching.Search, "_nearest", failing)
+    with pytest.raises(ZeroDivisionError):
+        similarity.neighbors(index, 3, output=tmp_path / "n.csv")
+    found = similarity.neighbors(index, 3, output=tmp_path / "n.csv")
+    assert len(calls) == 4
+    with (tmp_path / "n.csv").open() as file:
+        written = [(row["query"], row["match"]) for row in csv.DictReader(file)]
+    assert (
+        written
+        == [(m.query, m.match) for m in found]
+        == [(m.query, m.match) for m in index.neighbors(3)]
+    )
+
+
+def test_parquet_holds_the_table_and_replaces_only_its_own(tmp_path):
+    path = tmp_path / "n.parquet"
+    for k in (1, 2):
+        found = similarity.neighbors(IMAGES[:9], k, output=path)
+    assert parquet.read_table(path).to_pylist() == found.to_json()
+    parquet.write_table(parquet.read_table(path).replace_schema_metadata(), path)
+    with pytest.raises(InputError, match="no earlier result"):
+        found.save(path)
+
+
+def test_rankings_beyond_the_budget_leave_memory(rng):
+    parts = [
+        Nearest(rng.integers(9, size=(2000, 10)), rng.random((2000, 10), "f4")) for _ in range(9)
+    ]
+    with Runtime.open(Resources(memory="1MB")) as runtime:
+        spool = Spool(runtime)
+    tracemalloc.start()
+    for part in parts:
+        spool.append(Nearest(part.rows.copy(), part.costs.copy()))
+    whole, peak = spool.whole(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+    for found, expected in zip(whole, Nearest.joined(parts), strict=True):
+        np.testing.assert_array_equal(found, expected)
