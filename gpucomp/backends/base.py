@@ -67,6 +67,8 @@ class Backend:
     name: ClassVar[str] = "cpu"
     #: Operations in a tile of matrix product that is efficient and still ends within a second.
     tile_flops: ClassVar[float] = 5e10
+    #: Whether `Products` may round its operands to half precision.
+    half_precision: ClassVar[bool] = False
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads

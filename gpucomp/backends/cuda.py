@@ -85,6 +85,7 @@ class CudaBackend(Backend):
 
     name = "cuda"
     tile_flops = 4e12
+    half_precision = True
 
     def __init__(self, cupy: ModuleType) -> None:
         super().__init__()

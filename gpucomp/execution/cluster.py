@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,7 +18,7 @@ from gpucomp.execution.resources import Resources
 
 _PATIENCE_SECONDS = 20
 _RETRIES = 5
-_NEWS_SECONDS = 0.1  # For the scheduler to tell which data was lost.
+_NEWS_SECONDS = 0.2  # For the scheduler to tell what was lost.
 _KILLED = "a tile killed several Dask workers: lower `memory`"
 
 
@@ -44,6 +44,11 @@ class Capacity(NamedTuple):
     tile_flops: float
     tile_memory: int
     lanes: int
+    half_precision: bool
+
+    @classmethod
+    def of(cls, backend: Backend, tile_memory: int) -> Capacity:
+        return cls(backend.tile_flops, tile_memory, backend.lanes, backend.half_precision)
 
 
 class Borrowing(NamedTuple):
@@ -68,9 +73,12 @@ def _run(tile: Any, job: _Job, *borrowed: Any) -> Any:
         return _on_host(backend, job.work(backend, job.load(tile) if job.load else tile))
 
 
-def _device(device: str, needs: Sequence[type[Primitives]]) -> tuple[float, int | None]:
+def _capacity(
+    device: str, needs: Sequence[type[Primitives]], tile_memory: int, device_share: float
+) -> Capacity:
     backend = choose(device, needs).backend
-    return backend.tile_flops, backend.free_memory()
+    free = backend.free_memory()
+    return Capacity.of(backend, tile_memory if free is None else int(device_share * free))
 
 
 def _on_host(backend: Backend, result: Any) -> Any:
@@ -96,15 +104,14 @@ class Cluster:
 
     def capacity(self, tile_memory: int, device_share: float) -> Capacity:
         """That of the weakest worker. One without a GPU gives each tile `tile_memory`."""
-        threads = self.client.nthreads()
-        ask = partial(self.client.submit, _device, self.device, self.needs, pure=False)
-        devices = self.client.gather([ask(workers=at, allow_other_workers=True) for at in threads])
-        rooms = (
-            tile_memory if free is None else int(device_share * free / count)
-            for (_, free), count in zip(devices, threads.values(), strict=True)
-        )
-        flops = min((flops for flops, _ in devices), default=Backend.tile_flops)
-        return Capacity(flops, min(rooms, default=tile_memory), max(1, sum(threads.values())))
+        lanes = _lanes(self.client)
+        ask = partial(self.client.submit, _capacity, self.device, self.needs, tile_memory)
+        futures = [
+            ask(device_share / count, workers=worker, allow_other_workers=True, pure=False)
+            for worker, count in Counter(lanes).items()
+        ]
+        flops, memories, _, halves = zip(*self.client.gather(futures), strict=True)
+        return Capacity(min(flops), min(memories), len(lanes), any(halves))
 
     def map(
         self,
@@ -167,17 +174,24 @@ class _Queue:
 
     def _scatter(self, key: Hashable, data: Any) -> tuple[Any, str]:
         """The future of `data`, and the worker that holds it."""
-        if key not in self.scattered or self.scattered[key][0].status != "finished":
-            self.client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        for _ in range(_RETRIES):
+            if key in self.scattered and self.scattered[key][0].status == "finished":
+                return self.scattered[key]
             lanes = _lanes(self.client)
             home = lanes[next(self.turns) % len(lanes)]
-            self.scattered[key] = self.client.scatter([data], workers=home, hash=False)[0], home
-        return self.scattered[key]
+            with suppress(OSError, KeyError):  # The worker has died meanwhile.
+                (future,) = self.client.scatter([data], home, hash=False, timeout=_NEWS_SECONDS)
+                self.scattered[key] = future, home
+                return future, home
+            time.sleep(_NEWS_SECONDS)
+        raise DeviceError(_KILLED)
 
 
 def _lanes(client: Any) -> list[str]:
     """Each worker's address, once for each of its threads."""
-    return [address for address, count in client.nthreads().items() for _ in range(count)]
+    while not (threads := client.nthreads()):
+        client.submit(int, pure=False).result()  # An adaptive cluster starts workers for a task.
+    return list(Counter(threads).elements())
 
 
 @contextmanager

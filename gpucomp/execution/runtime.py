@@ -84,7 +84,7 @@ class Runtime:
         """What to size the tiles of `map` by: this backend, or the devices of the cluster."""
         if self.cluster:
             return self.cluster.capacity(self.tile_memory, _DEVICE_SHARE)
-        return Capacity(self.backend.tile_flops, self.tile_memory, self.backend.lanes)
+        return Capacity.of(self.backend, self.tile_memory)
 
     def on_host(self) -> Runtime:
         """This runtime on the CPU, for work that a GPU cannot do."""

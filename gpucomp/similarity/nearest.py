@@ -19,9 +19,7 @@ from gpucomp.similarity.methods.base import Method
 
 #: Candidates kept beyond k when rounded costs choose them.
 SPARE = 6
-# What single and half precision may be expected to do to a cost.
-_SINGLE_ROUNDING, _HALF_ROUNDING = 2e-5, 2e-3
-_AGAIN_AT_ONCE = 4096
+_HALF_ROUNDING = 2e-3  # What half precision may be expected to do to a cost.
 
 
 def exact(
@@ -37,12 +35,11 @@ def exact(
     available = len(gallery) - (queries is gallery)
     rough = scan(queries, gallery, min(k + SPARE, available), runtime, checkpoint)
     found = rescored(queries, gallery, rough.rows, runtime)
-    if k + SPARE < available:
+    if k + SPARE < available and runtime.workers.half_precision:
         doubtful, bars = _doubtful(rough, found, k)
-        for span in spans(len(doubtful), _AGAIN_AT_ONCE):
-            again = doubtful[span]
-            closer = _again(queries, again, bars[span], gallery, k, runtime)
-            found.rows[again], found.costs[again] = closer
+        if len(doubtful):
+            found.rows[doubtful] = _again(queries, doubtful, bars, gallery, k, runtime)
+            found = rescored(queries, gallery, found.rows, runtime)
     return break_ties(queries, gallery, found, k)
 
 
@@ -53,10 +50,9 @@ def _doubtful(rough: Nearest, precise: Nearest, k: int) -> tuple[np.ndarray, np.
     at most the rounding below that, and matters if it is under the kth. Each query comes with the
     rough cost up to which an item may be a candidate.
     """
-    measured = float(np.abs(rough.costs - precise.costs).max())
-    rounding = max(2 * measured, _HALF_ROUNDING)
+    rounding = max(2 * float(np.abs(rough.costs - precise.costs).max()), _HALF_ROUNDING)
     last, kth = rough.costs[:, -1], precise.costs[:, k - 1]
-    chosen = np.flatnonzero((last - rounding < kth) & (kth > 0) & (measured > _SINGLE_ROUNDING))
+    chosen = np.flatnonzero((last - rounding < kth) & (kth > 0))
     chosen = chosen[np.argsort(rough.rows[chosen].min(axis=1))]  # Copies of one item go together.
     return chosen, np.maximum(last, kth)[chosen] + rounding
 
@@ -68,14 +64,14 @@ def _again(
     gallery: Gallery,
     k: int,
     runtime: Runtime,
-) -> Nearest:
+) -> np.ndarray:
     """The candidates of the `chosen` queries, told apart in single precision."""
-    some, costs = queries.subset(chosen, runtime.backend), partial(_under, gallery.method, bars)
-    rows = top_k(costs, grid_of(some, gallery, runtime), k + SPARE + 1, runtime).rows
-    # The subset has met its own items. Each query drops itself, or else its last candidate.
+    grid = replace(grid_of(queries, gallery, runtime, upper=False), left=queries.block(chosen))
+    rows = top_k(partial(_under, gallery.method, bars), grid, k + SPARE + 1, runtime).rows
+    # The queries have met their own items. Each query drops itself, or else its last candidate.
     unwanted = (rows == chosen[:, None]) & (queries is gallery)
     unwanted[~unwanted.any(axis=1), -1] = True
-    return rescored(some, gallery, rows[~unwanted].reshape(len(rows), -1), runtime)
+    return rows[~unwanted].reshape(len(rows), -1)
 
 
 def _under(

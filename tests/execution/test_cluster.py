@@ -76,6 +76,19 @@ def test_each_signature_leaves_the_client_once(client, monkeypatch):
     assert sum(sent) == len(IMAGES)
 
 
+def test_a_worker_that_dies_while_it_is_sent_data_is_passed_over(client, monkeypatch):
+    faults, scatter = [ConnectionResetError()], client.scatter
+
+    def failing(*args, **options):
+        if faults:
+            raise faults.pop()
+        return scatter(*args, **options)
+
+    monkeypatch.setattr(client, "scatter", failing)
+    np.testing.assert_allclose(pairwise(IMAGES[:5], client=client), pairwise(IMAGES[:5]), atol=1e-5)
+    assert not faults
+
+
 def test_killing_a_worker_halfway_changes_nothing(client):
     victims = list(client.run(os.getpid).values())[:1]
 

@@ -183,6 +183,7 @@ def test_half_precision_loses_no_neighbour_among_close_frames(rng, monkeypatch):
             return rows.astype(np.float16).astype(np.float32)
 
     use = Backend.use
+    monkeypatch.setattr(Backend, "half_precision", True)
     monkeypatch.setattr(
         Backend, "use", lambda self, f: Half(self) if f is Products else use(self, f)
     )
