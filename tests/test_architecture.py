@@ -22,7 +22,7 @@ LAYERS = [
     "pca fractal",
     "similarity texture",
     "reports",
-    "bench experiments demo",
+    "bench experiments demo server",
     "cli",
 ]
 HEIGHT = {package: height for height, layer in enumerate(LAYERS) for package in layer.split()}

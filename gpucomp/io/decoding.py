@@ -155,7 +155,17 @@ def decode(
     """
     if os.path.splitext(path)[1].lower() in RAW_SUFFIXES:  # noqa: PTH122  Ten times as fast.
         raise UnreadableError(f"{path}: camera RAW files are not read; export it as JPEG or TIFF")
-    data = read_bytes(path)
+    return decode_bytes(read_bytes(path), path, max_pixels, memory, as_stored)
+
+
+def decode_bytes(
+    data: bytes,
+    path: PathLike,
+    max_pixels: float = math.inf,
+    memory: float = math.inf,
+    as_stored: bool = False,
+) -> np.ndarray:
+    """As `decode`, for a file's content. `path` only names it in errors."""
     if not data:
         raise UnreadableError(f"{path}: the file is empty")
     if data.startswith(_PNG) and (pixels := _plain_png(data, _chunks(path, data))) is not None:

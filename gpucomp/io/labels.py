@@ -22,6 +22,7 @@ Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None
 _LABEL_HEADS = ("label", "class", "category", "person", "target")
 _COUNTER_HEADS = ("row", "#", "n", "no")
 _PATH_HEAD = re.compile(r"(file|image|img|photo|picture|path)(name|path|id|file)?")
+_GUARD = re.compile(r"^'(?=[-=+@])")  # Keeps a spreadsheet from taking a label for a formula.
 
 
 def labels_for(
@@ -64,7 +65,8 @@ def _in_stack(name: str) -> bool:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return tuple(part for part in clean_name(path).replace("\\", "/").split("/") if part not in ".")
+    text = clean_name(path).encode(errors="replace").decode()  # A byte that is no text is a "?".
+    return tuple(part for part in text.replace("\\", "/").split("/") if part not in ".")
 
 
 class _Finder:
@@ -180,7 +182,7 @@ class _LabelTable:
             label_column = max(others, default=column + 1)
         labels: dict[int, str] = {}
         for row in (row for row in rows if row.cell(label_column)):
-            cell, label = row.cells[column], row.cells[label_column]
+            cell, label = row.cells[column], _GUARD.sub("", row.cells[label_column])
             where, positions = f"{self.source}, line {row.line}: {cell}", self.find(cell)
             if len({self.finder.whole[position] for position in positions}) > 1:
                 first, last = self.names[positions[0]], self.names[positions[-1]]

@@ -12,13 +12,23 @@ from gpucomp import __version__
 from gpucomp.io.files import PathLike, replacing
 
 
-def data_uri(pixels: np.ndarray, side: int = 128, exact: bool = False) -> str:
-    """A uint8 image, shrunk to at most `side` pixels. `exact` keeps its colours, as labels need."""
+def encoded(pixels: np.ndarray, side: int = 128, exact: bool = False) -> tuple[bytes, str]:
+    """A uint8 image as a file of at most `side` pixels, and its media type.
+
+    Args:
+        exact: Keep its colours, as labels need.
+    """
     image = Image.fromarray(pixels)
     image.thumbnail((side, side), Image.Resampling.NEAREST if exact else Image.Resampling.LANCZOS)
-    encoded, kind = io.BytesIO(), "png" if exact else "jpeg"
-    image.save(encoded, kind, **({"optimize": True} if exact else {"quality": 82}))
-    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    file, kind = io.BytesIO(), "png" if exact else "jpeg"
+    image.save(file, kind, **({"optimize": True} if exact else {"quality": 82}))
+    return file.getvalue(), f"image/{kind}"
+
+
+def data_uri(pixels: np.ndarray, side: int = 128, exact: bool = False) -> str:
+    """The `encoded` image, for embedding."""
+    data, media_type = encoded(pixels, side, exact)
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
 def write_page(path: PathLike, template: str, title: str, **values: Any) -> None:

@@ -29,10 +29,11 @@ class Preview(NamedTuple):
 
 def previews(items: Collection, positions: Iterable[int], side: int) -> list[Preview]:
     """A preview of at most `side` pixels for each of `positions`. An index's files may be gone."""
-    return list(ordered_map(partial(_preview, items, side), positions, _READERS))
+    return list(ordered_map(partial(preview, items, side), positions, _READERS))
 
 
-def _preview(items: Collection, side: int, position: int) -> Preview:
+def preview(items: Collection, side: int, position: int) -> Preview:
+    """One of the `previews`."""
     try:
         item = items.read(position, max_pixels=16 * side**2)
     except InputError:

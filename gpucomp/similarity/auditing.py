@@ -117,9 +117,14 @@ def audit(gallery: Items, labels: Labels = None, options: Options = Options()) -
     source = find(gallery, options.reading)
     given = source.labels(labels)
     with Comparison.open(source, None, options) as comparison:
-        labelled = Labelled.of(comparison, given, given)
-        depth = ridge.LOCAL_ITEMS if len(comparison.gallery) > ridge.MOST_AT_ONCE else DEPTH
-        return audit_of(comparison, labelled, ranked(comparison, depth))
+        return audited(comparison, given)
+
+
+def audited(comparison: Comparison, labels: Sequence[str]) -> Audit:
+    """The `audit` of a gallery that is open, given a label for each item of its collection."""
+    labelled = Labelled.of(comparison, labels, labels)
+    depth = ridge.LOCAL_ITEMS if len(comparison.gallery) > ridge.MOST_AT_ONCE else DEPTH
+    return audit_of(comparison, labelled, ranked(comparison, depth))
 
 
 class Labelled(NamedTuple):
