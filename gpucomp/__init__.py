@@ -14,6 +14,7 @@ _HOMES = {
     "PCA": "gpucomp.pca.estimator",
     "Resources": "gpucomp.execution",
     "TextureSegmenter": "gpucomp.texture.segmenter",
+    "duplicates": "gpucomp.similarity.copies",
     "pairwise": "gpucomp.similarity.all_pairs",
 }
 _PACKAGES = ("fractal", "pca", "similarity")
@@ -26,6 +27,7 @@ __all__ = [
     "InputError",
     "Resources",
     "TextureSegmenter",
+    "duplicates",
     "fractal",
     "pairwise",
 ]
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from gpucomp.pca.estimator import PCA
     from gpucomp.similarity.all_pairs import pairwise
     from gpucomp.similarity.classifier import CompressionClassifier
+    from gpucomp.similarity.copies import duplicates
     from gpucomp.similarity.index.api import Index
     from gpucomp.texture.segmenter import TextureSegmenter
 

@@ -19,12 +19,8 @@ BINS = 8
 
 @kernel
 def vote(
-    starts: np.ndarray,
-    signatures: np.ndarray,
-    tags: np.ndarray,
-    probes: np.ndarray,
-    asked: np.ndarray,
-    angles: np.ndarray,
+    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
+    query: tuple[np.ndarray, np.ndarray, np.ndarray],
     weights: np.ndarray,
     enough: int,
     most: int,
@@ -35,15 +31,16 @@ def vote(
     """The items that one query's features vote for, and each one's score.
 
     Args:
-        starts: Where each word's postings start.
-        probes: (features, n) words to visit in turn, each doubled, plus 1 if the code is mirrored.
-        asked, angles: The features' signatures, and their angles in the unit of the tags.
+        postings: Where each word's postings start, and their signatures and tags.
+        query: For each feature, the words to visit in turn, as `inverted.probes` gives them; its
+            signature; and its angle in the unit of the tags.
         weights: A vote's weight by Hamming distance. Beyond its end there is no vote.
         enough: A feature visits no further word once it has seen this many postings.
         most: The postings that are read of any one word.
         owners: Items whose entry is `owner` get no vote.
         tally: (items, 2 * BINS + 1) float32 zeros, which are left as zeros.
     """
+    (starts, signatures, tags), (probes, asked, angles) = postings, query
     hits, hit_weights = np.empty(enough + most, np.int64), np.empty(enough + most, np.float32)
     touched, count = np.empty(len(tally), np.int64), 0
     for feature in range(len(probes)):
@@ -61,7 +58,7 @@ def vote(
                     hit_weights[found] = weights[distance]
                     mass += weights[distance]
                     found += 1
-            seen += stop - start
+            seen += len(listed)
             if seen >= enough:
                 break
         # A feature that matches everywhere says little (Jégou, Douze and Schmid 2009).

@@ -15,6 +15,7 @@ from gpucomp import __version__
 from gpucomp.cli import (
     classifying,
     console,
+    duplicates,
     fractal,
     index,
     pca,
@@ -34,6 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
+app.add_typer(duplicates.app)
 app.add_typer(similarity.app)
 app.add_typer(classifying.app)
 app.add_typer(tree.app)

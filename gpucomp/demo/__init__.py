@@ -15,6 +15,7 @@ from gpucomp.io.files import replacing
 from gpucomp.io.outputs import Guard
 
 _PARTS = {
+    "copies": "Copies and objects",
     "retrieval": "Retrieval by compression",
     "fractal": "Fractal compression",
     "texture": "Texture segmentation",

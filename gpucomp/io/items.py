@@ -165,6 +165,10 @@ class Collection:
         except UnreadableError as error:
             raise UnreadableError(str(error).replace(source, name, 1)) from error
 
+    def original(self, position: int, memory: float = math.inf) -> np.ndarray:
+        """One item whole and at its own depth, whatever the `reading` would do to it."""
+        return self._native(position, math.inf, memory)
+
     def read(
         self, position: int, max_pixels: float = math.inf, memory: float = math.inf
     ) -> np.ndarray:

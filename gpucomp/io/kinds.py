@@ -23,13 +23,18 @@ _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suf
 _NOTES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "SOURCE")
 
 
+def by_name(path: str) -> str | None:
+    """The kind that the file's suffix stands for, if any."""
+    return _KINDS.get(path[path.rfind(".") :].lower())
+
+
 def kind_of(path: str) -> str:
     """By the name, or by the content if the name does not tell.
 
     >>> kind_of("IMG_1.HEIC"), kind_of("IMG_1.dng"), kind_of("IMG_1.MOV"), kind_of("README.md")
     ('image', 'RAW file', 'video', 'note')
     """
-    if kind := _KINDS.get(path[path.rfind(".") :].lower()):
+    if kind := by_name(path):
         return kind
     if decoding.looks_like_image(path):
         return IMAGE

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucomp.errors import InputError
 from gpucomp.io.files import Output, PathLike
 from gpucomp.io.outputs import PAGES, Guard
 from gpucomp.reports import page
 from gpucomp.reports.previews import captions, previews, shortened
 from gpucomp.similarity import Evaluation, Groups, Matches
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.local.features import READ_PIXELS
 
 _MOST_CARDS = 600
 _MOST_RANKS = 20
+_ALIGNED_SIDE = 180
 _MOST_IN_A_GROUP = 20
 _MOST_CLASSES = 25
 _MOST_MISTAKES = 40
@@ -92,17 +95,37 @@ def write_matches(matches: Matches, path: PathLike, *, overwrite: bool = False) 
     shown = np.linspace(0, count - 1, min(count, _MOST_CARDS // (ranks + 1))).round().astype(int)
     deck = _Deck()
     rows = deck.rankings(matches, shown.tolist(), ranks)
+    for cards, verified in zip(rows, matches.verified[shown, :ranks], strict=True):
+        for place in np.flatnonzero(verified) + 1:
+            cards[place] = cards[place]._replace(label="verified", verdict="right")
     page.write_page(
         path,
         "matches",
         "Neighbours" if matches.queries is matches.gallery else "Matches",
         rows=rows,
         pictures=deck.pictures,
+        aligned=[_aligned(matches, query) for query in shown.tolist()],
         queries=count,
         gallery=len(matches.gallery),
         k=k,
         measure=matches.gallery.method.measure,
     )
+
+
+def _aligned(matches: Matches, query: int) -> list[str]:
+    """The pictures of a query aligned with its best match, if that is verified and can be read."""
+    if matches.transforms is None or not matches.verified[query, 0]:
+        return []
+    from gpucomp.reports.alignment import panels
+
+    sides = (matches.gallery, matches.indices[query, 0]), (matches.queries, query)
+    try:
+        pair = [side.collection.read(int(side.positions[row]), READ_PIXELS) for side, row in sides]
+    except InputError:
+        return []
+    back = np.linalg.inv(matches.transforms[query, 0])
+    match, asked, both = panels(pair[0], pair[1], back, _ALIGNED_SIDE)
+    return [page.data_uri(picture, _ALIGNED_SIDE) for picture in (asked, match, both)]
 
 
 def write_groups(groups: Groups, path: PathLike, *, overwrite: bool = False) -> None:

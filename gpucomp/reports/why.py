@@ -1,14 +1,16 @@
 """A picture of why two images match, or do not."""
 
 import numpy as np
+from matplotlib.figure import SubFigure
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from gpucomp.io.files import PathLike
 from gpucomp.io.outputs import FIGURES, Guard
-from gpucomp.reports import figures
+from gpucomp.reports import alignment, figures
 from gpucomp.reports.previews import captions
 from gpucomp.similarity import Pair
+from gpucomp.similarity.copies.alignment import Alignment, align
 from gpucomp.similarity.explanation import explain
 
 _PANEL_INCHES = 3.8
@@ -16,7 +18,10 @@ _BLUR = 1 / 200  # Of the longer side. Single pixels' extra bits are mostly nois
 
 
 def draw_why(pair: Pair, path: PathLike, *, overwrite: bool = False) -> None:
-    """Draw each image, its bits under the other's model, and their excess over its own."""
+    """Draw each image, its bits under the other's model, and their excess over its own.
+
+    If one lies in the other, a first row shows them aligned, and what differs.
+    """
     # The only image of a stack is named `stack.npy[0]`.
     files = [*pair.names, *(name.removesuffix("[0]") for name in pair.names)]
     path = Guard(files, overwrite).claim(path, "cost map", FIGURES)
@@ -28,7 +33,15 @@ def draw_why(pair: Pair, path: PathLike, *, overwrite: bool = False) -> None:
     aspects = [float(np.clip(np.divide(*extra.shape), 0.3, 1.5)) for extra in extras]
     names = captions(pair.names, 36)
 
-    with figures.drawing(path, 3 * _PANEL_INCHES, _PANEL_INCHES * sum(aspects) + 1.5) as figure:
+    found = align(pair.items[0], pair.items[1])
+    heights = [_PANEL_INCHES * max(aspects) + 0.8] * bool(found) + [
+        _PANEL_INCHES * sum(aspects) + 1.5
+    ]
+
+    with figures.drawing(path, 3 * _PANEL_INCHES, sum(heights)) as whole:
+        *above, figure = whole.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        if found:
+            _draw_aligned(above[0], pair, found)
         figure.suptitle(f"Distance {pair.distance:.3f} bits a sample: the sum of the extra bits")
         panels = figure.subplots(3, 3, height_ratios=[*aspects, 0.05])
         for row, (this, that) in enumerate([("A", "B"), ("B", "A")]):
@@ -45,3 +58,12 @@ def draw_why(pair: Pair, path: PathLike, *, overwrite: bool = False) -> None:
         panels[2, 0].set_axis_off()
         for axes, (drawn, label) in zip(panels[2, 1:], scales, strict=True):
             figure.colorbar(drawn, axes, orientation="horizontal", label=label)
+
+
+def _draw_aligned(figure: SubFigure, pair: Pair, found: Alignment) -> None:
+    copy = f"B is a copy of A: {found.edit}"
+    figure.suptitle(copy if found.edit else "A and B show the same thing, and neither is a copy")
+    pictures = alignment.panels(pair.items[0], pair.items[1], found.transform, 600)
+    titles = "A, with the shared region", "B, with the shared region", "B laid on A: red differs"
+    for axes, picture, title in zip(figure.subplots(1, 3), pictures, titles, strict=True):
+        figures.show(axes, picture, title)

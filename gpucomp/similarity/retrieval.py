@@ -71,8 +71,13 @@ class Matches(Result):
     def table(self) -> tables.Table:
         if self.transforms is None:
             return tables.Table(Match._fields, self._rows(), paths=_PATHS)
-        places = map(_places, self.transforms.reshape(-1, 3, 3))
-        rows = ((*match, *place) for match, place in zip(self._rows(), places, strict=True))
+        verified = self.verified.ravel()
+        ways = self.transforms.reshape(-1, 3, 3)[verified]
+        in_query, in_match = (map(_box, geometry.boxes(w)) for w in (np.linalg.inv(ways), ways))
+        rows = (
+            (*match, True, next(in_query), next(in_match)) if sure else (*match, False, "", "")
+            for match, sure in zip(self._rows(), verified.tolist(), strict=True)
+        )
         return tables.Table((*Match._fields, "verified", "in_query", "in_match"), rows, _PATHS)
 
 
@@ -92,15 +97,8 @@ def _rows(
     return chain.from_iterable(map(rows_of, parts))
 
 
-def _places(transform: np.ndarray) -> tuple[bool, str, str]:
-    """Whether a match is verified, and `left top right bottom` of what it shares, on each side."""
-    if np.isnan(transform[0, 0]):
-        return False, "", ""
-    in_query, in_match = (
-        " ".join(f"{edge:.3f}" for edge in geometry.box(way))
-        for way in (np.linalg.inv(transform), transform)
-    )
-    return True, in_query, in_match
+def _box(edges: np.ndarray) -> str:
+    return "{:.3f} {:.3f} {:.3f} {:.3f}".format(*edges.tolist())
 
 
 def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:

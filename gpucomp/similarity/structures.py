@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
+from gpucomp.backends import Backend
 from gpucomp.execution import Runtime
-from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.local.inverted import InvertedFile
 from gpucomp.similarity.shortlist import building
 from gpucomp.similarity.shortlist.searching import Search
@@ -23,17 +25,7 @@ def inverted_file(gallery: Gallery, runtime: Runtime) -> InvertedFile:
     """The inverted file of the gallery's local features."""
 
     def build() -> InvertedFile:
-        features = gallery.features(runtime)
-        arrays, rows = gallery.saved.arrays.get("inverted"), gallery.saved.rows
-        if arrays is None:
-            return InvertedFile.of(features, runtime.backend)
-        found = InvertedFile.from_arrays(arrays)
-        if rows is None:
-            return found
-        kept, new = rows[rows >= 0], np.setdiff1d(np.arange(len(gallery)), rows)
-        found = found.subset(np.flatnonzero(rows >= 0))
-        found = found.extended((features[row] for row in new.tolist()), runtime.backend)
-        return found.subset(np.argsort(np.concatenate([kept, new])))
+        return updated(gallery.saved, gallery.features(runtime), runtime.backend)
 
     return gallery.derived("inverted", build)
 
@@ -61,6 +53,20 @@ def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) ->
         100 * found.recall[0],
     )
     return found
+
+
+def updated(saved: Saved, features: Sequence[bytes], backend: Backend) -> InvertedFile:
+    """The inverted file of these features, made from the saved one as far as that goes."""
+    arrays, rows = saved.arrays.get("inverted"), saved.rows
+    if arrays is None:
+        return InvertedFile.of(features, backend)
+    found = InvertedFile.from_arrays(arrays)
+    if rows is None:
+        return found
+    kept, new = rows[rows >= 0], np.setdiff1d(np.arange(len(features)), rows)
+    found = found.subset(np.flatnonzero(rows >= 0))
+    found = found.extended((features[row] for row in new.tolist()), backend)
+    return found.subset(np.argsort(np.concatenate([kept, new])))
 
 
 def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarray]]:

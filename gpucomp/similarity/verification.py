@@ -135,9 +135,9 @@ def _verify(
     also: np.ndarray,
     checkpoint: Checkpoint | None = None,
 ) -> _Found:
-    # The steps are many and small. The thread that feeds a GPU would take them one by one.
-    gallery, runtime = comparison.gallery, comparison.runtime.on_host()
+    gallery, runtime = comparison.gallery, comparison.runtime
     matcher = Matcher.on(runtime, inverted_file(gallery, runtime), gallery.features(runtime))
+    runtime = runtime.on_host()  # The thread that feeds a GPU would take the steps one by one.
     work = partial(_verify_tile, matcher, min(voted, len(gallery)))
 
     def run(todo: Sequence[slice]) -> Iterator[Rows]:
@@ -157,8 +157,9 @@ def _verify_tile(
 ) -> Rows:
     queries, also, own = tile
     shape = len(queries), voted + also.shape[1]
-    numbers = np.zeros((3, *shape), np.float32)
-    found = _Found(np.full(shape, -1), *numbers, np.full((*shape, 3, 3), np.nan, np.float32))
+    votes, supports, weights = np.zeros((3, *shape), np.float32)
+    transforms = np.full((*shape, 3, 3), np.nan, np.float32)
+    found = _Found(np.full(shape, -1), votes, supports, weights, transforms)
     for query, (items, votes, fits) in enumerate(
         matcher.candidates(backend, queries, voted, also, excluded=own)
     ):

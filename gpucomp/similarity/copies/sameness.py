@@ -16,7 +16,7 @@ from PIL import Image
 
 from gpucomp.io.depth import is_deep
 from gpucomp.io.images import to_grey
-from gpucomp.similarity.copies.traits import Traits
+from gpucomp.similarity.copies.traits import Traits, earlier_steps
 
 _CELL, _PATCH = 8, 32
 _STRIP_PIXELS, _MARGIN = 1 << 18, 12
@@ -68,9 +68,16 @@ def are_same(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -
         return equal
     if a.shape[0] * a.shape[1] > b.shape[0] * b.shape[1]:
         a, b, a_traits, b_traits = b, a, b_traits, a_traits
-    resized = a.shape[:2] != b.shape[:2]
-    luma, chroma = np.hypot(a_traits.steps, np.array(b_traits.steps) * a.shape[1] / b.shape[1])
-    b = _like(b, a)
+    zoom, shrunk, resized = a.shape[1] / b.shape[1], _like(b, a), a.shape[:2] != b.shape[:2]
+    stated = np.array([a_traits.steps, b_traits.steps])
+    if _agree(a, shrunk, resized, *np.hypot(stated[0], zoom * stated[1])):
+        return True
+    found = np.maximum(stated, [earlier_steps(a), earlier_steps(b)])
+    coarser = (found[:, 0] > 1.3 * stated[:, 0]).any()
+    return bool(coarser) and _agree(a, shrunk, resized, *np.hypot(found[0], zoom * found[1]))
+
+
+def _agree(a: np.ndarray, b: np.ndarray, resized: bool, luma: float, chroma: float) -> bool:
     # JPEG, WebP and HEIC keep colour at half the size, so it is always resampled.
     bands = [_Band(_LUMA, luma, resized), *(_Band(_CHROMA, chroma, True) for _ in "uv")]
     rows = max(1, _STRIP_PIXELS // a.shape[1] // _PATCH) * _PATCH
@@ -92,10 +99,12 @@ def _is_paper(picture: np.ndarray) -> bool:
     return bool(np.convolve(counts, np.ones(24)).max() > 0.5 * counts.sum())
 
 
-def has_more_detail(large: np.ndarray, small: np.ndarray, traits: Traits) -> bool:
-    """Whether `large`, with these `traits`, holds more than `small` enlarged and saved again."""
-    error = cv2.norm(to_grey(large), to_grey(_like(small, large))) / math.sqrt(traits.pixels)
-    return error > 1 + 0.5 * traits.steps[0]
+def has_more_detail(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
+    """Whether `a` is larger than `b`, and holds more than `b` enlarged and saved again."""
+    if a_traits.pixels <= b_traits.pixels:
+        return False
+    error = cv2.norm(to_grey(a), to_grey(_like(b, a))) / math.sqrt(a.shape[0] * a.shape[1])
+    return error > 1 + 0.5 * a_traits.steps[0]
 
 
 def _like(picture: np.ndarray, model: np.ndarray) -> np.ndarray:

@@ -111,12 +111,12 @@ def describe(pixels: np.ndarray) -> bytes:
     return b"" if is_thumbnail(pixels) else detect(working_copy(pixels))
 
 
-def describe_query(pixels: np.ndarray) -> bytes:
+def describe_query(pixels: np.ndarray, working: np.ndarray | None = None) -> bytes:
     """As `describe`, but a thumbnail has features too, and a large picture has more of them.
 
     They are never stored. What a query shows may be a small part of it, amid clutter.
     """
-    grey = working_copy(pixels)
+    grey = working_copy(pixels) if working is None else working
     times = min(_QUERY_TIMES, pixels.shape[0] * pixels.shape[1] / grey.size)
     if times < 1.5:
         return detect(grey)

@@ -79,15 +79,21 @@ class Fits:
             self.supports = supports[np.arange(len(supports)), self._views]
         return self
 
-    def __getitem__(self, at: int) -> Fit:
-        """The fit to one of the others, whose support must be over 0."""
-        query, other, view = self.query, self.others[at], self._views[at]
+    def transform(self, at: int) -> np.ndarray:
+        """The `Fit.transform` to one of the others, whose support must be over 0."""
+        (width, height), view = self.query.size, self._views[at]
         transform = np.eye(3)
-        transform[:2] = self._maps[at, view].reshape(2, 3) / np.reshape(other.size, (2, 1))
-        transform[:2] *= (-query.size[0] if view else query.size[0], query.size[1], 1)
+        transform[:2] = self._maps[at, view].reshape(2, 3) / np.reshape(
+            self.others[at].size, (2, 1)
+        )
+        transform[:2] *= (-width if view else width, height, 1)
+        return transform
+
+    def __getitem__(self, at: int) -> Fit:
+        query, other, view = self.query, self.others[at], self._views[at]
         ours, theirs = self._inliers[view, self._starts[at] :][: self._counts[at, view]].T
         places = query.points[ours, :2] / query.size, other.points[theirs, :2] / other.size
-        return Fit(transform, float(self.supports[at]), np.stack(places, axis=1))
+        return Fit(self.transform(at), float(self.supports[at]), np.stack(places, axis=1))
 
 
 def fit(query: Features, other: Features) -> Fit | None:
@@ -106,12 +112,11 @@ def overlap(transform: np.ndarray) -> np.ndarray:
     return corners.reshape(-1, 2) / 1000 if size > 0 else np.empty((0, 2))
 
 
-def box(transform: np.ndarray) -> list[float]:
-    """The left, top, right and bottom of the `overlap`."""
-    corners = overlap(transform)
-    return np.clip(
-        [*corners.min(axis=0, initial=1), *corners.max(axis=0, initial=0)], 0, 1
-    ).tolist()
+def boxes(transforms: np.ndarray) -> np.ndarray:
+    """For (n, 3, 3) transforms, each outline's left, top, right and bottom, within the frame."""
+    lifted = transforms[:, :, :2] @ CORNERS.T + transforms[:, :, 2:]
+    corners = lifted[:, :2] / lifted[:, 2:]
+    return np.hstack([corners.min(axis=2), corners.max(axis=2)]).clip(0, 1)
 
 
 def area(corners: np.ndarray) -> float:

@@ -127,7 +127,6 @@ class InvertedFile:
         k: int,
         owners: np.ndarray | None = None,
         excluded: Sequence[int] | np.ndarray | None = None,
-        threads: int = 1,
     ) -> list[Votes]:
         """The k items with the most votes from each query, or as many as have any.
 
@@ -136,27 +135,23 @@ class InvertedFile:
                 By default an item's number is its position.
         """
         from gpucomp.backends import postings
+        from gpucomp.backends.jit import read_only
 
         counts = np.cumsum([features.count_in(query) for query in queries])
         codes = np.concatenate([features.codes_in(query) for query in queries])
         visits = np.split(probes(backend, codes, len(_PAIRS)), counts[:-1])
         asked = np.split(_signatures(codes), counts[:-1])
-        lists = [_read_only(array) for array in (self.starts, self.signatures, self.tags)]
+        lists = read_only(self.starts), read_only(self.signatures), read_only(self.tags)
         owners = np.arange(self.count) if owners is None else owners.astype(np.int64, copy=False)
         # Only a word that thousands of copies share is cut short, which keeps their cost linear.
         most = max(_ENOUGH, 32 * len(self.tags) // WORDS)
-        found: dict[int, Votes] = {}
-
-        def count(start: int, stop: int) -> None:
-            tally = np.zeros((self.count, 2 * postings.BINS + 1), np.float32)
-            for number in range(start, stop):
-                ours = visits[number], asked[number], _angles([queries[number]])
-                skipped = owners, -1 if excluded is None else int(excluded[number])
-                votes = postings.vote(*lists, *ours, _WEIGHTS, _ENOUGH, most, *skipped, tally)
-                found[number] = _best(*votes, k)
-
-        Backend(threads).split(count, len(queries))
-        return [found[number] for number in range(len(queries))]
+        tally, found = np.zeros((self.count, 2 * postings.BINS + 1), np.float32), []
+        for number, query in enumerate(queries):
+            ours = visits[number], asked[number], _angles([query])
+            skipped = owners, -1 if excluded is None else int(excluded[number])
+            votes = postings.vote(lists, ours, _WEIGHTS, _ENOUGH, most, *skipped, tally)
+            found.append(_best(*votes, k))
+        return found
 
 
 def _best(items: np.ndarray, scores: np.ndarray, k: int) -> Votes:
@@ -186,13 +181,6 @@ def _signatures(codes: np.ndarray) -> np.ndarray:
 
 def _angles(values: Sequence[bytes]) -> np.ndarray:
     return np.concatenate([features.angles_in(value) for value in values]) >> 4
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Numba would compile once for arrays in memory, and again for those mapped from disk."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends import Backend
-from gpucomp.backends.threads import ordered_map
 from gpucomp.execution import Runtime
 from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.geometry import Fits
@@ -17,6 +17,9 @@ from gpucomp.similarity.local.inverted import InvertedFile
 
 #: Queries in a tile.
 TILE = 32
+
+_WORTH_A_TRANSFER = 400_000  # Pairs of codes.
+_device_in_use = threading.Lock()
 
 
 class Candidates(NamedTuple):
@@ -29,19 +32,20 @@ class Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class Matcher:
-    """Searches the items whose features are `values`. It can be pickled, and shared by threads.
+    """Searches the items whose features are `values`. Its tiles run side by side on the CPU.
 
     Attributes:
-        threads: For the steps that stay on the CPU, while a GPU takes one tile at a time.
+        device: A GPU, to which a thread hands a large product whenever it is free.
     """
 
     inverted: InvertedFile
     values: Sequence[bytes]
-    threads: int = 1
+    device: Backend | None = None
 
     @classmethod
     def on(cls, runtime: Runtime, inverted: InvertedFile, values: Sequence[bytes]) -> Matcher:
-        return cls(inverted, values, runtime.threads // runtime.backend.lanes)
+        apart = runtime.backend.free_memory() is not None
+        return cls(inverted, values, runtime.backend if apart else None)
 
     def candidates(
         self,
@@ -56,18 +60,22 @@ class Matcher:
 
         `owners` and `excluded` are as in `InvertedFile.shortlists`.
         """
-        lists = self.inverted.shortlists(backend, queries, k, owners, excluded, self.threads)
+        lists = self.inverted.shortlists(backend, queries, k, owners, excluded)
         found = []
         for number, (query, (items, votes)) in enumerate(zip(queries, lists, strict=True)):
             if also is not None:
                 items = np.append(items, np.setdiff1d(also[number], items))
                 votes = np.pad(votes, (0, len(items) - len(votes)))
             others = [Features.unpack(self.values[item]) for item in items.tolist()]
-            found.append(Candidates(items, votes, Fits(backend, Features.unpack(query), others)))
-        fits = [candidates.fits for candidates in found]
-        list(
-            ordered_map(Fits.solve, fits, self.threads)
-            if self.threads > 1
-            else map(Fits.solve, fits)
-        )
+            fits = self._matched(backend, Features.unpack(query), others)
+            found.append(Candidates(items, votes, fits.solve()))
         return found
+
+    def _matched(self, backend: Backend, query: Features, others: list[Features]) -> Fits:
+        large = len(query) * sum(map(len, others)) >= _WORTH_A_TRANSFER
+        if not (self.device and large and _device_in_use.acquire(blocking=False)):
+            return Fits(backend, query, others)
+        try:
+            return Fits(self.device, query, others)
+        finally:
+            _device_in_use.release()

@@ -87,8 +87,8 @@ def shrunk_for(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> 
 
 def warped(second: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """`second` in a frame of (width, height), from whose pixels `transform` leads to its own."""
-    how = {"flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}
-    return cv2.warpPerspective(second, transform, size, **how)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpPerspective(second, transform, size, None, flags, cv2.BORDER_REPLICATE)
 
 
 def _predict(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> Prediction:
@@ -145,6 +145,10 @@ class _Cells:
         self.ours = _detail(window)
         self.our_power = self._means(self.ours, self.ours)
         self.centres = (np.indices(self.grid[::-1]).reshape(2, -1)[::-1].T + 0.5) * _CELL - 0.5
+        # The cells at the edge are left out of `changed`, as a frame's edge blurs into them.
+        self.inner = ((self.centres > _CELL) & (self.centres < np.subtract(self.size, _CELL))).all(
+            1
+        )
 
     def _means(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return cv2.resize(a * b, self.grid, interpolation=cv2.INTER_AREA).ravel()
@@ -152,9 +156,10 @@ class _Cells:
     def compare(self, finer: np.ndarray, transform: np.ndarray) -> None:
         self.theirs = _detail(warped(finer, transform, self.size))
         self.their_power = self._means(self.theirs, self.theirs)
-        places, margin = mapped(transform, self.centres), _CELL / 4
-        inside = (places > margin) & (places < np.array(finer.shape[::-1]) - 1 - margin)
-        self.inside = inside.all(axis=1)
+        places = mapped(transform, self.centres)
+        # How far each cell's middle lies within the other picture.
+        self.depth = np.minimum(places, np.array(finer.shape[::-1]) - 1 - places).min(axis=1)
+        self.inside = self.depth > _CELL / 4
         product = self._means(self.ours, self.theirs)
         self.correlation = product / np.sqrt(self.our_power * self.their_power + 1e-6)
 
@@ -170,7 +175,7 @@ class _Cells:
         if not count:
             return Prediction(transform)
         clear = self.inside & (np.maximum(self.our_power, self.their_power) > _CLEAR**2)
-        changed = clear & (self.correlation < _UNRELATED)
+        changed = clear & self.inner & (self.depth > _CELL) & (self.correlation < _UNRELATED)
         ratios = 0.5 * np.log2((self.their_power + 0.1) / (self.our_power + 0.1))
         added, sharper = (_median(ratios[chosen]) for chosen in (changed, clear & ~changed))
         bits = -0.5 * math.log2(1 - min(typical, 0.9999) ** 2)

@@ -1,0 +1,222 @@
+"""The items among which copies are sought: pictures and any other files, or an index's."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.io import images, kinds
+from gpucomp.io.files import stamp
+from gpucomp.io.finding import Listing
+from gpucomp.io.items import Collection, Items, Reading
+from gpucomp.io.stacks import is_stack
+from gpucomp.similarity.copies import sidecars
+from gpucomp.similarity.copies.journal import JOURNAL
+from gpucomp.similarity.copies.traits import Traits, traits_of
+from gpucomp.similarity.index.contents import IndexedItems, contents_of
+from gpucomp.similarity.index.stale import DELETED, content_hash
+from gpucomp.similarity.local import features
+
+_COLOUR_SIDE = 32
+
+
+class Picture(NamedTuple):
+    """What pictures are aligned on: the `working_copy`, never enlarged, and a tiny RGB square."""
+
+    grey: np.ndarray
+    colour: np.ndarray
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, working: np.ndarray | None = None) -> Picture:
+        working = features.working_copy(pixels) if working is None else working
+        enlarged = working.size > pixels.shape[0] * pixels.shape[1]
+        samples = cv2.resize(pixels, (4 * _COLOUR_SIDE,) * 2)  # Far quicker than averaging all.
+        colour = features.resized(samples, (_COLOUR_SIDE,) * 2)
+        return cls(images.to_grey(pixels) if enlarged else working, images.to_colour(colour))
+
+
+class Recent:
+    """The pictures that were used last, within a budget. It is pickled empty."""
+
+    def __init__(self, room: float) -> None:
+        self.room, self._used, self._lock = room, 0, threading.Lock()
+        self._pictures: OrderedDict[int, Picture] = OrderedDict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recent, (self.room,)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._pictures.clear()
+            self._used = 0
+
+    def get(self, position: int) -> Picture | None:
+        with self._lock:
+            if position in self._pictures:
+                self._pictures.move_to_end(position)
+            return self._pictures.get(position)
+
+    def put(self, position: int, picture: Picture) -> None:
+        with self._lock:
+            if self._pictures.setdefault(position, picture) is picture:
+                self._used += picture.grey.nbytes + picture.colour.nbytes
+            while self._used > self.room:
+                self._used -= sum(part.nbytes for part in self._pictures.popitem(last=False)[1])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Archive:
+    """Found, but not read. Sidecars and the copies that were moved away are left out.
+
+    Attributes:
+        items: Every item, though only those that `are_pictures` can be read from it.
+        roots: The folders that were given, and the folders of the files that were.
+        indexed: The index's own view of the items, with `rows` giving each one's entry, or −1 if
+            its file has changed since.
+    """
+
+    items: Collection
+    are_pictures: np.ndarray
+    roots: tuple[str, ...] = ()
+    indexed: IndexedItems | None = None
+    rows: np.ndarray | None = None
+    recent: Recent = field(default_factory=lambda: Recent(0))
+
+    @classmethod
+    def of(cls, items: Items, reading: Reading) -> Archive:
+        if contents := contents_of(items):
+            return cls._of_index(contents.collection(reading), reading)
+        given = items if isinstance(items, list | tuple) else [items]
+        paths = [os.fspath(item) for item in given if isinstance(item, str | os.PathLike)]
+        if isinstance(items, Collection) or hasattr(items, "shape") or any(map(is_stack, paths)):
+            found = Collection.of(items, reading)
+            return cls(found, np.full(len(found), found.are_images))
+        names, sources, _, in_folders = Listing(items, replace(reading, raw=True)).found(False)
+        are_pictures = [
+            kinds.kind_of(source) == kinds.IMAGE if isinstance(source, str) else source.ndim > 1
+            for source in sources
+        ]
+        folders = (path if Path(path).is_dir() else Path(path).parent for path in paths)
+        roots = tuple(dict.fromkeys(map(os.path.abspath, folders)))
+        whole = cls(
+            Collection(names, sources, True, in_folders, reading), np.array(are_pictures), roots
+        )
+        owned = sidecars.owners(source for source in sources if isinstance(source, str))
+        return whole.only(
+            [not (isinstance(s, str) and s in owned) for s in sources]
+        )._not_set_aside()
+
+    @classmethod
+    def _of_index(cls, indexed: IndexedItems, reading: Reading) -> Archive:
+        stale = indexed.contents.stale
+        stale.check()
+        rows = np.where(np.isin(indexed.rows, list(stale.found)), -1, indexed.rows)
+        names, sources = list(indexed.names), list(indexed.sources)
+        items = Collection(names, sources, True, indexed.skippable, reading)
+        folders = {str(Path(source).parent) for source in sources if isinstance(source, str)}
+        roots = (os.path.commonpath(list(folders)),) if folders else ()
+        whole = cls(items, np.full(len(items), indexed.are_images), roots, indexed, rows)
+        present = [stale.found.get(row) != DELETED for row in indexed.rows.tolist()]
+        return whole.only(present)._not_set_aside()
+
+    def _not_set_aside(self) -> Archive:
+        """Copies that were moved away are about to be deleted, so none may be the one to keep."""
+
+        @cache
+        def is_set_aside(folder: Path) -> bool:
+            if str(folder) in self.roots or folder == folder.parent:
+                return False
+            return (folder / JOURNAL).exists() or is_set_aside(folder.parent)
+
+        @cache
+        def holds_moved(folder: str) -> bool:
+            return is_set_aside(Path(os.path.normpath(folder)))
+
+        folder_of = os.path.dirname
+        return self.only([not (path and holds_moved(folder_of(path))) for path in self.files()])
+
+    def only(self, wanted: Sequence[bool]) -> Archive:
+        kept = np.flatnonzero(wanted)
+        if len(kept) == len(self):
+            return self
+        items, rows = self.items.subset(kept, True), None if self.rows is None else self.rows[kept]
+        return replace(self, items=items, are_pictures=self.are_pictures[kept], rows=rows)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"indexed": None}
+
+    def file(self, position: int) -> str | None:
+        """The item's path, unless it is in memory or a stack's row."""
+        source = None if self.items.is_stack else self.items.sources[position]
+        return source if isinstance(source, str) else None
+
+    def files(self) -> Iterator[str | None]:
+        return map(self.file, range(len(self)))
+
+    def protected(self) -> Iterator[str]:
+        """The files that no output may replace. A table found in a folder may be an old result."""
+        if self.indexed is not None:
+            return self.indexed.paths()
+        others = {self.file(at) for at in np.flatnonzero(~self.are_pictures).tolist()}
+        found = self.items.skippable
+        return (path for path in self.items.paths() if not (path in others and path in found))
+
+    def stored(self, position: int) -> Any:
+        """The index's entry for the item, if there is one that is up to date."""
+        if self.indexed is None or self.rows is None or self.rows[position] < 0:
+            return None
+        return self.indexed.contents.entries[self.rows[position]]
+
+    def size(self, position: int) -> int:
+        """A file's bytes, or −1 if it is gone or is no file."""
+        if (path := self.file(position)) is None:
+            return -1
+        return entry.size if (entry := self.stored(position)) else stamp(path)[0]
+
+    def content(self, position: int) -> str:
+        """A hash of a file's bytes or of an array's values, or nothing if neither can be read."""
+        if path := self.file(position):
+            return getattr(self.stored(position), "content", "") or content_hash(path)
+        try:
+            values = np.ascontiguousarray(self.items.original(position))
+        except InputError:
+            return ""
+        return hashlib.sha256(
+            repr((values.shape, values.dtype)).encode() + values.tobytes()
+        ).hexdigest()
+
+    def picture(self, position: int, memory: float = math.inf) -> Picture | None:
+        """None if it cannot be read now, as when an index's files are away."""
+        if (picture := self.recent.get(position)) is None:
+            try:
+                picture = Picture.of(self.items.read(position, features.READ_PIXELS, memory))
+            except InputError:
+                return None
+            self.recent.put(position, picture)
+        return picture
+
+    def traits(self, position: int) -> Traits:
+        """What cannot be known is 0."""
+        try:
+            if self.are_pictures[position]:
+                return traits_of(self.file(position) or self.items.original(position))
+            if self.file(position) is None:
+                return Traits(0, 0, self.items.original(position).nbytes)
+        except InputError:
+            pass
+        return Traits(0, 0, max(0, self.size(position)))

@@ -1,0 +1,222 @@
+"""From candidates to groups, in which every member is verified against the one to keep.
+
+Items are first connected by verified links, of which a spanning tree is enough. The best item of
+each tree is then compared with all the others. Both steps take a bounded number of comparisons an
+item, however many copies a picture has. This is done for `same` links, and then for all links.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpucomp.similarity.copies.links import Link
+from gpucomp.similarity.copies.searching import Candidate, Search
+from gpucomp.similarity.copies.traits import Traits
+
+Pair: TypeAlias = tuple[int, int]
+Accepts: TypeAlias = Callable[[Link | None], bool]
+
+_MOST_FAILURES = 3
+_ROUNDS = 3
+_SCOUTS = 4  # The members of a tree that look for items outside it.
+_GOOD_STEP = 8  # As in a JPEG of quality 75 or more.
+
+
+def is_same(link: Link | None) -> bool:
+    return link is not None and bool(link.same)
+
+
+def is_copy(link: Link | None) -> bool:
+    return link is not None
+
+
+def against(search: Search, items: np.ndarray) -> dict[int, int]:
+    """For each of the items that has one, its original in the reference. The `same` goes first."""
+    waiting, found = search.candidates(items), {}
+    for _ in range(_MOST_FAILURES + 1):
+        pairs = [(item, others.pop(0).item) for item, others in waiting.items() if others]
+        search.compare(pairs)
+        for item, other in pairs:
+            if (link := search.link(item, other)) and (link.same or item not in found):
+                found[item] = other
+                hopeful = (
+                    not link.same
+                    and link.seen
+                    and np.allclose(link.transform, np.eye(3), atol=0.05)
+                )
+                waiting[item] = [rest for rest in waiting[item] if hopeful and rest.whole]
+    return found
+
+
+def within(
+    search: Search, items: np.ndarray, twins: Counter[int], traits: Callable[[int], Traits]
+) -> tuple[dict[int, int], dict[int, int]]:
+    """The item to keep for each copy; and for some of the items to keep, a better one.
+
+    An edited copy that has `same` copies, or identical `twins`, heads a group of its own, so that
+    those can be removed. The second result says what it was edited from.
+    """
+    size = len(search.sides[0].values)
+    candidates = search.candidates(items, np.arange(size))
+    keeps: dict[int, int] = {}
+    for_same = _Forest(search, is_same, np.arange(size))
+    for_same.grow(candidates)
+    ranked = (
+        sorted(tree, key=lambda item: _quality(traits(item)), reverse=True)
+        for tree in for_same.trees()
+    )
+    keeps.update(_stars(search, list(ranked), for_same.edges, is_same, set())[0])
+
+    heads = np.arange(size)
+    heads[list(keeps)] = list(keeps.values())
+    followers = twins + Counter(keeps.values())
+    forest = _Forest(search, is_copy, heads)
+    forest.grow(candidates)
+    merits = _merits(search, forest.edges, traits, followers)
+    ranked = (sorted(tree, key=merits.__getitem__, reverse=True) for tree in forest.trees())
+    edited, sources = _stars(search, list(ranked), forest.edges, is_copy, set(followers))
+    return keeps | edited, sources
+
+
+class _Forest:
+    """Trees of accepted links between `heads`, each of which stands for the items that name it."""
+
+    def __init__(self, search: Search, accepts: Accepts, heads: np.ndarray) -> None:
+        self.search, self.accepts, self.heads = search, accepts, heads.tolist()
+        self.parents = heads.tolist()
+        self.edges: list[Pair] = []
+        self.failures: Counter[int] = Counter()
+
+    def root(self, item: int) -> int:
+        parents = self.parents
+        while parents[item] != item:
+            parents[item] = parents[parents[item]]
+            item = parents[item]
+        return item
+
+    def trees(self) -> list[list[int]]:
+        found = defaultdict(list)
+        for item in sorted({item for edge in self.edges for item in edge}):
+            found[self.root(item)].append(item)
+        return list(found.values())
+
+    def grow(self, candidates: dict[int, list[Candidate]]) -> None:
+        """Follow the candidates. A tree's own items may fill its lists, so it looks again."""
+        self._follow(candidates)
+        known: dict[int, int] = {}
+        while True:
+            owners = np.array(list(map(self.root, range(len(self.parents)))))
+            sizes, scouts = np.bincount(owners), []
+            by_owner = np.argsort(owners, kind="stable")
+            for root in np.flatnonzero(sizes > _SCOUTS).tolist():
+                if known.get(root) != sizes[root]:
+                    known[root] = size = int(sizes[root])
+                    first = np.searchsorted(owners, root, sorter=by_owner)
+                    scouts += by_owner[first + np.arange(_SCOUTS) * size // _SCOUTS].tolist()
+            if not scouts:
+                return
+            self.failures.clear()
+            self._follow(self.search.candidates(np.array(scouts), owners))
+
+    def _follow(self, candidates: dict[int, list[Candidate]]) -> None:
+        heads, any_frame = self.heads, self.accepts is is_copy
+        waiting = {
+            item: [other for other, whole in reversed(found) if whole or any_frame]
+            for item, found in candidates.items()
+        }
+        while waiting:
+            pairs = {}
+            for item, others in waiting.items():
+                while others and self.root(others[-1]) == self.root(item):
+                    others.pop()
+                if others and self.failures[item] < _MOST_FAILURES:
+                    pairs[item] = heads[item], heads[others.pop()]
+            self.search.compare(pairs.values())
+            for item, (first, second) in pairs.items():
+                if not self.accepts(self.search.link(first, second)):
+                    self.failures[item] += 1
+                elif self.root(first) != self.root(second):
+                    self.parents[self.root(first)] = self.root(second)
+                    self.edges.append((first, second))
+            waiting = {item: waiting[item] for item in pairs}
+
+
+def _stars(
+    search: Search, trees: list[list[int]], edges: list[Pair], accepts: Accepts, apart: set[int]
+) -> tuple[dict[int, int], dict[int, int]]:
+    """The keep of each member; and for the items that must stay `apart`, the keep they match."""
+    keeps: dict[int, int] = {}
+    sources: dict[int, int] = {}
+
+    def gather(keep: int, others: Iterable[int]) -> bool:
+        linked = [item for item in others if accepts(search.link(item, keep))]
+        for item in linked:
+            (sources if item in apart else keeps).setdefault(item, keep)
+        return any(item not in apart for item in linked)
+
+    for _ in range(_ROUNDS):
+        search.compare((item, keep) for keep, *others in trees for item in others)
+        left = []
+        for keep, *others in trees:
+            # A keep that nothing joins may yet be a copy of a later one.
+            last = [] if gather(keep, others) or keep in apart else [keep]
+            left.append([item for item in others if item not in keeps] + last)
+        trees = [tree for tree in left if len(tree) > 1]
+    # What remains is a long chain, such as a film's frames. Its known links must do.
+    neighbours = _neighbours(edges)
+    free = {item for tree in trees for item in tree}
+    for keep in (item for tree in trees for item in tree):
+        if keep not in keeps and gather(
+            keep, [n for n in neighbours[keep] if n in free and n not in keeps]
+        ):
+            free.remove(keep)
+    return keeps, sources
+
+
+def _neighbours(edges: list[Pair]) -> dict[int, list[int]]:
+    found = defaultdict(list)
+    for first, second in edges:
+        found[first].append(second)
+        found[second].append(first)
+    return found
+
+
+def _quality(traits: Traits) -> tuple[Any, ...]:
+    """Among the `same`: the most pixels, then no coarse compression, a camera's date, and bytes."""
+    lossless = not traits.steps[0]
+    size = -traits.bytes if lossless else traits.bytes
+    return traits.pixels, traits.steps[0] <= _GOOD_STEP, bool(traits.taken), lossless, size
+
+
+def _merits(
+    search: Search, edges: list[Pair], traits: Callable[[int], Traits], followers: Counter[int]
+) -> dict[int, tuple[Any, ...]]:
+    """Among edits: no frame, caption or lost colour; then the most scene, in the most pixels."""
+    neighbours, spoilt = _neighbours(edges), set()
+    scenes: dict[int, float] = {}  # The log of how much each shows, beside the others of its tree.
+    for start in neighbours:
+        stack = [] if start in scenes else [start]
+        scenes.setdefault(start, 0.0)
+        while stack:
+            item = stack.pop()
+            for other in neighbours[item]:
+                link = search.link(item, other)
+                assert link is not None
+                if link.framed > 0 or link.greyer > 0 or (link.changed > 0.01 and link.added > 1):
+                    spoilt.add(other)
+                if other not in scenes:
+                    shown = -math.log2(abs(np.linalg.det(link.transform / link.transform[2, 2])))
+                    scenes[other] = scenes[item] + (shown if abs(shown) > 0.04 else 0)
+                    stack.append(other)
+
+    def merit(item: int) -> tuple[Any, ...]:
+        own = traits(item)
+        extent = round(scenes[item] + math.log2(max(1, own.pixels)) / 2, 6)
+        return item not in spoilt, extent, followers[item], *_quality(own)[1:]
+
+    return {item: merit(item) for item in scenes}

@@ -1,0 +1,199 @@
+"""Whether one picture is a copy of another, and how the two differ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.similarity.copies import sameness
+from gpucomp.similarity.copies.archive import Archive, Picture
+from gpucomp.similarity.local import geometry
+from gpucomp.similarity.local.features import Features
+from gpucomp.similarity.local.geometry import CORNERS, area, mapped, overlap
+from gpucomp.similarity.local.prediction import Prediction, in_pixels, predict, warped
+
+#: The support from which a fit is worth checking on the pixels.
+PLAUSIBLE = 4.0
+
+_STRONG = 20.0
+_LEAST_OVERLAP = 0.4
+_LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
+_NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
+_MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
+
+
+class Link(NamedTuple):
+    """Two pictures of which one is a copy of the other. Signed fields are + for the second.
+
+    Attributes:
+        transform: From the first to the second, between coordinates from 0 to 1.
+        seen: Whether their pixels were compared, and not only their features.
+        same: Whether they differ in nothing but size and compression.
+        finer: Among the `same`, ±1 for a larger one that holds more detail.
+        changed, added, sharper: As in `Prediction`.
+        recoloured: The median difference of their colours, in levels.
+        greyer: ±1 for the one that has lost its colour.
+        framed: ±1 for the one that shows the other on a plain ground.
+    """
+
+    transform: np.ndarray
+    seen: float = False
+    same: float = False
+    finer: float = 0
+    changed: float = 0
+    added: float = 0
+    sharper: float = 0
+    recoloured: float = 0
+    greyer: float = 0
+    framed: float = 0
+
+    def inverse(self) -> Link:
+        signed = {
+            name: -getattr(self, name) for name in ("finer", "added", "sharper", "greyer", "framed")
+        }
+        return self._replace(transform=np.linalg.inv(self.transform), **signed)
+
+
+def to_row(link: Link | None) -> np.ndarray:
+    return np.full(8 + len(Link._fields), np.nan) if link is None else np.append(link[0], link[1:])
+
+
+def from_row(row: np.ndarray) -> Link | None:
+    return None if np.isnan(row[0]) else Link(row[:9].reshape(3, 3), *row[9:].tolist())
+
+
+def is_whole(transform: np.ndarray, slack: float) -> bool:
+    """Whether the two pictures have the same frame, the same way up."""
+    return bool(abs(mapped(transform, CORNERS) - CORNERS).max() < slack)
+
+
+def whole_transform(first: Features, second: Features) -> np.ndarray | None:
+    """The identity or a mirror, if the two are alike as wholes, however few blobs they share."""
+    if len(first) and len(second):
+        kept, turned = np.bitwise_count(first.codes[0] ^ second.codes[0]).tolist()
+        if kept + min(turned, 64 - turned) <= _NEAR_WHOLE:
+            return np.eye(3) if turned <= 32 else _MIRROR
+    return None
+
+
+@dataclass(frozen=True)
+class Side:
+    """An archive with the features of its items."""
+
+    archive: Archive
+    values: Sequence[bytes]
+
+
+def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) -> Link | None:
+    """The link from an item of one side to an item of the other, if either is a copy."""
+    ours, theirs = Features.unpack(sides[0].values[first]), Features.unpack(sides[1].values[second])
+    pictures = sides[0].archive.picture(first, memory), sides[1].archive.picture(second, memory)
+    if pictures[0] is None or pictures[1] is None:
+        fit = geometry.fit(ours, theirs)
+        sure = fit and fit.support >= _STRONG and _needed_bits(fit.transform, fit.support) < 2.5
+        return Link(fit.transform) if fit and sure else None
+    link = link_between(pictures[0], pictures[1], ours, theirs)
+    if link and is_whole(link.transform, 0.02) and link.changed < 0.1 and link.recoloured < 8:
+        return _at_full_size(link, (sides[0].archive, first), (sides[1].archive, second), memory)
+    return link
+
+
+def link_between(first: Picture, second: Picture, ours: Features, theirs: Features) -> Link | None:
+    """The link between two pictures with these features, short of the check for `same`."""
+    for transform, support in _hypotheses(ours, theirs):
+        found = predict(first.grey, second.grey, transform)
+        needed = max(_needed_bits(found.transform, support), _LEAST_BITS / max(found.cells, 1))
+        if found.bits >= needed:
+            return _described(first, second, found)
+    return None
+
+
+def _hypotheses(ours: Features, theirs: Features) -> Iterator[tuple[np.ndarray, float]]:
+    fit = geometry.fit(ours, theirs)
+    support = fit.support if fit else 0.0
+    if support < _STRONG and (back := geometry.fit(theirs, ours)) and back.support > support:
+        yield np.linalg.inv(back.homography()), back.support
+    elif fit:
+        yield fit.homography(), support
+    whole = whole_transform(ours, theirs)
+    if whole is not None and not (
+        fit and support >= _STRONG and is_whole(fit.transform @ whole, 0.02)
+    ):
+        yield whole, 0.0
+
+
+def _needed_bits(transform: np.ndarray, support: float) -> float:
+    """What a copy's median cell must save. The simpler the edit, the less.
+
+    An editor crops along the axes, and keeps one frame within the other. A camera that is held by
+    hand hardly ever does either, so that only a near-perfect prediction excuses any other map.
+    """
+    ways = transform, np.linalg.inv(transform)
+    outlines = [mapped(way, CORNERS) for way in ways]
+    nested = min(abs(outline - 0.5).max() for outline in outlines) < 0.51
+    if not nested and max(area(overlap(way)) for way in ways) < _LEAST_OVERLAP:
+        return math.inf
+    corners = outlines[0]
+    edges = np.sort(abs(corners - np.roll(corners, 1, axis=0)), axis=1)
+    if nested and (edges[:, 0] < 0.015 * edges[:, 1]).all():
+        return 0.8 if support >= _STRONG else 2.0
+    bend = np.hypot(*(corners[0] + corners[2] - corners[1] - corners[3]))
+    centred = abs(corners.mean(axis=0) - 0.5).max() < 0.005
+    return 2.3 if (nested or centred) and bend < 0.01 * edges[:, 1].max() else 3.3
+
+
+def _described(first: Picture, second: Picture, found: Prediction) -> Link:
+    transform, back = found.transform, np.linalg.inv(found.transform)
+    # Colours are compared in the frame of the picture that shows less.
+    zoomed_in = area(mapped(transform, CORNERS)) > 1
+    inner, outer, way = (second, first, back) if zoomed_in else (first, second, transform)
+    side = len(inner.colour)
+    shown = warped(outer.colour, in_pixels(way, inner.colour, outer.colour), (side, side))
+    colours = inner.colour.astype(np.int16), shown.astype(np.int16)
+    recoloured = float(abs(np.median(colours[0] - colours[1], axis=(0, 1))).max())
+    if abs(abs(mapped(way, CORNERS) - 0.5) - 0.5).max() < 0.02:
+        recoloured = float(np.median(abs(colours[0] - colours[1]).max(axis=2)))
+    ours, theirs = (
+        abs(np.diff(picture.colour.astype(np.int16))).mean() for picture in (first, second)
+    )
+    greyer = int(theirs < 0.5 < ours / 4) - int(ours < 0.5 < theirs / 4)
+    framed = (-1 if zoomed_in else 1) * _is_framed(outer.grey, way)
+    return Link(transform, True, False, 0, *found[3:], recoloured, greyer, framed)
+
+
+def _is_framed(outer: np.ndarray, transform: np.ndarray) -> bool:
+    """Whether there is one shade just outside the inner picture, and others just inside it."""
+    along = np.linspace(0, 1, 24, endpoint=False)[:, None, None]
+    edge = mapped(transform, (CORNERS + along * (np.roll(CORNERS, 1, 0) - CORNERS)).reshape(-1, 2))
+    size = np.array(outer.shape[::-1])
+    outwards = (edge - edge.mean(axis=0)) * size
+    outwards *= 4 / np.hypot(*outwards.T)[:, None]
+    outside, inside = ((edge * size + sign * outwards).astype(int) for sign in (1, -1))
+    shown = ((outside >= 0) & (outside < size) & (inside >= 0) & (inside < size)).all(axis=1)
+    if shown.sum() < 12:
+        return False
+    shades = [outer[at[shown, 1], at[shown, 0]].astype(int) for at in (outside, inside)]
+    plain = [np.mean(abs(values - np.median(shades[0])) <= 8) for values in shades]
+    return bool(plain[0] > 0.6 and plain[1] < plain[0] - 0.25)
+
+
+def _at_full_size(
+    link: Link, first: tuple[Archive, int], second: tuple[Archive, int], memory: float
+) -> Link:
+    ours, theirs = (archive.traits(at) for archive, at in (first, second))
+    if not sameness.may_be_same(ours, theirs):
+        return link
+    try:
+        a, b = (archive.items.original(at, memory) for archive, at in (first, second))
+    except InputError:
+        return link
+    if not sameness.are_same(a, b, ours, theirs):
+        return link
+    # Only the second, from a reference, is ever kept in place of a larger picture.
+    finer = first[0] is not second[0] and sameness.has_more_detail(a, b, ours, theirs)
+    return Link(np.eye(3), seen=True, same=True, finer=-finer)

@@ -1,0 +1,122 @@
+"""The two tiled steps that grouping asks for: candidates for items, and links for pairs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.execution import Checkpoint, Runtime
+from gpucomp.execution.resuming import Rows, resumed
+from gpucomp.similarity.copies import links
+from gpucomp.similarity.copies.links import Link, Side
+from gpucomp.similarity.copies.reading import tiles_of
+from gpucomp.similarity.local.matching import TILE, Matcher
+
+_VOTED, _KEPT = 10, 6
+_LEAST_TILES_TO_SHIP = 16
+
+
+class Candidate(NamedTuple):
+    """`whole` is whether it seems to have the query's own frame."""
+
+    item: int
+    whole: bool
+
+
+class Search:
+    """Compares the items of two sides, which may be one, and remembers each pair."""
+
+    def __init__(
+        self,
+        sides: tuple[Side, Side],
+        matcher: Matcher,
+        runtime: Runtime,
+        checkpoint: Checkpoint | None,
+    ) -> None:
+        self.sides, self.matcher = sides, matcher
+        self.runtime, self.checkpoint = runtime.on_host(), checkpoint
+        self.within = sides[0] is sides[1]
+        self._links: dict[tuple[int, int], Link | None] = {}
+        self._steps = count()  # The steps of a job always come in the same order.
+
+    def candidates(
+        self, items: np.ndarray, owners: np.ndarray | None = None
+    ) -> dict[int, list[Candidate]]:
+        """Each item's likely copies, the likeliest first, but for those with its own owner."""
+        values, found = self.sides[0].values, defaultdict(list)
+        work = partial(_candidates, self.matcher, owners)
+
+        def with_features(tile: np.ndarray) -> tuple[np.ndarray, list[bytes]]:
+            return tile, [values[item] for item in tile.tolist()]
+
+        for (rows,) in self._run(work, tiles_of(items, TILE), "matching", with_features):
+            for item, other, whole in rows.tolist():
+                found[item].append(Candidate(other, bool(whole)))
+        return found
+
+    def compare(self, pairs: Iterable[tuple[int, int]]) -> None:
+        """Make `link` know these pairs."""
+        new: dict[tuple[int, int], None] = {}
+        for pair in pairs:
+            if not self._knows(pair) and not (self.within and pair[::-1] in new):
+                new[pair] = None
+        work = partial(_links, self.sides, self.runtime.host_memory / 2)
+        tiles = tiles_of(np.array(list(new)), 8)
+        parts = self._run(work, tiles, "comparing", lambda tile: tile)
+        found = [links.from_row(row) for (rows,) in parts for row in rows]
+        self._links.update(zip(new, found, strict=True))
+
+    def _knows(self, pair: tuple[int, int]) -> bool:
+        return pair in self._links or (self.within and pair[::-1] in self._links)
+
+    def link(self, first: int, second: int) -> Link | None:
+        """The link of a pair that has been compared, if it has one."""
+        if (first, second) in self._links:
+            return self._links[first, second]
+        back = self._links[second, first]
+        return back and back.inverse()
+
+    def _run(
+        self,
+        work: Callable[..., Rows],
+        tiles: list[np.ndarray],
+        label: str,
+        filled: Callable[[np.ndarray], object],
+    ) -> Iterator[Rows]:
+        def run(todo: Sequence[np.ndarray]) -> Iterator[Rows]:
+            local = len(todo) < _LEAST_TILES_TO_SHIP
+            return self.runtime.map(work, map(filled, todo), label, total=len(todo), local=local)
+
+        return resumed(self.checkpoint, f"step{next(self._steps)}", tiles, run)
+
+
+def _candidates(
+    matcher: Matcher,
+    owners: np.ndarray | None,
+    backend: Backend,
+    tile: tuple[np.ndarray, list[bytes]],
+) -> Rows:
+    items, queries = tile
+    excluded = None if owners is None else owners[items]
+    found = matcher.candidates(backend, queries, _VOTED, owners=owners, excluded=excluded)
+    rows = []
+    for item, (others, _, fits) in zip(items.tolist(), found, strict=True):
+        own = []
+        for at in np.argsort(-fits.supports, kind="stable").tolist():
+            if fits.supports[at] >= links.PLAUSIBLE:
+                own.append((item, others[at], links.is_whole(fits.transform(at), 0.05)))
+            elif links.whole_transform(fits.query, fits.others[at]) is not None:
+                own.append((item, others[at], True))
+        rows += own[:_KEPT]
+    return (np.array(rows, np.int64).reshape(-1, 3),)
+
+
+def _links(sides: tuple[Side, Side], memory: float, backend: Backend, pairs: np.ndarray) -> Rows:
+    found = (links.compare(sides, first, second, memory) for first, second in pairs.tolist())
+    return (np.array(list(map(links.to_row, found))),)

@@ -1,0 +1,51 @@
+"""Photographs, pages and edits of them."""
+
+import io
+import random
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from gpucomp.io.samples import photograph
+
+
+@cache
+def photo(name, width=300):
+    image = Image.fromarray(photograph(name)).convert("RGB")
+    return image.resize((width, round(width * image.height / image.width)))
+
+
+def saved(image, path, quality=90, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, quality=quality, **options)
+    return path
+
+
+def recoded(image, quality):
+    image.save(data := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(data)
+
+
+def noisy(image, sigma, seed):
+    noise = np.random.default_rng(seed).normal(0, sigma, (image.height, image.width, 1))
+    return Image.fromarray(np.rint(np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
+
+
+def page(total="1380.50", ink="black", seed=0):
+    rng, font = random.Random(seed), ImageFont.load_default(13)
+    image = Image.new("RGB", (400, 300), "white")
+    draw = ImageDraw.Draw(image)
+    for top in range(20, 250, 22):
+        draw.text((20, top), "".join(rng.choices("abcdefghilmnoprstu   ", k=50)), "black", font)
+    draw.text((300, 265), total, ink, font)
+    return image
+
+
+def relations(found):
+    """Each member's relation and its keep, by the names of their files."""
+
+    def name(member):
+        return member.item.replace("\\", "/").rpartition("/")[2]
+
+    return {name(m): (m.relation, name(group[0])) for group in found.groups for m in group[1:]}

@@ -1,0 +1,174 @@
+import errno
+import os
+import shutil
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import gpucomp
+from gpucomp.similarity import copies
+from gpucomp.similarity.copies import journal
+from tests.copies.pictures import photo, saved
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def photos(tmp_path):
+    folder, cat = tmp_path / "photos", photo("chelsea", 180)
+    saved(cat, folder / "a/cat.jpg")
+    saved(cat.resize((120, 80)), folder / "b/c/small.jpg")
+    saved(cat.crop((0, 0, 150, 100)), folder / "b/crop.jpg")
+    shutil.copy(folder / "a/cat.jpg", folder / "b/cat.jpg")
+    for name in ("b/cat.xmp", "b/c/small.jpg.json", "b/c/small.xmp", "b/c/small.cr2", "a/cat.xmp"):
+        (folder / name).write_text(name)
+    return folder
+
+
+MOVED = {"b/cat.jpg", "b/cat.xmp", "b/c/small.jpg", "b/c/small.jpg.json"}
+
+
+def test_copies_move_with_their_own_sidecars_and_come_back(cli, photos, tmp_path):
+    before, time = contents(photos), (photos / "b/cat.jpg").stat().st_mtime_ns
+    assert "moved 4 files" in cli("duplicates", photos, "--move-to", tmp_path / "spare").err
+    assert contents(tmp_path / "spare").keys() == MOVED
+    assert contents(photos).keys() == before.keys() - MOVED
+    assert "put back 4 files" in cli("restore", tmp_path / "spare").err
+    assert contents(photos) == before
+    assert (photos / "b/cat.jpg").stat().st_mtime_ns == time
+    assert not list((tmp_path / "spare").iterdir())
+    assert "no copies were moved" in cli("restore", tmp_path / "spare", ok=False).err
+
+
+def test_a_copy_that_was_set_aside_is_never_the_one_to_keep(cli, photos):
+    cli("duplicates", photos, "--move-to", photos / "0")
+    assert [member.relation for member in gpucomp.duplicates(photos)] == ["keep", "edited"]
+
+
+@pytest.mark.parametrize(
+    ("changed", "left"), [("a/cat.jpg", 2), ("b/cat.jpg", 1), ("b/c/small.jpg", 1)]
+)
+@pytest.mark.parametrize("gone", [False, True])
+def test_both_files_are_checked_again(photos, tmp_path, changed, left, gone):
+    found = gpucomp.duplicates(photos)
+    saved(photo("coffee", 180), photos / changed)
+    if gone:
+        (photos / changed).unlink()
+    assert len(found.move_to(tmp_path / "spare").skipped) == left
+    assert changed not in contents(tmp_path / "spare")
+
+
+def test_nothing_is_overwritten_either_way(cli, photos, tmp_path):
+    spare = tmp_path / "spare"
+    (spare / "b").mkdir(parents=True)
+    (spare / "b/cat.xmp").write_text("mine")
+    assert "name is taken" in cli("duplicates", photos, "--move-to", spare).err
+    assert {"b/cat.jpg", "b/cat.xmp"} <= contents(photos).keys()
+    (photos / "b/c/small.jpg").write_text("new")
+    before = contents(tmp_path)
+    assert "name is taken" in cli("restore", spare, ok=False).err
+    assert contents(tmp_path) == before
+    (photos / "b/c/small.jpg").unlink()
+    assert len(copies.restore(spare).done) == 2
+
+
+def test_no_link_is_left_dangling(photos, tmp_path):
+    (photos / ".favourites").mkdir()
+    (photos / ".favourites/best").symlink_to("../b/c/small.jpg")
+    (tmp_path / "reference").mkdir()
+    (tmp_path / "reference/cat.jpg").symlink_to(photos / "b/cat.jpg")
+    moves = gpucomp.duplicates(photos, tmp_path / "reference").move_to(tmp_path / "spare")
+    assert contents(tmp_path / "spare").keys() == {"a/cat.jpg", "a/cat.xmp"}
+    assert [reason for _, reason in moves.skipped] == ["a link leads to it"] * 2
+
+
+def test_the_reference_is_never_touched(cli, photos, tmp_path):
+    before = contents(photos / "b")
+    for folder, words in ((photos / "b/spare", "in the reference"), (tmp_path, "holds the items")):
+        assert (
+            words
+            in cli(
+                "duplicates", photos, "--against", photos / "b", "--move-to", folder, ok=False
+            ).err
+        )
+    cli("duplicates", photos, "--against", photos / "b", "--move-to", tmp_path / "spare")
+    assert contents(photos / "b") == before
+    assert contents(tmp_path / "spare").keys() == {"a/cat.jpg", "a/cat.xmp"}
+
+
+def test_one_copy_can_be_moved_for_another_keep_and_put_back(photos, tmp_path):
+    a, b, small = (str(photos / name) for name in ("a/cat.jpg", "b/cat.jpg", "b/c/small.jpg"))
+    spare = tmp_path / "spare"
+    assert not copies.move([(a, b), (b, a)], spare, [str(photos)]).done
+    assert not copies.move([(a, small)], spare, [str(photos)]).done
+    copies.move([(a, b), (small, b)], spare, [str(photos)])
+    copies.restore(spare, [a])
+    assert {move.target for move in copies.moved(spare)} == {"b/c/small.jpg", "b/c/small.jpg.json"}
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("drive", ["the same", "another", "without links"])
+@pytest.mark.parametrize("then", ["restore", "move again"])
+def test_a_kill_at_any_moment_loses_nothing(photos, tmp_path, monkeypatch, drive, then):
+    before, spare, link = contents(photos), tmp_path / "spare", os.link
+    pairs = [(str(photos / "b/cat.jpg"), str(photos / "a/cat.jpg"))]
+
+    def linking(source, target):
+        if drive == "without links":
+            raise OSError(errno.EPERM, "not permitted")
+        if drive == "another" and Path(source).parent != Path(target).parent:
+            raise OSError(errno.EXDEV, "another device")
+        link(source, target)
+
+    monkeypatch.setattr(os, "link", linking)
+    for moment in count():
+        steps = count()
+
+        def mortal(call, steps=steps, moment=moment):
+            def step(*args, **options):
+                if next(steps) >= moment:  # Nor does any tidying up happen.
+                    raise Killed
+                return call(*args, **options)
+
+            return step
+
+        with monkeypatch.context() as patch:
+            for name in ("link", "unlink", "rename", "fsync"):
+                patch.setattr(os, name, mortal(getattr(os, name)))
+            try:
+                copies.move(pairs, spare, [str(photos)])
+                copies.restore(spare)
+                break
+            except Killed:
+                pass
+        assert contents(spare) | contents(photos) == before
+        if then == "move again":
+            copies.move(pairs, spare, [str(photos)])
+            assert contents(spare).keys() == {"b/cat.jpg", "b/cat.xmp"}
+        if (spare / journal.JOURNAL).exists():
+            assert not copies.restore(spare).skipped
+        assert (contents(photos), contents(spare)) == (before, {})
+    assert moment >= 5
+
+
+def test_a_journal_of_version_1_is_read_though_it_was_cut_short(tmp_path):
+    (tmp_path / "spare").mkdir()
+    (tmp_path / "spare/a.jpg").write_text("a")
+    source = (tmp_path / "was/a.jpg").as_posix()
+    line = (
+        f'{{"format": "gpucomp moves", "version": 1, "source": "{source}", "target": "a.jpg", '
+        f'"copy": "{source}", "keep": "/b.jpg"}}'
+    )
+    (tmp_path / "spare" / journal.JOURNAL).write_text(line.replace('"a.jpg"', '"../a.jpg"'))
+    with pytest.raises(gpucomp.InputError, match="damaged"):
+        copies.restore(tmp_path / "spare")
+    (tmp_path / "spare" / journal.JOURNAL).write_text(f"\n{line[:40]}\n{line}\n{line[:70]}")
+    copies.restore(tmp_path / "spare")
+    assert contents(tmp_path) == {"was/a.jpg": b"a"}

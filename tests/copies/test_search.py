@@ -1,0 +1,105 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpucomp
+from gpucomp import similarity
+from gpucomp.io.samples import SCENES, TEXTURES, crops
+from gpucomp.reports.alignment import differences
+from gpucomp.similarity import Options
+from gpucomp.similarity.local import matching
+from gpucomp.similarity.local.learning import dead_leaves
+from tests.copies.pictures import page, photo, saved
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("objects")
+    for name in SCENES + TEXTURES:
+        saved(photo(name), folder / "gallery" / name / "0.jpg")
+    desk = Image.fromarray(dead_leaves(np.random.default_rng(0), 500, 400))
+    desk.paste(photo("astronaut", 200), (250, 100))
+    saved(desk, folder / "desk.jpg")
+    return folder
+
+
+def test_a_verified_match_comes_first_and_says_where_it_lies(cli, folder, tmp_path):
+    done = cli(
+        "search", folder / "gallery", folder / "desk.jpg", "-k", 20, "--report", tmp_path / "r.html"
+    )
+    first, *rest = csv.DictReader(io.StringIO(done.out))
+    assert "astronaut" in first["match"]
+    assert list(map(float, first["in_query"].split())) == pytest.approx(
+        [0.5, 0.25, 0.9, 0.75], abs=0.01
+    )
+    assert list(map(float, first["in_match"].split())) == pytest.approx([0, 0, 1, 1], abs=0.02)
+    assert [row["verified"] for row in (first, *rest)] == ["1"] + ["0"] * 10
+    assert len({row["match"] for row in rest}) == 10
+    scores = [float(row["score"]) for row in (first, *rest)]
+    assert 0 < scores[0] < 1 < scores[1]
+    assert scores == sorted(scores)
+    assert (tmp_path / "r.html").read_text("utf-8").count("<img") == 12 + 3
+
+
+def test_the_context_method_ranks_by_its_distance_alone(folder):
+    found = similarity.search(folder / "gallery", folder / "desk.jpg", 11, Options("context"))
+    assert found.scores == pytest.approx(
+        np.sort(gpucomp.pairwise(folder / "desk.jpg", folder / "gallery")), abs=1e-4
+    )
+    assert not found.verified.any()
+    assert "astronaut" not in next(iter(found)).match
+
+
+def test_an_index_any_k_and_any_device_give_one_ranking(folder, tmp_path, device, monkeypatch):
+    monkeypatch.setattr(matching, "_WORTH_A_TRANSFER", 0)
+    queries = [folder / "desk.jpg", folder / "gallery/coins/0.jpg"]
+    expected = similarity.search(
+        folder / "gallery", queries, 11, Options(resources=gpucomp.Resources("cpu"))
+    )
+    index = gpucomp.Index(tmp_path / "index", device=device)
+    index.add(folder / "gallery")
+    found = index.search(queries, 2)
+    assert np.array_equal(found.indices, expected.indices[:, :2])
+    assert found.scores == pytest.approx(expected.scores[:, :2], abs=1e-4)
+    assert found.scores[1, 0] == 0
+
+
+def test_neighbours_are_verified_but_never_the_item_itself(folder):
+    found = similarity.neighbors([folder / "desk.jpg", folder / "gallery"], 3)
+    pairs = np.argwhere(found.verified).tolist()
+    assert [(query, found.indices[query, rank]) for query, rank in pairs] == [(0, 1), (1, 0)]
+    assert (found.indices != np.arange(12)[:, None]).all()
+
+
+def test_thumbnails_are_ranked_as_by_the_context_method():
+    stack, _ = crops(12, 64)
+    assert list(similarity.neighbors(stack, 3).table().rows) == list(
+        similarity.neighbors(stack, 3, Options("context"))
+    )
+
+
+def test_a_changed_digit_is_drawn_red_and_nothing_else():
+    pages = np.asarray(page()), np.asarray(page("1880.50"))
+    picture = differences(*pages, np.eye(3), 200).astype(int)
+    rows, columns = np.nonzero(picture[..., 0] - picture[..., 1] > 100)
+    assert 130 < rows.min() <= rows.max() < 144
+    assert 150 < columns.min() <= columns.max() < 162
+
+
+def test_compare_draws_an_aligned_row_only_for_a_match(cli, folder, tmp_path):
+    greens = []
+    for name in ("astronaut", "coins"):
+        cli(
+            "compare",
+            folder / f"gallery/{name}/0.jpg",
+            folder / "desk.jpg",
+            "-o",
+            tmp_path / "why.png",
+        )
+        pixels = np.asarray(Image.open(tmp_path / "why.png").convert("RGB"), int)
+        greens.append((abs(pixels - (26, 200, 120)).max(axis=2) < 12).sum())
+    assert greens[0] > 500
+    assert greens[1] == 0
