@@ -33,7 +33,7 @@ def draw_why(pair: Pair, path: PathLike, *, overwrite: bool = False) -> None:
     aspects = [float(np.clip(np.divide(*extra.shape), 0.3, 1.5)) for extra in extras]
     names = captions(pair.names, 36)
 
-    found = align(pair.items[0], pair.items[1])
+    found = align(pair.items[0], pair.items[1]) if pair.distance else None
     heights = [_PANEL_INCHES * max(aspects) + 0.8] * bool(found) + [
         _PANEL_INCHES * sum(aspects) + 1.5
     ]

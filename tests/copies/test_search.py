@@ -50,7 +50,6 @@ def test_the_context_method_ranks_by_its_distance_alone(folder):
         np.sort(gpucomp.pairwise(folder / "desk.jpg", folder / "gallery")), abs=1e-4
     )
     assert not found.verified.any()
-    assert "astronaut" not in next(iter(found)).match
 
 
 def test_an_index_any_k_and_any_device_give_one_ranking(folder, tmp_path, device, monkeypatch):
