@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import binomtest
 
-_Z = 1.959964  # 95% of a normal distribution lies within this many deviations.
 _TOLERANCE = 0.03  # A published figure comes out if ours, or its interval, is this near.
 
 
@@ -51,9 +50,8 @@ def wilson(hits: int, count: int) -> tuple[float, float]:
     >>> [round(end, 3) for end in wilson(20, 20)]
     [0.839, 1.0]
     """
-    centre = (hits + _Z**2 / 2) / (count + _Z**2)
-    reach = _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
-    return max(0.0, centre - reach), min(1.0, centre + reach)
+    low, high = binomtest(hits, count).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ class Correlation(Method):
         for item, name in zip(items, names, strict=True):
             if item.shape != self.shape:
                 same_size = item.shape[:2] == self.shape[:2]
-                way_out = "--grey" if same_size else f"--resize {self.shape[1]}x{self.shape[0]}"
+                size = f"{self.shape[1]}x{self.shape[0]}"
+                way_out = "`grey=True`" if same_size else f"`resize='{size}'`"
                 raise InputError(
                     f"{name} is {describe(item)} and {self.example}: correlation needs images "
                     f"of one size and kind; give {way_out}"
