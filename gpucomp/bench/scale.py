@@ -1,49 +1,123 @@
-"""`neighbors` as a whole process on large collections: its time, its memory and its recall."""
+"""Large indexes: building one, its neighbours and single queries, beside NumPy and FAISS."""
 
-import csv
+import importlib.util
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from gpucomp import Index
+from gpucomp.backends.context.signature import IMAGES
 from gpucomp.bench.measure import Bench, Measurement
-from gpucomp.bench.similarity import WIDTH
+from gpucomp.execution import spans
+from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops
+from gpucomp.similarity import Options, nearest, structures
+from gpucomp.similarity.comparison import Comparison
+
+_K, _SIDE = 10, 64
+_SAMPLE = 500  # Items whose exact nearest are found, for the recall.
+_QUERIES, _BATCH = 50, 16384
+_PRODUCT_ROWS = 100_000
 
 
 def cases(bench: Bench) -> Iterator[Measurement]:
-    small, large = bench.pick(40, 10_000, 10_000), bench.pick(150, 100_000, 100_000)
-    images = crops(large, 64)[0]
-    for count in (small, large):
-        np.save(bench.folder / f"{count}.npy", images[:count])
-    del images
-
-    exact = _neighbors(bench, small, "exact")
-    yield exact
-    peer, peer_seconds = "exact, scaled from the smaller", exact.seconds * (large / small) ** 2
-    every_pair = bench.on_gpu or bench.size != "quick"  # It takes minutes on a CPU.
-    if every_pair:
-        yield (exact := _neighbors(bench, large, "exact"))
-        peer, peer_seconds = "exact", exact.seconds
-    short = _neighbors(bench, large, "shortlist")
-    notes = [short.note]
-    if every_pair:
-        found, best = (_scores(bench.folder / f"{kind}.csv") for kind in ("shortlist", "exact"))
-        notes.append(f"recall {(found <= best[:, -1:]).mean():.1%}")
-    yield Measurement(
-        short.case, short.seconds, peer, peer_seconds, note=", ".join(filter(None, notes))
-    )
+    queries = crops(bench.pick(2, _QUERIES, _QUERIES), _SIDE, seed=1 << 30)[0]
+    write_image(query := bench.folder / "query.png", queries[0])
+    sizes = {"tiny": (20, 100), "quick": (1000, 40_000), "full": (1000, 100_000, 1_000_000)}
+    fewest, *counts = sizes[bench.size]
+    _filled(bench, fewest)
+    for count in counts:
+        adding = _filled(bench, count)
+        yield adding
+        folder, small = (bench.folder / f"{n}.index" for n in (count, fewest))
+        commands = (partial(bench.command, "search", index, query) for index in (folder, small))
+        ours, theirs = bench.race(*commands)
+        case, peer = f"search of {count:,}, whole process", f"the same of {fewest:,}"
+        yield Measurement(case, ours, peer, theirs)
+        yield from _searching(bench, folder, queries)
 
 
-def _neighbors(bench: Bench, count: int, kind: str) -> Measurement:
-    stack, output = bench.folder / f"{count}.npy", bench.folder / f"{kind}.csv"
-    budget = [] if bench.on_gpu else ["--memory", "2GB"]
-    process = bench.command("neighbors", stack, "-k", 10, f"--{kind}", "-o", output, *budget)
-    case = f"neighbors of {count:,} crops of 64 × 64, {kind}"
-    flops = count * (count - 1) * 2 * WIDTH if kind == "exact" else None
-    return Measurement(case, process.seconds, flops=flops, note=process.note, half=True)
+def _filled(bench: Bench, count: int) -> Measurement:
+    """Index a stack of crops, which is then deleted: at a million it takes 12 GB."""
+    with (stack := bench.folder / f"{count}.npy").open("wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (count, _SIDE, _SIDE, 3)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for span in spans(count, 24_000):
+            file.write(crops(span.stop - span.start, _SIDE, seed=span.start)[0].data)
+    process = bench.command("index", "add", stack.with_suffix(".index"), stack)
+    stack.unlink()
+    return Measurement(f"index add, {count:,} crops of 64 × 64", process.seconds, note=process.note)
 
 
-def _scores(path: Path) -> np.ndarray:
-    with path.open(newline="", encoding="utf-8") as file:
-        return np.array([float(row["score"]) for row in csv.DictReader(file)]).reshape(-1, 10)
+def _searching(bench: Bench, folder: Path, queries: np.ndarray) -> Iterator[Measurement]:
+    options = Options(exact=False, resources=bench.resources)
+    index, table = Index.with_options(folder, options), bench.folder / "neighbors.csv"
+    count, budget = len(index), [] if bench.on_gpu else ["--memory", "2GB"]
+    whole = bench.command("neighbors", folder, "-k", _K, "-o", table, *budget)
+
+    def ask() -> None:
+        for query in queries:
+            index.search([query], _K)
+
+    matrix = np.ones((bench.pick(100, _PRODUCT_ROWS, _PRODUCT_ROWS), IMAGES.width), np.float32)
+    ask()
+    one, product = bench.race(ask, partial(np.dot, matrix, matrix[0]))
+    peer = f"a float32 product with {len(matrix):,} × {IMAGES.width:,} values"
+    del matrix
+    yield Measurement(f"one query of an open index of {count:,}", one / len(queries), peer, product)
+
+    with Comparison.open(index, None, options) as job:
+        gallery, runtime = job.gallery, job.runtime
+        sample = np.unique(np.linspace(0, count - 1, _SAMPLE).astype(int))
+        asked, truth = gallery.subset(sample, runtime.backend), []
+        exact = bench.seconds(
+            lambda: truth.append(nearest.exact(asked, gallery, _K + 1, runtime)), 1
+        )
+        kth = truth[0].costs[:, -1:]  # Each has met itself as well.
+        recall = float((_written_scores(table, sample) <= kth * (1 + 1e-6)).mean())
+        yield Measurement(
+            f"neighbors of {count:,}, whole process",
+            whole.seconds,
+            "exact search, scaled from a sample",
+            exact * count / len(sample) / 2,
+            note=", ".join(filter(None, [whole.note, f"recall {recall:.1%}"])),
+        )
+        if not bench.on_gpu and importlib.util.find_spec("faiss"):
+            yield from _beside_faiss(bench, job, sample, kth, recall)
+
+
+def _beside_faiss(
+    bench: Bench, job: Comparison, sample: np.ndarray, kth: np.ndarray, recall: float
+) -> Iterator[Measurement]:
+    from gpucomp.bench.faiss_peer import Peer
+
+    gallery, runtime = job.gallery, job.runtime
+    search = structures.shortlist(gallery, runtime)
+    peer = Peer.fastest(search, sample, kth, recall, runtime, bench.size == "tiny")
+
+    def ours(batches: list[np.ndarray]) -> None:
+        for rows in batches:
+            search.nearest(gallery.block(rows), rows, _K, runtime)
+
+    def theirs(batches: list[np.ndarray]) -> None:
+        for rows in batches:
+            peer.nearest(rows)
+
+    ways = {
+        "in one batch": [np.arange(min(len(gallery), _BATCH))],
+        "one by one": list(sample[:_QUERIES, None]),
+    }
+    for way, batches in ways.items():
+        own, other = bench.race(partial(ours, batches), partial(theirs, batches), repeats=2)
+        case = f"top-10 of {sum(map(len, batches)):,} signatures among {len(gallery):,}, {way}"
+        yield Measurement(case, own, f"FAISS {peer}", other, note=f"its recall {peer.recall:.1%}")
+
+
+def _written_scores(table: Path, rows: np.ndarray) -> np.ndarray:
+    from pyarrow import csv
+
+    only = csv.ConvertOptions(include_columns=["score"])
+    scores: np.ndarray = csv.read_csv(table, convert_options=only)["score"].to_numpy()
+    return scores.reshape(-1, _K)[rows]

@@ -75,7 +75,7 @@ def test_it_runs_on_each_device(device):
 
 def test_an_exact_copy_is_never_missed(monkeypatch):
     monkeypatch.setattr(building, "PENALTY", -1e6)  # Now the shrunk distances mean nothing.
-    monkeypatch.setattr(building, "_CAUTIONS", [-np.inf])
+    monkeypatch.setattr(building, "_CAUTIONS", [-1e30])
     found = similarity.neighbors(np.concatenate([IMAGES[:300], IMAGES[:300]]), 1)
     assert found.scores.max() == 0
 

@@ -89,8 +89,8 @@ class CpuCells(Cells):
                 offsets = queries[asking]
                 offsets -= partition.centroids[cell]
                 products = offsets @ partition.codes[span].astype(float32).T
-                theirs = (part[span] for part in (steps, biases, their_owners))
-                _gather(products, offsets, *theirs, span.start, asking, owners, kept, counts, bars)  # type: ignore[call-arg]
+                theirs = steps[span], biases[span], their_owners[span]
+                _gather(products, offsets, *theirs, span.start, asking, owners, kept, counts, bars)
         kept[np.arange(2 * count) >= counts[:, None]] = VACANT
         kept.sort(axis=1)
         return kept[:, :count]

@@ -36,11 +36,13 @@ _CAUTIONS = (0.3, 0.35, 0.4, 0.5, 0.6, 0.8, 1.0)
 
 def built(gallery: Gallery, runtime: Runtime) -> Shortlist:
     runtime = replace(runtime, cluster=None)
-    projection = _projection(gallery, runtime)
+    projection, download = _projection(gallery, runtime), runtime.backend.download
     centroids = _centroids(gallery, projection, runtime)
     nothing, no_rows = np.empty(0, np.float32), np.empty(0, np.int64)
     empty = Shortlist(
-        *map(runtime.backend.download, (*projection, centroids)),
+        mean=download(projection.mean),
+        components=download(projection.components),
+        centroids=download(centroids),
         starts=np.zeros(len(centroids) + 1, np.int64),
         codes=np.empty((0, centroids.shape[1]), np.int8),
         steps=nothing,
@@ -142,7 +144,7 @@ def updated(old: Shortlist, rows: np.ndarray, gallery: Gallery, runtime: Runtime
     codes = np.empty((count, old.codes.shape[1]), np.int8)
     cells, hashes = np.empty(count, np.int64), np.empty(count, np.uint32)
     steps, biases, penalties = np.empty((3, count), np.float32)
-    columns = cells, codes, steps, biases, penalties, hashes
+    columns: tuple[np.ndarray, ...] = cells, codes, steps, biases, penalties, hashes
 
     for column, held in zip(
         columns, (old.cells, old.codes, old.steps, old.biases, old.penalties), strict=False

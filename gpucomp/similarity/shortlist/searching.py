@@ -110,7 +110,7 @@ class Search:
         best, asking = ranking.vacant(len(queries), k), np.arange(len(queries))
         for number, (start, stop) in enumerate(pairwise([0, *stops])):
             candidates = rows[asking, start:stop]
-            costs, theirs = self._costs(signatures, asking, candidates, runtime), best[asking]
+            costs, theirs = self.costs(signatures, asking, candidates, runtime), best[asking]
             for span in spans(len(asking), _MOST_A_TILE):
                 ranking.merge(theirs[span], ranking.keys(costs[span], candidates[span].clip(0)))
             best[asking], kth = theirs, ranking.unpack(theirs[:, -1])[0]
@@ -162,7 +162,7 @@ class Search:
             rest = rows[query][(rows[query, :, None] != first).all(axis=1)]
             rows[query] = np.concatenate([first, rest])[: rows.shape[1]]
 
-    def _costs(
+    def costs(
         self, signatures: Array, asking: np.ndarray, rows: np.ndarray, runtime: Runtime
     ) -> np.ndarray:
         """The exact cost of each asking query with its `rows`, or infinity for a row of −1.
