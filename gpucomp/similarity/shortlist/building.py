@@ -29,9 +29,9 @@ _SAMPLES_A_CELL, _ROUNDS = 32, 8
 _AT_ONCE = 1024
 _TUNING_QUERIES, _TUNING_K = 300, 10
 # The cells must hold this share of the exact nearest, and the whole search find this share.
-_IN_THE_CELLS, _FOUND = 0.995, 0.98
+_IN_THE_CELLS, _FOUND = 0.996, 0.985
 _LEAST_PROBES = 8
-_CAUTIONS = (0.3, 0.35, 0.4, 0.5, 0.6, 0.8, 1.0)
+_CAUTIONS = (0.35, 0.4, 0.45, 0.5, 0.6, 0.8, 1.0)
 
 
 def built(gallery: Gallery, runtime: Runtime) -> Shortlist:
