@@ -20,6 +20,9 @@ def classify(
     queries: Queries,
     options: Any,
     labels: Labels = None,
+    unknown: Annotated[
+        bool, typer.Option("--unknown", help="Say unknown of a query like none of the classes.")
+    ] = False,
     output: TableOutput = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -33,7 +36,7 @@ def classify(
 
     source, asked = similarity.find_both(gallery, queries, options.reading)
     table = Guard(inputs(source, asked, labels), overwrite).table(output)
-    found = similarity.classify(source, asked, labels, options)
+    found = similarity.classify(source, asked, labels, options, unknown=unknown)
     if table is not None:
         found.save(table)
     print_result(found, output, as_json)

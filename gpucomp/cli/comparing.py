@@ -71,8 +71,15 @@ def _labelling(
             help="Label by regression on the gallery, or by the nearest item.",
         ),
     ] = "auto",
+    augment: Annotated[
+        str,
+        typer.Option(
+            metavar="auto|none|tilted|relit|turned",
+            help="The copies added to a small gallery. auto chooses; none is the fastest.",
+        ),
+    ] = "auto",
 ) -> Any:
-    return replace(options, vote=vote)
+    return replace(options, vote=vote, augment=augment)
 
 
 labelling = bundle("options", _labelling)

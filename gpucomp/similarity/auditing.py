@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,21 +14,13 @@ from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
 from gpucomp.io.results import Result
 from gpucomp.io.tables import Table
-from gpucomp.similarity.classification import (
-    by_ridge,
-    costs_of,
-    numbered,
-    usual_temperature,
-    vote,
-)
+from gpucomp.similarity.classification import numbered
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.context import ridge
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import Matches, ranked
-from gpucomp.similarity.votes import LISTED, calibrated
-
-#: How many of each item's best matches are kept.
-DEPTH = 10
+from gpucomp.similarity.voter import DEPTH, Voter, costs_of
+from gpucomp.similarity.votes import LISTED
 
 _OUTLIER_NEIGHBOURS = 3  # More than one, so that two copies of a stray picture still stand out.
 _MAD_TO_DEVIATION = 1.4826
@@ -124,7 +116,8 @@ def audited(comparison: Comparison, labels: Sequence[str]) -> Audit:
     """The `audit` of a gallery that is open, given a label for each item of its collection."""
     labelled = Labelled.of(comparison, labels, labels)
     depth = ridge.LOCAL_ITEMS if len(comparison.gallery) > ridge.MOST_AT_ONCE else DEPTH
-    return audit_of(comparison, labelled, ranked(comparison, depth))
+    near = ranked(comparison, depth)
+    return audit_of(comparison, labelled, near, near)
 
 
 class Labelled(NamedTuple):
@@ -144,27 +137,31 @@ class Labelled(NamedTuple):
         return cls(names, *(np.array([number[name] for name in side]) for side in (known, wanted)))
 
 
-def audit_of(comparison: Comparison, labelled: Labelled, matches: Matches) -> Audit:
-    """The audit of a comparison's queries, whose best `matches` are known."""
+def audit_of(comparison: Comparison, labelled: Labelled, near: Matches, matches: Matches) -> Audit:
+    """The audit of a comparison's queries.
+
+    Args:
+        near: Their best matches by the method alone, whose scores are on one scale.
+        matches: Their best matches, among which verified ones may come first.
+    """
     # The vote numbers only the gallery's classes, and does so as `classify` does.
     voters, voting = numbered(labelled.gallery_classes.tolist())
-    votes = vote(comparison, voting, LISTED, matches)
+    voter = Voter.of(comparison, voting)
+    votes = voter.vote(comparison, LISTED, matches)
     voter_of = np.full(len(labelled.classes), -1)
     voter_of[voters] = np.arange(len(voters))
     own = voter_of[labelled.truth]
     has_examples = (own >= 0) & (np.bincount(voting)[own] > comparison.within)
 
-    usual = usual_temperature(votes, by_ridge(comparison.gallery, voting, comparison.options))
-    temperature = calibrated(votes, np.where(has_examples, own, -1), usual)
-    indices, scores = matches.indices[:, :DEPTH], matches.scores[:, :DEPTH]
+    temperature = voter.fitted_temperature(votes, np.where(has_examples, own, -1))
     return Audit(
         labelled.classes,
         labelled.truth,
         np.array(voters)[votes.winners],
         votes.probability(votes.winners, temperature),
         np.where(own >= 0, votes.probability(own, temperature), 0.0),
-        _standard_scores(costs_of(matches)[:, :_OUTLIER_NEIGHBOURS].mean(axis=1)),
-        Matches(matches.queries, matches.gallery, indices, scores),
+        _standard_scores(costs_of(near)[:, :_OUTLIER_NEIGHBOURS].mean(axis=1)),
+        replace(matches, indices=matches.indices[:, :DEPTH], scores=matches.scores[:, :DEPTH]),
         labelled.gallery_classes,
     )
 

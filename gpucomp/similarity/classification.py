@@ -3,32 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
-from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
-from gpucomp.io.results import Predictions
+from gpucomp.io.results import UNKNOWN, Predictions
 from gpucomp.similarity.comparison import Comparison, find_both
-from gpucomp.similarity.context import ridge
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import Matches, ranked
-from gpucomp.similarity.votes import Votes
+from gpucomp.similarity.voter import Voter
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Classification(Predictions):
+    """`Predictions` that know their queries and their examples, and so can be shown.
+
+    Attributes:
+        guesses: The label that won each query's vote, even if the query is unknown.
+        sureness: Orders the queries from the least sure to the surest, whatever the method.
+        gallery_labels: The label of each item of the gallery.
+    """
+
+    guesses: list[str] = field(repr=False)
+    sureness: np.ndarray = field(repr=False)
+    queries: Gallery = field(repr=False)
+    gallery: Gallery = field(repr=False)
+    gallery_labels: list[str] = field(repr=False)
+
+
 def classify(
-    gallery: Items, queries: Items, labels: Labels = None, options: Options = Options()
-) -> Predictions:
+    gallery: Items,
+    queries: Items,
+    labels: Labels = None,
+    options: Options = Options(),
+    *,
+    unknown: bool = False,
+) -> Classification:
     """Give each of `queries` one of the labels of `gallery`, which may be an index.
 
     A score is the ridge vote, near 1 when sure, or else the score of the nearest item.
+
+    Args:
+        unknown: Give the label None to a query that is like none of the classes.
 
     >>> classify([b"le chat dort", b"the cat sleeps"], [b"the dog"], ["fr", "en"]).labels
     ['en']
@@ -40,13 +62,28 @@ def classify(
             f"every item of the gallery has the label {given[0]!r}: "
             "put each class in a folder of its own, or give `labels`"
         )
+    if unknown and UNKNOWN in given:
+        raise InputError(
+            f"a class is called {UNKNOWN!r}, which `unknown=True` says of a query of no class: "
+            "give that class another name"
+        )
     with Comparison.open(source, asked, options) as comparison:
-        names, classes = numbered(comparison.gallery.chosen(given))
-        votes = vote(comparison, classes)
-        scores = votes.strengths[:, 0]
-        if not by_ridge(comparison.gallery, classes, options):
-            scores = comparison.gallery.method.scores(0 - scores)
-        return Predictions(comparison.queries.names, [names[n] for n in votes.winners], scores)
+        given = comparison.gallery.chosen(given)
+        names, classes = numbered(given)
+        voter = Voter.of(comparison, classes)
+        votes = voter.vote(comparison)
+        strangers = voter.strangers(comparison, votes) if unknown else np.zeros(len(votes), bool)
+    guesses, sureness = [names[number] for number in votes.winners], votes.strengths[:, 0]
+    return Classification(
+        names=comparison.queries.names,
+        labels=[None if out else label for label, out in zip(guesses, strangers, strict=True)],
+        scores=sureness if voter.by_ridge else comparison.gallery.method.scores(0 - sureness),
+        guesses=guesses,
+        sureness=sureness,
+        queries=comparison.queries,
+        gallery=comparison.gallery,
+        gallery_labels=given,
+    )
 
 
 def numbered(labels: Sequence[T]) -> tuple[list[T], np.ndarray]:
@@ -54,58 +91,3 @@ def numbered(labels: Sequence[T]) -> tuple[list[T], np.ndarray]:
     numbers: dict[T, int] = {}
     classes = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
     return list(numbers), classes
-
-
-def by_ridge(gallery: Gallery, classes: np.ndarray, options: Options) -> bool:
-    """Whether the labels come from regression, and not from the nearest item."""
-    possible = gallery.method.specification is not None and not options.rerank
-    if options.vote == "ridge" and not possible:
-        raise InputError("`vote='ridge'` needs the context method, without `rerank`")
-    if options.vote != "auto":
-        return options.vote == "ridge"
-    # With one text for each class, the nearest is the most likely source, which regression is not.
-    return possible and (gallery.collection.are_images or bool(np.median(np.bincount(classes)) > 1))
-
-
-def vote(
-    comparison: Comparison, classes: np.ndarray, k: int = 1, matches: Matches | None = None
-) -> Votes:
-    """Each query's k best classes. If the queries are the gallery, each is left out of its vote.
-
-    Without regression, a class's vote is the negative of the cost of its nearest item.
-
-    Args:
-        matches: The queries' best matches, if they are known.
-    """
-    queries, gallery, runtime = comparison.queries, comparison.gallery, comparison.runtime
-    options = comparison.options
-    if not by_ridge(gallery, classes, options):
-        found = matches or ranked(comparison, min(k, options.candidates) if options.rerank else k)
-        return Votes.among(classes[found.indices], -costs_of(found), k, classes.max() + 1)
-    if len(gallery) > ridge.MOST_AT_ONCE:
-        if matches is None or matches.indices.shape[1] < ridge.LOCAL_ITEMS:
-            matches = ranked(comparison, ridge.LOCAL_ITEMS)
-        return ridge.vote_locally(queries, gallery, classes, matches.indices, k, runtime)
-    if comparison.within:
-        return ridge.left_out(gallery, classes, k, runtime.backend)
-    return regression(gallery, classes, runtime.backend).vote(queries, k, runtime)
-
-
-def costs_of(matches: Matches) -> np.ndarray:
-    """The scores of matches, with the lower the closer whatever the measure."""
-    return matches.scores if matches.gallery.method.measure == "distance" else 0 - matches.scores
-
-
-def usual_temperature(votes: Votes, is_ridge: bool) -> float:
-    """The nearest items' votes are in the method's own units, so theirs follows their spread."""
-    if is_ridge:
-        return ridge.TEMPERATURE
-    return float(np.mean(votes.strengths[:, 0] - votes.rest)) / 8 or 1.0
-
-
-def regression(gallery: Gallery, classes: np.ndarray, backend: Backend) -> ridge.Regression:
-    """The gallery keeps it, on the host, for the next queries."""
-    fit = partial(ridge.Regression.of, gallery, classes, backend)
-    return gallery.derived(("regression", classes.tobytes()), lambda: fit().on(Backend())).on(
-        backend
-    )

@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
-import math
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from sklearn.base import BaseEstimator, ClassifierMixin
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from gpucomp.backends import Backend, is_device_array
+from gpucomp.backends import Backend
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources
-from gpucomp.io.images import Size, size_of
-from gpucomp.io.items import Reading
-from gpucomp.similarity.classification import by_ridge, regression, vote
+from gpucomp.io import container
+from gpucomp.io.files import PathLike
+from gpucomp.io.images import Size
+from gpucomp.similarity import saved_classifier
 from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
 from gpucomp.similarity.context import ridge
+from gpucomp.similarity.estimator import ItemEstimator
 from gpucomp.similarity.options import Options
+from gpucomp.similarity.voter import Voter
+from gpucomp.similarity.votes import Votes
+
+_SAVED_PARAMETERS = "method", "rerank", "vote", "augment", "grey", "resize", "image_shape"
 
 
-class CompressionClassifier(ClassifierMixin, BaseEstimator):
+class CompressionClassifier(ClassifierMixin, ItemEstimator):
     """Labels images, text or any bytes from examples, as `gpucomp classify` does.
 
     X is a list of paths, arrays, Pillow images or bytes, or a stack of images. It may also be a
     matrix with a row of pixels for each image, as scikit-learn's data sets are.
 
     Args:
-        method, rerank, vote: See `similarity.Options`.
+        method, rerank, vote, augment: See `similarity.Options`.
         grey, resize: Discard colour, and give every image one size, such as `"92x112"`.
         image_shape: The (height, width) or (height, width, 3) of a matrix's rows. By default a
             square number of columns is a square image, and any other number is one row of pixels.
@@ -45,10 +50,11 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        method: str = "context",
+        method: str = "auto",
         *,
         rerank: str | None = None,
         vote: str = "auto",
+        augment: str = "auto",
         grey: bool = False,
         resize: Size = None,
         image_shape: tuple[int, ...] | None = None,
@@ -58,11 +64,11 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
         client: Any = None,
     ) -> None:
         self.method, self.rerank, self.vote, self.grey = method, rerank, vote, grey
-        self.resize, self.image_shape = resize, image_shape
+        self.augment, self.resize, self.image_shape = augment, resize, image_shape
         self.device, self.threads, self.memory, self.client = device, threads, memory, client
 
     def fit(self, X: Any, y: Any) -> CompressionClassifier:
-        """Read the examples once and keep their signatures."""
+        """Describe the examples, and fit the regression."""
         options = self._options()
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None")
@@ -71,28 +77,85 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
         if len(y) != len(source):
             raise InputError(f"there are {len(y)} labels for {len(source)} items")
         check_classification_targets(y)
-        self.classes_, self._classes = np.unique(y, return_inverse=True)
-        with Comparison.open(source, None, options) as comparison:
-            gallery, backend = comparison.gallery, comparison.runtime.backend
+        self.classes_, classes = np.unique(y, return_inverse=True)
+        with Comparison.open(source, None, options, options.verifies) as comparison:
             # On the host, so that the estimator can be copied and used on any device.
-            self._gallery = gallery.subset(np.arange(len(gallery)), Backend())
-            if by_ridge(gallery, self._classes, options) and len(gallery) <= ridge.MOST_AT_ONCE:
-                regression(self._gallery, self._classes, backend)
+            gallery = comparison.gallery.subset(np.arange(len(comparison.gallery)), Backend())
+            self._voter = Voter.of(replace(comparison, gallery=gallery), classes)
+            if self._voter.by_ridge and len(gallery) <= ridge.MOST_AT_ONCE:
+                self._voter.regression(comparison.runtime.backend)
         return self
+
+    @property
+    def augmentation_(self) -> str:
+        """The kind of copies that were added to the examples, or `none`."""
+        return self._voter.augmented.kind if self._voter.augmented else "none"
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each item."""
+        with self._comparison(X) as comparison:
+            return self.classes_[self._voter.vote(comparison).winners]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """(items, classes) votes. For two classes, the second's vote less the first's."""
+        with self._comparison(X) as comparison:
+            votes = self._voter.vote(comparison, len(self.classes_))
+        table = _with_clear_winners(votes.table(), votes)
+        return table[:, 1] - table[:, 0] if len(self.classes_) == 2 else table
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(items, classes) probabilities, calibrated by leaving examples out."""
+        with self._comparison(X) as comparison:
+            votes = self._voter.vote(comparison, len(self.classes_))
+            temperature = self._voter.temperature(comparison)
+        return _with_clear_winners(softmax(votes.table() / temperature, axis=1), votes)
+
+    def is_unknown(self, X: Any) -> np.ndarray:
+        """Whether each item is like none of the classes, as `classify(unknown=True)` decides."""
+        with self._comparison(X) as comparison:
+            return self._voter.strangers(comparison, self._voter.vote(comparison))
+
+    @contextmanager
+    def _comparison(self, X: Any) -> Iterator[Comparison]:
         check_is_fitted(self)
-        gallery, options = self._gallery, self._options()
+        gallery, options = self._voter.gallery, self._options()
         asked = find_queries(gallery.collection, self._items(X, reset=False))
         with runtime_for(gallery.method, options) as runtime:
-            queries = opened(asked, gallery.method, runtime)
-            votes = vote(Comparison(gallery, queries, runtime, options), self._classes)
-        return self.classes_[votes.winners]
+            yield Comparison(gallery, opened(asked, gallery.method, runtime), runtime, options)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one file that needs neither pickle nor the examples' files."""
+        check_is_fitted(self)
+        state = {
+            "parameters": {name: _plain(getattr(self, name)) for name in _SAVED_PARAMETERS},
+            "classes": [_plain(label) for label in self.classes_],
+            "classes_dtype": self.classes_.dtype.str,
+            "shape": _plain(self._shape),
+            "columns": getattr(self, "n_features_in_", None),
+            "column_names": _plain(getattr(self, "feature_names_in_", None)),
+        }
+        saved_classifier.write(path, self._voter, state, self._options(), overwrite)
+
+    @classmethod
+    def load(cls, path: PathLike, **resources: Any) -> CompressionClassifier:
+        """A saved classifier, to run with these `device`, `threads`, `memory` and `client`."""
+        model = cls(**resources)
+        with container.opened(path, saved_classifier.KIND, saved_classifier.VERSION) as contents:
+            state = contents.meta["estimator"]
+            for name in _SAVED_PARAMETERS:
+                value = state["parameters"][name]
+                setattr(model, name, tuple(value) if isinstance(value, list) else value)
+            model.classes_ = np.array(state["classes"], state["classes_dtype"])
+            model._shape = state["shape"] and tuple(state["shape"])
+            if state["columns"] is not None:
+                model.n_features_in_ = state["columns"]
+            if state["column_names"] is not None:
+                model.feature_names_in_ = np.array(state["column_names"], object)
+            model._voter = saved_classifier.voter_in(contents, model._options())
+        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
         tags.classifier_tags.poor_score = True  # On tables of a few features, which are no images.
         return tags
 
@@ -101,43 +164,19 @@ class CompressionClassifier(ClassifierMixin, BaseEstimator):
             self.method,
             rerank=self.rerank,
             vote=self.vote,
-            reading=Reading(self.grey, strict=True, size=size_of(self.resize)),
-            resources=Resources(self.device, self.threads, self.memory, self.client),
+            augment=self.augment,
+            reading=self._reading(),
+            resources=self._resources(),
         )
 
-    def __sklearn_clone__(self) -> CompressionClassifier:
-        return type(self)(**self.get_params())  # A Dask client is shared, as it cannot be copied.
 
-    def _items(self, X: Any, reset: bool) -> Any:
-        X = list(X) if isinstance(X, Iterator) else X
-        if reset:
-            self._shape = self.image_shape
-        if _holds_items(X):
-            if reset:
-                self.__dict__.pop("n_features_in_", None)
-                self._shape = X.shape[1:] if getattr(X, "ndim", 0) > 2 else self.image_shape
-            return X
-        matrix = validate_data(self, X, reset=reset)
-        columns = matrix.shape[1]
-        if reset and self._shape is None:
-            side = math.isqrt(columns)
-            self._shape = (side, side) if side**2 == columns else (1, columns)
-        if self._shape is None or math.prod(self._shape) != columns:
-            raise InputError(
-                f"the rows of X, of {columns} numbers, are not images of shape {self._shape}: "
-                "put a single image in a list, or give image_shape"
-            )
-        return matrix.reshape(-1, *self._shape, *[1] * (3 - len(self._shape)))
+def _with_clear_winners(table: np.ndarray, votes: Votes) -> np.ndarray:
+    """Ties are broken as `predict` breaks them, so that `argmax` agrees with it."""
+    tied = np.flatnonzero(table.argmax(axis=1) != votes.winners)
+    table[tied, votes.winners[tied]] = np.nextafter(table[tied].max(axis=1), np.inf)
+    return table
 
 
-_ITEM = str | os.PathLike | bytes | Image.Image
-
-
-def _holds_items(X: Any) -> bool:
-    """Whether X is an item, a stack or a sequence of items, and not a matrix of numbers."""
-    if isinstance(X, _ITEM) or is_device_array(X):
-        return True
-    if getattr(X, "ndim", 0) > 1 or not isinstance(X, Collection):
-        return getattr(X, "ndim", 0) > 2
-    first: Any = next(iter(X), None)
-    return isinstance(first, _ITEM) or np.ndim(first) > 1
+def _plain(value: Any) -> Any:
+    """`value` in JSON's types."""
+    return np.asarray(value).tolist()

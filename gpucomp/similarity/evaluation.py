@@ -17,13 +17,15 @@ from gpucomp.execution import fitting, spans
 from gpucomp.execution.grid import Tile
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
-from gpucomp.similarity.auditing import DEPTH, Audit, Labelled, audit_of
+from gpucomp.similarity.auditing import Audit, Labelled, audit_of
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.nearest import swapped
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import Matches, reranked
+from gpucomp.similarity.retrieval import Matches, matched, reranked
+from gpucomp.similarity.verification import has_features
+from gpucomp.similarity.voter import DEPTH
 
 _SORTED_AT_ONCE = 1 << 20
 
@@ -86,37 +88,53 @@ def evaluate(
             f"no query has a label of the gallery ({wanted[0]!r} against {known[0]!r}): "
             "put queries in folders named as the gallery's, or give `query_labels`"
         )
-    with Comparison.open(source, asked, options) as comparison:
+    with Comparison.open(source, asked, options, options.verifies) as comparison:
         labelled = Labelled.of(comparison, known, wanted)
-        matches, precision = _retrieved(comparison, labelled.gallery_classes, labelled.truth)
-        audited = audit_of(comparison, labelled, matches)
+        verifies = options.verifies and has_features(comparison)
+        verified = matched(comparison, DEPTH) if verifies else None
+        near, precision = _retrieved(comparison, labelled, verified)
+        matches = verified or near
+        audited = audit_of(comparison, labelled, near, matches)
     hits = labelled.gallery_classes[matches.indices] == labelled.truth[:, None]
     success = dict(enumerate(np.logical_or.accumulate(hits, axis=1).mean(axis=0).tolist(), 1))
     return Evaluation(**vars(audited), success=success, mean_average_precision=precision)
 
 
 def _retrieved(
-    comparison: Comparison, classes: np.ndarray, truth: np.ndarray
+    comparison: Comparison, labelled: Labelled, verified: Matches | None
 ) -> tuple[Matches, float]:
-    """The best matches and the mean average precision, from one pass over the pairs."""
+    """The method's best matches and the mean average precision, from one pass over the pairs.
+
+    Args:
+        verified: The heads of the rankings, if local features have had a say in them.
+    """
+    classes, truth = labelled.gallery_classes, labelled.truth
     options, method = comparison.options, comparison.gallery.method
     length = len(classes) - comparison.within
     depth = min(length, max(DEPTH, options.candidates) if options.rerank else DEPTH)
     heads, tails = [], []
     for rows, order, costs in _rankings(comparison):
-        hits = classes[order] == truth[rows, None]
+        ranking = order if verified is None else _led_by(verified.indices[rows], order)
+        hits = classes[ranking] == truth[rows, None]
         tails.append(_precisions(hits) - _precisions(hits[:, :depth]))
         heads.append((order[:, :depth].copy(), costs[:, :depth].copy()))
     order, costs = (np.concatenate(part) for part in zip(*heads, strict=True))
     if options.rerank:  # It reorders the head alone, so the tail's precisions stand.
         (order, costs), method = reranked(comparison, order)
-    totals = np.concatenate(tails) + _precisions(classes[order] == truth[:, None])
+    head = order if verified is None else verified.indices
+    totals = np.concatenate(tails) + _precisions(classes[head] == truth[:, None])
     relevant = np.bincount(classes, minlength=truth.max() + 1)[truth] - comparison.within
     precision = (totals[relevant > 0] / relevant[relevant > 0]).mean() if relevant.any() else 0
     scores = method.scores(costs[:, :DEPTH])
     return Matches(comparison.queries, comparison.gallery, order[:, :DEPTH], scores), float(
         precision
     )
+
+
+def _led_by(heads: np.ndarray, rankings: np.ndarray) -> np.ndarray:
+    """Each ranking with the rows of its head moved to the front."""
+    in_tail = (rankings[:, :, None] != heads[:, None]).all(axis=2)
+    return np.hstack([heads, rankings[in_tail].reshape(len(heads), -1)])
 
 
 def _precisions(hits: np.ndarray) -> np.ndarray:

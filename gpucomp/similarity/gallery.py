@@ -168,4 +168,6 @@ class Gallery:
     def subset(self, rows: np.ndarray, backend: Backend) -> Gallery:
         """Some of the items, with their signatures on `backend`."""
         signatures = take(self.signatures, rows, backend)
-        return Gallery(self.collection, self.positions[rows], self.method, signatures)
+        known = self.known_features
+        features = None if known is None else [known[row] for row in rows.tolist()]
+        return Gallery(self.collection, self.positions[rows], self.method, signatures, features)

@@ -6,7 +6,11 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Resources
 from gpucomp.io.items import Reading
 
-_CHOICES = {"measure": ("distance", "similarity"), "vote": ("auto", "ridge", "nearest")}
+_CHOICES = {
+    "measure": ("distance", "similarity"),
+    "vote": ("auto", "ridge", "nearest"),
+    "augment": ("auto", "none", "tilted", "relit", "turned"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Options:
             every pair in a gallery of up to 30,000 items.
         vote: How a label is chosen: by `ridge` regression on the gallery (context method only),
             or from the `nearest` item.
+        augment: The copies that the regression adds to a small gallery of images: `tilted`,
+            `relit`, `turned` or `none`. `auto` chooses by leaving examples out.
     """
 
     method: str = "auto"
@@ -33,6 +39,7 @@ class Options:
     vote: str = "auto"
     reading: Reading = Reading()
     resources: Resources = Resources()
+    augment: str = "auto"
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():

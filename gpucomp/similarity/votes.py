@@ -45,7 +45,7 @@ class Votes:
     def among(cls, near: np.ndarray, votes: np.ndarray, k: int, count: int) -> Votes:
         """The k best of each query's own `near` classes. Of a repeated class, the first counts."""
         by_class = np.argsort(near, axis=1, kind="stable")
-        repeats = np.diff(np.take_along_axis(near, by_class, axis=1), prepend=-1) == 0
+        repeats = np.diff(np.take_along_axis(near, by_class, axis=1), prepend=-2) == 0
         repeated = np.empty(near.shape, bool)
         np.put_along_axis(repeated, by_class, repeats, axis=1)
         near, distinct = np.where(repeated, -1, near), np.where(repeated, -np.inf, votes)
@@ -75,6 +75,15 @@ class Votes:
         listed = np.where(self.ranking == classes[:, None], self.strengths, -np.inf)
         return np.maximum(listed.max(axis=1), self.rest)
 
+    def overruled(self, rows: np.ndarray, classes: np.ndarray, strength: float) -> Votes:
+        """These votes, but with `classes` winning at `rows`, by a `strength` above theirs."""
+        ranking, strengths = self.ranking.copy(), self.strengths.copy()
+        near = np.column_stack([classes, ranking[rows]])
+        votes = np.column_stack([np.full(len(rows), strength), strengths[rows]])
+        changed = Votes.among(near, votes, ranking.shape[1], self.count)
+        ranking[rows], strengths[rows] = changed.ranking, changed.strengths
+        return Votes(ranking, strengths, self.rest, self.count)
+
     def table(self) -> np.ndarray:
         """The (queries, classes) votes."""
         table = np.repeat(self.rest[:, None].astype(np.float64), self.count, axis=1)
@@ -91,6 +100,12 @@ class Votes:
         return np.exp((self.of(classes) - top) / temperature) / total
 
 
+def log_losses(votes: Votes, truth: np.ndarray, temperature: float) -> np.ndarray:
+    """Each query's surprise at its true class. A wrong label cannot cost without bound."""
+    right = votes.probability(truth, temperature)
+    return -np.log((1 - _STRAY_LABELS) * right + _STRAY_LABELS / votes.count)
+
+
 def calibrated(votes: Votes, truth: np.ndarray, usual: float) -> float:
     """The temperature at which the votes best foretell `truth`, in which −1 is no evidence.
 
@@ -102,8 +117,6 @@ def calibrated(votes: Votes, truth: np.ndarray, usual: float) -> float:
     votes, truth = votes[rows], truth[rows]
 
     def loss(log_ratio: float) -> float:
-        right = votes.probability(truth, usual * np.exp(log_ratio))
-        right = (1 - _STRAY_LABELS) * right + _STRAY_LABELS / votes.count
-        return float(-np.log(right).sum() + 2 * log_ratio**2)
+        return float(log_losses(votes, truth, usual * np.exp(log_ratio)).sum() + 2 * log_ratio**2)
 
     return float(usual * np.exp(min(np.linspace(-4, 4, 81), key=loss)))

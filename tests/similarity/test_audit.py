@@ -14,8 +14,8 @@ from gpucomp.similarity.votes import Votes, calibrated
 @pytest.mark.parametrize(
     ("at_once", "options"),
     [
-        (4096, Options()),
-        (40, Options()),
+        (4096, Options(augment="none")),
+        (40, Options(augment="none")),
         (4096, Options(vote="nearest")),
         (4096, Options(vote="nearest", measure="similarity")),
     ],

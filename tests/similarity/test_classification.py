@@ -39,7 +39,7 @@ def test_votes_are_those_of_plain_ridge_regression(device, labelled):
     votes = np.array(
         [plain_votes(points, np.arange(18) % 6, n, np.arange(18)) for n in range(18, 22)]
     )
-    options = Options(resources=Resources(device))
+    options = Options("context", augment="none", resources=Resources(device))
     found = similarity.classify(images[:18], images[18:22], labels[:18], options)
     assert found.labels == [labels[n] for n in votes.argmax(axis=1)]
     np.testing.assert_allclose(found.scores, votes.max(axis=1), atol=1e-3)
@@ -57,7 +57,7 @@ def test_a_large_gallery_corrects_a_sample_by_the_nearest(device, labelled, monk
         best.append(
             (broad[query] + weights @ (np.eye(6)[classes[near]] - broad[near]))[classes[near]].max()
         )
-    options = Options(resources=Resources(device))
+    options = Options("context", augment="none", resources=Resources(device))
     found = similarity.classify(images[:18], images[18:22], labels[:18], options)
     np.testing.assert_allclose(found.scores, best, atol=1e-3)
 
@@ -73,7 +73,10 @@ def test_leaving_one_out_equals_fitting_without_it(device, labelled):
     with Comparison.open(
         labelled[0][:18], None, Options(resources=Resources(device))
     ) as comparison:
-        found = ridge.left_out(comparison.gallery, classes, 6, comparison.runtime.backend)
+        gallery, backend = comparison.gallery, comparison.runtime.backend
+        found = ridge.left_out(
+            ridge.Space.of(gallery, backend), gallery.block(), classes, 6, backend
+        )
     np.testing.assert_array_equal(found.winners, votes.argmax(axis=1))
     np.testing.assert_allclose(found.table(), votes, atol=1e-3)
 

@@ -28,6 +28,8 @@ TEMPERATURE = 0.08
 
 _RIDGE = 0.005
 _BALANCE = 0.4
+# While it costs nothing, float64 keeps a query's votes free of the rounding of its tile.
+_PRECISE_VALUES = 1 << 18
 _GLOBAL_VOTES = 128  # An item keeps this many votes of the global regression. The rest are near 0.
 
 
@@ -67,19 +69,22 @@ class Regression:
     coefficients: Array
 
     @classmethod
-    def of(cls, gallery: Gallery, classes: np.ndarray, backend: Backend) -> Regression:
+    def of(cls, space: Space, examples: Block, classes: np.ndarray, backend: Backend) -> Regression:
+        """`examples` has a row for each of `classes`, or the same number of views of each."""
         sizes = np.bincount(classes)
         targets = _one_hot(classes, len(sizes)) * _class_weights(sizes, classes)
-        whole = gallery.block()
-        return cls.fitted(Space.of(gallery, backend), whole, targets, backend)
+        views = len(examples) // len(classes)
+        return cls.fitted(space, examples, targets.repeat(views, axis=0), backend)
 
     @classmethod
     def fitted(
         cls, space: Space, items: Block, targets: np.ndarray, backend: Backend
     ) -> Regression:
         points = space.points(backend, items)
+        if points.size <= _PRECISE_VALUES:
+            points = points.astype(np.float64)
         coefficients = backend.xp.linalg.solve(_ridged(backend, points), backend.upload(targets))
-        return cls(space, points, coefficients.astype(np.float32))
+        return cls(space, points, coefficients.astype(points.dtype))
 
     def on(self, backend: Backend) -> Regression:
         points, coefficients = backend.upload(self.points), backend.upload(self.coefficients)
@@ -89,7 +94,7 @@ class Regression:
         """Every class's vote, for some of the items at a time."""
 
         def work(backend: Backend, part: Block) -> Array:
-            points = self.space.points(backend, part)
+            points = self.space.points(backend, part).astype(self.points.dtype, copy=False)
             return _kernel(backend, points, self.points) @ self.coefficients
 
         size = fitting(runtime.tile_memory / 4, 4 * sum(self.points.shape), 2048)
@@ -97,23 +102,29 @@ class Regression:
         parts = [items[span] for span in spans(len(items), size)]
         return map(runtime.backend.download, runtime.map(work, parts, "voting", local=True))
 
-    def vote(self, queries: Gallery, k: int, runtime: Runtime) -> Votes:
+    def vote(self, queries: Block, k: int, runtime: Runtime) -> Votes:
         def job(runtime: Runtime) -> Votes:
-            tallies = self.tallies(queries.block(), runtime)
+            tallies = self.tallies(queries, runtime)
             return Votes.joined(Votes.best_of(table, k) for table in tallies)
 
         return runtime.shrinking(job)
 
 
-def left_out(gallery: Gallery, classes: np.ndarray, k: int, backend: Backend) -> Votes:
-    """Each item's votes from the regression on all the others, in closed form."""
-    points = Space.of(gallery, backend).points(backend, gallery.block())
-    sizes = np.bincount(classes)
+def left_out(space: Space, examples: Block, classes: np.ndarray, k: int, backend: Backend) -> Votes:
+    """The votes for each example's first view, from the regression on all the other examples.
+
+    With H the inverse of the ridged kernel, the residuals of a group g of rows, when the regression
+    is fitted without them, are H[g, g]⁻¹ (H Y)[g]. So nothing is fitted twice.
+    """
+    xp, sizes = backend.xp, np.bincount(classes)
+    count, views = len(classes), len(examples) // len(classes)
     targets = _one_hot(classes, len(sizes))
-    inverse = backend.xp.linalg.inv(_ridged(backend, points))
-    votes = targets - backend.download(
-        inverse @ backend.upload(targets) / inverse.diagonal()[:, None]
-    )
+    inverse = xp.linalg.inv(_ridged(backend, space.points(backend, examples)))
+    coefficients = inverse @ backend.upload(targets.repeat(views, axis=0))
+    own = xp.arange(count)
+    groups = inverse.reshape(count, views, count, views)[own, :, own]
+    residuals = xp.linalg.solve(groups, coefficients.reshape(count, views, -1))
+    votes = targets - backend.download(residuals[:, 0])
     return Votes.best_of(votes * _class_weights(sizes - targets, classes), k)
 
 
@@ -122,6 +133,7 @@ def vote_locally(
     gallery: Gallery,
     classes: np.ndarray,
     nearest: np.ndarray,
+    own_rows: np.ndarray | None,
     k: int,
     runtime: Runtime,
 ) -> Votes:
@@ -131,11 +143,14 @@ def vote_locally(
     then has a local regression, with weights w, on what g gets wrong about its nearest items j:
 
         vote(q) = g(q) + Σ w[q, j] · (one_hot(class of j) − g(j))
+
+    Args:
+        own_rows: If the queries are items of the gallery, their rows in it.
     """
     space = Space.of(gallery, runtime.backend)
     weights = runtime.shrinking(partial(_local_weights, space, queries, gallery, nearest))
     near_classes, votes = classes[nearest], np.empty(nearest.shape, np.float32)
-    for asked, sample in _samples(queries, gallery):
+    for asked, sample in _samples(len(queries), len(gallery), own_rows):
         global_votes = _GlobalVotes(space, gallery, classes, sample, runtime)
         neighbours, places = np.unique(nearest[asked], return_inverse=True)
         places = places.reshape(len(asked), -1)
@@ -154,18 +169,22 @@ def vote_locally(
     return replace(found, rest=np.minimum(found.rest, 0))  # A class with no near item has no vote.
 
 
-def _samples(queries: Gallery, gallery: Gallery) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _samples(
+    queries: int, items: int, own_rows: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Groups of queries, each with an even sample of the gallery for its global regression.
 
-    No item may be in the sample that votes on it. So when the queries are the gallery, the odd
-    rows are sampled for the even ones, and the even for the odd.
+    No item may be in the sample that votes on it. So when the queries are the gallery's own, the
+    odd rows are sampled for the even ones, and the even for the odd.
     """
-    rows = np.arange(len(gallery))
-    groups = [(np.arange(len(queries)), rows)]
-    if queries is gallery:
-        groups = [(rows[::2], rows[1::2]), (rows[1::2], rows[::2])]
+    rows = np.arange(items)
+    groups = [(np.arange(queries), rows)]
+    if own_rows is not None:
+        groups = [(np.flatnonzero(own_rows % 2 != odd), rows[odd::2]) for odd in (0, 1)]
     for asked, pool in groups:
-        yield asked, pool[np.linspace(0, len(pool) - 1, min(len(pool), MOST_AT_ONCE)).astype(int)]
+        if len(asked):
+            picks = np.linspace(0, len(pool) - 1, min(len(pool), MOST_AT_ONCE)).astype(int)
+            yield asked, pool[picks]
 
 
 class _GlobalVotes:

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucomp.backends import Array, Backend
-from gpucomp.backends.context.signature import FULL_SCALE, IMAGES
+from gpucomp.backends.context.signature import FULL_SCALE, IMAGES, Specification
 from gpucomp.execution import spans
 from gpucomp.similarity.block import Block
 from gpucomp.similarity.gallery import Gallery
 
-_MEAN_SQUARE = 0.5  # The mean squared distance between a gallery's points.
+#: The mean squared distance between a gallery's points.
+MEAN_SQUARE = 0.5
 _SAMPLE = 1024
 
 # Layout counts in full once a pixel's row saves this share of the bits of its grey level. It saves
@@ -35,25 +36,23 @@ class Space:
 
     @classmethod
     def of(cls, gallery: Gallery, backend: Backend) -> Space:
-        spec = gallery.method.specification
-        assert spec is not None
+        assert gallery.method.specification is not None
         sample = gallery.block(np.arange(0, len(gallery), -(-len(gallery) // _SAMPLE)))
-        roots = sample.signatures(Backend()).astype(np.float32) / FULL_SCALE
-        spreads = 2 * np.add.reduceat(roots.var(axis=0), spec.starts[:-1])
-        layout = _layout_weight(roots) if spec == IMAGES else 1.0
-        weights = np.empty(len(spreads))
-        for number, table in enumerate(spec.tables):
-            share = table.share * (layout if table.is_layout else 1)
-            weights[number] = share / max(spreads[number], table.least_spread)
-        weights *= _MEAN_SQUARE / max(float(weights @ spreads), 1.0)
-        scales = spec.spread(np.sqrt(weights) / FULL_SCALE)
-        first = gallery.block(slice(0, 1)).signatures(backend)
+        signatures = sample.signatures(Backend())
+        scales = signature_scales(signatures, gallery.method.specification)
+        return cls.spanning(gallery.block(), signatures.mean(axis=0), scales, backend)
+
+    @classmethod
+    def spanning(
+        cls, items: Block, mean: np.ndarray, scales: np.ndarray, backend: Backend
+    ) -> Space:
+        """Without the columns in which all of `items` are equal."""
+        first = items[:1].signatures(backend)
         varies = backend.xp.zeros(len(scales), bool)
-        for span in spans(len(gallery), _SAMPLE):
-            varies |= (gallery.block(span).signatures(backend) != first).any(axis=0)
+        for span in spans(len(items), _SAMPLE):
+            varies |= (items[span].signatures(backend) != first).any(axis=0)
         columns = np.flatnonzero(backend.download(varies))
-        mean = roots.mean(axis=0) * FULL_SCALE
-        return cls(columns, mean[columns], scales[columns]).on(backend)
+        return cls(columns, mean[columns].astype(np.float32), scales[columns]).on(backend)
 
     def on(self, backend: Backend) -> Space:
         return Space(*map(backend.upload, (self.columns, self.mean, self.scales)))
@@ -62,6 +61,19 @@ class Space:
         points = part.signatures(backend).take(self.columns, axis=1) - self.mean
         points *= self.scales
         return points
+
+
+def signature_scales(signatures: np.ndarray, spec: Specification) -> np.ndarray:
+    """A factor for each column, which gives each table its share of the signatures' spread."""
+    roots = signatures.astype(np.float32) / FULL_SCALE
+    spreads = 2 * np.add.reduceat(roots.var(axis=0), spec.starts[:-1])
+    layout = _layout_weight(roots) if spec == IMAGES else 1.0
+    weights = np.empty(len(spreads))
+    for number, table in enumerate(spec.tables):
+        share = table.share * (layout if table.is_layout else 1)
+        weights[number] = share / max(spreads[number], table.least_spread)
+    weights *= MEAN_SQUARE / max(float(weights @ spreads), 1.0)
+    return spec.spread(np.sqrt(weights) / FULL_SCALE)
 
 
 def _layout_weight(roots: np.ndarray) -> float:

@@ -1,0 +1,236 @@
+"""The one way in which `classify`, `evaluate`, `audit` and the estimator choose labels."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.errors import InputError
+from gpucomp.similarity import verification
+from gpucomp.similarity.block import Block
+from gpucomp.similarity.comparison import Comparison
+from gpucomp.similarity.context import few_examples, ridge
+from gpucomp.similarity.context.few_examples import Augmented
+from gpucomp.similarity.context.space import Space
+from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval import Matches, matched, ranked
+from gpucomp.similarity.votes import LISTED, Votes, calibrated
+
+log = logging.getLogger(__name__)
+
+#: Without regression, the classes of this many best matches have votes.
+DEPTH = 10
+
+# Under this vote, local features are looked at. A verified match then has the full vote.
+_SURE, _VERIFIED = 0.6, 1.0
+_TRIED = 256  # How many examples are left out to calibrate, if each costs as much as a query.
+# The share of the examples that `strangers` would turn away: when the rest of their class is in the
+# gallery, and when each is alone in its class and so is itself a stranger to the rest.
+_LOST_MEMBERS, _CAUGHT_STRANGERS = 0.05, 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Voter:
+    """A labelled gallery, ready to vote. What it works out is kept with the gallery.
+
+    Attributes:
+        classes: The class of each item, numbered from 0.
+        by_ridge: Whether the votes come from regression. If not, a class's vote is the negative of
+            the cost of its best match.
+        augmented: The examples with their copies, if the gallery is small.
+    """
+
+    gallery: Gallery
+    classes: np.ndarray
+    by_ridge: bool
+    augmented: Augmented | None = None
+
+    @classmethod
+    def of(cls, comparison: Comparison, classes: np.ndarray) -> Voter:
+        gallery, options = comparison.gallery, comparison.options
+        voter = cls(gallery, classes, _by_ridge(gallery, classes, options))
+        key = "augmented", classes.tobytes(), options.augment, voter.by_ridge
+        return replace(voter, augmented=gallery.derived(key, partial(voter._augment, comparison)))
+
+    def _augment(self, comparison: Comparison) -> Augmented | None:
+        kind = comparison.options.augment
+        if kind == "none":
+            return None
+        try:
+            if self.by_ridge and few_examples.suits(self.gallery):
+                return few_examples.augmented(self.gallery, self.classes, kind, comparison.runtime)
+        except InputError as error:  # An index holds no pixels.
+            if kind != "auto":
+                raise
+            log.info("labelling by the signatures alone, which is less accurate: %s", error)
+        if kind != "auto":
+            raise InputError(
+                f"`augment` needs the ridge vote, and a gallery of at most "
+                f"{few_examples.MOST_EXAMPLES} images that are not tiny"
+            )
+        return None
+
+    def vote(self, comparison: Comparison, k: int = 1, known: Matches | None = None) -> Votes:
+        """Each query's k best classes. If the queries are the gallery, each is left out.
+
+        Args:
+            known: The queries' best matches, which are used if they are the ones needed.
+        """
+        votes = self._votes(comparison, k, known)
+        if not self.by_ridge or not comparison.options.verifies:
+            return votes
+        unsure = np.flatnonzero(votes.strengths[:, 0] < _SURE)
+        try:
+            matches = verification.verified_rows(comparison, unsure)
+        except InputError as error:  # Queries from an index whose files are away.
+            log.info("local features were not compared: %s", error)
+            return votes
+        found = matches >= 0
+        return votes.overruled(unsure[found], self.classes[matches[found]], _VERIFIED)
+
+    def _votes(self, comparison: Comparison, k: int, known: Matches | None) -> Votes:
+        runtime = comparison.runtime
+        if not self.by_ridge or len(self.gallery) > ridge.MOST_AT_ONCE:
+            own_rows = np.arange(len(self.gallery)) if comparison.within else None
+            return self._by_matches(comparison, self._matches(comparison, k, known), own_rows, k)
+        if comparison.within:
+            return ridge.left_out(
+                *self._examples(runtime.backend), self.classes, k, runtime.backend
+            )
+        queries = comparison.queries.block()
+        if self.augmented is not None:
+            try:
+                queries = few_examples.views_of(comparison.queries, runtime)
+            except InputError as error:
+                log.info("labelling by the signatures alone, which is less accurate: %s", error)
+                return replace(self, augmented=None)._votes(comparison, k, known)
+        return self.regression(runtime.backend).vote(queries, k, runtime)
+
+    def _matches(self, comparison: Comparison, k: int, known: Matches | None = None) -> Matches:
+        """The matches that `_by_matches` needs."""
+        if self.by_ridge:
+            is_enough = known is not None and known.indices.shape[1] >= ridge.LOCAL_ITEMS
+            return known if known and is_enough else ranked(comparison, ridge.LOCAL_ITEMS)
+        options = comparison.options
+        if known is not None and (known.transforms is not None or not options.verifies):
+            return known
+        depth = min(DEPTH, options.candidates) if options.rerank else DEPTH
+        return matched(comparison, depth if k > 1 else 1)
+
+    def _by_matches(
+        self, comparison: Comparison, matches: Matches, own_rows: np.ndarray | None, k: int
+    ) -> Votes:
+        rows, classes = matches.indices, self.classes
+        if not self.by_ridge:
+            return Votes.among(classes[rows], -costs_of(matches), k, classes.max() + 1)
+        queries, runtime = comparison.queries, comparison.runtime
+        return ridge.vote_locally(queries, self.gallery, classes, rows, own_rows, k, runtime)
+
+    def _examples(self, backend: Backend) -> tuple[Space, Block]:
+        if self.augmented is None:
+            return Space.of(self.gallery, backend), self.gallery.block()
+        return self.augmented.space.on(backend), self.augmented.block
+
+    def regression(self, backend: Backend) -> ridge.Regression:
+        """The gallery keeps it, on the host, for the next queries."""
+
+        def fit() -> ridge.Regression:
+            return ridge.Regression.of(*self._examples(backend), self.classes, backend).on(
+                Backend()
+            )
+
+        return self.gallery.derived(self._key("regression"), fit).on(backend)
+
+    def _key(self, *what: object) -> tuple[object, ...]:
+        return *what, self.classes.tobytes(), self.by_ridge, self.augmented
+
+    def fitted_temperature(self, votes: Votes, truth: np.ndarray) -> float:
+        """The temperature for these votes, whose true classes are known where they are not −1."""
+        # The costs of matches are in the method's own units, so theirs follows their spread.
+        spread = float(np.mean(votes.strengths[:, 0] - votes.rest)) or 1.0
+        return calibrated(votes, truth, ridge.TEMPERATURE if self.by_ridge else spread / 8)
+
+    def temperature(self, comparison: Comparison) -> float:
+        """What turns new queries' votes into probabilities."""
+        if len(self.gallery) == 1:
+            return 1.0
+        trial = self._trial(comparison)
+        return self.fitted_temperature(trial.votes, trial.truth)
+
+    def strangers(self, comparison: Comparison, votes: Votes) -> np.ndarray:
+        """Whether each query is less familiar than the examples are when they are left out."""
+        has_pairs = np.bincount(self.classes).max() > 1
+        if not has_pairs and not (self.by_ridge and len(self.gallery) > 2):
+            raise InputError("`unknown=True` needs a class with two examples or more")
+        trial = self._trial(comparison)
+        usual = self._familiarity(trial.votes, trial.nearest)
+        if has_pairs:
+            least = np.quantile(usual[trial.truth >= 0], _LOST_MEMBERS)
+        else:
+            least = np.quantile(usual, _CAUGHT_STRANGERS)
+        if not self.by_ridge:
+            return votes.strengths[:, 0] < least
+        is_verified = votes.strengths[:, 0] == _VERIFIED
+        return ~is_verified & (self._familiarity(votes, ranked(comparison, 1)) < least)
+
+    def _familiarity(self, votes: Votes, nearest: Matches) -> np.ndarray:
+        """Far from every example, a regression may still give a high vote, so distance counts."""
+        if not self.by_ridge:
+            return votes.strengths[:, 0]
+        return votes.strengths[:, 0] / np.sqrt(costs_of(nearest)[:, 0].clip(1e-9))
+
+    def _trial(self, comparison: Comparison) -> _Trial:
+        options = comparison.options
+        key = self._key("trial", options.rerank, options.verifies, options.candidates)
+        return self.gallery.derived(key, partial(self._left_out, comparison))
+
+    def _left_out(self, comparison: Comparison) -> _Trial:
+        """Some of the examples, each as a query of all the others."""
+        gallery, backend = self.gallery, comparison.runtime.backend
+        has_classmates = np.bincount(self.classes)[self.classes] > 1
+        rows = np.flatnonzero(has_classmates) if has_classmates.any() else np.arange(len(gallery))
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _TRIED)).astype(int)]
+        asked = replace(comparison, queries=gallery.subset(rows, backend))
+        nearest = _without(self._matches(asked, LISTED), rows)
+        if self.by_ridge and len(gallery) <= ridge.MOST_AT_ONCE:
+            votes = ridge.left_out(*self._examples(backend), self.classes, LISTED, backend)[rows]
+        else:
+            votes = self._by_matches(asked, nearest, rows, LISTED)
+        return _Trial(votes, np.where(has_classmates, self.classes, -1)[rows], nearest)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Left-out examples. `truth` is −1 for one that is alone in its class."""
+
+    votes: Votes
+    truth: np.ndarray
+    nearest: Matches
+
+
+def _by_ridge(gallery: Gallery, classes: np.ndarray, options: Options) -> bool:
+    possible = gallery.method.specification is not None and not options.rerank
+    if options.vote == "ridge" and not possible:
+        raise InputError("`vote='ridge'` needs the context method, without `rerank`")
+    if options.vote != "auto":
+        return options.vote == "ridge"
+    # With one text for each class, the nearest is the most likely source, which regression is not.
+    return possible and (gallery.collection.are_images or bool(np.median(np.bincount(classes)) > 1))
+
+
+def costs_of(matches: Matches) -> np.ndarray:
+    """The scores of matches, with the lower the closer whatever the measure."""
+    return matches.scores if matches.gallery.method.measure == "distance" else 0 - matches.scores
+
+
+def _without(matches: Matches, own_rows: np.ndarray) -> Matches:
+    """One match fewer for each query: its own row, or else its last."""
+    others_first = np.argsort(matches.indices == own_rows[:, None], axis=1, kind="stable")
+    kept = others_first[:, : max(1, others_first.shape[1] - 1)]
+    indices, scores = (np.take_along_axis(a, kept, 1) for a in (matches.indices, matches.scores))
+    return Matches(matches.queries, matches.gallery, indices, scores)
