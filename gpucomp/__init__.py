@@ -16,6 +16,7 @@ _HOMES = {
     "TextureSegmenter": "gpucomp.texture.segmenter",
     "duplicates": "gpucomp.similarity.copies",
     "pairwise": "gpucomp.similarity.all_pairs",
+    "write_polygons": "gpucomp.geo.polygons",
 }
 _PACKAGES = ("fractal", "pca", "similarity")
 
@@ -30,12 +31,14 @@ __all__ = [
     "duplicates",
     "fractal",
     "pairwise",
+    "write_polygons",
 ]
 
 if TYPE_CHECKING:
     from gpucomp import fractal
     from gpucomp.errors import GpucompError, InputError
     from gpucomp.execution import Resources
+    from gpucomp.geo.polygons import write_polygons
     from gpucomp.pca.estimator import PCA
     from gpucomp.similarity.all_pairs import pairwise
     from gpucomp.similarity.classifier import CompressionClassifier

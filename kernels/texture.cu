@@ -166,6 +166,37 @@ extern "C" __global__ void finish(const float* __restrict__ planes, int count, i
     }
 }
 
+// One pass of the edge-avoiding filter.
+extern "C" __global__ void smooth(const float* __restrict__ planes, const float* __restrict__ guide,
+                                  const float* __restrict__ weights, int guides, int count, int rows,
+                                  int columns, int step, float* result) {
+    const int cell = thread_number();
+    const long long area = (long long)rows * columns;
+    if (cell >= area) return;
+
+    int places[9];
+    float shares[9], sum = 0;
+#pragma unroll
+    for (int tap = 0; tap < 9; ++tap) {
+        const int y = cell / columns + (tap / 3 - 1) * step, x = cell % columns + (tap % 3 - 1) * step;
+        const bool inside = y >= 0 && y < rows && x >= 0 && x < columns;
+        places[tap] = inside ? y * columns + x : cell;
+        float gap = 1;
+        for (int plane = 0; plane < guides; ++plane) {
+            const float difference = guide[plane * area + places[tap]] - guide[plane * area + cell];
+            gap += difference * difference;
+        }
+        shares[tap] = tap == 4 ? 1.0f : inside ? weights[places[tap]] / (gap * gap) : 0.0f;
+        sum += shares[tap];
+    }
+    for (int plane = 0; plane < count; ++plane, planes += area) {
+        float total = 0;
+#pragma unroll
+        for (int tap = 0; tap < 9; ++tap) total += shares[tap] * planes[places[tap]];
+        result[plane * area + cell] = total / sum;
+    }
+}
+
 // A thread to one row of a cell: four pixels, stored as one word.
 extern "C" __global__ void decide(const float* __restrict__ scores, int count, int rows, int columns,
                                   unsigned char* planes) {

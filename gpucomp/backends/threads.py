@@ -4,8 +4,9 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from queue import Queue
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -40,6 +41,42 @@ def ordered_map(
         raise
     finally:
         pool.shutdown(wait=not interrupted, cancel_futures=True)
+
+
+def handed_over(items: Iterable[T], consume: Callable[[Iterator[T]], R]) -> R:
+    """`consume(items)` on another thread, while this one makes the next item.
+
+    If making one fails, `consume` gets those made before it, and is then stopped by an exception.
+    """
+    waiting: Queue[tuple[T] | bool] = Queue(1)
+    ended, stopped = threading.Event(), threading.Event()
+
+    def arriving() -> Iterator[T]:
+        while isinstance(item := waiting.get(), tuple):
+            yield item[0]
+        ended.set()
+        if not item:
+            raise CancelledError
+
+    def run() -> R:
+        try:
+            return consume(arriving())
+        finally:
+            stopped.set()
+            while not ended.is_set() and isinstance(waiting.get(), tuple):
+                pass
+
+    with ThreadPoolExecutor(1, thread_name_prefix="gpucomp") as pool:
+        result, whole = pool.submit(run), False
+        try:
+            for item in items:
+                waiting.put((item,))
+                if stopped.is_set():
+                    break
+            whole = True
+        finally:
+            waiting.put(whole)
+        return result.result()
 
 
 class _BlasLimits:

@@ -13,15 +13,16 @@ from gpucomp.geo.boxes import Box, grid
 from gpucomp.geo.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.samples import SCENES, photograph
-from gpucomp.texture import features, learning, segmentation
+from gpucomp.texture import learning, segmentation
 from gpucomp.texture.model import Options, TextureModel
 from gpucomp.texture.mosaics import mosaic
 from gpucomp.texture.recognizers import Pooled
+from gpucomp.texture.tiling import Labeller
 
 _CLASSES = SCENES[:4]
 _FOREST = "scikit-image's features and forest"
 _FOREST_SAMPLES = 20_000
-_MOMENT_FLOPS, _MATCH_FLOPS = 60, 2 * 96  # For a pixel, and for a domain against a range.
+_MOMENT_FLOPS = 60  # For a pixel.
 
 
 def cases(bench: Bench) -> Iterator[Measurement]:
@@ -42,7 +43,9 @@ def cases(bench: Bench) -> Iterator[Measurement]:
         return Measurement(size, seconds, peer, pace * area, _flops(model) * area, 4 * area, note)
 
     raster = Raster.of(_repeated(scene, side))
-    seconds = bench.seconds(lambda: segmentation.predict(model, raster, bench.resources, False), 2)
+    seconds = bench.seconds(
+        lambda: segmentation.predict(Labeller(model), raster, bench.resources), 2
+    )
     yield measured("segment an array", side, seconds)
     if bench.on_gpu:  # A machine with a GPU may lack rasterio, and decoding would set the pace.
         return
@@ -62,12 +65,11 @@ def _repeated(scene: np.ndarray, side: int) -> np.ndarray:
 
 def _flops(model: TextureModel) -> float:
     """For one pixel, without the halo."""
-    count = len(model.domains)
-    first = sum(n / 4**level for level, n in enumerate(features.widths(3, count))) + 2 * count / 3
+    count, guides = len(model.labels), model.radiometry.bands + 2
+    first = sum(n / 4**level for level, n in enumerate(model.widths)) + 2 * count / 3
     network = 2 * (first * WIDE + WIDE * NARROW + NARROW * count) + 6 * WIDE
-    return (
-        2 * network / 16 + _MATCH_FLOPS * sum(map(len, model.domains)) / 64 + _MOMENT_FLOPS * 4 / 3
-    )
+    smoothing = 8 * (3 * guides + 2 * count + 3) * len(model.smoothing)
+    return (len(model.networks) * network + smoothing) / 16 + _MOMENT_FLOPS * 4 / 3
 
 
 def _forest_pace(bench: Bench, scene: np.ndarray, truth: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Report, Strict, bundle, computes
+from gpucomp.cli.options import AsJson, Grey, Overwrite, Report, Strict, bundle, computes
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -14,14 +14,30 @@ _EXAMPLES = 8
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model from `texture learn`.")]
 Images = Annotated[Path, typer.Argument(metavar="IMAGES", help="A raster, or a folder of them.")]
+Surveys = Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Rasters or folders.")]
 Masks = Annotated[
-    Path | None,
+    list[Path] | None,
     typer.Argument(
-        metavar="[MASKS]",
-        help="A mask, a folder of masks named as the images are, or a GeoJSON file. "
-        "With none, IMAGES holds a folder of samples for each class.",
+        metavar="[LABELS...]",
+        help="Vector files (GeoPackage, Shapefile, KML, GeoJSON), a mask, or a folder of masks "
+        "named as the images are. With none, IMAGES holds a folder of samples for each class.",
     ),
 ]
+LabelOutput = Annotated[
+    Path,
+    typer.Option(
+        "-o", "--output", metavar="OUT", help="A .tif or .png; for several images, a folder."
+    ),
+]
+PreviewFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.png", help="Also draw the labels over a small copy of the image."),
+]
+AsIs = Annotated[
+    bool,
+    typer.Option("--as-is", help="No resampling, no collar, and no check or correction of values."),
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="For the sampling and the training.")]
 
 
 @app.callback()
@@ -42,7 +58,7 @@ def _labelling(
         ),
     ] = None,
     field: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The GeoJSON property that holds the class.")
+        str | None, typer.Option(metavar="NAME", help="The vector files' field of the class.")
     ] = None,
     background: Annotated[
         str | None, typer.Option(metavar="NAME", help="A class for all that the labels leave out.")
@@ -72,8 +88,8 @@ def _options(
     ] = True,
     fractal: Annotated[
         bool, typer.Option(help="Give pooled the domains' errors and richness as features.")
-    ] = True,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the sampling and the training.")] = 0,
+    ] = False,
+    seed: Seed = 0,
 ) -> Any:
     from gpucomp.texture.model import Options
 
@@ -82,6 +98,24 @@ def _options(
 
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def _one_or_all(paths: list[Path] | None) -> Any:
+    return paths[0] if paths and len(paths) == 1 else paths or None
+
+
+def _print_held_out(model: Any) -> None:
+    estimate = model.held_out
+    if estimate.accuracy is None:
+        print("No held-out accuracy: label two or more separate areas of each class.")
+    else:
+        print(f"Held-out accuracy: {estimate.accuracy:.1%} (mean recall on areas not learnt from)")
+    worst = {name: f"{other} ({share:.0%})" for name, other, share in estimate.confused()[::-1]}
+    columns = zip(estimate.names, estimate.recall, estimate.areas, model.labels, strict=True)
+    rows = [
+        [name, _percent(recall), worst.get(name, "-"), *rest] for name, recall, *rest in columns
+    ]
+    console.print_table(["class", "recall", "most often taken for", "areas", "label"], rows)
 
 
 @app.command()
@@ -94,92 +128,209 @@ def learn(
     *,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="Where to save.")],
     report: Report = None,
+    suggest: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.gpkg", help="Also write the places whose labels would help most."
+        ),
+    ] = None,
+    suggestions: Annotated[int, typer.Option(metavar="N", min=1, help="How many to suggest.")] = 12,
     as_json: AsJson = False,
     strict: Strict = False,
+    overwrite: Overwrite = False,
     labelling: Any,
     options: Any,
     resources: Any,
 ) -> None:
-    """Learn each class's texture from masks, polygons or folders of samples.
+    """Learn each class's texture from drawn areas, masks or folders of samples.
 
-    Example: gpucomp texture learn images/ masks/ --classes classes.json -o survey.model
+    Example: gpucomp texture learn ortho.tif areas.gpkg -o survey.model --suggest next.gpkg
     """
-    from gpucomp.errors import InputError
     from gpucomp.geo.labelling import labelled
+    from gpucomp.geo.polygons import GEOPACKAGE
     from gpucomp.io.outputs import Guard
-    from gpucomp.texture import learning
+    from gpucomp.texture import learning, model
+    from gpucomp.texture import suggestions as places
 
-    data = labelled(images, masks, labelling, strict)
-    Guard(data.files).claim(output, "texture model")
-    Guard(data.files).report(report)
-    if report and report.resolve() == output.resolve():
-        raise InputError(f"{output}: the model and the report need different names")
+    data = labelled(images, _one_or_all(masks), labelling, strict)
+    guard = Guard(data.files, overwrite)
+    target, page = guard.claim(output, model.KIND), guard.report(report)
+    layer = guard.claim(suggest, places.KIND, GEOPACKAGE) if suggest else None
     trained = learning.learn(data, options, resources)
-    trained.model.save(output)
-    if report:
+    trained.model.save(target)
+    if page:
         from gpucomp.reports.texture import write_training
 
-        write_training(report, trained)
-    summary = trained.to_json()
+        write_training(page, trained)
+    if layer:
+        found = places.suggest(trained.model, data, suggestions, resources)
+        places.write(layer, found)
+        console.say(
+            f"{layer} has {len(found)} places: fill in their class, and add it to the labels"
+        )
     if as_json:
-        return console.print_json({"model": str(output), **summary})
-    header = "class", "label", "pixels", "domains", "ambiguous", "threshold", "coverage"
+        return console.print_json({"model": str(output), **trained.to_json()})
+    return _print_held_out(trained.model)
+
+
+@app.command()
+def info(model: ModelFile, *, as_json: AsJson = False) -> None:
+    """Say what imagery a model expects, what labels it gives, and how accurate it is.
+
+    Example: gpucomp texture info survey.model
+    """
+    from gpucomp.texture.model import TextureModel
+
+    learnt = TextureModel.load(model)
+    facts = learnt.info()
+    if as_json:
+        return console.print_json(facts)
+    size = facts["pixel_size"] and f"{facts['pixel_size'][1]:.4g} × {facts['pixel_size'][0]:.4g} m"
+    print(f"Recogniser: {facts['recognizer']}")
+    print(f"Ground resolution: {size or 'not known, so rasters are not resampled'}")
+    print(f"Pixels: {facts['depth']}, {'any bands' if facts['grey'] else 'these bands'}\n")
     rows = [
-        [own["name"], own["label"], f"{own['pixels']:,}", own["domains"], own["ambiguous"],
-         f"{own['threshold']:.1f}", _percent(own["coverage"])]
-        for own in summary["classes"]
+        [number, band["name"] or "-", f"{band['black']:.6g}", f"{band['white']:.6g}"]
+        for number, band in enumerate(facts["bands"], 1)
+    ]
+    console.print_table(["band", "meaning", "black", "white"], rows)
+    print()
+    if learnt.held_out:
+        return _print_held_out(learnt)
+    return console.print_table(["class", "label"], facts["classes"].items())
+
+
+def _print_map(model: Any, written: list[Any], skipped: dict[str, str], as_json: bool) -> None:
+    """Each class's area, and its share of the data."""
+    areas = [one.hectares for one in written]
+    pixels = [sum(counts) for counts in zip(*(one.pixels for one in written), strict=True)]
+    hectares = [sum(own) for own in zip(*areas, strict=True)] if all(areas) else None
+    weights, names = hectares or pixels, ["no data", *model.classes.names]
+    classes = [
+        {
+            "name": names[at],
+            "label": label,
+            "pixels": pixels[at],
+            "hectares": hectares and hectares[at],
+            "share": weights[at] / sum(weights[1:]) if any(weights[1:]) else None,
+        }
+        for at, label in enumerate(model.labels, 1)
+    ]
+    if as_json:
+        files = [
+            one._asdict() | {"output": str(one.output), "hectares": own}
+            for one, own in zip(written, areas, strict=True)
+        ]
+        return console.print_json(
+            {"labels": names, "classes": classes, "images": files, "skipped": skipped}
+        )
+    rows = [
+        [own["name"], own["label"], f"{own['pixels']:,}",
+         f"{own['hectares']:,.3f}" if hectares else "-", _percent(own["share"])]
+        for own in classes
     ]  # fmt: skip
-    return console.print_table(header, rows)
+    return console.print_table(["class", "label", "pixels", "hectares", "share"], rows)
 
 
 @app.command()
 @computes
 def segment(
     model: ModelFile,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Rasters or folders.")],
+    images: Surveys,
     *,
-    output: Annotated[
-        Path,
-        typer.Option(
-            "-o", "--output", metavar="OUT", help="A .tif or .png; for several images, a folder."
-        ),
-    ],
+    output: LabelOutput,
     confidence: Annotated[
-        bool, typer.Option("--confidence", help="Add a band with the class's score in percent.")
+        bool,
+        typer.Option("--confidence", help="Add a band with the class's probability in percent."),
     ] = False,
-    preview: Annotated[
+    probabilities: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE.png", help="Also draw the labels over a small copy of the image."
-        ),
+        typer.Option(metavar="FILE.tif", help="Also write every class's probability in percent."),
     ] = None,
+    preview: PreviewFile = None,
+    aoi: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Label only inside this file's polygons.")
+    ] = None,
+    as_is: AsIs = False,
     as_json: AsJson = False,
     strict: Strict = False,
+    overwrite: Overwrite = False,
     resources: Any,
 ) -> None:
-    """Write label rasters: 0 is no data, and the classes count from 1. An interrupted run resumes.
+    """Write label rasters, in which 0 is no data, and report each class's area. It can resume.
 
     Example: gpucomp texture segment survey.model ortho.tif -o labels.tif --preview labels.png
     """
     from gpucomp.geo.surveys import Survey
+    from gpucomp.io.outputs import Guard
     from gpucomp.texture import segmentation
     from gpucomp.texture.model import TextureModel
+    from gpucomp.texture.outputs import Outputs
 
-    learnt = TextureModel.load(model)
-    survey = Survey.of(images if len(images) > 1 else images[0], strict)
-    outputs = segmentation.Outputs(output, confidence, preview)
-    written = segmentation.segment(learnt, survey, outputs, resources, (model,))
-    names = ["no data", *learnt.classes.names]
-    pixels = [sum(counts) for counts in zip(*(one.pixels for one in written), strict=True)]
+    learnt, survey = TextureModel.load(model), Survey.of(_one_or_all(images), strict)
+    outputs = Outputs(output, confidence, preview, probabilities, aoi)
+    guard = Guard([model, *survey.files()], overwrite)
+    written = segmentation.segment(learnt, survey, outputs, guard, resources, as_is)
+    _print_map(learnt, written, survey.skipped, as_json)
+
+
+@app.command()
+@computes
+def cluster(
+    images: Surveys,
+    *,
+    clusters: Annotated[int, typer.Option("-n", "--clusters", metavar="K", help="How many.")] = 8,
+    output: LabelOutput,
+    preview: PreviewFile = None,
+    grey: Grey = False,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+    strict: Strict = False,
+    overwrite: Overwrite = False,
+    resources: Any,
+) -> None:
+    """Map a survey's textures in clusters, for a first look with no labels.
+
+    Example: gpucomp texture cluster ortho.tif -n 6 -o clusters.tif --preview clusters.png
+    """
+    from gpucomp.geo.surveys import Survey
+    from gpucomp.io.outputs import Guard
+    from gpucomp.texture import clustering, segmentation
+    from gpucomp.texture.outputs import Outputs
+
+    survey, outputs = Survey.of(_one_or_all(images), strict), Outputs(output, preview=preview)
+    outputs.claim(survey, Guard(survey.files(), overwrite))
+    learnt = clustering.cluster(survey, clusters, grey, seed, resources)
+    written = segmentation.segment(
+        learnt, survey, outputs, Guard(survey.files(), overwrite), resources
+    )
+    _print_map(learnt, written, survey.skipped, as_json)
+
+
+@app.command()
+def polygons(
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A label raster.")],
+    *,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.gpkg", help="The map.")],
+    min_area: Annotated[
+        float, typer.Option(metavar="M2", help="Smaller patches go to their neighbours.")
+    ] = 0,
+    as_json: AsJson = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn a label raster into polygons, each with its class and its area in square metres.
+
+    Example: gpucomp texture polygons labels.tif --min-area 10 -o map.gpkg
+    """
+    from gpucomp.geo.polygons import write_polygons
+
+    written = write_polygons(labels, output, min_area=min_area, overwrite=overwrite)
     if as_json:
-        files = [one._asdict() | {"output": str(one.output)} for one in written]
-        return console.print_json({"labels": names, "images": files, "skipped": survey.skipped})
-    rows = [
-        [name, label, f"{count:,}", _percent(count / sum(pixels))]
-        for label, (name, count) in enumerate(zip(names, pixels, strict=True))
-        if label or count
-    ]
-    return console.print_table(["class", "label", "pixels", "share"], rows)
+        return console.print_json(
+            {"output": str(output), "classes": [c._asdict() for c in written]}
+        )
+    rows = [[name, label, f"{count:,}", f"{area:,.1f}"] for name, label, count, area in written]
+    return console.print_table(["class", "label", "polygons", "area"], rows)
 
 
 @app.command()
@@ -191,8 +342,10 @@ def evaluate(
     masks: Masks = None,
     *,
     report: Report = None,
+    as_is: AsIs = False,
     as_json: AsJson = False,
     strict: Strict = False,
+    overwrite: Overwrite = False,
     labelling: Any,
     resources: Any,
 ) -> None:
@@ -205,13 +358,13 @@ def evaluate(
     from gpucomp.texture.model import TextureModel
 
     learnt = TextureModel.load(model)
-    data = evaluation.labelled_for(learnt, images, masks, labelling, strict)
-    Guard([model, *data.files]).report(report)
-    scores = evaluation.evaluate(learnt, data, resources, _EXAMPLES if report else 0)
-    if report:
+    data = evaluation.labelled_for(learnt, images, _one_or_all(masks), labelling, strict)
+    page = Guard([model, *data.files], overwrite).report(report)
+    scores = evaluation.evaluate(learnt, data, resources, _EXAMPLES if page else 0, as_is)
+    if page:
         from gpucomp.reports.texture import write_evaluation
 
-        write_evaluation(report, scores)
+        write_evaluation(page, scores)
     document = scores.to_json()
     if as_json:
         return console.print_json(document)

@@ -20,7 +20,9 @@ def run(folder: Path, resources: Resources) -> Iterator[str]:
     photographs = [photograph(name) for name in TEXTURES]
     samples = [pixels[:_SAMPLE, :_SAMPLE] for pixels in photographs]
     masks = [np.full(sample.shape, k, np.uint8) for k, sample in enumerate(samples, 1)]
-    trained = learning.learn(labelled(samples, masks, Labelling(TEXTURES)), Options(), resources)
+    trained = learning.learn(
+        labelled(samples, masks, Labelling(TEXTURES)), Options(fractal=True), resources
+    )
 
     scene, truth = mosaic([pixels[_SAMPLE:] for pixels in photographs], _SCENE, _PIECES)
     data = labelled(scene, truth, trained.model.labelling)

@@ -10,6 +10,7 @@ from gpucomp.experiments.results import Findings, Score
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import Classes
 from gpucomp.geo.labelling import Labelled, Labelling, labelled
+from gpucomp.geo.surveys import Survey
 from gpucomp.io.folders import natural_key
 from gpucomp.texture import evaluation, learning
 from gpucomp.texture.model import Options
@@ -116,7 +117,10 @@ def _labelled(folder: Path, class_file: Path) -> Labelled:
                 pairs.append((raster, truth))
     if not pairs:
         raise InputError(f"{folder}: no mask has the colours that {class_file} gives")
-    return parts[0]._replace(pairs=pairs, files=[file for part in parts for file in part.files])
+    survey = Survey(strict=True, rasters=[raster for raster, _ in pairs])
+    return parts[0]._replace(
+        survey=survey, pairs=pairs, files=[file for part in parts for file in part.files]
+    )
 
 
 def _the_two(names: tuple[str, ...], source: Path) -> list[int]:

@@ -26,6 +26,19 @@ class Box(NamedTuple):
         """As rasterio takes it."""
         return (self.top, self.bottom), (self.left, self.right)
 
+    @property
+    def area(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def moved(self, down: int, across: int) -> Box:
+        return Box(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
+    def meeting(self, other: Box) -> Box:
+        """What the two share, which may have no area."""
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Box(top, left, max(top, bottom), max(left, right))
+
     def grown(self, margin: int, shape: tuple[int, int]) -> Box:
         """With `margin` more on each side, as far as an image of `shape` goes."""
         top, left = max(0, self.top - margin), max(0, self.left - margin)

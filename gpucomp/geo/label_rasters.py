@@ -3,84 +3,143 @@
 import errno
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
+from gpucomp.errors import InputError
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import Classes
 from gpucomp.geo.rasters import Raster
-from gpucomp.io.files import publish, replacing
+from gpucomp.io.files import Output, publish, replacing
 
 SUFFIXES = (".tif", ".tiff", ".png")
 #: The side of the output's blocks. Boxes that end on them are compressed once.
 BLOCK = 256
+#: What stands for no data among probabilities, which are in percent.
+NO_SHARE = 255
 
 _NO_DATA = "no data"
+_FORMAT = {"GPUCOMP_FORMAT": "2"}
 #: Overviews, masks and attribute tables that a GIS has made from an earlier output.
 _DERIVED = (".ovr", ".msk", ".msk.ovr", ".vat.dbf", ".vat.cpg")
+_CLOUD_OPTIMISED = {
+    "blocksize": BLOCK,
+    "compress": "deflate",
+    "level": 1,
+    "resampling": "nearest",
+    "bigtiff": "if_safer",
+}
 
 
-@contextmanager
-def writing(
-    path: Path, scratch: Path, like: Raster, classes: Classes, confidence: bool
-) -> Iterator[Callable[[Box, np.ndarray], None]]:
-    """Yield a function that writes (bands, height, width) uint8 into a box.
+def is_format_1(path: Path) -> bool:
+    """Whether this is a label raster from before results were marked as such."""
+    with suppress(InputError):
+        tags = Raster.of(path).tags
+        return "CLASS_1" in tags and not _FORMAT.keys() & tags
+    return False
 
-    The file grows in the folder `scratch`, and takes the name `path` once the block succeeds.
+
+@dataclass(frozen=True)
+class Writer:
+    """Writes rasters of some classes.
+
+    Attributes:
+        labels: Each class's value.
+        scratch: A folder in which a file grows. It takes its name once it is whole.
     """
-    from rasterio.errors import RasterioError
-    from rasterio.shutil import copy
 
-    finished = partial = scratch.absolute() / "labels.tif"
-    partial.unlink(missing_ok=True)  # GDAL would try to read what an interrupted run left.
-    with gdal.settings():
-        try:
-            with _created(partial, like, classes, confidence) as dataset:
-                yield lambda box, bands: dataset.write(bands, window=box.window)
-            _verify(partial)
-            if path.suffix.lower() == ".png":
-                finished = partial.with_suffix(".png")
-                finished.unlink(missing_ok=True)
-                copy(partial, finished, driver="PNG", zlevel=3, write_metadata_as_text="YES")
-                _verify_end(finished)
-        except RasterioError as error:
-            raise _unwritten(path) from error
-        except OSError as error:
-            if error.filename in (str(partial), str(finished)):
-                raise _unwritten(path) from error
-            raise
-    path.parent.mkdir(parents=True, exist_ok=True)
-    _write_sidecar(path, like, classes)
-    publish(finished, path)
+    classes: Classes
+    labels: tuple[int, ...]
+    scratch: Path
+    threads: int
+
+    @contextmanager
+    def labelling(
+        self, path: Output, like: Raster, confidence: bool
+    ) -> Iterator[Callable[[Box, np.ndarray], None]]:
+        """Yield a function that writes the labels, and then any confidence, into a box."""
+        with self._writing(path, like, 1 + confidence, 0, "palette") as dataset:
+            colours = zip((0, *self.labels), [(0, 0, 0), *self.classes.colours()], strict=True)
+            dataset.write_colormap(1, dict(colours))
+            dataset.update_tags(1, **self._names)
+            dataset.descriptions = ("class", "confidence in percent")[: dataset.count]
+            yield lambda box, bands: dataset.write(bands, window=box.window)
+        _write_sidecar(path.path, like, dict(zip(self.labels, self.classes.names, strict=True)))
+
+    @contextmanager
+    def sharing(self, path: Output, like: Raster) -> Iterator[Callable[[Box, np.ndarray], None]]:
+        """Yield a function that writes each class's probability, in percent, into a box."""
+        with self._writing(path, like, len(self.classes), NO_SHARE, "minisblack") as dataset:
+            dataset.descriptions, dataset.units = self.classes.names, ("%",) * dataset.count
+            yield lambda box, bands: dataset.write(bands, window=box.window)
+        _write_sidecar(path.path, like, {})
+
+    @property
+    def _names(self) -> dict[str, str]:
+        return {f"CLASS_{k}": name for k, name in zip(self.labels, self.classes.names, strict=True)}
+
+    @contextmanager
+    def _writing(
+        self, path: Output, like: Raster, count: int, nodata: int, photometric: str
+    ) -> Iterator[Any]:
+        """A cloud-optimised GeoTIFF can only be copied from a finished raster, as can a PNG."""
+        from rasterio._err import CPLE_BaseError
+        from rasterio.errors import RasterioError
+        from rasterio.shutil import copy
+
+        draft = self.scratch.absolute() / f"{photometric}-draft.tif"
+        finished = draft.with_name(f"{photometric}{path.suffix}")
+        for file in self.scratch.glob(f"{photometric}*"):
+            file.unlink()  # GDAL would try to read what an interrupted run left.
+        with gdal.settings(self.threads):
+            try:
+                with _created(draft, like, count, nodata, photometric) as dataset:
+                    dataset.update_tags(**self._names, **_FORMAT)
+                    yield dataset
+                _verify(draft)
+                if path.suffix == ".png":
+                    copy(draft, finished, driver="PNG", zlevel=3, write_metadata_as_text="YES")
+                    _verify_end(finished)
+                else:
+                    copy(draft, finished, driver="COG", **_CLOUD_OPTIMISED)
+                    _verify(finished)
+            except (RasterioError, CPLE_BaseError) as error:
+                raise _unwritten(path.path) from error
+            except OSError as error:
+                if error.filename in (str(draft), str(finished)):
+                    raise _unwritten(path.path) from error
+                raise
+        path.path.parent.mkdir(parents=True, exist_ok=True)
+        publish(finished, path)
 
 
 def _unwritten(path: Path) -> OSError:
     return OSError(errno.ENOSPC, "could not be written in full; is the disk full?", str(path))
 
 
-def _created(path: Path, like: Raster, classes: Classes, confidence: bool) -> Any:
+def _created(path: Path, like: Raster, count: int, nodata: int, photometric: str) -> Any:
     import rasterio
 
     crs, transform, gcps = like.place
     crs = crs or rasterio.CRS()  # Control points need one, if only an empty one.
     layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band"}
-    packing = {"compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "photometric": "palette"}
+    packing = {
+        "compress": "zstd",
+        "zstd_level": 1,
+        "bigtiff": "if_safer",
+        "photometric": photometric,
+    }
     with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-        dataset = rasterio.open(
-            path, "w", "GTiff", *like.shape[::-1], 1 + confidence, crs, transform, "uint8", 0,
+        return rasterio.open(
+            path, "w", "GTiff", *like.shape[::-1], count, crs, transform, "uint8", nodata,
             gcps=list(gcps) or None, **layout, **packing,
         )  # fmt: skip
-    dataset.write_colormap(1, dict(enumerate([(0, 0, 0), *classes.colours()])))
-    names = {f"CLASS_{number}": name for number, name in enumerate(classes.names, 1)}
-    dataset.update_tags(**names)
-    dataset.update_tags(1, **names)
-    dataset.descriptions = ("class", "confidence in percent")[: dataset.count]
-    return dataset
 
 
 def _verify(path: Path) -> None:
@@ -104,12 +163,12 @@ def _verify_end(png: Path) -> None:
             raise _unwritten(png)
 
 
-def _write_sidecar(path: Path, like: Raster, classes: Classes) -> None:
+def _write_sidecar(path: Path, like: Raster, names: dict[int, str]) -> None:
     """A GIS takes its legend, and a PNG's place on the map, from the `.aux.xml` beside a raster."""
     sidecar, (crs, transform, gcps) = path.with_name(f"{path.name}.aux.xml"), like.place
     for suffix in _DERIVED:
         path.with_name(path.name + suffix).unlink(missing_ok=True)
-    if not like.place.known:
+    if not like.place.known or not names:
         sidecar.unlink(missing_ok=True)
         return
     root = ElementTree.Element("PAMDataset")
@@ -123,7 +182,9 @@ def _write_sidecar(path: Path, like: Raster, classes: Classes) -> None:
             ElementTree.SubElement(listed, "GCP", {key: repr(at) for key, at in fields.items()})
     band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
     legend = ElementTree.SubElement(band, "CategoryNames")
-    for name in (_NO_DATA, *classes.names):
-        ElementTree.SubElement(legend, "Category").text = name
+    for label in range(max(names) + 1):
+        ElementTree.SubElement(legend, "Category").text = (
+            names.get(label, "") if label else _NO_DATA
+        )
     with replacing(sidecar) as partial:
         ElementTree.ElementTree(root).write(partial, encoding="utf-8")

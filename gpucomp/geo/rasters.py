@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Raster(Layout):
     Attributes:
         files: The file, and those that it draws on. There are none for an array.
         decoded: Whether Pillow reads it whole, to turn it upright or to convert its colours.
-        is_labels: Whether it is a label raster, with its classes' names among its tags.
+        tags: The file's metadata.
         lossy: Whether it was stored as JPEG, so that its values are only near those saved.
         names: What each of its bands means, as `bands.meanings` gives it, if the file says.
     """
@@ -44,7 +45,7 @@ class Raster(Layout):
     files: tuple[Path, ...] = ()
     place: Place = Place()  # noqa: RUF009  It is immutable.
     decoded: bool = False
-    is_labels: bool = False
+    tags: Mapping[str, str] = field(default_factory=dict)
     lossy: bool = False
     array: Patch | None = None
     names: tuple[str, ...] = ()
@@ -67,6 +68,12 @@ class Raster(Layout):
         if hasattr(image, "dims") and hasattr(image, "coords"):
             return _from_xarray(image, name)
         return _from_array(image, name)
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """If it is a label raster of gpucomp's, the class of each of its values."""
+        found = (re.fullmatch(r"CLASS_(\d+)", key) for key in self.tags)
+        return {int(tag[1]): self.tags[tag[0]] for tag in found if tag}
 
     @property
     def pixel_size(self) -> tuple[float, float] | None:
@@ -249,7 +256,7 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
         alpha=alpha,
         palette=palette,
         names=names if palette is None else (),
-        is_labels="CLASS_1" in dataset.tags(),
+        tags=dataset.tags(),
         lossy=dataset.driver == "JPEG" or "JPEG" in structure.get("COMPRESSION", ""),
         masked=[flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"],
     )

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.geo.rasters import Raster
-from gpucomp.io import decoding, images
+from gpucomp.io import decoding, images, marks
 from gpucomp.io.folders import walk
 from gpucomp.io.items import report_skipped
+
+#: The kind of result that a picture of labels is.
+PREVIEW = "preview of labels"
 
 _SUFFIXES = images.SUFFIXES | {".vrt", ".img"}
 _SIDECARS = (".ovr", ".msk", ".aux")  # These are TIFFs too.
@@ -47,7 +50,7 @@ class Survey:
     def of(cls, given: Any, strict: bool = False) -> Survey:
         """From a path, a folder, an array or a list of those. Only headers are read.
 
-        Label rasters that an earlier run has left among the images are passed over.
+        Label rasters and previews that an earlier run has left among the images are passed over.
         """
         if isinstance(given, Survey):
             return given
@@ -60,7 +63,7 @@ class Survey:
                 survey.rasters.append(Raster.of(source, name))
                 survey.stems.append(stem)
         survey.require(survey.rasters)
-        if kept := [at for at, raster in enumerate(survey.rasters) if not raster.is_labels]:
+        if kept := [at for at, raster in enumerate(survey.rasters) if not _is_result(raster)]:
             survey.rasters = [survey.rasters[at] for at in kept]
             survey.stems = [survey.stems[at] for at in kept]
         return survey
@@ -95,6 +98,10 @@ def _is_many(given: Any) -> bool:
     if is_path(given):
         return Path(given).is_dir()
     return isinstance(given, list | tuple) or getattr(given, "ndim", 0) == 4
+
+
+def _is_result(raster: Raster) -> bool:
+    return bool(raster.class_names or (raster.files and marks.read(raster.files[0]) == PREVIEW))
 
 
 def _is_raster(path: str) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 _IMAGES = "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
-_SUFFIXES = frozenset(f".{suffix}" for suffix in [*_IMAGES.split(), "npy", "pdf", "svg"])
+_SUFFIXES = frozenset(f".{suffix}" for suffix in [*_IMAGES.split(), "gpkg", "npy", "pdf", "svg"])
 _MARK = re.compile(rb"gpucomp: ([\w ]+) ([0-9a-f]{8})")
 _TAIL = 128
 _PIECE = 1 << 20

@@ -1,4 +1,4 @@
-"""Pages and pictures of a texture model: its domains, and its labels beside the truth."""
+"""Pages and pictures of a texture model: its accuracy, its domains, and its labels."""
 
 import base64
 import io
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from gpucomp.backends import Backend
 from gpucomp.geo.classes import Classes, spelt
 from gpucomp.io.files import PathLike
 from gpucomp.reports.page import data_uri, write_page
@@ -16,25 +17,52 @@ from gpucomp.texture.evaluation import Evaluation
 from gpucomp.texture.learning import TrainingResult
 from gpucomp.texture.matches import RANGE
 from gpucomp.texture.previews import Preview, as_rgb
+from gpucomp.texture.recognizers import recognizer
+from gpucomp.texture.tiling import picture_of
 
 _MOST_DOMAINS = 300  # Shown on a page, which keeps it under a megabyte.
 _SURROUND = 24
-_PICTURE_SIDE = 512
+_PICTURE_SIDE, _MAP_SIDE = 512, 900
 
 
 def write_training(path: PathLike, trained: TrainingResult) -> None:
-    """Each class's domains, in the order of choice, and where each came from."""
-    summary, most = trained.to_json(), _MOST_DOMAINS // len(trained.domains)
-    described = zip(
-        summary["classes"], trained.model.classes.colours(), trained.domains, strict=True
-    )
+    """The held-out accuracy, the classes that are confused, a map, and any domains."""
+    model, summary, preview = trained.model, trained.to_json(), _map(trained)
+    assert model.held_out
     classes = [
-        own | {"colour": spelt(colour), "shown": _domains(chosen, most)}
-        for own, colour, chosen in described
+        own | {"colour": spelt(colour)}
+        for own, colour in zip(summary["classes"], model.classes.colours(), strict=True)
     ]
+    for own, chosen in zip(classes, trained.domains, strict=False):
+        own["shown"] = _domains(chosen, _MOST_DOMAINS // len(classes))
+    view = {
+        "name": Path(trained.busiest.name).name,
+        "image": data_uri(preview.image, _MAP_SIDE),
+        "labels": _layer(preview.labels, model.classes, _MAP_SIDE),
+    }
+    values = {"held_out": summary["held_out"], "confused": model.held_out.confused(), "map": view}
     write_page(
-        path, "texture_model", "Texture model", classes=classes, options=trained.model.options
+        path,
+        "texture_model",
+        "Texture model",
+        classes=classes,
+        options=model.options,
+        facts=model.info(),
+        **values,
     )
+
+
+def _map(trained: TrainingResult) -> Preview:
+    """The model's labels around the place that has the most classes labelled."""
+    model, view = trained.model, trained.busiest.view
+    assert view
+    box = trained.busiest.box.grown(_MAP_SIDE, view.shape)
+    with view.reader() as read:
+        patch = read(box)
+    labels = recognizer(model, Backend()).labels(model.radiometry.tile(patch))[0]
+    labels = labels[: box.shape[0], : box.shape[1]] * (patch.valid is None or patch.valid)
+    image = picture_of(patch, model.radiometry, model.imagery.names)
+    return Preview(image, labels, labels, box.shape)
 
 
 def _domains(chosen: Chosen, most: int) -> list[dict[str, Any]]:
@@ -79,10 +107,10 @@ def write_evaluation(path: PathLike, scores: Evaluation) -> None:
     write_page(path, "texture_scores", "Texture segmentation", **values)
 
 
-def _layer(numbers: np.ndarray, classes: Classes) -> str:
+def _layer(numbers: np.ndarray, classes: Classes, side: int = _PICTURE_SIDE) -> str:
     """Class numbers as a palette PNG that is clear where they are 0."""
     image, encoded = Image.fromarray(numbers), io.BytesIO()
-    image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE), Image.Resampling.NEAREST)
+    image.thumbnail((side, side), Image.Resampling.NEAREST)
     image.putpalette(np.array([(0, 0, 0), *classes.colours()], np.uint8).tobytes())
     image.save(encoded, "png", transparency=0)
     return f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"

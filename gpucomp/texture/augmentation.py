@@ -1,28 +1,24 @@
-"""Making few labels go further: the same chips turned and relit, and collages of the classes."""
-
-from collections.abc import Sequence
+"""Making few labels go further: the same chips turned, scaled and relit."""
 
 import numpy as np
 from PIL import Image
 
 from gpucomp.backends.texture import CELL
-from gpucomp.texture.chips import Chip, census
+from gpucomp.texture.chips import Chip
 from gpucomp.texture.radiometry import PixelTile
 
 # Standard deviations of logarithms: exposure, each band's own gain, and contrast about mid-grey.
 _EXPOSURE, _CAST, _CONTRAST = 0.12, 0.025, 0.12
 # The share of views that are turned and scaled, and the deviation of the scale's logarithm. Without
-# them, the domains' errors give away the training scenes' own furrows and sharpness.
+# them, the features give away the training scenes' own furrows and sharpness.
 _TURNED, _ZOOM = 0.5, 0.2
-_COLLAGE_SIDE, _COLLAGE_PIECES = 256, 7
-_SWATCH_CELLS = 24  # The most from a swatch's centre to its edge.
 
 
 def augmented(chip: Chip, rng: np.random.Generator) -> Chip:
     """The chip as another flight might have shown it."""
     if rng.random() < _TURNED:
         chip = _turned(chip, rng.uniform(0, np.pi / 2), np.exp(rng.normal(0, _ZOOM)))
-    return chip._replace(tile=_relit(chip.tile, rng))
+    return chip._replace(tile=relit(chip.tile, rng))
 
 
 def _turned(chip: Chip, angle: float, zoom: float) -> Chip:
@@ -40,14 +36,14 @@ def _turned(chip: Chip, angle: float, zoom: float) -> Chip:
         )
 
     pixels = np.stack([moved(band, CELL, Image.Resampling.BILINEAR) for band in chip.tile.pixels])
-    weights, labels = (
+    weights, labels, areas = (
         moved(plane, 1, Image.Resampling.NEAREST)
-        for plane in (chip.tile.weights.view(np.uint8), chip.labels)
+        for plane in (chip.tile.weights.view(np.uint8), chip.labels, chip.areas)
     )
-    return Chip(PixelTile(pixels, weights > 0), labels)
+    return Chip(PixelTile(pixels, weights > 0), labels, areas)
 
 
-def _relit(tile: PixelTile, rng: np.random.Generator) -> PixelTile:
+def relit(tile: PixelTile, rng: np.random.Generator) -> PixelTile:
     exposure, contrast = np.exp(rng.normal(0, (_EXPOSURE, _CONTRAST)))
     pixels = np.empty_like(tile.pixels)
     for band, out in zip(tile.pixels, pixels, strict=True):
@@ -55,52 +51,3 @@ def _relit(tile: PixelTile, rng: np.random.Generator) -> PixelTile:
         table = np.clip(curve + 0.5, 0, 255).astype(np.uint8)
         out.reshape(-1)[:] = np.frombuffer(band.tobytes().translate(table.tobytes()), np.uint8)
     return PixelTile(pixels, tile.weights)
-
-
-def border_share(chips: Sequence[Chip]) -> float:
-    """The share of the labelled cells that have another class two cells further on."""
-    borders = labelled = 0
-    for chip in chips:
-        for labels in chip.labels, chip.labels.T:
-            here, there = labels[:, :-2], labels[:, 2:]
-            borders += int(((here != there) & (here > 0) & (there > 0)).sum())
-            labelled += int((here > 0).sum())
-    return borders / max(labelled, 1)
-
-
-def collages(
-    chips: Sequence[Chip], classes: int, count: int, rng: np.random.Generator
-) -> list[Chip]:
-    """Chips pieced together from the classes' insides.
-
-    Samples and small areas never show where two classes meet. From them alone, a network would
-    learn that the wide context is always right, and would blur every border.
-    """
-    cells = census(chips, classes)
-    y, x = np.mgrid[:_COLLAGE_SIDE, :_COLLAGE_SIDE].astype(np.float32)
-    weights, made = np.ones((_COLLAGE_SIDE // CELL,) * 2, bool), []
-    for _ in range(count):
-        seeds = rng.uniform(0, _COLLAGE_SIDE, (_COLLAGE_PIECES, 2)).tolist()
-        reaches = rng.uniform(0.5, 2, _COLLAGE_PIECES).tolist()
-        distances = [np.hypot(y - a, x - b) * r for (a, b), r in zip(seeds, reaches, strict=True)]
-        pieces = np.argmin(distances, axis=0)
-        numbers = np.resize(rng.permutation(classes) + 1, _COLLAGE_PIECES).astype(np.uint8)
-        pixels = np.empty((len(chips[0].tile.pixels), *pieces.shape), np.uint8)
-        for piece, number in enumerate(numbers.tolist()):
-            chip = chips[rng.choice(len(chips), p=cells[:, number] / cells[:, number].sum())]
-            np.copyto(pixels, _swatch(chip, number, rng), where=pieces == piece)
-        made.append(Chip(PixelTile(pixels, weights), numbers[pieces[2::CELL, 2::CELL]]))
-    return made
-
-
-def _swatch(chip: Chip, number: int, rng: np.random.Generator) -> np.ndarray:
-    """A large square inside the class, mirrored until it is as large as a collage."""
-    from scipy.ndimage import distance_transform_cdt
-
-    depth = distance_transform_cdt(np.pad(chip.labels == number, 1))[1:-1, 1:-1]
-    depth = np.minimum(depth, _SWATCH_CELLS)
-    row, column = rng.choice(np.argwhere(depth >= 0.7 * depth.max()))
-    side = CELL * (2 * depth[row, column] - 1)
-    steps = (np.arange(_COLLAGE_SIDE) + rng.integers(2 * side, size=(2, 1))) % (2 * side)
-    rows, columns = np.minimum(steps, 2 * side - 1 - steps) - CELL * (depth[row, column] - 1)
-    return chip.tile.pixels[:, CELL * row + rows][:, :, CELL * column + columns]

@@ -1,8 +1,11 @@
 """Sampling the training rasters: chips of a few hundred pixels a side, where the labels are."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,23 +19,42 @@ from gpucomp.geo.labelling import Labelled
 from gpucomp.geo.masks import Truth, strided
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
+from gpucomp.geo.surveys import Survey
+from gpucomp.geo.views import View
+from gpucomp.texture.imagery import Imagery, in_memory, key_of
 from gpucomp.texture.radiometry import PixelTile, Radiometry, depth_of
 
-#: The least that a class can be learnt from: one domain's worth.
-LEAST_PIXELS = 256
+T = TypeVar("T")
 
-_SIDE, _MARGIN = 512, 64
+#: The least that a class can be learnt from: about what one point marks.
+LEAST_PIXELS = 80
+#: The labels are read in squares of this many cells a side.
+SQUARE_CELLS = 128
+
+_SIDE, _MARGIN = CELL * SQUARE_CELLS, 64
+_UNLABELLED_SIDE = 384
 _MOST_PIXELS = 48_000_000
 _LEAST_COST = 192 * 192  # A tiny sample still takes this many pixels' time.
 
 
 class Chip(NamedTuple):
-    """A piece of a training raster, with the class number of each cell's middle pixel, or 0."""
+    """A piece of a training raster.
+
+    Attributes:
+        labels: The class number of each cell's middle pixel, or 0.
+        areas: int32, the number of each labelled cell's area, once those are known.
+        box: Where it lies in `view`.
+    """
 
     tile: PixelTile
     labels: np.ndarray
-    name: str = ""
+    areas: np.ndarray
+    view: View | None = None
     box: Box = Box(0, 0, 0, 0)
+
+    @property
+    def name(self) -> str:
+        return self.view.raster.name if self.view else ""
 
 
 class Sampled(NamedTuple):
@@ -44,81 +66,170 @@ class Sampled(NamedTuple):
 
 
 class _Square(NamedTuple):
-    pair: int
+    raster: Raster
     box: Box
     cells: np.ndarray
 
 
-def census(chips: Sequence[Chip], count: int) -> np.ndarray:
+class Cutting(NamedTuple):
+    """A chip before the scale of its grey levels is known."""
+
+    patch: Patch
+    labels: np.ndarray
+    view: View
+    box: Box
+
+    def chip(self, radiometry: Radiometry) -> Chip:
+        tile = radiometry.tile(self.patch)
+        padding = [(0, a - b) for a, b in zip(tile.weights.shape, self.labels.shape, strict=True)]
+        labels = np.pad(self.labels, padding)
+        return Chip(tile, labels, labels, self.view, self.box)
+
+
+def census(chips: Sequence[Chip | Cutting], count: int) -> np.ndarray:
     """For each chip, its unlabelled cells and then those of each of `count` classes."""
     return np.array([np.bincount(chip.labels.ravel(), minlength=count + 1) for chip in chips])
 
 
-def sample(data: Labelled, grey: bool, runtime: Runtime, rng: np.random.Generator) -> Sampled:
-    """Read all the labels, but only as many pixels as learning can use."""
-    _check_alike([raster for raster, _ in data.pairs], grey)
-    if (count := len(data.classes)) < 2:
-        raise InputError(
-            f"{data.classes.names[0]!r} is the only class; label another, or make all the rest "
-            "one with `background`"
+@dataclass
+class Sampler:
+    """Reads pieces of a survey, with the same bands and pixel size and without their collars.
+
+    Attributes:
+        views: The rasters that can be made like `imagery`.
+        keys: By its name, the key of each raster that has been read.
+    """
+
+    survey: Survey
+    imagery: Imagery
+    grey: bool
+    runtime: Runtime
+    views: dict[Raster, View]
+    keys: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        survey: Survey,
+        needed: Sequence[Raster],
+        grey: bool,
+        runtime: Runtime,
+        imagery: Imagery | None = None,
+    ) -> Sampler:
+        """The `needed` rasters must be alike. Any other that is unlike them is not used."""
+        _check_alike(needed, grey)
+        imagery, kind, views = imagery or Imagery.of(needed), _kind(needed[0], grey), {}
+        for raster in survey.rasters:
+            try:
+                if _kind(raster, grey) == kind:
+                    views[raster] = View.alone(
+                        imagery.arranged(raster, grey), imagery.scale(raster)
+                    )
+            except InputError:
+                if raster in needed:
+                    raise
+        return cls(survey, imagery, grey, runtime, views)
+
+    def _each(
+        self, rasters: Sequence[Raster], read: Callable[[Raster], list[T]], label: str
+    ) -> list[T]:
+        def attempt(raster: Raster) -> list[T]:
+            with self.survey.skipping(raster.name):
+                return read(raster)
+            return []
+
+        found = []
+        with progress.task(label, len(rasters)) as advance:
+            for some in ordered_map(attempt, rasters, self.runtime.threads):
+                found += some
+                advance(1)
+        return found
+
+    def _opened(self, raster: Raster) -> tuple[View, View]:
+        """Its view without any collar, and the same to read from, which may hold all its pixels."""
+        view = self.views[raster]
+        held = in_memory(view.raster)
+        if raster.name not in self.keys:
+            self.keys[raster.name], held = key_of(held), held.without_collar()
+            self.views[raster] = View.alone(replace(view.raster, collar=held.collar), view.scale)
+        return self.views[raster], View.alone(held, view.scale)
+
+    def _affordable(self, pixels: int) -> int:
+        pixel_bytes = max(view.raster.pixel_bytes for view in self.views.values())
+        return min(pixels, self.runtime.host_memory // (3 * pixel_bytes))
+
+    def labelled(self, data: Labelled, rng: np.random.Generator) -> Sampled:
+        """Read all the labels, but only as many pixels as learning can use."""
+        if (count := len(data.classes)) < 2:
+            raise InputError(
+                f"{data.classes.names[0]!r} is the only class; label another, or make all the "
+                "rest one with `background`"
+            )
+        truths = dict(data.pairs)
+        squares = self._each(
+            list(truths),
+            lambda one: _squares(one, self.views[one], truths[one], count),
+            "reading labels",
         )
+        self.survey.require(squares)
+        cells = np.sum([square.cells for square in squares], axis=0)
+        _check_enough(data, cells[1:], "in the labels")
 
-    def survey(pair: int) -> list[_Square]:
-        with data.survey.skipping(data.pairs[pair][0].name):
-            return _squares(pair, *data.pairs[pair], count)
-        return []
+        chosen, boxes = _chosen(squares, self._affordable(_MOST_PIXELS), rng), defaultdict(list)
+        for square in chosen:
+            boxes[square.raster].append(square.box)
+        cuttings = self._each(
+            [raster for raster in truths if raster in boxes],
+            lambda one: _cut(*self._opened(one), truths[one], sorted(boxes[one])),
+            "reading images",
+        )
+        if self.survey.skipped:
+            self.survey.require(cuttings)
+        labelled = sum(census(cuttings, count), 0 * cells)
+        _check_enough(data, labelled[1:], "outside no-data")
+        # Labels on no-data say nothing of how common a class is. The squares read show how many do.
+        drawn = np.sum([square.cells for square in chosen], axis=0)
+        kept = np.rint(cells[1:] * (labelled[1:] / drawn[1:])).astype(cells.dtype)
+        radiometry = Radiometry.fit([cutting.patch for cutting in cuttings], self.grey)
+        chips = [cuttings.pop(0).chip(radiometry) for _ in range(len(cuttings))]
+        return Sampled(chips, radiometry, np.array([cells.sum() - kept.sum(), *kept]))
 
-    squares = []
-    with progress.task("reading labels", len(data.pairs)) as advance:
-        for found in ordered_map(survey, range(len(data.pairs)), runtime.threads):
-            squares += found
-            advance(1)
-    data.survey.require(squares)
-    cells = np.sum([square.cells for square in squares], axis=0)
-    _check_enough(data, cells[1:], "in the labels")
+    def unlabelled(self, pixels: int, rng: np.random.Generator) -> list[Cutting]:
+        """About so many pixels, in squares drawn evenly from all of the survey."""
+        side = _UNLABELLED_SIDE
+        squares = [
+            (one, box) for one, view in self.views.items() for box in grid(view.shape, side, side)
+        ]
+        order = rng.permutation(len(squares))
+        costs = np.cumsum([max(squares[at][1].area, _LEAST_COST) for at in order])
+        boxes = defaultdict(list)
+        for at in np.sort(order[: 1 + np.searchsorted(costs, self._affordable(pixels))]):
+            boxes[squares[at][0]].append(squares[at][1])
 
-    pixel_bytes = max(raster.pixel_bytes for raster, _ in data.pairs)
-    most = min(_MOST_PIXELS, runtime.host_memory // (3 * pixel_bytes))
-    chosen = defaultdict(list)
-    for square in _chosen(squares, most, rng):
-        chosen[square.pair].append(square)
+        def cut(raster: Raster) -> list[Cutting]:
+            view, readable = self._opened(raster)
+            with readable.reader() as read:
+                patches = [(read(box).copy(), box) for box in boxes[raster]]
+            return [
+                Cutting(patch, np.zeros((0, 0), np.uint8), view, box)
+                for patch, box in patches
+                if patch.valid is None or patch.valid.any()
+            ]
 
-    def read(pair: int) -> list[tuple[Patch, np.ndarray, str, Box]]:
-        with data.survey.skipping(data.pairs[pair][0].name):
-            return _read(*data.pairs[pair], sorted(square.box for square in chosen[pair]))
-        return []
+        return self._each(list(boxes), cut, "reading unlabelled pixels")
 
-    pieces = [
-        piece for some in ordered_map(read, sorted(chosen), runtime.threads) for piece in some
-    ]
-    if data.survey.skipped:
-        data.survey.require(pieces)
-    labelled = sum((np.bincount(p[1].ravel(), minlength=count + 1) for p in pieces), 0 * cells)
-    _check_enough(data, labelled[1:], "outside no-data")
-    # Labels on no-data say nothing of how common a class is. The squares read show how many do.
-    drawn = np.sum([square.cells for some in chosen.values() for square in some], axis=0)
-    kept = np.rint(cells[1:] * (labelled[1:] / drawn[1:])).astype(cells.dtype)
-    cells = np.array([cells.sum() - kept.sum(), *kept])
-    radiometry = Radiometry.fit([patch for patch, *_ in pieces], grey)
-    chips = []
-    while pieces:
-        patch, labels, name, box = pieces.pop(0)
-        tile = radiometry.tile(patch)
-        padding = [(0, a - b) for a, b in zip(tile.weights.shape, labels.shape, strict=True)]
-        chips.append(Chip(tile, np.pad(labels, padding), name, box))
-    return Sampled(chips, radiometry, cells)
+
+def _kind(raster: Raster, grey: bool) -> str:
+    depth = depth_of(raster.dtype)
+    return f"{depth} pixels" if grey else f"{raster.count} band(s) of {depth} pixels"
 
 
 def _check_alike(rasters: Sequence[Raster], grey: bool) -> None:
-    def kind(raster: Raster) -> str:
-        depth = depth_of(raster.dtype)
-        return f"{depth} pixels" if grey else f"{raster.count} band(s) of {depth} pixels"
-
     for raster in rasters:
-        if kind(raster) != kind(rasters[0]):
+        if (kind := _kind(raster, grey)) != (first := _kind(rasters[0], grey)):
             raise InputError(
-                f"{raster.name} has {kind(raster)}, but {rasters[0].name} has {kind(rasters[0])}; "
-                "a model is learnt on one kind, though `grey=True` takes any number of bands"
+                f"{raster.name} has {kind}, but {rasters[0].name} has {first}; a model is learnt "
+                "on one kind, though `grey=True` takes any number of bands"
             )
 
 
@@ -133,11 +244,12 @@ def _check_enough(data: Labelled, cells: np.ndarray, where: str) -> None:
             )
 
 
-def _squares(pair: int, raster: Raster, truth: Truth, count: int) -> list[_Square]:
-    with truth.opened() as read:
+def _squares(raster: Raster, view: View, truth: Truth, count: int) -> list[_Square]:
+    with truth.opened() as stored:
+        read = view.labels(stored)
         return [
-            _Square(pair, box, np.bincount(read(box, CELL).ravel(), minlength=count + 1))
-            for box in grid(raster.shape, _SIDE, _SIDE)
+            _Square(raster, box, np.bincount(read(box, CELL).ravel(), minlength=count + 1))
+            for box in grid(view.shape, _SIDE, _SIDE)
         ]
 
 
@@ -154,15 +266,14 @@ def _chosen(squares: list[_Square], most: int, rng: np.random.Generator) -> list
     return chosen[: max(fitting, 2 * cells.shape[1])]
 
 
-def _read(
-    raster: Raster, truth: Truth, boxes: list[Box]
-) -> list[tuple[Patch, np.ndarray, str, Box]]:
+def _cut(view: View, readable: View, truth: Truth, boxes: list[Box]) -> list[Cutting]:
     """Each square's labelled part, with a margin for context."""
     pieces = []
-    with raster.reader() as reader, truth.opened() as read:
+    with readable.reader() as read_pixels, truth.opened() as stored:
+        read = view.labels(stored)
         for box in boxes:
-            outer = box.grown(_MARGIN, raster.shape)
-            patch = reader.read(outer)
+            outer = box.grown(_MARGIN, view.shape)
+            patch = read_pixels(outer)
             labels = np.zeros([len(range(2, n, CELL)) for n in outer.shape], np.uint8)
             own, (top, left) = read(box, CELL), np.subtract(box[:2], outer[:2]) // CELL
             labels[top : top + own.shape[0], left : left + own.shape[1]] = own
@@ -174,7 +285,7 @@ def _read(
                 patch = patch.crop(*pixels).copy()
                 top, left = outer.top + CELL * rows.start, outer.left + CELL * columns.start
                 kept = Box(top, left, top + patch.pixels.shape[1], left + patch.pixels.shape[2])
-                pieces.append((patch, labels[rows, columns], raster.name, kept))
+                pieces.append(Cutting(patch, labels[rows, columns], view, kept))
     return pieces
 
 

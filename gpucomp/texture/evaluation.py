@@ -1,6 +1,7 @@
 """Scoring a model against known labels, on every labelled pixel."""
 
 import itertools
+import logging
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,13 +14,16 @@ from gpucomp.execution import Resources, Runtime
 from gpucomp.geo.classes import Classes
 from gpucomp.geo.labelling import Labelled, Labelling, labelled
 from gpucomp.geo.masks import Truth
-from gpucomp.geo.rasters import Raster
-from gpucomp.texture import tiling
+from gpucomp.texture.imagery import Scene
 from gpucomp.texture.model import TextureModel
 from gpucomp.texture.previews import Preview
 from gpucomp.texture.recognizers import NEEDS
 from gpucomp.texture.regions import Regions
-from gpucomp.texture.tiling import Labeller, Labels, Piece
+from gpucomp.texture.tiling import PIXEL_SECONDS, Labeller, Labels, Piece
+
+log = logging.getLogger(__name__)
+
+_FLATTERED = 0.05  # With this share of training pixels among those scored, a note says so.
 
 
 class Example(NamedTuple):
@@ -39,6 +43,7 @@ class Evaluation:
         regions: The connected regions of 64 pixels or more in the labels.
         found: Those of them in which any pixel is given its class.
         false_alarms: Regions given a class, on 64 labelled pixels or more, that touch none of it.
+        learnt: About how many of the scored pixels the model was learnt from.
         examples: If asked for, images from the worst to the best.
     """
 
@@ -48,6 +53,7 @@ class Evaluation:
     found: np.ndarray
     false_alarms: np.ndarray
     images: int
+    learnt: float
     examples: tuple[Example, ...] = ()
 
     def _share(self, whole: np.ndarray) -> np.ndarray:
@@ -79,6 +85,11 @@ class Evaluation:
     def accuracy(self) -> float:
         return float(np.trace(self.confusion) / self.confusion.sum())
 
+    @property
+    def training_share(self) -> float:
+        """The share of the scored pixels that were training labels. Such scores flatter."""
+        return min(1.0, self.learnt / int(self.confusion.sum()))
+
     def to_json(self) -> dict[str, Any]:
         def by_class(values: np.ndarray) -> dict[str, Any]:
             known = [None if np.isnan(value) else value for value in values.tolist()]
@@ -89,6 +100,7 @@ class Evaluation:
             "classes": list(self.classes.names),
             "images": self.images,
             "pixels": int(self.confusion.sum()),
+            "training_share": self.training_share,
             "accuracy": self.accuracy,
             "mean_recall": self.mean_recall,
             "mean_iou": self.mean_iou,
@@ -123,7 +135,11 @@ def labelled_for(
 
 
 def evaluate(
-    model: TextureModel, data: Labelled, resources: Resources = Resources(), examples: int = 0
+    model: TextureModel,
+    data: Labelled,
+    resources: Resources = Resources(),
+    examples: int = 0,
+    as_is: bool = False,
 ) -> Evaluation:
     """Segment each raster and compare. Unlabelled pixels and no-data are not scored.
 
@@ -131,42 +147,50 @@ def evaluate(
         data: Read with the model's classes, as `labelled_for` does.
         examples: How many images to keep small pictures of.
     """
-    rasters = [raster for raster, _ in data.pairs]
-    for raster in rasters:
-        with data.survey.skipping(raster.name):
-            model.radiometry.check(raster)
+    truths = dict(data.pairs)
+    labeller = Labeller(model, pictures=examples > 0)
 
     def job(runtime: Runtime) -> tuple[list[Evaluation], list[Example]]:
         # Half the memory is for numbering the regions.
         halved = replace(runtime, memory=runtime.memory // 2, host_memory=runtime.host_memory // 2)
         pieces = [
             Piece(at, box)
-            for at, raster in enumerate(rasters)
-            for box in tiling.boxes(raster, model, halved)
+            for at, scene in enumerate(scenes)
+            for box in labeller.boxes(scene.view, halved)
         ]
         parts, kept = [], list[Example]()
-        labeller = Labeller(model, pictures=examples > 0)
-        with closing(labeller.map(rasters, pieces, runtime)) as results:
+        with closing(labeller.map(scenes, pieces, runtime)) as results:
             tiles = zip(pieces, results, strict=True)
-            for at, own in itertools.groupby(tiles, lambda tile: tile[0].raster):
+            for at, own in itertools.groupby(tiles, lambda tile: tile[0].scene):
                 with data.survey.skipping(rasters[at].name):
-                    part = _one(model.classes, rasters[at], data.pairs[at][1], own, examples > 0)
+                    part = _one(model, scenes[at], truths[rasters[at]], own, examples > 0)
                     kept = _varied([*kept, *part.examples], examples)
                     parts.append(replace(part, examples=()))
         return parts, kept
 
-    with Runtime.open(resources, NEEDS) as runtime:
+    work = PIXEL_SECONDS * sum(raster.shape[0] * raster.shape[1] for raster in truths)
+    with Runtime.open(resources, NEEDS, work) as runtime:
+        ready = model.imagery.scenes(data.survey, truths, model.radiometry, runtime.threads, as_is)
+        rasters, scenes = list(ready), list(ready.values())
         parts, kept = runtime.shrinking(job)
     data.survey.require(parts)
     data.survey.report()
-    fields = "confusion", "regions", "found", "false_alarms", "images"
+    fields = "confusion", "regions", "found", "false_alarms", "images", "learnt"
     sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in fields}
     if not sums["confusion"].any():
         raise InputError(
             f"no labelled pixel is of the model's classes {model.classes.to_json()}; "
             "`classes` gives their values in these masks"
         )
-    return Evaluation(model.classes, **sums, examples=tuple(kept))
+    scores = Evaluation(model.classes, **sums, examples=tuple(kept))
+    if scores.training_share > _FLATTERED:
+        estimate = model.held_out and model.held_out.accuracy
+        log.warning(
+            "about %.0f%% of these are the model's training labels, so the scores flatter it; %s",
+            100 * scores.training_share,
+            f"its held-out mean recall is {estimate:.1%}" if estimate else "score other areas",
+        )
+    return scores
 
 
 def _varied(examples: list[Example], most: int) -> list[Example]:
@@ -179,13 +203,13 @@ def _varied(examples: list[Example], most: int) -> list[Example]:
 
 
 def _one(
-    classes: Classes,
-    raster: Raster,
+    model: TextureModel,
+    scene: Scene,
     truth: Truth,
     tiles: Iterable[tuple[Piece, Labels]],
     pictured: bool,
 ) -> Evaluation:
-    count = len(classes)
+    classes, raster, count, learnt = model.classes, scene.view.raster, len(model.labels), 0.0
     pairs = np.zeros((count + 1) ** 2, np.int64)
     true, given, preview = (
         Regions(raster.shape[1]),
@@ -200,13 +224,14 @@ def _one(
                 (known * np.uint16(count + 1) + found).ravel(), minlength=len(pairs)
             )
             scored, agreed = known > 0, known == found
+            learnt += model.witnesses.among(scene.key, box, scored)
             true.add(box, known, scored, agreed)
             given.add(box, found, scored, agreed)
             if pictured:
                 preview.add(box, labels.picture, found, known)
     confusion = pairs.reshape(count + 1, -1)[1:, 1:]
     raised, justified = given.totals(count)
-    scores = Evaluation(classes, confusion, *true.totals(count), raised - justified, 1)
+    scores = Evaluation(classes, confusion, *true.totals(count), raised - justified, 1, learnt)
     if not pictured or not confusion.any():
         return scores
     return replace(scores, examples=(Example(raster.name, scores.accuracy, preview),))

@@ -19,10 +19,17 @@ _LEAST_CELLS, _MOST_ROUNDS = 700_000, 4  # Small views are all repeated, to abou
 
 
 class Examples(NamedTuple):
-    """Rows of features, and each one's class counted from 0."""
+    """Rows of features, each one's class counted from 0, and the area that it is from."""
 
     inputs: np.ndarray
     classes: np.ndarray
+    areas: np.ndarray
+
+
+def balanced(classes: np.ndarray, shown: np.ndarray | None = None) -> np.ndarray:
+    """Weights that sum to one in each class, and are zero for examples that are not `shown`."""
+    shown = np.ones(len(classes), bool) if shown is None else shown
+    return np.asarray(shown / np.bincount(classes, shown).clip(1)[classes])
 
 
 def draw(
@@ -52,7 +59,9 @@ def draw(
         levels = [backend.download(level) for level in describe(backend, chip.tile)]
         coarser = len(chip.labels) // levels[0].shape[1]
         inputs = interpolated(levels, rows // coarser, columns // coarser)
-        return Examples(inputs, chip.labels[rows, columns].astype(np.intp) - 1)
+        return Examples(
+            inputs, chip.labels[rows, columns].astype(np.intp) - 1, chip.areas[rows, columns]
+        )
 
     seeded = zip(views, rng.spawn(len(views)), strict=True)
     parts = runtime.map(work, seeded, "drawing examples", local=True)

@@ -1,4 +1,4 @@
-"""What the default recogniser sees: colour, texture and the domains' fit, on a pyramid of cells.
+"""What the default recogniser sees: colour, texture and any domains' fit, on a pyramid of cells.
 
 No feature changes when the image is flipped or turned by a right angle. Most are logarithms, so
 that a change of exposure only shifts them.
@@ -17,9 +17,17 @@ from gpucomp.texture.radiometry import PixelTile
 LEVELS = 3
 #: The classes' scores are pooled further, up to cells of 64 pixels.
 CONTEXT_LEVELS = 5
+#: Tiles start on multiples of those cells, so that all tiles share one pyramid.
+ALIGNMENT = 64
+#: No pixel further than this from an aligned tile changes its labels. The widest cells that a
+#: label reads end 124 pixels out, the first network's scores there read 44 further, filling
+#: no-data 24, and smoothing 28.
+HALO = 256
 
 _DARK = 16.0  # Added before a logarithm, so that noise in shadows stays small.
 _TEXTURE_PLANES = 10
+# The differences between cells, in logarithms, that smoothing takes for an edge.
+_BRIGHTNESS_EDGE, _COLOUR_EDGE, _ROUGHNESS_EDGE = 0.15, 0.04, 1.2
 
 
 class Pyramid(NamedTuple):
@@ -71,6 +79,14 @@ def with_context(backend: Backend, pyramid: Pyramid, scores: Array) -> list[Arra
         pooled.append(coarser)
     joined = [backend.xp.concatenate(pair) for pair in zip(pyramid.levels, pooled, strict=False)]
     return joined + pooled[LEVELS:]
+
+
+def guide(xp: Array, pyramid: Pyramid, bands: int) -> Array:
+    """The planes whose edges smoothing keeps to: brightness, the bands' ratios, and roughness."""
+    finest, colours = pyramid.levels[0], 1 + (bands if bands > 1 else 0)
+    ratios = finest[1:colours] * (1 / _COLOUR_EDGE / max(1, bands / 3) ** 0.5)
+    roughness = finest[colours + 3 : colours + 4] * (1 / _ROUGHNESS_EDGE)
+    return xp.concatenate([finest[:1] * (1 / _BRIGHTNESS_EDGE), ratios, roughness])
 
 
 def _colours(xp: Array, means: Array) -> Array:

@@ -1,112 +1,274 @@
-"""Learning a texture model: sample the rasters, choose the domains, and train the recogniser."""
+"""Learning a texture model: sample the rasters, train the recogniser, and cross-validate it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.backends import Array, Backend
-from gpucomp.backends.texture import CELL
+from gpucomp.backends.texture import CELL, Network
+from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.geo.labelling import Labelled
-from gpucomp.texture import augmentation, chips, domains, examples, network, paper
+from gpucomp.texture import appearance, domains, examples, few_labels, held_out, network, paper
+from gpucomp.texture.appearance import Appearance
+from gpucomp.texture.chips import Chip, Sampled, Sampler, census
 from gpucomp.texture.domains import Chosen
+from gpucomp.texture.held_out import HeldOut, Split
 from gpucomp.texture.model import Options, TextureModel
 from gpucomp.texture.radiometry import PixelTile
-from gpucomp.texture.recognizers import NEEDS, Paper, Pooled
+from gpucomp.texture.recognizers import LEARNING_SECONDS, NEEDS, Paper, Pooled, recognizer
+from gpucomp.texture.witnesses import Witnesses
 
 _STEPS = 1200
 _PRIOR_POWER = 0.75
+_SMOOTHING = (4, 2, 1)
 _FEW_BORDERS = 0.002  # Under this share, the labels do not show where classes meet.
-_COLLAGES = 32
+_SPARSE = 0.1  # Under this share of the chips' cells, they are areas picked here and there.
 _DENSE = 0.5  # With this share of the cells labelled, the labels show how common each class is.
+_UNLABELLED_PIXELS = 14_000_000
+_APPEARANCE_BLOCKS = 6000
+_SCORED_CELLS = 200_000
+_LEAST_RECALL = 0.25
 
 
 class TrainingResult(NamedTuple):
-    """A model, and for each class its labelled pixels and how its domains were chosen."""
+    """A model, and for each class its labelled pixels and how its domains, if any, were chosen.
+
+    Attributes:
+        busiest: The chip with the most classes in it, for a report to show the map around.
+    """
 
     model: TextureModel
     pixels: list[int]
     domains: list[Chosen]
+    busiest: Chip
 
     def to_json(self) -> dict[str, Any]:
-        classes = [
-            {
-                "name": name,
-                "label": at + 1,
-                "pixels": self.pixels[at],
-                "domains": len(chosen.blocks),
-                "ambiguous": len(chosen.selection.ambiguous),
-                "threshold": chosen.selection.threshold,
-                "coverage": chosen.selection.coverage,
-            }
-            for at, (name, chosen) in enumerate(
-                zip(self.model.classes.names, self.domains, strict=True)
+        model = self.model
+        classes: list[dict[str, Any]] = [
+            {"name": name, "label": label, "pixels": pixels}
+            for name, label, pixels in zip(
+                model.classes.names, model.labels, self.pixels, strict=True
             )
         ]
-        return {"recognizer": self.model.options.recognizer, "classes": classes}
+        for own, (blocks, _, selection) in zip(classes, self.domains, strict=False):
+            own |= {"domains": len(blocks), "ambiguous": len(selection.ambiguous)}
+            own |= {"threshold": selection.threshold, "coverage": selection.coverage}
+        estimate = model.held_out and model.held_out.to_json()
+        return {"held_out": estimate, "recognizer": model.options.recognizer, "classes": classes}
 
 
 def learn(data: Labelled, options: Options, resources: Resources = Resources()) -> TrainingResult:
     """Learn from labelled rasters of any size. The same inputs and seed give the same model."""
-    rng = np.random.default_rng(options.seed)
-    grey = options.grey or options.recognizer != "pooled"
+    rng, count = np.random.default_rng(options.seed), len(data.classes)
     # A sample is small, so sending it to a cluster would take longer than learning from it.
-    with Runtime.open(replace(resources, client=None), NEEDS) as runtime:
-        sampled = chips.sample(data, grey, runtime, rng)
-        chosen = domains.choose(sampled.chips, len(data.classes), options.learning, runtime, rng)
+    with Runtime.open(replace(resources, client=None), NEEDS, LEARNING_SECONDS) as runtime:
+        sampler = Sampler.of(
+            data.survey, [raster for raster, _ in data.pairs], options.is_grey, runtime
+        )
+        sampled = sampler.labelled(data, rng)
+        chosen = []
+        if options.has_domains:
+            chosen = domains.choose(sampled.chips, count, options.learning, runtime, rng)
         blocks = tuple(own.blocks for own in chosen)
-        model = TextureModel(options, data.labelling, sampled.radiometry, blocks)
-        if options.recognizer == "pooled":
-            model = _train_pooled(model, sampled, runtime, rng)
-        elif options.recognizer == "paper":
-            model = _train_paper(model, sampled, runtime, rng)
+        model = TextureModel(
+            options,
+            data.labelling,
+            data.classes.labels,
+            sampled.radiometry,
+            sampler.imagery,
+            blocks,
+        )
+        unlabelled = []
+        if few := _are_few(sampled.chips):
+            chips, split = held_out.by_areas(sampled.chips, rng)
+            if sampled.cells[1:].sum() < _DENSE * sampled.cells.sum():
+                cuttings = sampler.unlabelled(_UNLABELLED_PIXELS, rng)
+                unlabelled = [cutting.chip(sampled.radiometry) for cutting in cuttings]
+        else:
+            chips, split = held_out.by_blocks(sampled.chips, count, rng)
+
+        models = [model] * (split.folds.max() + 1)  # For all the labels, and without each fold.
+        if options.recognizer == "paper":
+            models = _train_paper(model, chips, split, runtime, rng)
+        elif options.recognizer == "pooled" and few:
+            model, chips = replace(model, smoothing=few_labels.SMOOTHING), few_labels.cropped(chips)
+            networks = few_labels.train(model, chips, unlabelled, split, runtime, rng)
+            models = [replace(model, networks=(own,)) for own in networks]
+        elif options.recognizer == "pooled":
+            models = _train_pooled(model, chips, split, _priors(sampled), runtime, rng)
+        model = _cross_validated(models, chips, split, runtime, rng)
+        _check_assumed(data, model)
+        looks = _appearance(model, sampled.chips, unlabelled, rng)
+        witnesses = Witnesses.of(sampled, sampler, rng)
     data.survey.report()
-    return TrainingResult(model, (sampled.cells[1:] * CELL**2).tolist(), chosen)
+    model = replace(model, imagery=replace(model.imagery, appearance=looks), witnesses=witnesses)
+    busiest = sampled.chips[np.sqrt(census(sampled.chips, count)[:, 1:]).sum(axis=1).argmax()]
+    return TrainingResult(model, (sampled.cells[1:] * CELL**2).tolist(), chosen, busiest)
 
 
-def _priors(sampled: chips.Sampled) -> np.ndarray:
+def _are_few(chips: Sequence[Chip]) -> bool:
+    borders = labelled = 0
+    for chip in chips:
+        for labels in chip.labels, chip.labels.T:
+            here, there = labels[:, :-2], labels[:, 2:]
+            borders += int(((here != there) & (here > 0) & (there > 0)).sum())
+            labelled += int((here > 0).sum())
+    cells = 2 * sum(int(chip.tile.weights.sum()) for chip in chips)
+    return borders < _FEW_BORDERS * labelled or labelled < _SPARSE * cells
+
+
+def _priors(sampled: Sampled) -> np.ndarray:
     """How often training shows each class.
 
     True shares favour IoU and equal ones mean recall; a power in between loses little of either.
-    Areas picked here and there say nothing of the true shares, so their classes get equal ones.
+    The less of the images is labelled, the less the labels say of the true shares.
     """
     cells = sampled.cells[1:]
-    are_samples = ((chips.census(sampled.chips, len(cells))[:, 1:] > 0).sum(axis=1) == 1).all()
-    density = 0 if are_samples else min(1, cells.sum() / sampled.cells.sum() / _DENSE)
-    return np.asarray(cells ** (_PRIOR_POWER * density))
+    return np.asarray(cells ** (_PRIOR_POWER * min(1, cells.sum() / sampled.cells.sum() / _DENSE)))
+
+
+def _trained(
+    drawn: examples.Examples, priors: np.ndarray, split: Split, rng: np.random.Generator
+) -> list[Network]:
+    """A network for all the examples, and one without each fold."""
+    inputs, targets, areas = drawn
+    weights = [examples.balanced(targets, own) * priors[targets] for own in split.shown(areas)]
+    # Those that only estimate the accuracy lose little by learning for half as long.
+    return [
+        network.train(inputs, targets, own, len(priors), _STEPS // 2 if fold else _STEPS, rng)
+        for fold, own in enumerate(weights)
+    ]
 
 
 def _train_pooled(
-    model: TextureModel, sampled: chips.Sampled, runtime: Runtime, rng: np.random.Generator
-) -> TextureModel:
-    count, shown, priors = len(model.domains), sampled.chips, _priors(sampled)
-    if augmentation.border_share(shown) < _FEW_BORDERS:
-        shown = shown + augmentation.collages(shown, count, _COLLAGES, rng)
-    for _ in range(2):
+    model: TextureModel,
+    chips: Sequence[Chip],
+    split: Split,
+    priors: np.ndarray,
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> list[TextureModel]:
+    models = [replace(model, smoothing=_SMOOTHING)] * (split.folds.max() + 1)
+    for stage in range(2):
 
-        def describe(backend: Backend, tile: PixelTile, model: TextureModel = model) -> list[Array]:
-            return Pooled(model, backend).inputs(tile, len(model.networks))
+        def describe(backend: Backend, tile: PixelTile, stage: int = stage) -> list[Array]:
+            ready = Pooled(models[0], backend)
+            return ready.inputs(ready.describe(tile), stage)
 
-        inputs, classes = examples.draw(shown, count, describe, runtime, rng)
-        weights = priors[classes] / np.bincount(classes)[classes]
-        trained = network.train(inputs, classes, weights, count, _STEPS, rng)
-        model = replace(model, networks=(*model.networks, trained))
-    return model
+        networks = _trained(
+            examples.draw(chips, len(priors), describe, runtime, rng), priors, split, rng
+        )
+        for fold, own in enumerate(networks):
+            models[fold] = replace(models[fold], networks=(*models[fold].networks, own))
+    return models
 
 
 def _train_paper(
-    model: TextureModel, sampled: chips.Sampled, runtime: Runtime, rng: np.random.Generator
-) -> TextureModel:
+    model: TextureModel,
+    chips: Sequence[Chip],
+    split: Split,
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> list[TextureModel]:
     """The network learns to tell, from a range's features, its own class's nearest domain."""
 
     def describe(backend: Backend, tile: PixelTile) -> list[Array]:
         return [Paper(model, backend).inputs(tile)]
 
     sizes = np.array([len(blocks) for blocks in model.domains])
-    inputs, classes = examples.draw(sampled.chips, len(sizes), describe, runtime, rng)
+    inputs, classes, areas = examples.draw(chips, len(sizes), describe, runtime, rng)
     nearest = inputs[np.arange(len(inputs)), paper.PLANES + classes].astype(np.intp)
     targets = (np.cumsum(sizes) - sizes)[classes] + nearest
-    weights = 1 / np.bincount(targets)[targets]
-    trained = network.train(inputs[:, : paper.PLANES], targets, weights, sizes.sum(), _STEPS, rng)
-    return replace(model, networks=(trained,))
+    drawn = examples.Examples(inputs[:, : paper.PLANES], targets, areas)
+    return [
+        replace(model, networks=(own,)) for own in _trained(drawn, np.ones(sizes.sum()), split, rng)
+    ]
+
+
+def _cross_validated(
+    models: Sequence[TextureModel],
+    chips: Sequence[Chip],
+    split: Split,
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> TextureModel:
+    """The first model, with how the others labelled their folds and a temperature to match."""
+    names = models[0].classes.names
+    count = len(names)
+    rate = min(1, _SCORED_CELLS / census(chips, count)[:, 1:].sum())
+
+    def work(
+        backend: Backend, task: tuple[Chip, int, np.random.Generator]
+    ) -> tuple[np.ndarray, ...]:
+        chip, fold, rng = task
+        own = split.folds[chip.areas] == fold
+        scores = backend.download(recognizer(models[fold], backend).scores(chip.tile))[:, own]
+        truths = chip.labels[own].astype(np.intp) - 1
+        pairs = np.bincount(count * truths + scores.argmax(axis=0), minlength=count**2)
+        kept = rng.random(len(truths)) < rate
+        return pairs, scores[:, kept], truths[kept]
+
+    tasks = [
+        (chip, int(fold), *rng.spawn(1))
+        for chip in chips
+        for fold in np.unique(split.folds[chip.areas])
+        if fold
+    ]
+    confusion, temperature = np.zeros((count, count), np.int64), 1.0
+    if tasks:
+        pairs, scores, truths = zip(
+            *runtime.map(work, tasks, "cross-validating", local=True), strict=True
+        )
+        confusion = CELL**2 * np.sum(pairs, axis=0).reshape(count, count)
+        tested = int(np.count_nonzero(split.folds))
+        temperature = held_out.temperature(np.hstack(scores), np.concatenate(truths), tested)
+    areas = tuple(np.bincount(split.classes, minlength=count + 1)[1:].tolist())
+    return replace(models[0], held_out=HeldOut(names, confusion, areas), temperature=temperature)
+
+
+def _check_assumed(data: Labelled, model: TextureModel) -> None:
+    """One class against all the rest works for complete outlines, but not for a few samples."""
+    if not data.assumed or not model.held_out:
+        return
+    at = 1 - model.classes.names.index(data.assumed)
+    if (model.held_out.recall[at] or 0) < _LEAST_RECALL:
+        raise InputError(
+            f"the labels mark one class only, {model.classes.names[at]!r}, and it cannot be told "
+            "from the rest, which seems to hold more of it; label areas of a second class, or "
+            "give `background` if every one is outlined"
+        )
+
+
+def _appearance(
+    model: TextureModel,
+    labelled: Sequence[Chip],
+    unlabelled: Sequence[Chip],
+    rng: np.random.Generator,
+) -> Appearance:
+    def rows(chips: Sequence[Chip], marks: Sequence[np.ndarray], total: int) -> np.ndarray:
+        counts = np.array([own.sum() for own in marks])
+        shares = np.ceil(total * counts / counts.sum()).astype(int).tolist()
+        parts = zip(chips, marks, shares, strict=True)
+        found = [appearance.blocks(chip.tile.pixels, own, n, rng) for chip, own, n in parts if n]
+        return appearance.described(np.concatenate(found, axis=1))
+
+    chips = [*labelled, *unlabelled]
+    everything = rows(chips, [chip.tile.weights for chip in chips], _APPEARANCE_BLOCKS)
+    classes = [
+        rows(labelled, _insides(labelled, number), 256)
+        for number in range(1, len(model.classes) + 1)
+    ]
+    names = () if model.radiometry.grey else model.imagery.names
+    return Appearance.fit(everything, classes, names, model.options.seed)
+
+
+def _insides(chips: Sequence[Chip], number: int) -> list[np.ndarray]:
+    """The cells of a class that are clear of its borders, or all of them if it is too thin."""
+    from scipy.ndimage import minimum_filter
+
+    marks = [chip.labels == number for chip in chips]
+    insides = [minimum_filter(own, 5) if own.any() else own for own in marks]
+    return insides if any(own.any() for own in insides) else marks

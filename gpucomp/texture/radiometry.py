@@ -15,6 +15,7 @@ from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.depth import kind_of, natural_levels
 from gpucomp.io.images import LUMA
+from gpucomp.texture.appearance import Exposure
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +55,14 @@ class Radiometry:
 
     Attributes:
         grey: Whether the bands are reduced to brightness first. Any number of them then fits.
+        exposure: For one raster, what is done to its levels to even out haze and exposure.
     """
 
     depth: str
     grey: bool
     blacks: tuple[float, ...]
     steps: tuple[float, ...]
+    exposure: Exposure | None = None
 
     @classmethod
     def fit(cls, patches: Sequence[Patch], grey: bool) -> Radiometry:
@@ -83,9 +86,9 @@ class Radiometry:
     def bands(self) -> int:
         return len(self.steps)
 
-    def check(self, raster: Raster) -> None:
+    def check_kind(self, raster: Raster) -> None:
         """Refuse a raster that is not of the kind that was learnt."""
-        if not self.grey and raster.count != self.bands:
+        if not self.grey and len(raster.order or range(raster.count)) != self.bands:
             raise InputError(
                 f"{raster.name}: it has {raster.count} band(s), but the model was learnt on "
                 f"{self.bands}; learn a model on these bands, or one with `grey=True`"
@@ -96,17 +99,17 @@ class Radiometry:
                 f"{raster.name}: its pixels are {depth} ({raster.dtype}), but the model was learnt "
                 f"on {self.depth} pixels; learn a model at this bit depth, or convert the raster"
             )
-        if depth != "8-bit":
-            self._check_range(raster)
 
-    def _check_range(self, raster: Raster) -> None:
+    def check_range(self, probes: Sequence[Patch], name: str) -> None:
         """One data type holds many scales: 12 or 16 bits, reflectances up to 1 or to 10,000.
 
         A cloud or a lake is off the scale too, so one place that fits is enough.
         """
+        if self.depth == "8-bit":
+            return
         middles = np.add(self.blacks, np.multiply(128, self.steps))
         typical, all_far = None, True
-        for patch in raster.probes():
+        for patch in probes:
             values = _data(patch, self.grey)
             if not values.size or values.min() == values.max():
                 continue
@@ -119,23 +122,36 @@ class Radiometry:
         if typical is None:
             return
         contrast = (
-            f"{raster.name}: its values, about {typical:.4g}, are far from the "
+            f"{name}: its values, about {typical:.4g}, are far from the "
             f"{middles.mean():.4g} or so that the model was learnt on"
         )
         if all_far:
             raise InputError(f"{contrast}; learn a model at this bit depth, or rescale the raster")
         log.warning("%s; check that it has the same bit depth", contrast)
 
+    def unclipped(self, pixels: np.ndarray) -> np.ndarray:
+        """The float32 levels of (bands, ...) values."""
+        pixels = _brightness(pixels) if self.grey else pixels
+        return np.stack([self._scaled(band, at) for at, band in enumerate(pixels)])
+
+    def _scaled(self, band: np.ndarray, at: int) -> np.ndarray:
+        black = np.result_type(band, np.float32).type(self.blacks[at])
+        scaled = (band - black) / np.float32(self.steps[at])
+        if self.exposure:
+            scaled *= self.exposure.gain
+            scaled += 128.5 - 128 * self.exposure.gain + self.exposure.shifts[at]
+        return np.asarray(scaled)
+
     def levels(self, patch: Patch) -> np.ndarray:
         """The patch's bands as uint8."""
         pixels = _brightness(patch.pixels) if self.grey else patch.pixels
-        if self.depth == "8-bit":
+        if self.depth == "8-bit" and not self.exposure:
             return pixels
         levels = np.empty(pixels.shape, np.uint8)
         with np.errstate(invalid="ignore", over="ignore"):  # No-data is overwritten later.
-            for band, black, step, out in zip(pixels, self.blacks, self.steps, levels, strict=True):
-                scaled = (band - np.result_type(band, np.float32).type(black)) / np.float32(step)
-                out[...] = np.clip(scaled, 0, 255, out=scaled)
+            for at, band in enumerate(pixels):
+                scaled = self._scaled(band, at)
+                levels[at] = np.clip(scaled, 0, 255, out=scaled)
         return levels
 
     def tile(self, patch: Patch) -> PixelTile:

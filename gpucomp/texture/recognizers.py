@@ -6,12 +6,15 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.fractal import Matching
 from gpucomp.backends.texture import Network, Texture, enlarge
 from gpucomp.texture import features, paper
+from gpucomp.texture.features import Pyramid
 from gpucomp.texture.matches import Matcher, richness
 from gpucomp.texture.model import TextureModel
 from gpucomp.texture.radiometry import PixelTile
 
 #: The primitives to open a runtime on.
 NEEDS = (Matching, Texture)
+#: What a GPU could take off one core in learning. The networks are trained on the host.
+LEARNING_SECONDS = 5
 
 
 def softmax(xp: Array, outputs: Array) -> Array:
@@ -37,28 +40,50 @@ class Recognizer:
     def scores(self, tile: PixelTile) -> Array:
         raise NotImplementedError
 
+    def shares(self, tile: PixelTile) -> Array:
+        """The scores as calibrated probabilities. A model of format 1 has no calibration."""
+        scores, temperature = self.scores(tile), self.model.temperature
+        if not temperature:
+            return scores
+        logs = self.xp.log(self.xp.maximum(scores, 1e-6))
+        logs *= 1 / temperature
+        return softmax(self.xp, logs)
+
     def labels(self, tile: PixelTile) -> Array:
-        """Two uint8 planes of the tile's size: the class numbers, and their scores in percent."""
-        return self.texture.decide(self.scores(tile))
+        """Two uint8 planes of the tile's size: the class numbers, and their shares in percent."""
+        return self.texture.decide(self.shares(tile))
 
 
 class Pooled(Recognizer):
-    """A network on the features, then another that also sees what the first said all around."""
+    """A network on the features, and a filter that smooths its scores within the image's edges.
 
-    def inputs(self, tile: PixelTile, stage: int) -> list[Array]:
-        """The levels that network number `stage` reads."""
+    If it was learnt from full masks, a second network also sees what the first said all around.
+    """
+
+    def describe(self, tile: PixelTile) -> Pyramid:
         matcher = self.matcher if self.model.options.fractal else None
-        pyramid = features.describe(self.backend, tile, matcher)
+        return features.describe(self.backend, tile, matcher)
+
+    def inputs(self, pyramid: Pyramid, stage: int) -> list[Array]:
+        """The levels that network number `stage` reads."""
         levels = pyramid.levels
         for network in self.networks[:stage]:
-            levels = features.with_context(self.backend, pyramid, self._opinion(levels, network))
+            levels = features.with_context(self.backend, pyramid, self.opinion(levels, network))
         return levels
 
-    def _opinion(self, levels: list[Array], network: Network) -> Array:
+    def opinion(self, levels: list[Array], network: Network) -> Array:
         return softmax(self.xp, self.texture.outputs(levels, network))
 
+    def smoothed(self, planes: Array, pyramid: Pyramid) -> Array:
+        if not self.model.smoothing:
+            return planes
+        guide = features.guide(self.xp, pyramid, self.model.radiometry.bands)
+        return self.texture.smooth(planes, guide, pyramid.weights[0], self.model.smoothing)
+
     def scores(self, tile: PixelTile) -> Array:
-        return self._opinion(self.inputs(tile, len(self.networks) - 1), self.networks[-1])
+        pyramid = self.describe(tile)
+        levels = self.inputs(pyramid, len(self.networks) - 1)
+        return self.smoothed(self.opinion(levels, self.networks[-1]), pyramid)
 
 
 class _ByDistance(Recognizer):

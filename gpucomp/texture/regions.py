@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpucomp.geo.boxes import Box
+from gpucomp.geo.sieving import components
 
 #: Regions with fewer scored pixels than a range has are specks, and are not counted.
 LEAST_PIXELS = 64
@@ -53,13 +54,9 @@ class Regions:
 
     def totals(self, classes: int) -> tuple[np.ndarray, np.ndarray]:
         """For each class, its regions, and those of them in which any pixel agrees."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         joins, tally = np.concatenate(self.joins, axis=1), np.concatenate(self.tallies, axis=1)
-        graph = coo_array((np.ones(joins.shape[1], bool), tuple(joins)), (self.count, self.count))
-        count, whole = connected_components(graph, directed=False)
-        numbers = np.zeros(count, np.int64)
+        whole = components(joins, self.count)
+        numbers = np.zeros(whole.max() + 1, np.int64)
         numbers[whole] = tally[0]
         counted, touched = (
             np.bincount(whole, tally[1]) >= LEAST_PIXELS,

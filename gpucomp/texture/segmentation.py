@@ -1,47 +1,35 @@
 """Labelling whole rasters: into an array, or into files in a way that survives interruption."""
 
 import itertools
+import logging
 import zlib
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucomp.backends.threads import handed_over, ordered_map
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
-from gpucomp.geo import label_rasters
 from gpucomp.geo.boxes import Box
+from gpucomp.geo.label_rasters import NO_SHARE, Writer
 from gpucomp.geo.rasters import Raster
-from gpucomp.geo.surveys import Survey
-from gpucomp.io.files import PathLike, stamp
+from gpucomp.geo.surveys import Survey, is_path
+from gpucomp.geo.vectors import Areas, layers_of
+from gpucomp.io.files import stamp
 from gpucomp.io.images import write_image
 from gpucomp.io.outputs import Guard
-from gpucomp.texture import tiling
+from gpucomp.texture.imagery import Scene
 from gpucomp.texture.model import TextureModel
+from gpucomp.texture.outputs import Outputs, Target
 from gpucomp.texture.previews import Preview
 from gpucomp.texture.recognizers import NEEDS
-from gpucomp.texture.tiling import Labeller, Labels, Piece
+from gpucomp.texture.tiling import PIXEL_SECONDS, Labeller, Labels, Piece
 
-_PICTURES = (".png", ".jpg", ".jpeg")
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """Where labels go. For several images, both paths are folders of a file for each.
-
-    Attributes:
-        path: A GeoTIFF or a PNG. In a folder, `<stem>.tif`.
-        confidence: Add a second band with the chosen class's score, in percent.
-        preview: A small picture of the labels over the image. In a folder, `<stem>.png`.
-    """
-
-    path: PathLike
-    confidence: bool = False
-    preview: PathLike | None = None
+log = logging.getLogger(__name__)
 
 
 class Segmented(NamedTuple):
@@ -51,60 +39,109 @@ class Segmented(NamedTuple):
     output: Path
     pixels: list[int]
 
+    @property
+    def hectares(self) -> list[float] | None:
+        """`pixels` as areas on the ground, or None if the raster has no place on a map."""
+        size = Raster.of(self.output).pixel_size
+        return [count * size[0] * size[1] / 10_000 for count in self.pixels] if size else None
+
 
 def predict(
-    model: TextureModel, raster: Raster, resources: Resources, confidence: bool
+    labeller: Labeller, image: Any, resources: Resources, as_is: bool = False
 ) -> np.ndarray:
-    """uint8 of (1 + confidence, height, width)."""
-    planes = np.empty((1 + confidence, *raster.shape), np.uint8)
+    """(planes, height, width): the labels and any confidence, or else each class's probability."""
+    model, raster = labeller.model, Raster.of(image)
+    count = len(model.labels) if labeller.shares else 1 + labeller.confidence
+    planes = np.empty((count, *raster.shape), np.float32 if labeller.shares else np.uint8)
+
+    def keep(tile: tuple[Labels, Piece]) -> None:
+        labels, place = tile[0].checked(), tile[1].box.within(Box.whole(raster.shape))
+        planes[:, *place] = _coded(model, labels.planes) if labels.shares is None else labels.shares
 
     def job(runtime: Runtime) -> None:
-        pieces = [Piece(0, box) for box in tiling.boxes(raster, model, runtime)]
-        results = Labeller(model, confidence).map([raster], pieces, runtime)
-        for labels, (_, box) in zip(results, pieces, strict=True):
-            planes[:, *box.within(Box.whole(raster.shape))] = labels.checked().planes
+        pieces = [Piece(0, box) for box in labeller.boxes(scene.view, runtime)]
+        with closing(labeller.map([scene], pieces, runtime)) as results:
+            list(ordered_map(keep, zip(results, pieces, strict=True), runtime.threads, 2))
 
-    model.radiometry.check(raster)
-    with Runtime.open(resources, NEEDS) as runtime:
+    with Runtime.open(resources, NEEDS, PIXEL_SECONDS * planes[0].size) as runtime:
+        survey = Survey(rasters=[raster])
+        scene = model.imagery.scenes(survey, [raster], model.radiometry, runtime.threads, as_is)[
+            raster
+        ]
         runtime.shrinking(job)
     return planes
+
+
+def _coded(model: TextureModel, planes: np.ndarray) -> np.ndarray:
+    """With the classes' values in place of their numbers in the first plane."""
+    if model.labels == tuple(range(1, len(model.labels) + 1)):
+        return planes
+    return np.concatenate([np.array([0, *model.labels], np.uint8)[planes[:1]], planes[1:]])
 
 
 def segment(
     model: TextureModel,
     survey: Survey,
     outputs: Outputs,
+    guard: Guard,
     resources: Resources = Resources(),
-    inputs: tuple[PathLike, ...] = (),
+    as_is: bool = False,
 ) -> list[Segmented]:
     """Write each raster's labels. Run again after an interruption, it goes on where it stopped.
 
     Args:
-        inputs: Files besides the rasters that no output may replace.
+        guard: Knows the job's inputs.
     """
-    targets = _targets(survey, outputs, inputs)
-    for raster in survey.rasters:
-        with survey.skipping(raster.name):
-            model.radiometry.check(raster)
+    targets = dict(zip(survey.rasters, outputs.claim(survey, guard), strict=True))
+    areas = _areas_of_interest(survey, outputs.aoi)
     identity = (
-        model.fingerprint(),
-        outputs.confidence,
-        targets,
-        [_identity(r) for r in survey.rasters],
+        (model.fingerprint(), outputs.confidence, as_is, list(targets.values())),
+        [_identity(raster) for raster in survey.rasters],
+        [zlib.crc32(shape.wkb) for own in areas.values() if own for shape in own.polygons],
     )
     # Beside the file that a link points to, as the finished raster is moved and not copied.
     anchor = Path(outputs.path).resolve()
-    anchor = anchor if targets[0].labels == Path(outputs.path) else anchor / "labels"
-    with Runtime.open(resources, NEEDS) as runtime, Checkpoint.beside(anchor, *identity) as kept:
-        written = runtime.shrinking(_Job(model, survey, outputs, targets, kept).run)
-        survey.require(written)
+    anchor = (
+        anchor
+        if targets[survey.rasters[0]].labels.path == Path(outputs.path)
+        else anchor / "labels"
+    )
+    labeller = Labeller(
+        model, outputs.confidence, bool(outputs.preview), bool(outputs.probabilities)
+    )
+    work = PIXEL_SECONDS * sum(raster.shape[0] * raster.shape[1] for raster in areas)
+    with Runtime.open(resources, NEEDS, work) as runtime:
+        ready = model.imagery.scenes(survey, areas, model.radiometry, runtime.threads, as_is)
+        survey.require(list(ready))
+        scenes = [scene._replace(wanted=areas[raster]) for raster, scene in ready.items()]
+        with Checkpoint.beside(anchor, *identity) as checkpoint:
+            job = _Job(labeller, survey, scenes, [targets[raster] for raster in ready], checkpoint)
+            written = runtime.shrinking(job.run)
+            survey.require(written)
     survey.report()
     return written
 
 
-class _Target(NamedTuple):
-    labels: Path
-    preview: Path | None
+def _areas_of_interest(survey: Survey, aoi: Any) -> dict[Raster, Areas | None]:
+    """The rasters to label, and where in each if not everywhere."""
+    if aoi is None:
+        return dict.fromkeys(survey.rasters)
+    import shapely
+
+    layers, name = layers_of(aoi), aoi if is_path(aoi) else "`aoi`"
+    if any((shapely.get_dimensions(layer.shapes) < 2).any() for layer in layers):
+        raise InputError(f"{name}: an area of interest is made of polygons, not lines or points")
+    areas: dict[Raster, Areas | None] = {}
+    for raster in survey.rasters:
+        if len(polygons := np.concatenate([layer.on(raster)[1] for layer in layers])):
+            areas[raster] = Areas(polygons, np.ones(len(polygons), int))
+    if not areas:
+        raise InputError(f"{name}: the area of interest lies outside {survey.rasters[0].name}")
+    if len(areas) < len(survey.rasters):
+        log.info(
+            "left out %d images outside the area of interest", len(survey.rasters) - len(areas)
+        )
+    return areas
 
 
 def _identity(raster: Raster) -> object:
@@ -112,140 +149,120 @@ def _identity(raster: Raster) -> object:
         parts = [np.ascontiguousarray(part).data for part in raster.array if part is not None]
         return raster.shape, raster.dtype.str, [zlib.crc32(part) for part in parts]
     # Sidecars can set these. A GIS rewrites the `.aux.xml` on a mere look, so its stamp won't do.
-    described = (
-        raster.nodata,
-        raster.bands,
-        str(raster.place.crs),
-        tuple(raster.place.transform or ()),
-    )
+    place = str(raster.place.crs), tuple(raster.place.transform or ())
+    described = raster.nodata, raster.bands, raster.names, place
     return described, [(str(file), stamp(file), stamp(f"{file}.msk")) for file in raster.files]
-
-
-def _targets(survey: Survey, outputs: Outputs, inputs: tuple[PathLike, ...]) -> list[_Target]:
-    path, preview = Path(outputs.path), Path(outputs.preview) if outputs.preview else None
-    if survey.single:
-        path = path / f"{survey.stems[0]}.tif" if path.is_dir() else path
-        preview = preview / f"{survey.stems[0]}.png" if preview and preview.is_dir() else preview
-        targets = [_Target(path, preview)]
-        if preview and preview.resolve() == path.resolve():
-            raise InputError(f"{path}: the labels and the preview need different names")
-        if outputs.confidence and path.suffix.lower() == ".png":
-            raise InputError(f"{path}: a PNG has no room for a confidence band; write a .tif")
-    else:
-        for folder in filter(None, (path, preview)):
-            if not folder.is_dir() and (
-                folder.exists() or folder.suffix.lower() in label_rasters.SUFFIXES
-            ):
-                raise InputError(f"{folder}: several images need a folder to write to, not a file")
-        targets = [
-            _Target(path / f"{stem}.tif", preview / f"{stem}.png" if preview else None)
-            for stem in survey.stems
-        ]
-    sources = {_file_id(Path(source)): source for source in (*survey.files(), *inputs)}
-    writers: dict[Path, str] = {}
-    for raster, target in zip(survey.rasters, targets, strict=True):
-        for file, suffixes in zip(target, (label_rasters.SUFFIXES, _PICTURES), strict=True):
-            if file:
-                same = sources.get(_file_id(file)) if file.exists() else None
-                Guard([same], overwrite=True).claim(file, "label raster", suffixes)
-                if file.resolve() in writers:
-                    raise InputError(
-                        f"{file} would be written for both {writers[file.resolve()]} and "
-                        f"{raster.name}; rename one of them"
-                    )
-                writers[file.resolve()] = raster.name
-    return targets
-
-
-def _file_id(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
 
 
 @dataclass
 class _Job:
-    """The checkpoint holds each finished tile, and for each finished raster its file's stamp.
+    """The checkpoint holds each finished tile, and for each finished raster its files' stamps.
 
-    A GeoTIFF that was cut off cannot be trusted, so it is written anew from the tiles.
+    A GeoTIFF that was cut off cannot be trusted, so it is written anew from the tiles. The calling
+    thread only feeds the backend: a pool counts and saves the tiles, and one thread writes them.
     """
 
-    model: TextureModel
+    labeller: Labeller
     survey: Survey
-    outputs: Outputs
-    targets: list[_Target]
+    scenes: list[Scene]
+    targets: list[Target]
     checkpoint: Checkpoint
 
     def run(self, runtime: Runtime) -> list[Segmented]:
-        rasters = self.survey.rasters
-        usable = [at for at, raster in enumerate(rasters) if raster.name not in self.survey.skipped]
-        counts = {at: self._finished(at) for at in usable}
+        counts = [self._done(at) for at in range(len(self.scenes))]
         pieces = [
             Piece(at, box)
-            for at in usable
+            for at, scene in enumerate(self.scenes)
             if counts[at] is None
-            for box in tiling.boxes(rasters[at], self.model, runtime)
+            for box in self.labeller.boxes(scene.view, runtime)
         ]
-        labeller = Labeller(self.model, self.outputs.confidence, bool(self.outputs.preview))
-        label = partial(labeller.map, rasters, runtime=runtime)
-        with closing(self._tiles(pieces, label)) as tiles:
-            for at, own in itertools.groupby(tiles, lambda tile: tile[0].raster):
-                with self.survey.skipping(rasters[at].name):
-                    counts[at] = self._write(at, own)
+        model = self.labeller.model
+        writer = Writer(model.classes, model.labels, self.checkpoint.folder, runtime.threads)
+
+        def write(tiles: Iterator[tuple[Piece, Labels]]) -> None:
+            with closing(
+                ordered_map(self._finish, tiles, runtime.threads, runtime.threads)
+            ) as finished:
+                for at, own in itertools.groupby(finished, lambda tile: tile[0].scene):
+                    with self.survey.skipping(self.scenes[at].view.raster.name):
+                        counts[at] = self._write(writer, at, own)
+
+        with closing(self._tiles(pieces, runtime)) as tiles:
+            handed_over(tiles, write)
         return [
-            Segmented(rasters[at].name, self.targets[at].labels, pixels.tolist())
-            for at, pixels in counts.items()
+            Segmented(scene.view.raster.name, target.labels.path, pixels.tolist())
+            for scene, target, pixels in zip(self.scenes, self.targets, counts, strict=True)
             if pixels is not None
         ]
 
     def _stamps(self, at: int) -> np.ndarray:
         return np.array([stamp(file) for file in self.targets[at] if file])
 
-    def _finished(self, at: int) -> np.ndarray | None:
+    def _done(self, at: int) -> np.ndarray | None:
         saved = self.checkpoint.load(f"done-{at}")
         return saved[1] if saved and np.array_equal(saved[0], self._stamps(at)) else None
 
     def _tiles(
-        self, pieces: list[Piece], label: Callable[[list[Piece]], Generator[Labels, None, None]]
+        self, pieces: list[Piece], runtime: Runtime
     ) -> Generator[tuple[Piece, Labels], None, None]:
         """Each tile from the checkpoint if it is there and whole, and else newly labelled."""
         import zstandard
 
         kept = {file.stem for file in self.checkpoint.folder.iterdir()}
-        with closing(label([piece for piece in pieces if _name(piece) not in kept])) as fresh:
+        missing = [piece for piece in pieces if _name(piece) not in kept]
+        with closing(self.labeller.map(self.scenes, missing, runtime)) as fresh:
             for piece in pieces:
                 if _name(piece) not in kept:
                     labels = next(fresh)
-                    if not labels.failure:
-                        packed = np.frombuffer(zstandard.compress(labels.planes.data, 1), np.uint8)
-                        self.checkpoint.save(_name(piece), packed, labels.picture)
                 elif saved := self.checkpoint.load(_name(piece)):
                     planes = np.frombuffer(zstandard.decompress(saved[0].data), np.uint8)
                     labels = Labels(planes.reshape(-1, *piece.box.shape), saved[1])
                 else:
-                    (labels,) = label([piece])
+                    (labels,) = self.labeller.map(self.scenes, [piece], runtime)
                 yield piece, labels
 
-    def _write(self, at: int, tiles: Iterator[tuple[Piece, Labels]]) -> np.ndarray:
-        raster, (path, picture), classes = (
-            self.survey.rasters[at],
-            self.targets[at],
-            self.model.classes,
-        )
-        counts, preview = np.zeros(len(classes) + 1, np.int64), Preview.blank(raster.shape)
-        scratch, confidence = self.checkpoint.folder, self.outputs.confidence
-        with label_rasters.writing(path, scratch, raster, classes, confidence) as write:
-            for (_, box), labels in tiles:
-                write(box, labels.checked().planes)
-                counts += [np.count_nonzero(labels.planes[0] == k) for k in range(len(counts))]
-                if picture:
+    def _finish(self, tile: tuple[Piece, Labels]) -> tuple[Piece, Labels, list[int]]:
+        """With any shares as more planes, in percent, and with the pixels of each class."""
+        import zstandard
+
+        piece, labels = tile
+        if labels.failure:
+            return piece, labels, []
+        planes = labels.planes
+        if labels.shares is not None:
+            percents = (100 * labels.shares + 0.5).astype(np.uint8)
+            planes = np.concatenate([planes, np.where(planes[0], percents, np.uint8(NO_SHARE))])
+        planes = np.ascontiguousarray(planes)
+        packed = np.frombuffer(zstandard.compress(planes.data, 1), np.uint8)
+        self.checkpoint.save(_name(piece), packed, labels.picture)
+        numbers = range(len(self.labeller.model.labels) + 1)
+        counts = [int(np.count_nonzero(planes[0] == number)) for number in numbers]
+        return piece, Labels(planes, labels.picture), counts
+
+    def _write(
+        self, writer: Writer, at: int, tiles: Iterable[tuple[Piece, Labels, list[int]]]
+    ) -> np.ndarray:
+        raster, target, model = self.scenes[at].view.raster, self.targets[at], self.labeller.model
+        counts, preview = np.zeros(len(model.labels) + 1, np.int64), Preview.blank(raster.shape)
+        bands = 1 + self.labeller.confidence
+        with ExitStack() as stack:
+            write = stack.enter_context(writer.labelling(target.labels, raster, bands == 2))
+            if target.probabilities:
+                share = stack.enter_context(writer.sharing(target.probabilities, raster))
+            for (_, box), labels, pixels in tiles:
+                write(box, _coded(model, labels.checked().planes[:bands]))
+                counts += pixels
+                if target.probabilities:
+                    share(box, labels.planes[bands:])
+                if target.preview:
                     preview.add(box, labels.picture, labels.planes[0])
-        if picture:
-            write_image(picture, preview.overlay(classes))
+        if target.preview:
+            write_image(target.preview, preview.with_legend(model.classes))
         self.checkpoint.save(f"done-{at}", self._stamps(at), counts)
-        for tile in scratch.glob(f"tile-{at}-*"):
+        for tile in self.checkpoint.folder.glob(f"tile-{at}-*"):
             tile.unlink()
         return counts
 
 
 def _name(piece: Piece) -> str:
-    return f"tile-{piece.raster}-{'-'.join(map(str, piece.box))}"
+    return f"tile-{piece.scene}-{'-'.join(map(str, piece.box))}"

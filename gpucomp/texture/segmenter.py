@@ -5,26 +5,32 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpucomp.backends import placed_like
 from gpucomp.execution import Resources
 from gpucomp.geo.labelling import Labelling, labelled
-from gpucomp.geo.rasters import Raster
+from gpucomp.geo.polygons import GEOPACKAGE
 from gpucomp.geo.surveys import Survey
 from gpucomp.io.files import PathLike
-from gpucomp.texture import evaluation, learning, segmentation
+from gpucomp.io.outputs import Guard
+from gpucomp.texture import clustering, evaluation, learning, segmentation, suggestions
+from gpucomp.texture.held_out import HeldOut
 from gpucomp.texture.model import Options, TextureModel
+from gpucomp.texture.outputs import Outputs
+from gpucomp.texture.tiling import Labeller
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class TextureSegmenter(BaseEstimator):
     """Learns textures from labelled areas, and labels every pixel of other images.
 
-    An image is a path, a Pillow image, or an array of (height, width) or (height, width, bands)
-    in which NaN and masked values are no-data. Labels count from 1 in the order of `classes_`,
-    and 0 is no-data. The first attributes are those of `Options`, and the last of `Resources`.
+    An image is a path, a Pillow image, an open rasterio dataset, an xarray DataArray, or an array
+    of (height, width) or (height, width, bands) in which NaN and masked values are no-data. The
+    class `classes_[k]` has the label `labels_[k]`, and 0 is no-data. The first attributes are
+    those of `Options`, and the last of `Resources`.
 
     >>> import numpy as np
     >>> from gpucomp.io.samples import photograph
@@ -39,6 +45,8 @@ class TextureSegmenter(BaseEstimator):
         classes: A class file, a mapping of names to mask values, or a list of names for the
             values 1, 2, 3... By default every value in the masks is a class, in ascending order,
             and 0 is unlabelled unless there is only one other.
+        as_is: Label images as they are: with no resampling, no search for a collar, and no check
+            or correction of their values.
     """
 
     classes: Any = None
@@ -49,6 +57,7 @@ class TextureSegmenter(BaseEstimator):
     richness: bool = Options.richness
     fractal: bool = Options.fractal
     seed: int = Options.seed
+    as_is: bool = False
     device: str = "auto"
     threads: int | None = None
     memory: int | str | None = None
@@ -69,16 +78,22 @@ class TextureSegmenter(BaseEstimator):
         """Learn from one image, a list or a folder of them.
 
         Args:
-            masks: As many masks, a folder of them, or a GeoJSON file. With none, `images` is a
-                folder that holds a folder of samples for each class.
+            masks: As many masks or a folder of them, vector files, GeoDataFrames, or a list of
+                those. With none, `images` holds a folder of samples for each class.
             classes: In place of the attribute.
-            field: The GeoJSON property that holds each polygon's class.
+            field: The field that holds each vector feature's class.
             background: A class for all that the labels leave out.
         """
         options, resources = self._part(Options), self._part(Resources)
         labelling = Labelling(self.classes if classes is None else classes, field, background)
         data = labelled(images, masks, labelling)
         self.model_ = learning.learn(data, options, resources).model
+        return self
+
+    def fit_clusters(self, images: Any, clusters: int = 8) -> TextureSegmenter:
+        """Learn with no labels. The classes are the images' own clusters, from the largest down."""
+        survey, resources = Survey.of(images), self._part(Resources)
+        self.model_ = clustering.cluster(survey, clusters, self.grey, self.seed, resources)
         return self
 
     @property
@@ -88,18 +103,34 @@ class TextureSegmenter(BaseEstimator):
 
     @property
     def classes_(self) -> tuple[str, ...]:
-        """The classes' names. Label k is `classes_[k - 1]`."""
+        """The classes' names."""
         return self._model.classes.names
+
+    @property
+    def labels_(self) -> tuple[int, ...]:
+        """Their labels: the codes from 1 to 255 that they were marked with, or else 1, 2, 3..."""
+        return self._model.labels
+
+    @property
+    def held_out_(self) -> HeldOut | None:
+        """The accuracy on labelled areas that were held out, if the model has an estimate."""
+        return self._model.held_out
 
     def predict(self, image: Any, *, confidence: bool = False) -> Any:
         """One image's labels, as uint8 of (height, width).
 
-        With `confidence`, a pair of those and of the chosen class's score in percent.
+        With `confidence`, a pair of those and of the chosen class's probability in percent.
         """
-        resources = self._part(Resources)
-        planes = segmentation.predict(self._model, Raster.of(image), resources, confidence)
+        labeller = Labeller(self._model, confidence)
+        planes = segmentation.predict(labeller, image, self._part(Resources), self.as_is)
         planes = placed_like(planes, image)
         return tuple(planes) if confidence else planes[0]
+
+    def predict_proba(self, image: Any) -> Any:
+        """float32 of (height, width, classes), which sums to 1, or to 0 where there is no data."""
+        labeller = Labeller(self._model, shares=True)
+        planes = segmentation.predict(labeller, image, self._part(Resources), self.as_is)
+        return placed_like(np.moveaxis(planes, 0, 2), image)
 
     def segment(
         self,
@@ -108,25 +139,41 @@ class TextureSegmenter(BaseEstimator):
         *,
         confidence: bool = False,
         preview: PathLike | None = None,
+        probabilities: PathLike | None = None,
+        aoi: Any = None,
+        overwrite: bool = False,
     ) -> list[segmentation.Segmented]:
         """Stream rasters of any size into label rasters, as `gpucomp texture segment` does."""
-        outputs = segmentation.Outputs(output, confidence, preview)
-        survey = Survey.of(images)
-        return segmentation.segment(self._model, survey, outputs, self._part(Resources))
+        outputs, survey = (
+            Outputs(output, confidence, preview, probabilities, aoi),
+            Survey.of(images),
+        )
+        guard, resources = Guard(survey.files(), overwrite), self._part(Resources)
+        return segmentation.segment(self._model, survey, outputs, guard, resources, self.as_is)
+
+    def suggest(
+        self, images: Any, masks: Any, output: PathLike, *, count: int = 12, overwrite: bool = False
+    ) -> list[suggestions.Suggestion]:
+        """Write a GeoPackage of the `count` places to label next, given what `fit` was given."""
+        data = evaluation.labelled_for(self._model, images, masks, Labelling())
+        target = Guard(data.files, overwrite).claim(output, suggestions.KIND, GEOPACKAGE)
+        found = suggestions.suggest(self._model, data, count, self._part(Resources))
+        suggestions.write(target, found)
+        return found
 
     def evaluate(
         self, images: Any, masks: Any = None, *, classes: Any = None
     ) -> evaluation.Evaluation:
         """Score against labels like those of `fit`. `classes` gives other values for the names."""
         data = evaluation.labelled_for(self._model, images, masks, Labelling(classes))
-        return evaluation.evaluate(self._model, data, self._part(Resources))
+        return evaluation.evaluate(self._model, data, self._part(Resources), as_is=self.as_is)
 
     def score(self, images: Any, masks: Any = None) -> float:
         """The mean intersection over union, from 0 to 1."""
         return self.evaluate(images, masks).mean_iou
 
-    def save(self, path: PathLike) -> None:
-        self._model.save(path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        self._model.save(path, overwrite)
 
     @classmethod
     def load(cls, path: PathLike, **resources: Any) -> TextureSegmenter:

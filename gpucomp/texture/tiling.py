@@ -1,38 +1,41 @@
 """Cutting rasters into tiles with a halo, and labelling the tiles side by side."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucomp.backends import Backend
+from gpucomp.backends import Array, Backend
+from gpucomp.backends.threads import ordered_map
 from gpucomp.errors import UnreadableError
 from gpucomp.execution import Runtime, even_size
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box, grid
 from gpucomp.geo.label_rasters import BLOCK
-from gpucomp.geo.patches import Patch
-from gpucomp.geo.rasters import Raster
-from gpucomp.texture import features
+from gpucomp.geo.patches import Patch, Reader
+from gpucomp.geo.views import View
+from gpucomp.texture.features import ALIGNMENT, HALO
+from gpucomp.texture.imagery import Scene
 from gpucomp.texture.model import TextureModel
 from gpucomp.texture.previews import as_rgb, shown
-from gpucomp.texture.radiometry import PixelTile
+from gpucomp.texture.radiometry import PixelTile, Radiometry
 from gpucomp.texture.recognizers import Recognizer, recognizer
 
-#: No pixel further than this from a tile changes its labels. The widest cells that a label reads
-#: end 124 pixels out, the first network's scores there read 44 further, and filling no-data 24.
-HALO = 192
+#: Roughly what a core takes to label a pixel, for the choice of a device.
+PIXEL_SECONDS = 3e-8
 
 _MOST_SIDE = 3072  # With its halo, about half a second's work for a core.
 
 
 class Piece(NamedTuple):
-    """One tile to label: its raster's position among those at hand, and the box."""
+    """One tile to label: its scene's position among those at hand, and a box of its raster."""
 
-    raster: int
+    scene: int
     box: Box
 
 
@@ -42,46 +45,31 @@ class Labels(NamedTuple):
     Attributes:
         planes: uint8 of (1 or 2, height, width): class numbers, and their confidence if asked for.
         picture: If asked for, the tile's share of a small RGB picture of the raster.
+        shares: If asked for, float32 probabilities of (classes, height, width).
     """
 
     planes: np.ndarray
     picture: np.ndarray
+    shares: np.ndarray | None = None
     failure: str | None = None
 
-    def checked(self) -> "Labels":
+    def checked(self) -> Labels:
         if self.failure:
             raise UnreadableError(self.failure)
         return self
 
 
 class _Task(NamedTuple):
-    raster: Raster | None  # Left out if the patch is given, which keeps an array from travelling.
-    shape: tuple[int, int]
+    scene: Scene
     box: Box
-    patch: Patch | str | None
+    patch: Patch | str | None  # What is needed of the scene's own raster, or why it is unreadable.
 
 
 class _Loaded(NamedTuple):
-    tile: PixelTile | None
-    inner: tuple[slice, slice]
+    tile: PixelTile
+    inner: tuple[Any, Any]  # The rows and the columns of the tile that are the raster's pixels.
     valid: np.ndarray | None
-    blank: Labels
-
-
-def boxes(raster: Raster, model: TextureModel, runtime: Runtime) -> list[Box]:
-    """Tiles as large as the memory allows, so that the halos cost little."""
-    (height, width), threads = raster.shape, runtime.threads
-    host, rows = runtime.host_memory - gdal.CACHE_BYTES, _MOST_SIDE
-    if raster.sequential:  # Up to a third of the memory holds the rows that tiles are cut from.
-        rows = min(rows, host // 3 // (width * raster.pixel_bytes) - 2 * HALO)
-        host -= min(host // 3, min(height, rows + 2 * HALO) * width * raster.pixel_bytes)
-    # Bytes for each pixel of a tile: each thread reads one, and has two more waiting their turn.
-    reading = raster.pixel_bytes + 2 * model.radiometry.bands
-    held = threads * (reading + 2 * (2 + raster.sequential * raster.pixel_bytes))
-    working = runtime.backend.lanes * _pixel_bytes(model)
-    pixels = host / (held + working * runtime.host_memory / runtime.memory)
-    side = min(_MOST_SIDE, int(math.sqrt(max(pixels, 0))) - 2 * HALO)
-    return grid(raster.shape, _even(height, min(side, rows)), _even(width, side))
+    picture: np.ndarray
 
 
 def _even(extent: int, most: int) -> int:
@@ -89,13 +77,11 @@ def _even(extent: int, most: int) -> int:
     return even_size(-(-extent // BLOCK), max(1, most // BLOCK)) * BLOCK
 
 
-def _pixel_bytes(model: TextureModel) -> float:
-    """The working memory of one pixel at the peak."""
-    count = len(model.domains)
-    if model.options.recognizer != "pooled":
-        return 40 + count + sum(map(len, model.domains)) / 16
-    planes = features.widths(model.radiometry.bands, count)
-    return 10 + sum(width / 4**level for level, width in enumerate(planes)) / 2 + 1.5 * count
+def _outer(view: View, box: Box) -> Box:
+    """What must be seen of the view to label a box of its raster."""
+    top, left, bottom, right = np.array(view.covering(box)) / ALIGNMENT
+    aligned = (math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
+    return Box(*(ALIGNMENT * edge for edge in aligned)).grown(HALO, view.shape)
 
 
 @dataclass
@@ -105,16 +91,45 @@ class Labeller:
     model: TextureModel
     confidence: bool = False
     pictures: bool = False
+    shares: bool = False
     _ready: Recognizer | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ready": None}
 
+    def boxes(self, view: View, runtime: Runtime) -> list[Box]:
+        """Tiles of the view's raster, as large as the memory allows, so that halos cost little."""
+        raster, threads, workers = view.raster, runtime.threads, runtime.workers
+        (height, width), (down, across) = raster.shape, view.scale
+        host, rows = runtime.host_memory - gdal.CACHE_BYTES, int(_MOST_SIDE * down)
+        if raster.sequential:  # Up to a third of the memory holds the rows that tiles are cut from.
+            halos = int(2 * HALO * down)
+            rows = min(rows, host // 3 // (width * raster.pixel_bytes) - halos)
+            host -= min(host // 3, min(height, rows + halos) * width * raster.pixel_bytes)
+        # Bytes for each pixel of the view: each thread reads a tile, and has three more waiting.
+        result = 2 + 5 * self.shares * len(self.model.labels)
+        stored = (1 + 2 * raster.sequential) * raster.pixel_bytes + 3 * result + 8 * view.resamples
+        held = threads * (stored * down * across + 2 * self.model.radiometry.bands)
+        working = self._pixel_bytes() / workers.tile_memory
+        pixels = 1 / (held / max(host, 1) + working)
+        side = min(_MOST_SIDE, int(math.sqrt(pixels)) - 2 * HALO)
+        sides = _even(height, min(int(side * down), rows)), _even(width, int(side * across))
+        return grid(raster.shape, *sides)
+
+    def _pixel_bytes(self) -> float:
+        """The working memory of one pixel at the peak."""
+        model, count = self.model, len(self.model.labels)
+        shares = 20 * count * self.shares
+        if model.options.recognizer != "pooled":
+            return 40 + count + sum(map(len, model.domains)) / 16 + shares
+        planes = sum(width / 4**level for level, width in enumerate(model.widths))
+        return 13 + planes / 2 + 2 * count + shares
+
     def map(
-        self, rasters: Sequence[Raster], pieces: Sequence[Piece], runtime: Runtime
+        self, scenes: Sequence[Scene], pieces: Sequence[Piece], runtime: Runtime
     ) -> Generator[Labels, None, None]:
-        """Label `pieces`, in order. Those of one raster must come together, from the top down."""
-        with closing(_tasks(rasters, pieces)) as tasks:
+        """Label `pieces`, in order. Those of one scene must come together, from the top down."""
+        with closing(_tasks(scenes, pieces, runtime.threads)) as tasks:
             yield from runtime.map(
                 self._work,
                 tasks,
@@ -124,33 +139,52 @@ class Labeller:
                 in_turn=len(pieces) < runtime.threads,
             )
 
-    def _load(self, task: _Task) -> _Loaded:
-        outer, patch = task.box.grown(HALO, task.shape), task.patch
-        inner, nothing = task.box.within(outer), np.zeros((0, 0, 3), np.uint8)
-        if task.raster is not None:
-            patch = _attempt(task.raster.read, outer)
-        if not isinstance(patch, Patch):
-            return _Loaded(None, inner, None, Labels(nothing, nothing, patch))
-        own, picture = patch.crop(*inner), nothing
-        if self.pictures:
-            picture = _picture(self.model, own.crop(*shown(task.box, task.shape)[0]))
-        blank = Labels(np.zeros((1 + self.confidence, *task.box.shape), np.uint8), picture)
-        is_empty = own.valid is not None and not own.valid.any()
-        return _Loaded(
-            None if is_empty else self.model.radiometry.tile(patch), inner, own.valid, blank
-        )
+    def _blank(self, box: Box, picture: np.ndarray) -> Labels:
+        shares = np.zeros((len(self.model.labels), *box.shape), np.float32) if self.shares else None
+        return Labels(np.zeros((1 + self.confidence, *box.shape), np.uint8), picture, shares)
 
-    def _work(self, backend: Backend, loaded: _Loaded) -> Labels:
-        if loaded.tile is None:
-            return loaded.blank
+    def _load(self, task: _Task) -> _Loaded | Labels:
+        (view, radiometry, _, wanted), box, patch = task
+        outer, picture = _outer(view, box), np.zeros((0, 0, 3), np.uint8)
+        inside = None if wanted is None else wanted.read(box) > 0
+        if inside is not None and not inside.any() and not self.pictures:
+            return self._blank(box, picture)
+        part = view.own_part(outer)
+        patch = _attempt(view.raster.read, part) if patch is None else patch
+        if isinstance(patch, str):
+            return Labels(picture, picture, failure=patch)
+        own = patch.crop(*box.within(part))
+        if self.pictures:
+            few = own.crop(*shown(box, view.raster.shape)[0])
+            picture = picture_of(few, radiometry, self.model.imagery.names)
+        masks = [mask for mask in (own.valid, inside) if mask is not None and not mask.all()]
+        valid = np.logical_and.reduce(masks) if masks else None
+        if valid is not None and not valid.any():
+            return self._blank(box, picture)
+        inner: Any = view.covering(box).within(outer)
+        if view.resamples:
+            rows, columns = view.positions(box)
+            inner = np.ix_(rows - outer.top, columns - outer.left)
+        return _Loaded(radiometry.tile(view.assemble(outer, patch)), inner, valid, picture)
+
+    def _work(self, backend: Backend, loaded: _Loaded | Labels) -> Labels:
+        if isinstance(loaded, Labels):
+            return loaded
         ready = self._ready
         if ready is None or ready.backend is not backend:
             ready = self._ready = recognizer(self.model, backend)
-        planes = loaded.blank.planes
-        planes[...] = backend.download(ready.labels(loaded.tile)[: len(planes), *loaded.inner])
-        if loaded.valid is not None:
-            planes *= loaded.valid
-        return loaded.blank
+        inner = [at if isinstance(at, slice) else backend.upload(at) for at in loaded.inner]
+
+        def fetched(planes: Array) -> np.ndarray:
+            own = planes[:, inner[0], inner[1]]
+            return backend.download(
+                own if loaded.valid is None else own * backend.upload(loaded.valid)
+            )
+
+        scores = ready.shares(loaded.tile)
+        planes = fetched(ready.texture.decide(scores)[: 1 + self.confidence])
+        shares = fetched(ready.texture.in_pixels(scores / sum(scores))) if self.shares else None
+        return Labels(planes, loaded.picture, shares)
 
 
 def _attempt(read: Callable[[Box], Patch], box: Box) -> Patch | str:
@@ -160,26 +194,36 @@ def _attempt(read: Callable[[Box], Patch], box: Box) -> Patch | str:
         return str(error)
 
 
-def _picture(model: TextureModel, patch: Patch) -> np.ndarray:
-    pixels = patch.pixels if patch.pixels.dtype == np.uint8 else model.radiometry.levels(patch)
-    return as_rgb(pixels if patch.valid is None else pixels * patch.valid)
+def picture_of(patch: Patch, radiometry: Radiometry, names: Sequence[str]) -> np.ndarray:
+    """RGB pixels, in true colour if the bands are named, and black where there is no data."""
+    is_plain = patch.pixels.dtype == np.uint8
+    pixels = patch.pixels if is_plain else replace(radiometry, exposure=None).levels(patch)
+    return as_rgb(pixels if patch.valid is None else pixels * patch.valid, names)
 
 
-def _tasks(rasters: Sequence[Raster], pieces: Sequence[Piece]) -> Generator[_Task, None, None]:
-    """Whoever labels a tile reads it, unless its raster is an array or is read from the top."""
-    with ExitStack() as stack:
-        current, reader = None, None
-        for position, box in pieces:
-            raster = rasters[position]
-            if raster.array is None and (not raster.sequential or box.shape == raster.shape):
-                yield _Task(raster, raster.shape, box, None)
-                continue
+def _tasks(
+    scenes: Sequence[Scene], pieces: Sequence[Piece], threads: int
+) -> Generator[_Task, None, None]:
+    """Whoever labels a tile reads it, unless its raster is an array or is read from the top.
 
-            def read(outer: Box, position: int = position) -> Patch:
-                nonlocal current, reader
-                if position != current or reader is None:
-                    stack.close()
-                    current, reader = position, stack.enter_context(rasters[position].reader())
-                return reader.read(outer)
+    Those are read in order by a thread of their own.
+    """
+    stack, readers = ExitStack(), dict[int, Reader]()
 
-            yield _Task(None, raster.shape, box, _attempt(read, box.grown(HALO, raster.shape)))
+    def read(position: int, part: Box) -> Patch:
+        if position not in readers:
+            stack.close()
+            readers.clear()
+            readers[position] = stack.enter_context(scenes[position].view.raster.reader(threads))
+        return readers[position].read(part)
+
+    def task(piece: Piece) -> _Task:
+        scene, box = scenes[piece.scene], piece.box
+        view, raster = scene.view, scene.view.raster
+        if raster.array is None and (not raster.sequential or box.shape == raster.shape):
+            return _Task(scene, box, None)
+        patch = _attempt(lambda part: read(piece.scene, part), view.own_part(_outer(view, box)))
+        return _Task(scene._replace(view=view.without_array()), box, patch)
+
+    with stack:
+        yield from ordered_map(task, pieces, 1)

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from gpucomp import TextureSegmenter
-from gpucomp.texture import domains, examples, learning
-from tests.texture.scenes import COLOURS, PALETTE, scene
+from gpucomp.texture import clustering, domains, examples, few_labels, held_out, learning
+from tests.texture.scenes import COLOURS, PALETTE, discs, scene
 
 
 @pytest.fixture(autouse=True, scope="package")
@@ -12,10 +12,17 @@ def _brief_training():
     """The synthetic textures are easy, and most tests learn only to see a result come out."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(learning, "_STEPS", 150)
-        patch.setattr(learning, "_COLLAGES", 3)
+        patch.setattr(learning, "_APPEARANCE_BLOCKS", 1000)
+        for name in "_TEACHER_STEPS", "_STUDENT_STEPS":
+            patch.setattr(few_labels, name, 120)
+        patch.setattr(few_labels, "_MOST_VIEWS", 4)
+        patch.setattr(few_labels, "_LABELLED_ROWS", 6000)
+        patch.setattr(clustering, "_STEPS", 200)
+        patch.setattr(clustering, "_ROWS", 4000)
         patch.setattr(examples, "_LEAST_VIEWS", 6)
         patch.setattr(examples, "_LEAST_CELLS", 0)
         patch.setattr(domains, "_CANDIDATES", 300)
+        patch.setattr(held_out, "_FOLDS", 2)
         yield
 
 
@@ -31,3 +38,10 @@ def model(segmenter, tmp_path_factory) -> Path:
     path = tmp_path_factory.mktemp("texture") / "scene.model"
     segmenter.save(path)
     return path
+
+
+@pytest.fixture(scope="package")
+def few(_brief_training):
+    """Learnt from four small discs a class, marked with the codes 10, 20 and 30."""
+    image, truth = scene(384, pieces=12)
+    return TextureSegmenter(device="cpu").fit(image, 10 * discs(truth))

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from gpucomp.texture.mosaics import mosaic
 
@@ -81,3 +81,20 @@ def write_survey(folder):
     (folder / "areas.geojson").write_text(
         json.dumps({"type": "FeatureCollection", "features": features})
     )
+
+
+def frame(shapes, **columns):
+    """Shapes in pixels, as a GeoDataFrame on the map of `write`."""
+    shapely, geopandas = map(pytest.importorskip, ["shapely", "geopandas"])
+    placed = shapely.transform(shapes, lambda xy: xy * (0.5, -0.5) + (grid().c, grid().f))
+    return geopandas.GeoDataFrame(columns, geometry=placed, crs="EPSG:32633")
+
+
+def discs(truth, count=4, radius=9, seed=0):
+    """A mask of `count` small discs well inside each class of `truth`."""
+    rng, mask, (y, x) = np.random.default_rng(seed), np.zeros_like(truth), np.indices(truth.shape)
+    for number in np.unique(truth).repeat(count):
+        room = distance_transform_edt(np.pad((truth == number) & (mask == 0), 1))[1:-1, 1:-1]
+        row, column = rng.choice(np.argwhere(room > radius + 8))
+        mask[np.hypot(y - row, x - column) <= radius] = number
+    return mask

@@ -75,7 +75,15 @@ def survey(tmp_path):
 
 def test_learn_and_evaluate_with_reports(cli, survey, tmp_path):
     model, pages = tmp_path / "m", [tmp_path / "model.html", tmp_path / "scores.html"]
-    options = "--classes", tmp_path / "classes.json", "--max-domains", 5, "--report", pages[0]
+    options = (
+        "--classes",
+        tmp_path / "classes.json",
+        "--fractal",
+        "--max-domains",
+        5,
+        "--report",
+        pages[0],
+    )
     learnt = json.loads(cli("texture", "learn", *survey, "-o", model, *options, "--json").out)
     scores = json.loads(cli("texture", "evaluate", model, *survey, "--json").out)
     assert (scores["classes"][0], scores["pixels"]) == (ODD, 2 * 128**2)
@@ -85,9 +93,12 @@ def test_learn_and_evaluate_with_reports(cli, survey, tmp_path):
 
     loaded = "[...document.images].filter(image => image.naturalWidth).length"
     shown = ask(pages[0], f"[{loaded}, document.body.innerText]", tmp_path / "one")
-    assert shown[0] == 2 * sum(own["domains"] for own in learnt["classes"])
+    assert shown[0] == 3 + 2 * sum(own["domains"] for own in learnt["classes"])
     assert ODD in shown[1]
     assert "<i>.png" in shown[1]
+    assert (
+        shown[1].index("held-out accuracy") < shown[1].index("confused") < shown[1].index("A map")
+    )
     slide = (
         "(input => (input.value = 0.2, input.dispatchEvent(new Event('input')), "
         "getComputedStyle(document.querySelector('.layer')).opacity))(document.querySelector('input'))"

@@ -82,6 +82,22 @@ def test_the_network_sees_every_level_interpolated(backend, rng, shape, depth, o
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+def test_smoothing_keeps_to_edges(backend, rng, shape):
+    planes, guide = (rng.normal(size=(count, *shape)).astype("f4") for count in (3, 2))
+    weights, steps, expected = (rng.random(shape) < 0.8).astype("f4"), (1, 8, 2), planes
+    places = np.indices(shape).reshape(2, -1)
+    offsets, gaps = (abs(a[:, :, None] - a[:, None]) for a in (places, guide.reshape(2, -1)))
+    for step in steps:
+        shares = np.isin(offsets, (0, step)).all(axis=0) * weights.ravel()
+        shares /= (1 + (gaps**2).sum(axis=0)) ** 2
+        np.fill_diagonal(shares, 1)
+        expected = (expected.reshape(3, -1) @ shares.T / shares.sum(axis=1)).reshape(3, *shape)
+    for form in backend.use(Texture), Texture(backend):
+        found = form.smooth(*map(backend.upload, (planes, guide, weights)), steps)
+        np.testing.assert_allclose(backend.download(found), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_labels_come_from_bilinear_scores(backend, rng, shape):
     scores = (rng.integers(65, size=(4, *shape)) / 64).astype("f4")
     labels, percents = agree(backend, "decide", scores, atol=0)

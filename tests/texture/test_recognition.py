@@ -1,6 +1,5 @@
 """Learning, the three recognisers, and the model's file."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +35,7 @@ def tile_of(model, image):
     ("options", "least"),
     [
         ({}, 0.95),
-        ({"grey": True, "fractal": False}, 0.95),
+        ({"grey": True, "fractal": True}, 0.95),
         ({"recognizer": "paper"}, 0.85),
         ({"recognizer": "paper", "richness": False}, 0.85),
         ({"recognizer": "correlation", "max_domains": 40}, 0.6),
@@ -111,9 +110,9 @@ def test_a_cloud_is_not_another_scale():
     learnt = TextureSegmenter(recognizer="correlation").fit(image + 200.0, truth)
     cloudy = np.tile(image, (10, 10, 1)) + 200.0
     cloudy[:750, :750] += 9000
-    learnt.model_.radiometry.check(Raster.of(cloudy))
+    assert learnt.predict(cloudy).all()
     with pytest.raises(InputError, match="far from"):
-        learnt.model_.radiometry.check(Raster.of(cloudy[:750, :750]))
+        learnt.predict(cloudy[:750, :750])
 
 
 def test_labels_on_no_data_change_nothing():
@@ -171,7 +170,9 @@ def test_a_huge_raster_is_sampled_and_its_small_class_is_found(rng):
     truth = np.ones(image.shape, np.uint8)
     truth[5000:5020, 3000:3020] = 2
     with Runtime.open(Resources(memory="10MB")) as runtime:
-        sampled = chips.sample(labelled(image, truth, Labelling()), False, runtime, rng)
+        data = labelled(image, truth, Labelling())
+        sampler = chips.Sampler.of(data.survey, data.survey.rasters, False, runtime)
+        sampled = sampler.labelled(data, rng)
     assert sum(chip.tile.pixels.size for chip in sampled.chips) < 3e6
     assert sum((chip.labels == 2).sum() for chip in sampled.chips) == sampled.cells[2] == 25
 
@@ -226,8 +227,8 @@ def test_the_papers_features_and_equation_5():
     np.testing.assert_allclose(final, [0.4 + 0.75, 0.6 + 0.25])
 
 
-def test_correlation_is_the_best_over_domains_and_isometries(segmenter):
-    model = replace(segmenter.model_, options=Options("correlation"))
+def test_correlation_is_the_best_over_domains_and_isometries():
+    model = TextureSegmenter(recognizer="correlation").fit(*scene(96)).model_
     luma = scene(16)[0] @ luma_weights(3)
     distances, _ = recognizers.Correlation(model, Backend()).distances(luma)
     for blocks, found in zip(model.domains, distances[:, 1, 0], strict=True):
@@ -264,11 +265,11 @@ def test_a_damaged_model_is_refused(model, tmp_path, place, change):
 
 
 def test_a_whole_file_of_wrong_arrays_is_refused(model, tmp_path):
-    with container.opened(model, "texture model", 1) as (_, meta, arrays):
+    with container.opened(model, "texture model", 2) as (_, meta, arrays):
         pass
     for name, array in arrays.items():
         for wrong in array[..., 1:], array.astype("f8"), array * np.nan:
-            container.save(tmp_path / "bad", "texture model", 1, meta, arrays | {name: wrong}, 1)
+            container.save(tmp_path / "bad", "texture model", 2, meta, arrays | {name: wrong}, 1)
             with pytest.raises(InputError, match="damaged"):
                 TextureModel.load(tmp_path / "bad")
 

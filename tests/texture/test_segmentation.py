@@ -1,6 +1,7 @@
 """Tiles, output files, resuming and clusters."""
 
 import json
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,11 @@ from gpucomp import TextureSegmenter
 from gpucomp.backends import Backend
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.rasters import Raster
-from gpucomp.texture import recognizers, segmentation, tiling
-from tests.texture.scenes import NAMES, grid, read, scene, write, write_survey
+from gpucomp.texture import features, recognizers, segmentation
+from tests.texture.scenes import NAMES, PALETTE, frame, grid, read, scene, write, write_survey
 
 rasterio = pytest.importorskip("rasterio")
+shapely = pytest.importorskip("shapely")
 
 SMALL = "--memory", "1MB"  # Tiles of 256 pixels.
 
@@ -37,9 +39,11 @@ def source(tmp_path, image):
     return write(tmp_path / "ortho.tif", image, nodata=0, tiled=True)
 
 
-@pytest.mark.parametrize("name", ["pooled", "paper", "correlation"])
-def test_scores_do_not_depend_on_the_tile_to_the_last_bit(rng, name):
-    model = TextureSegmenter(recognizer=name).fit(*scene(96)).model_
+@pytest.mark.parametrize("name", ["pooled", "few labels", "paper", "correlation"])
+def test_scores_do_not_depend_on_the_tile_to_the_last_bit(rng, name, few):
+    model = few.model_
+    if name != "few labels":
+        model = TextureSegmenter(recognizer=name, fractal=True).fit(*scene(96)).model_
     pixels = rng.integers(256, size=(701, 790, 3), dtype=np.uint8)
     holes = (rng.random((30, 33)) < 0.4).repeat(24, axis=0).repeat(24, axis=1)[:701, :790]
     raster = Raster.of(np.ma.array(pixels, mask=np.dstack([holes] * 3)))
@@ -47,11 +51,11 @@ def test_scores_do_not_depend_on_the_tile_to_the_last_bit(rng, name):
 
     def scores(box):
         """With the cells one beyond the box, which its edge pixels also read."""
-        return ready.scores(model.radiometry.tile(raster.read(box)))
+        return ready.shares(model.radiometry.tile(raster.read(box)))
 
     whole, shape = scores(Box.whole(raster.shape)), raster.shape
-    for box in Box(256, 256, 448, 512), Box(512, 512, *shape):
-        outer = box.grown(tiling.HALO, shape)
+    for box in Box(320, 320, 384, 448), Box(512, 512, *shape):
+        outer = box.grown(features.HALO, shape)
         cells, own = (Box(*(-(-edge // 4) for edge in b)) for b in (box.grown(4, shape), outer))
         found = scores(outer)[:, *cells.within(own)]
         np.testing.assert_array_equal(found, whole[:, *cells.within(Box.whole(whole.shape[1:]))])
@@ -79,12 +83,15 @@ def test_a_geotiff_opens_in_place(cli, model, tmp_path, image, expected, tiled):
         np.testing.assert_array_equal(file.read(), expected)
         assert (file.crs, file.transform, file.nodata) == ("EPSG:32633", grid(), 0)
         assert (file.block_shapes[0], file.compression.name) == ((256, 256), "deflate")
+        assert (file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"], file.overviews(1)) == ("COG", [2, 4])
         assert file.colormap(1)[2] == (0, 200, 0, 255)
         assert [file.tags()[f"CLASS_{number}"] for number in (1, 2, 3)] == list(NAMES)
     assert summary["images"][0]["pixels"] == np.bincount(expected[0].ravel()).tolist()
     assert "<Category>trees</Category>" in (out.parent / "labels.tif.aux.xml").read_text()
     assert len(list(out.parent.iterdir())) == 2
-    tinted = np.asarray(Image.open(preview))[expected[0] == 1]
+    picture = np.asarray(Image.open(preview))
+    tinted, legend = picture[: len(image)][expected[0] == 1], picture[len(image) :]
+    assert all((legend == colour).all(axis=2).any() for colour in PALETTE[1:])
     np.testing.assert_allclose(tinted, 0.55 * image[expected[0] == 1] + (114.75, 0, 0), atol=1)
 
 
@@ -117,7 +124,8 @@ def test_an_untidy_folder(cli, model, segmenter, tmp_path):
 
 def test_bad_input_leaves_the_earlier_output(cli, model, source, tmp_path, image):
     out, cut, damaged = tmp_path / "out.tif", tmp_path / "cut.tif", tmp_path / "damaged.model"
-    out.write_bytes(b"earlier")
+    cli("texture", "segment", model, write(cut, image[400:440, :40]), "-o", out)
+    earlier = out.read_bytes()
     cut.write_bytes(source.read_bytes()[:-200_000])
     damaged.write_bytes(model.read_bytes()[:-9])
     grey, deep = (
@@ -134,12 +142,12 @@ def test_bad_input_leaves_the_earlier_output(cli, model, source, tmp_path, image
         ((model, source, "-o", source), "one of the inputs"),
         ((model, source, "-o", tmp_path), "one of the inputs"),
         ((model, source, source, "-o", out), "need a folder"),
-        ((model, source, source, "-o", tmp_path / "both"), "written for both"),
+        ((model, source, source, "-o", tmp_path / "both"), "two outputs clash"),
         ((model, source, "-o", tmp_path / "a.jpg"), "must end in .tif"),
         ((model, source, "-o", tmp_path / "a.png", "--confidence"), "no room for a confidence"),
     ]:
         assert cause in cli("texture", "segment", *args, ok=False).err
-    assert out.read_bytes() == b"earlier"
+    assert out.read_bytes() == earlier
     assert sorted(tmp_path.iterdir()) == before
 
 
@@ -150,7 +158,7 @@ def fuse(monkeypatch):
     class Fuse:
         tiles, blows, error = 0, None, RuntimeError
 
-    labels = recognizers.Recognizer.labels
+    labels = recognizers.Recognizer.shares
 
     def counted(self, tile):
         Fuse.tiles += 1
@@ -158,7 +166,7 @@ def fuse(monkeypatch):
             raise Fuse.error
         return labels(self, tile)
 
-    monkeypatch.setattr(recognizers.Recognizer, "labels", counted)
+    monkeypatch.setattr(recognizers.Recognizer, "shares", counted)
     return Fuse
 
 
@@ -220,7 +228,7 @@ def test_what_a_gis_made_from_the_earlier_labels_goes(segmenter, tmp_path):
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
         write(out, pixels[..., 0], mask=np.zeros((64, 64), bool))
     assert (tmp_path / "labels.tif.msk").exists()
-    segmenter.segment(write(tmp_path / "ortho.tif", pixels), out)
+    segmenter.segment(write(tmp_path / "ortho.tif", pixels), out, overwrite=True)
     with rasterio.open(out) as file:
         assert file.read_masks(1).all()
 
@@ -256,4 +264,79 @@ def test_one_image_may_go_to_a_folder_and_its_preview_to_a_file(cli, model, tmp_
     cli("texture", "segment", model, source, "-o", out, "--preview", out / "look.jpeg")
     assert {"ortho.tif", "look.jpeg"} < {path.name for path in out.iterdir()}
     twice = "-o", out / "a.png", "--preview", out / "a.png"
-    assert "different names" in cli("texture", "segment", model, source, *twice, ok=False).err
+    assert "clash" in cli("texture", "segment", model, source, *twice, ok=False).err
+
+
+def test_images_and_masks_are_never_replaced(cli, model, tmp_path):
+    pixels, truth = scene(64)
+    for folder in "2023", "2024", "masks":
+        (tmp_path / folder).mkdir()
+    precious = write(tmp_path / "2024" / "a.tif", pixels), tmp_path / "masks" / "a.png"
+    write(tmp_path / "2023" / "a.tif", pixels)
+    Image.fromarray(truth).save(precious[1])
+    before = [file.read_bytes() for file in precious]
+    segment, out = ("texture", "segment", model, tmp_path / "2023"), ("-o", tmp_path / "out")
+    for args in [
+        (*segment, "-o", tmp_path / "2024"),
+        (*segment, *out, "--preview", tmp_path / "masks"),
+        (*segment, *out, "--probabilities", tmp_path / "2024"),
+        ("texture", "cluster", tmp_path / "2023", "-o", tmp_path / "2024"),
+    ]:
+        assert "no earlier result" in cli(*args, ok=False).err
+    assert [file.read_bytes() for file in precious] == before
+    assert not (tmp_path / "out").exists()
+    for _ in range(2):
+        cli(*segment, *out, "--preview", tmp_path / "out", "--probabilities", tmp_path / "shares")
+    with rasterio.open(tmp_path / "out" / "a.tif", "r+", IGNORE_COG_LAYOUT_BREAK="YES") as file:
+        file.write(3 - np.zeros_like(truth), 1)
+    assert "no earlier result" in cli(*segment, *out, ok=False).err  # It was corrected by hand.
+    cli(*segment, *out, "--overwrite")
+
+
+def test_labels_of_the_first_release_are_earlier_results(segmenter, source, tmp_path, expected):
+    out = write(tmp_path / "old.tif", np.ones((8, 8), np.uint8))
+    with rasterio.open(out, "r+") as file:
+        file.update_tags(CLASS_1="furrows")
+    segmenter.segment(source, out)
+    np.testing.assert_array_equal(read(out), expected[:1])
+
+
+def test_probabilities(segmenter, source, tmp_path, image, expected):
+    shares, data = segmenter.predict_proba(np.ma.masked_equal(image, 0)), expected[0] > 0
+    np.testing.assert_allclose(shares.sum(axis=2), data, atol=1e-5)
+    assert (shares.argmax(axis=2) + 1 == expected[0])[data].mean() > 0.9999
+    np.testing.assert_allclose(100 * shares.max(axis=2), expected[1], atol=0.51)
+    segmenter.segment(source, tmp_path / "out.tif", probabilities=tmp_path / "shares.tif")
+    with rasterio.open(tmp_path / "shares.tif") as file:
+        assert file.descriptions == NAMES
+        np.testing.assert_array_equal(file.read_masks(2) > 0, data)
+        np.testing.assert_allclose(file.read()[:, data], 100 * shares[data].T, atol=0.51)
+
+
+def test_an_area_of_interest_and_its_hectares(cli, model, source, tmp_path, expected):
+    out, aoi = tmp_path / "out.tif", tmp_path / "aoi.gpkg"
+    frame([shapely.box(400, 250, 600, 350)]).to_crs(4326).to_file(aoi)
+    said = cli("texture", "segment", model, source, "-o", out, "--aoi", aoi, "--json", *SMALL)
+    inside = np.zeros_like(expected[0])
+    inside[250:350, 400:600] = expected[0, 250:350, 400:600]
+    np.testing.assert_array_equal(read(out)[0], inside)
+    pixels, classes = np.bincount(inside.ravel(), minlength=4)[1:], json.loads(said.out)["classes"]
+    assert [own["hectares"] for own in classes] == pytest.approx(pixels * 0.25 / 10_000)
+    assert [own["share"] for own in classes] == pytest.approx(pixels / pixels.sum())
+    frame([shapely.box(-90, -90, -9, -9)]).to_file(aoi)
+    assert (
+        "outside" in cli("texture", "segment", model, source, "-o", out, "--aoi", aoi, ok=False).err
+    )
+
+
+def test_the_thread_that_feeds_the_backend_writes_nothing(segmenter, source, tmp_path, monkeypatch):
+    threads = set()
+
+    def watched(function):
+        return lambda *args: (threads.add(threading.current_thread()), function(*args))[1]
+
+    for name in "_finish", "_write":
+        monkeypatch.setattr(segmentation._Job, name, watched(getattr(segmentation._Job, name)))
+    segmenter.segment(source, tmp_path / "out.tif")
+    assert len(threads) >= 2
+    assert threading.current_thread() not in threads

@@ -9,7 +9,7 @@ from PIL import Image
 from gpucomp.errors import InputError
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.labelling import Labelling, labelled
-from tests.texture.scenes import NAMES, grid, write
+from tests.texture.scenes import NAMES, frame, grid, write
 from tests.texture.test_labels import IMAGE, numbers
 
 shapely = pytest.importorskip("shapely")
@@ -121,12 +121,6 @@ def test_a_road_wins_over_the_field_that_it_crosses(tmp_path):
 def test_points_with_one_coordinate(tmp_path):
     with pytest.raises(InputError, match="no polygons, lines or points here"):
         numbers(IMAGE, drawn(tmp_path / "areas.geojson", road=[[1], [2], [3]]))
-
-
-def frame(shapes, **columns):
-    """Shapes in pixels, on the map of `write`."""
-    placed = shapely.transform(shapes, lambda xy: xy * (0.5, -0.5) + (grid().c, grid().f))
-    return geopandas.GeoDataFrame(columns, geometry=placed, crs="EPSG:32633")
 
 
 SHAPES = [shapely.LineString([(0, 30), (60, 30)]), shapely.Point(50, 10), shapely.box(4, 4, 20, 20)]

@@ -23,6 +23,8 @@ MOMENTS = 9
 LUMA = (77 / 256, 150 / 256, 29 / 256)
 #: Gradients and ripples of about this many grey levels are noise.
 NOISE = 0.3
+#: The widest spacing of a pass of `smooth`, in cells.
+WIDEST_STEP = 8
 
 
 class Network(NamedTuple):
@@ -132,21 +134,48 @@ class Texture(Primitives):
         outputs = network.last.T @ narrow.T + network.last_bias[:, None]
         return outputs.reshape(-1, *planes.shape[1:])
 
+    def smooth(self, planes: Array, guide: Array, weights: Array, steps: Sequence[int]) -> Array:
+        """An edge-avoiding à-trous filter: for each step, a mean of 3 × 3 cells that far apart.
+
+        A neighbour counts its weight over (1 + d²)², where d is its distance from the middle cell
+        in the planes of `guide`. The middle cell counts 1, and a place past the edge nothing.
+        """
+        xp, (height, width) = self.xp, weights.shape
+        for step in steps:
+            sums, total = planes.copy(), xp.ones_like(weights)
+            padded = [
+                xp.pad(part, ((0, 0), (step,) * 2, (step,) * 2))
+                for part in (planes, guide, weights[None])
+            ]
+            for y, x in np.ndindex(3, 3):
+                if (y, x) != (1, 1):
+                    near = (part[:, y * step :, x * step :][:, :height, :width] for part in padded)
+                    values, place, (weight,) = near
+                    share = weight / xp.square(1 + xp.square(place - guide).sum(axis=0))
+                    sums += share * values
+                    total += share
+            planes = sums / total
+        return planes
+
+    def in_pixels(self, scores: Array) -> Array:
+        """Planes of cells, interpolated bilinearly to each pixel."""
+        for size in scores.shape[1:]:
+            place = np.clip((np.arange(size * CELL) + 0.5) / CELL - 0.5, 0, size - 1)
+            before = self.backend.upload(place.astype(np.int64))
+            part = self.backend.upload((place % 1).astype(np.float32)[:, None])
+            near, far = scores[:, before], scores[:, self.xp.minimum(before + 1, size - 1)]
+            scores = (near + part * (far - near)).swapaxes(1, 2)
+        return scores
+
     def decide(self, scores: Array) -> Array:
         """From each class's score in each cell, 0 to 1, two uint8 planes of pixels.
 
         The first has the number, from 1, of the class whose interpolated score is the highest, and
         the second has that score in percent.
         """
-        xp = self.xp
-        for size in scores.shape[1:]:
-            place = np.clip((np.arange(size * CELL) + 0.5) / CELL - 0.5, 0, size - 1)
-            before = self.backend.upload(place.astype(np.int64))
-            part = self.backend.upload((place % 1).astype(np.float32)[:, None])
-            near, far = scores[:, before], scores[:, xp.minimum(before + 1, size - 1)]
-            scores = (near + part * (far - near)).swapaxes(1, 2)
+        scores = self.in_pixels(scores)
         planes = [scores.argmax(axis=0) + 1, scores.max(axis=0) * 100 + 0.5]
-        return xp.stack([plane.astype(np.uint8) for plane in planes])
+        return self.xp.stack([plane.astype(np.uint8) for plane in planes])
 
     def probe(self) -> list[Array]:
         rng, upload = np.random.default_rng(0), self.backend.upload
@@ -159,4 +188,5 @@ class Texture(Primitives):
         sizes = (6, WIDE), (WIDE,), (WIDE, NARROW), (NARROW,), (NARROW, 3), (3,)
         outputs = self.outputs([means / 255, coarse], Network(*(noise(*size) for size in sizes)))
         labels = self.decide(upload((rng.integers(65, size=(3, 2, 3)) / 64).astype(np.float32)))
-        return [luma, means, *self.moments(luma), coarse, weights, outputs, labels]
+        smoothed = self.smooth(outputs, noise(2, 3, 5), abs(noise(3, 5)), (2, 1))
+        return [luma, means, *self.moments(luma), coarse, weights, outputs, smoothed, labels]

@@ -1,5 +1,6 @@
 """The texture primitives on the CPU: arrays for the Numba kernels, and rows for the threads."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gpucomp.backends.texture import (
     CELL,
     MOMENTS,
     WIDE,
+    WIDEST_STEP,
     Network,
     Texture,
     cpu_cells,
@@ -100,6 +102,20 @@ class CpuTexture(Texture):
             cpu_network.layers(*inputs, one, other, result, start, stop)
 
         self.backend.split(run, planes.shape[1], _ROWS)
+
+    def smooth(
+        self, planes: np.ndarray, guide: np.ndarray, weights: np.ndarray, steps: Sequence[int]
+    ) -> np.ndarray:
+        (height, width), margin = weights.shape, WIDEST_STEP
+        padding = (0, 0), (margin, margin), (margin, margin + simd.LANES)
+        source, guide, weights = (
+            np.pad(_floats(a), padding) for a in (planes, guide, weights[None])
+        )
+        target = np.zeros_like(source)
+        for step in steps:
+            self._by_rows(cpu_cells.smooth, height, source, guide, weights, step, target)
+            source, target = target, source
+        return source[:, margin : margin + height, margin : margin + width]
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         count, height, width = scores.shape

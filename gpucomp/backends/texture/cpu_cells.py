@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpucomp.backends.jit import inline, strict
-from gpucomp.backends.simd import LANES, convert, load, splat, sqrt, store, total
-from gpucomp.backends.texture import CELL, MOMENTS, NOISE
+from gpucomp.backends.simd import LANES, convert, fma, load, splat, sqrt, store, total
+from gpucomp.backends.texture import CELL, MOMENTS, NOISE, WIDEST_STEP
 
 _AREA = CELL * CELL
 
@@ -142,3 +142,60 @@ def shrink(
                 target[x] = (line[2 * x] + line[2 * x + 3] + three * inner) * np.float32(1 / 64)
             for x in range(len(target) if plane < count else 0):
                 target[x] /= max(shrunk[x], np.float32(1e-30))
+
+
+@inline
+def _share(weights: np.ndarray, at: int, gap: Any) -> Any:
+    return load(weights, at, LANES) / (gap * gap)
+
+
+@inline
+def _gap(guide: np.ndarray, at: int, own: Any, gap: Any) -> Any:
+    difference = load(guide, at, LANES) - own
+    return fma(difference, difference, gap)
+
+
+@strict
+def smooth(
+    source: np.ndarray,
+    guide: np.ndarray,
+    weights: np.ndarray,
+    step: int,
+    target: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """One pass. The arrays have a margin of no weight, so that no load needs a check."""
+    stride, area = source.shape[2], source.shape[1] * source.shape[2]
+    down = step * stride
+    for row in range(start + WIDEST_STEP, stop + WIDEST_STEP):
+        first = row * stride + WIDEST_STEP
+        for cell in range(first, first + stride - 2 * WIDEST_STEP - LANES, LANES):
+            nw = n = ne = w = e = sw = s = se = splat(np.float32(1), LANES)
+            for at in range(cell, len(guide) * area, area):
+                own, up, low = load(guide, at, LANES), at - down, at + down
+                nw, ne = _gap(guide, up - step, own, nw), _gap(guide, up + step, own, ne)
+                n, s = _gap(guide, up, own, n), _gap(guide, low, own, s)
+                w, e = _gap(guide, at - step, own, w), _gap(guide, at + step, own, e)
+                sw, se = _gap(guide, low - step, own, sw), _gap(guide, low + step, own, se)
+            up, low = cell - down, cell + down
+            nw, ne = _share(weights, up - step, nw), _share(weights, up + step, ne)
+            n, s = _share(weights, up, n), _share(weights, low, s)
+            w, e = _share(weights, cell - step, w), _share(weights, cell + step, e)
+            sw, se = _share(weights, low - step, sw), _share(weights, low + step, se)
+            over = 1.0 / (nw + n + ne + w + e + sw + s + se + 1.0)
+            for at in range(cell, len(source) * area, area):
+                sums = load(source, at, LANES)
+                sums = _add_row(source, at - down, step, nw, n, ne, sums)
+                sums = _add_row(source, at + down, step, sw, s, se, sums)
+                sums = fma(load(source, at - step, LANES), w, sums)
+                store(target, at, fma(load(source, at + step, LANES), e, sums) * over)
+
+
+@inline
+def _add_row(
+    source: np.ndarray, at: int, step: int, left: Any, middle: Any, right: Any, sums: Any
+) -> Any:
+    sums = fma(load(source, at - step, LANES), left, sums)
+    sums = fma(load(source, at, LANES), middle, sums)
+    return fma(load(source, at + step, LANES), right, sums)

@@ -1,5 +1,7 @@
 """The texture primitives on the device, a thread to a cell."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpucomp.backends.base import Array
@@ -50,6 +52,13 @@ class CudaTexture(CudaPrimitives, Texture):
         first = self._first(planes, share, coarser)
         self._launch("finish", planes[0].size, *first, *network[2:], len(outputs), outputs)
         return outputs
+
+    def smooth(self, planes: Array, guide: Array, weights: Array, steps: Sequence[int]) -> Array:
+        for step in steps:
+            source, planes = planes, self._empty(*planes.shape)
+            sizes = len(guide), *source.shape, step
+            self._launch("smooth", weights.size, source, guide, weights, *sizes, planes)
+        return planes
 
     def decide(self, scores: Array) -> Array:
         _, rows, columns = scores.shape

@@ -1,0 +1,200 @@
+"""A raster as a recogniser reads it: among the sheets around it, and at another pixel size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import UnreadableError
+from gpucomp.geo import resampling
+from gpucomp.geo.boxes import Box
+from gpucomp.geo.masks import ReadLabels
+from gpucomp.geo.patches import Patch
+from gpucomp.geo.rasters import Raster
+
+_PROBES, _PROBE_SIDE = 4, 256
+
+
+class Sheet(NamedTuple):
+    """A raster, and where it lies in its mosaic."""
+
+    raster: Raster
+    box: Box
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A mosaic of `extent` pixels, seen from one of its sheets.
+
+    The view's own boxes cover the whole mosaic, so a place has the same pixels from any sheet.
+
+    Attributes:
+        scale: The height and the width of one of the view's pixels, in the sheets' pixels.
+    """
+
+    own: Sheet
+    others: tuple[Sheet, ...]
+    extent: tuple[int, int]
+    scale: tuple[float, float] = (1, 1)
+
+    @classmethod
+    def alone(cls, raster: Raster, scale: tuple[float, float] = (1, 1)) -> View:
+        return cls(Sheet(raster, Box.whole(raster.shape)), (), raster.shape, scale)
+
+    @classmethod
+    def whole(cls, sheets: Sequence[Sheet], scale: tuple[float, float]) -> View:
+        _, _, height, width = np.max([sheet.box for sheet in sheets], axis=0).tolist()
+        return cls(sheets[0], tuple(sheets[1:]), (height, width), scale)
+
+    def from_each(self, reach: int) -> Iterator[View]:
+        """The mosaic from each sheet, with the others that lie within `reach` of it in the view."""
+        sheets, margin = (self.own, *self.others), (reach + 4) * max(*self.scale, 1)
+        boxes = np.array([sheet.box for sheet in sheets])
+        for sheet, box in zip(sheets, boxes, strict=True):
+            near = ((boxes[:, :2] < box[2:] + margin) & (boxes[:, 2:] > box[:2] - margin)).all(
+                axis=1
+            )
+            others = (sheets[at] for at in np.flatnonzero(near) if sheets[at] is not sheet)
+            yield replace(self, own=sheet, others=tuple(others))
+
+    @property
+    def raster(self) -> Raster:
+        return self.own.raster
+
+    @property
+    def resamples(self) -> bool:
+        return self.scale != (1, 1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        height, width = np.ceil(np.divide(self.extent, self.scale)).astype(int).tolist()
+        return height, width
+
+    def positions(self, box: Box) -> list[np.ndarray]:
+        """The view's row for each row of a box of its own raster, and likewise the columns."""
+        spans = zip(box.moved(*self.own.box[:2]).window, self.scale, strict=True)
+        return [((np.arange(*span) + 0.5) / scale).astype(np.intp) for span, scale in spans]
+
+    def covering(self, box: Box) -> Box:
+        """The view's box that holds a box of its own raster."""
+        rows, columns = self.positions(box)
+        return Box(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
+
+    def _source(self, box: Box) -> Box:
+        return resampling.source(box, self.scale, self.extent) if self.resamples else box
+
+    def own_part(self, box: Box) -> Box:
+        """What `assemble` needs of the view's own raster, in that raster's pixels."""
+        return self._source(box).meeting(self.own.box).moved(-self.own.box.top, -self.own.box.left)
+
+    def without_array(self) -> View:
+        """Enough to `assemble` with, which pickles small."""
+        return replace(self, own=self.own._replace(raster=replace(self.raster, array=None)))
+
+    def assemble(self, box: Box, own: Patch | None) -> Patch:
+        """The view's `box`, given the pixels of its `own_part`. Where no sheet lies is no-data."""
+        source = self._source(box)
+        if own is None or own.pixels.shape[1:] != source.shape:
+            own = self._joined(source, own)
+        return resampling.resampled(own, box, self.scale, self.extent) if self.resamples else own
+
+    def _joined(self, source: Box, own: Patch | None) -> Patch:
+        parts = []
+        for raster, place in self.others:
+            if (shared := source.meeting(place)).area:
+                with suppress(UnreadableError):  # It is reported when its own turn comes.
+                    parts.append((shared, raster.read(shared.moved(-place.top, -place.left))))
+        parts += [] if own is None else [(source.meeting(self.own.box), own)]
+        like = parts[0][1].pixels if parts else np.empty((1, 0), np.uint8)
+        pixels, valid = (
+            np.zeros((len(like), *source.shape), like.dtype),
+            np.zeros(source.shape, bool),
+        )
+        for shared, part in parts:
+            into, data = shared.within(source), True if part.valid is None else part.valid
+            np.copyto(pixels[:, *into], part.pixels, where=data)
+            valid[into] |= data
+        return Patch(pixels, None if valid.all() else valid)
+
+    @contextmanager
+    def reader(self) -> Iterator[Callable[[Box], Patch]]:
+        """For reading many of the view's boxes, from the top down."""
+        with self.raster.reader() as reader:
+            yield lambda box: self.assemble(
+                box, reader.read(part) if (part := self.own_part(box)).area else None
+            )
+
+    def probes(self) -> list[Patch]:
+        """Small patches from all over the view, or the whole of a small one."""
+        starts = [_spaced(extent) for extent in self.shape]
+        boxes = [Box(y, x, y + _PROBE_SIDE, x + _PROBE_SIDE) for y in starts[0] for x in starts[1]]
+        with self.reader() as read:
+            return [read(box.meeting(Box.whole(self.shape))) for box in boxes]
+
+    def labels(self, read: ReadLabels) -> ReadLabels:
+        """A lone raster's labels on the view's grid."""
+
+        def nearest(box: Box, step: int) -> np.ndarray:
+            rows, columns = (
+                np.minimum((np.arange(start + step // 2, stop, step) + 0.5) * scale, size - 1)
+                for (start, stop), scale, size in zip(
+                    box.window, self.scale, self.extent, strict=True
+                )
+            )
+            source = self._source(box)
+            places = np.ix_(rows.astype(int) - source.top, columns.astype(int) - source.left)
+            return np.asarray(read(source, 1)[places])
+
+        return nearest if self.resamples else read
+
+
+def _spaced(extent: int) -> list[int]:
+    if extent <= _PROBES * _PROBE_SIDE:
+        return list(range(0, extent, _PROBE_SIDE))
+    return [extent * (2 * at + 1) // (2 * _PROBES) - _PROBE_SIDE // 2 for at in range(_PROBES)]
+
+
+def mosaics(rasters: Sequence[Raster]) -> list[list[Sheet]]:
+    """The rasters in groups that adjoin, each on a grid that starts at its own top left corner.
+
+    Sheets adjoin if they are in one folder, have the same system, pixel size and bands, and touch.
+    Two that mostly cover the same ground are different flights.
+    """
+    kinds: dict[Any, list[Raster]] = {}
+    for raster in rasters:
+        kind: Any = raster
+        if raster.files and raster.place.transform:
+            steps = tuple(f"{step:.6g}" for step in raster.place.matrix[:2, :2].ravel() + 0.0)
+            kind = raster.files[0].parent, str(raster.place.crs), steps, raster.dtype, raster.count
+        kinds.setdefault(kind, []).append(raster)
+    return [mosaic for alike in kinds.values() for mosaic in _adjoining(alike)]
+
+
+def _adjoining(rasters: list[Raster]) -> list[list[Sheet]]:
+    if len(rasters) == 1:
+        return [[Sheet(rasters[0], Box.whole(rasters[0].shape))]]
+    origins = np.array([raster.place.matrix[:, 2] for raster in rasters])
+    starts = np.rint(np.linalg.solve(rasters[0].place.matrix, origins.T)[1::-1].T).astype(int)
+    stops = starts + [raster.shape for raster in rasters]
+    areas, free, found = (stops - starts).prod(axis=1), np.ones(len(rasters), bool), []
+    while free.any():
+        members = [int(free.argmax())]
+        free[members] = False
+        for at in members:  # It grows as it is walked.
+            shared = np.minimum(stops, stops[at]) - np.maximum(starts, starts[at])
+            touching = (shared >= 0).all(axis=1)
+            touching &= 2 * shared.prod(axis=1) <= np.minimum(areas, areas[at])
+            members += np.flatnonzero(touching & free).tolist()
+            free &= ~touching
+        corners = np.hstack([starts, stops])[members] - np.tile(starts[members].min(axis=0), 2)
+        found.append(
+            [
+                Sheet(rasters[at], Box(*box))
+                for at, box in zip(members, corners.tolist(), strict=True)
+            ]
+        )
+    return found

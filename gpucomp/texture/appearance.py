@@ -1,0 +1,201 @@
+"""What the learnt imagery looks like, so that another flight can be matched to it or refused.
+
+A block of pixels is described by its bands' mean levels and its contrast, and a Gaussian mixture
+models those. Haze and exposure are an affine map of the levels, and the likeliest map undoes them.
+The mixture has every kind of ground in it, so a raster of fields alone is not stretched to a town.
+"""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import InputError
+
+_BLOCK = np.arange(0, 16, 2)
+_COMPONENTS, _FITTED, _NOISE = 16, 6000, 4.0
+_SCORED, _LEAST_BLOCKS = 256, 32
+_OUTLIER = 12.0  # No block counts as less likely than a typical one by more than this, in nats.
+_GAINS = 1.12 ** np.arange(-5, 7)
+_SHIFT_STEP, _SPARE_STEPS = 8, 4
+_BLUE_HAZE = np.array([0.0, -7, -14])  # What is added to blue, and taken from red.
+_LEAST_MARGIN = 0.7
+_SWAP_MARGIN = 3.0
+_MOST_SWAPPED = 13  # Bands. Among more, neighbours are too alike for a swap to matter.
+
+
+class Exposure(NamedTuple):
+    """A band's level becomes `gain * (level - 128) + 128 + shift`."""
+
+    gain: float
+    shifts: tuple[float, ...]
+
+
+def blocks(
+    pixels: np.ndarray, eligible: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(bands, blocks, 64): up to `count` blocks of `pixels` whose middles are `eligible`.
+
+    Args:
+        eligible: One flag for each pixel, or for each cell of 4 × 4.
+    """
+    step, places = round(pixels.shape[1] / len(eligible)), np.flatnonzero(eligible)
+    drawn = places[rng.integers(len(places), size=count)]
+    middles = step * np.column_stack(np.divmod(drawn, eligible.shape[1])) + step // 2
+    rows, columns = (
+        np.clip(middles[:, n, None] + _BLOCK - 7, 0, pixels.shape[n + 1] - 1) for n in (0, 1)
+    )
+    block = rows[:, :, None], columns[:, None]
+    values = pixels[:, *block].reshape(len(pixels), count, -1)
+    return values if step > 1 else values[:, eligible[block].all(axis=(1, 2))]
+
+
+def described(levels: np.ndarray) -> np.ndarray:
+    """For blocks of grey levels, a row of the bands' means and then of their mean deviation."""
+    levels = levels.astype(np.float32)
+    return np.column_stack([levels.mean(axis=2).T, levels.std(axis=2).mean(axis=0)])
+
+
+def _points(rows: np.ndarray, gain: float = 1) -> np.ndarray:
+    means, contrast = rows[:, :-1], rows[:, -1]
+    return np.column_stack([gain * (means - 128), 20 * np.log(gain * contrast + 1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    """The mixture. Its arrays have a row for each component.
+
+    Attributes:
+        whitening: Takes a point's offset from `means` to independent standard deviates.
+        peaks: The logarithm of each component's weighted density at its mean.
+        typical: The mean log-likelihood of the learnt blocks.
+        margin: By how much, in nats a block, an exposure must be likelier than none.
+    """
+
+    means: np.ndarray
+    whitening: np.ndarray
+    peaks: np.ndarray
+    typical: float = 0.0
+    margin: float = _LEAST_MARGIN
+
+    @classmethod
+    def fit(
+        cls, rows: np.ndarray, classes: Sequence[np.ndarray], names: Sequence[str], seed: int
+    ) -> Appearance:
+        """From `described` blocks of all the imagery, and from those of each class."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.mixture import GaussianMixture
+
+        points = _points(rows[:: 1 + len(rows) // _FITTED]).astype(np.float64)
+        count = min(_COMPONENTS, 1 + len(points) // 100)
+        mixture = GaussianMixture(
+            count, reg_covar=_NOISE, max_iter=15, init_params="k-means++", random_state=seed
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            whitening = mixture.fit(points).precisions_cholesky_
+        peaks = np.log(mixture.weights_) + np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        fitted = cls(*(part.astype(np.float32) for part in (mixture.means_, whitening, peaks)))
+        fitted = replace(fitted, typical=float(fitted._each(points).mean()))
+        # No class, seen on its own, may pass for another under a different light.
+        gains = [
+            fitted._likeliest(own, names)[1] - fitted._likelihood(own)
+            for own in classes
+            if len(own)
+        ]
+        return replace(fitted, margin=max([_LEAST_MARGIN, *(1.25 * gain for gain in gains)]))
+
+    def _deviates(self, points: np.ndarray) -> np.ndarray:
+        return np.asarray((points.astype(np.float32) - self.means[:, None]) @ self.whitening)
+
+    def _each(self, points: np.ndarray) -> np.ndarray:
+        densities = self.peaks[:, None] - np.square(self._deviates(points)).sum(axis=2) / 2
+        return np.asarray(densities.max(axis=0))
+
+    def _likelihood(self, rows: np.ndarray) -> float:
+        return float(self._each(_points(_thinned(rows))).clip(self.typical - _OUTLIER).mean())
+
+    def _likeliest(self, rows: np.ndarray, names: Sequence[str]) -> tuple[Exposure, float]:
+        bands = rows.shape[1] - 1
+        blue = np.array([(name == "blue") - (name == "red") for name in names or [""] * bands])
+        tilts = np.unique(_BLUE_HAZE[:, None] * blue, axis=0)
+        found, rows = [], _thinned(rows)
+        for gain in _GAINS.tolist():
+            # From keeping black as it is, as exposure does, to keeping white, as haze does.
+            steps = round(128 * abs(gain - 1) / _SHIFT_STEP) + _SPARE_STEPS
+            shifts = np.concatenate([tilts + _SHIFT_STEP * n for n in range(-steps, steps + 1)])
+            moves = shifts.astype(np.float32) @ self.whitening[:, :bands]
+            deviates = self._deviates(_points(rows, gain))
+            densities = -moves @ deviates.swapaxes(1, 2)
+            densities -= np.square(moves).sum(axis=2)[..., None] / 2
+            densities += (self.peaks[:, None] - np.square(deviates).sum(axis=2) / 2)[:, None]
+            scores = densities.max(axis=0).clip(self.typical - _OUTLIER).mean(axis=1)
+            exposure = Exposure(gain, tuple(shifts[scores.argmax()].tolist()))
+            found.append((exposure, float(scores.max() + bands * np.log(gain))))  # The Jacobian.
+        return max(found, key=lambda pair: pair[1])
+
+    def exposure(self, rows: np.ndarray, names: Sequence[str]) -> Exposure | None:
+        """What makes `described` blocks look as the learnt ones do, or None if they do already."""
+        if len(rows) < _LEAST_BLOCKS:
+            return None
+        exposure, likelihood = self._likeliest(rows, names)
+        familiar = likelihood > self.typical - _OUTLIER / 2
+        return exposure if familiar and likelihood > self._likelihood(rows) + self.margin else None
+
+    def check(
+        self,
+        described_in: Callable[[Sequence[int]], np.ndarray],
+        names: Sequence[str],
+        titles: Sequence[str],
+        source: str,
+    ) -> None:
+        """Refuse bands that are swapped, or of which some lie far off while the others fit.
+
+        Args:
+            described_in: Gives the raster's `described` blocks with its bands in some order.
+            titles: What to call each band in a message.
+        """
+        rows = described_in(range(len(titles)))
+        if len(rows) < _LEAST_BLOCKS or self._likelihood(rows) > self.typical - _SWAP_MARGIN:
+            return
+        needed = max(self._likeliest(rows, names)[1] + _SWAP_MARGIN, self.typical - _SWAP_MARGIN)
+        scores = {order: self._likelihood(described_in(order)) for order in _swaps(len(titles))}
+        if scores and max(scores.values()) > needed:
+            order = max(scores, key=scores.__getitem__)
+            moved = " and ".join(titles[at] for at, found in enumerate(order) if at != found)
+            raise InputError(
+                f"{source}: {moved} seem to have changed places since the model was learnt; put "
+                "the bands in the model's order, or give `as_is=True`"
+            )
+        spreads = np.linalg.norm(np.linalg.inv(self.whitening), axis=1)[:, :-1]
+        low, high = (
+            (self.means[:, :-1] - 2 * spreads).min(0),
+            (self.means[:, :-1] + 2 * spreads).max(0),
+        )
+        reach = np.maximum(high - low, 64) / 2
+        least, most = np.percentile(rows[:, :-1] - 128, (5, 95), axis=0)
+        far = (least > high + reach) | (most < low - reach)
+        if far.any() and ((least < high) & (most > low)).any():
+            at = int(far.argmax())
+            raise InputError(
+                f"{source}: {titles[at]} lies far {'above' if least[at] > high[at] else 'below'} "
+                "anything that the model was learnt on; give it the same units and datum, learn "
+                "a model on this raster, or give `as_is=True`"
+            )
+
+
+def _thinned(rows: np.ndarray) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SCORED)).astype(int)]
+
+
+def _swaps(bands: int) -> list[tuple[int, ...]]:
+    """Every other order of a few bands; of more, each exchange of two and the reverse."""
+    plain = tuple(range(bands))
+    if bands <= 5:
+        return list(itertools.permutations(plain))[1:]
+    pairs = itertools.combinations(plain, 2) if bands <= _MOST_SWAPPED else ()
+    return [*(tuple({a: b, b: a}.get(at, at) for at in plain) for a, b in pairs), plain[::-1]]

@@ -1,0 +1,110 @@
+"""A first look at a survey with no labels: its textures in clusters.
+
+The paper's greedy coverage needs no classes, so it gives a dictionary of domains for the whole
+survey. A place is described by how it uses those, beside its colour and its edges, and k-means
+groups the places. A network then learns the groups, so that labelling is as quick as with labels.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpucomp.backends import Backend
+from gpucomp.backends.texture import Texture, enlarge
+from gpucomp.errors import InputError
+from gpucomp.execution import Resources, Runtime
+from gpucomp.fractal.learning import Learning
+from gpucomp.geo.classes import MOST_CLASSES, Classes
+from gpucomp.geo.labelling import Labelling
+from gpucomp.geo.surveys import Survey
+from gpucomp.texture import domains, examples, features, network
+from gpucomp.texture.chips import Chip, Sampler
+from gpucomp.texture.few_labels import SMOOTHING
+from gpucomp.texture.matches import Matcher
+from gpucomp.texture.model import Options, TextureModel
+from gpucomp.texture.radiometry import Radiometry
+from gpucomp.texture.recognizers import LEARNING_SECONDS, NEEDS
+
+_PIXELS, _ROWS, _STEPS = 14_000_000, 40_000, 1500
+_DICTIONARY = Learning(coverage=99, max_domains=12)
+_FAINT_BRIGHTNESS, _FAINT_COLOUR = 0.2, 0.03  # Deviations of logarithms that tell little.
+
+
+def dictionary(chips: list[Chip], runtime: Runtime, rng: np.random.Generator) -> np.ndarray:
+    """(count, 8, 8): the few domains that encode most of the chips."""
+    as_one = [chip._replace(labels=chip.tile.weights.astype(np.uint8)) for chip in chips]
+    return domains.choose(as_one, 1, _DICTIONARY, runtime, rng)[0].blocks
+
+
+def described(
+    backend: Backend, chip: Chip, words: np.ndarray
+) -> tuple[features.Pyramid, list[np.ndarray]]:
+    """A chip's features, and the three parts of its cells' descriptions, smoothed within edges."""
+    xp, texture, bands = backend.xp, backend.use(Texture), len(chip.tile.pixels)
+    pyramid = features.describe(backend, chip.tile, None)
+    finest, colours = pyramid.levels[0], 1 + (bands if bands > 1 else 0)
+    errors, nearest, contrasts = Matcher(backend, [words])(
+        texture.cells(backend.upload(chip.tile.pixels))[0]
+    )
+    uses = [(nearest == word).astype(np.float32) for word in range(len(words))]
+    coarse = xp.concatenate([pyramid.levels[1][-7:], errors / (contrasts + 1), *uses])
+    planes = xp.concatenate([finest, enlarge(xp, coarse, finest.shape[1:])])
+    guide = features.guide(xp, pyramid, bands)
+    smoothed = backend.download(texture.smooth(planes, guide, pyramid.weights[0], SMOOTHING))
+    return pyramid, np.split(smoothed, [colours, len(finest) + 7])
+
+
+def standardised(parts: list[np.ndarray]) -> np.ndarray:
+    """Rows of descriptions whose three parts vary alike, unless colour hardly varies."""
+    colour, edges, uses = (part - part.mean(axis=0) for part in parts)
+    colour /= colour.std(axis=0) + np.where(
+        range(colour.shape[1]), _FAINT_COLOUR, _FAINT_BRIGHTNESS
+    )
+    edges /= edges.std(axis=0) + 1e-2
+    scaled = (colour, 1), (edges, 1), (uses, 1e-3)
+    return np.hstack([part / max(part.var(axis=0).sum() ** 0.5, least) for part, least in scaled])
+
+
+def cluster(
+    survey: Survey,
+    count: int,
+    grey: bool = False,
+    seed: int = 0,
+    resources: Resources = Resources(),
+) -> TextureModel:
+    """A model whose `count` classes are the survey's own clusters, from the largest down."""
+    from sklearn.cluster import KMeans
+
+    if not 2 <= count <= MOST_CLASSES:
+        raise InputError(f"`clusters` must be from 2 to {MOST_CLASSES}, not {count}")
+    options = Options(grey=grey, seed=seed)
+    rng = np.random.default_rng(seed)
+    with Runtime.open(replace(resources, client=None), NEEDS, LEARNING_SECONDS) as runtime:
+        sampler = Sampler.of(survey, survey.rasters, grey, runtime)
+        cuttings = sampler.unlabelled(_PIXELS, rng)
+        if sum(cutting.box.area for cutting in cuttings) < 256 * count:
+            raise InputError(
+                f"{survey.rasters[0].name}: too few pixels of data for {count} clusters"
+            )
+        radiometry = Radiometry.fit([cutting.patch for cutting in cuttings], grey)
+        chips = [cutting.chip(radiometry) for cutting in cuttings]
+        words = dictionary(chips, runtime, rng)
+        rate = _ROWS / sum(int(chip.tile.weights.sum()) for chip in chips)
+
+        def work(backend: Backend, task: tuple[Chip, np.random.Generator]) -> list[np.ndarray]:
+            chip, rng = task
+            cells = np.argwhere(chip.tile.weights & (rng.random(chip.labels.shape) < rate)).T
+            pyramid, parts = described(backend, chip, words)
+            levels = [backend.download(level) for level in pyramid.levels]
+            return [examples.interpolated(levels, *cells), *(part[:, *cells].T for part in parts)]
+
+        found = runtime.map(
+            work, zip(chips, rng.spawn(len(chips)), strict=True), "describing", local=True
+        )
+        inputs, *parts = map(np.concatenate, zip(*found, strict=True))
+    groups = KMeans(count, n_init=3, random_state=seed).fit_predict(standardised(parts))
+    ranks = np.argsort(np.argsort(-np.bincount(groups, minlength=count), kind="stable"))
+    trained = network.train(inputs, ranks[groups], np.ones(len(groups)), count, _STEPS, rng)
+    classes = Classes.of([f"cluster {number}" for number in range(1, count + 1)])
+    model = TextureModel(options, Labelling(classes), classes.labels, radiometry, sampler.imagery)
+    return replace(model, networks=(trained,), smoothing=SMOOTHING)
