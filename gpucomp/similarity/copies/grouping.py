@@ -66,11 +66,15 @@ def within(
     keeps: dict[int, int] = {}
     for_same = _Forest(search, is_same, np.arange(size))
     for_same.grow(candidates)
-    ranked = (
+    trees = [
         sorted(tree, key=lambda item: _quality(traits(item)), reverse=True)
         for tree in for_same.trees()
-    )
-    keeps.update(_stars(search, list(ranked), for_same.edges, is_same, set())[0])
+    ]
+    search.compare((second, best) for best, second, *_ in trees)
+    for tree in trees:
+        if (link := search.link(tree[1], tree[0])) and link.enlarged > 0:
+            tree.append(tree.pop(0))
+    keeps.update(_stars(search, trees, for_same.edges, is_same, set())[0])
 
     heads = np.arange(size)
     heads[list(keeps)] = list(keeps.values())
@@ -217,6 +221,6 @@ def _merits(
     def merit(item: int) -> tuple[Any, ...]:
         own = traits(item)
         extent = round(scenes[item] + math.log2(max(1, own.pixels)) / 2, 6)
-        return item not in spoilt, extent, followers[item], *_quality(own)[1:]
+        return item not in spoilt, extent, followers[item], bool(own.taken), -own.modified
 
     return {item: merit(item) for item in scenes}

@@ -24,6 +24,7 @@ _STRONG = 20.0
 _LEAST_OVERLAP = 0.4
 _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
+_SIGNED = "finer", "added", "sharper", "greyer", "framed", "enlarged"
 _MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
 
 
@@ -35,6 +36,7 @@ class Link(NamedTuple):
         seen: Whether their pixels were compared, and not only their features.
         same: Whether they differ in nothing but size and compression.
         finer: Among the `same`, ±1 for a larger one that holds more detail.
+        enlarged: Among the `same`, ±1 for a larger one that was made from the smaller.
         changed, added, sharper: As in `Prediction`.
         recoloured: The median difference of their colours, in levels.
         greyer: ±1 for the one that has lost its colour.
@@ -51,11 +53,10 @@ class Link(NamedTuple):
     recoloured: float = 0
     greyer: float = 0
     framed: float = 0
+    enlarged: float = 0
 
     def inverse(self) -> Link:
-        signed = {
-            name: -getattr(self, name) for name in ("finer", "added", "sharper", "greyer", "framed")
-        }
+        signed = {name: -getattr(self, name) for name in _SIGNED}
         return self._replace(transform=np.linalg.inv(self.transform), **signed)
 
 
@@ -95,7 +96,7 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
     pictures = sides[0].archive.picture(first, memory), sides[1].archive.picture(second, memory)
     if pictures[0] is None or pictures[1] is None:
         fit = geometry.fit(ours, theirs)
-        sure = fit and fit.support >= _STRONG and _needed_bits(fit.transform, fit.support) < 2.5
+        sure = fit and fit.support >= _STRONG and _needed_bits(fit.transform, fit.support) < 3
         return Link(fit.transform) if fit and sure else None
     link = link_between(pictures[0], pictures[1], ours, theirs)
     if link and is_whole(link.transform, 0.02) and link.changed < 0.1 and link.recoloured < 8:
@@ -135,16 +136,16 @@ def _needed_bits(transform: np.ndarray, support: float) -> float:
     """
     ways = transform, np.linalg.inv(transform)
     outlines = [mapped(way, CORNERS) for way in ways]
-    nested = min(abs(outline - 0.5).max() for outline in outlines) < 0.51
+    nested = min(abs(outline - 0.5).max() for outline in outlines) < 0.507
     if not nested and max(area(overlap(way)) for way in ways) < _LEAST_OVERLAP:
         return math.inf
     corners = outlines[0]
     edges = np.sort(abs(corners - np.roll(corners, 1, axis=0)), axis=1)
-    if nested and (edges[:, 0] < 0.015 * edges[:, 1]).all():
+    if nested and (edges[:, 0] < 0.011 * edges[:, 1]).all():
         return 0.8 if support >= _STRONG else 2.0
     bend = np.hypot(*(corners[0] + corners[2] - corners[1] - corners[3]))
     centred = abs(corners.mean(axis=0) - 0.5).max() < 0.005
-    return 2.3 if (nested or centred) and bend < 0.01 * edges[:, 1].max() else 3.3
+    return 2.6 if (nested or centred) and bend < 0.01 * edges[:, 1].max() else 3.3
 
 
 def _described(first: Picture, second: Picture, found: Prediction) -> Link:
@@ -194,6 +195,9 @@ def _at_full_size(
         return link
     if not sameness.are_same(a, b, ours, theirs):
         return link
-    # Only the second, from a reference, is ever kept in place of a larger picture.
-    finer = first[0] is not second[0] and sameness.has_more_detail(a, b, ours, theirs)
-    return Link(np.eye(3), seen=True, same=True, finer=-finer)
+    if first[0] is not second[0]:  # A reference's picture is kept however small it is.
+        return Link(np.eye(3), True, True, finer=-sameness.has_more_detail(a, b, ours, theirs))
+    enlarged = sameness.is_enlargement(b, a, theirs, ours) - sameness.is_enlargement(
+        a, b, ours, theirs
+    )
+    return Link(np.eye(3), True, True, enlarged=enlarged)

@@ -107,6 +107,13 @@ def has_more_detail(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Tr
     return error > 1 + 0.5 * a_traits.steps[0]
 
 
+def is_enlargement(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
+    """Whether `a` was made from the smaller `b`: shrunk again, it still has a JPEG's steps."""
+    if a_traits.pixels <= 1.1 * b_traits.pixels or not earlier_steps(_like(a, b))[0]:
+        return False
+    return not has_more_detail(a, b, a_traits, b_traits)
+
+
 def _like(picture: np.ndarray, model: np.ndarray) -> np.ndarray:
     if picture.shape[:2] == model.shape[:2]:
         return picture

@@ -33,6 +33,7 @@ class Traits(NamedTuple):
     steps: tuple[float, float] = _USUAL_STEPS
     taken: str = ""
     transparent: bool = False
+    modified: int = 0
 
     @property
     def pixels(self) -> int:
@@ -44,7 +45,8 @@ def traits_of(source: str | np.ndarray) -> Traits:
     if not isinstance(source, str):
         return Traits(source.shape[1], source.shape[0], source.nbytes)
     width, height, pages = decoding.header(source)
-    known = Traits(width, height, stamp(source)[0], pages)
+    size, modified = stamp(source)
+    known = Traits(width, height, size, pages, modified=modified)
     with decoding.opened(source) as image:
         if image is None:
             return known._replace(steps=(0, 0))
