@@ -44,13 +44,20 @@ def _cell_weights() -> np.ndarray:
 def _round_window() -> np.ndarray:
     side = np.exp(-0.5 * ((np.arange(_ROUND_PATCH) - (_ROUND_PATCH - 1) / 2) / 2.6) ** 2)
     window = np.outer(side, side)
-    return np.where(window > 0.07, window, 0).astype(np.float32)
+    return np.pad(window * (window > 0.07), [(0, 0), (0, 2)]).astype(np.float32).ravel()[:-2]
 
 
+def _grid(side: int) -> np.ndarray:
+    """The rows and the columns of a square's points, from its middle."""
+    return (np.indices((side, side)).reshape(2, -1) - (side - 1) / 2).astype(np.float32)
+
+
+_GRID, _ROUND_GRID = _grid(_PATCH + 2), _grid(_ROUND_PATCH + 2)
 _SIGMAS = BASE_SIGMA * 2 ** (np.arange(STEPS + 2) / STEPS)
 _TAPS = np.array([_gaussian(s) for s in np.diff(_SIGMAS**2, prepend=_PHOTO_SIGMA**2) ** 0.5])
 _CELL_WEIGHTS = _cell_weights()
 _ROUND_WINDOW = _round_window()
+_IN_WINDOW = np.flatnonzero(_ROUND_WINDOW).astype(np.uint32)
 _TURNS = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
 _COMPASS = np.array([np.cos(_TURNS), np.sin(_TURNS)], np.float32)
 
@@ -162,28 +169,39 @@ def blobs(levels: np.ndarray, least: float) -> np.ndarray:
 
 @helper
 def _sample(
-    level: np.ndarray, x: Scalar, y: Scalar, step_x: Scalar, step_y: Scalar, patch: np.ndarray
-) -> None:
-    """Fill the square `patch` from around (x, y). A step along its rows is (step_x, step_y)."""
+    level: np.ndarray, x: Scalar, y: Scalar, step_x: Scalar, step_y: Scalar, grid: np.ndarray,
+    patch: np.ndarray, places: np.ndarray, work: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill the square `patch` from its `grid` around (x, y), by steps of (step_x, step_y).
+
+    The loads have a loop of their own, so that the arithmetic before and after is vectorised.
+    """
     height, width = level.shape
-    side = len(patch)
-    right, bottom = np.float32(width - 1.01), np.float32(height - 1.01)
-    centre, zero = np.float32((side - 1) / 2), np.float32(0)
-    pixels, stride, one = level.reshape(-1), np.uint32(width), np.uint32(1)
-    for row in range(side):
-        down = np.float32(row) - centre
-        start_x = x - down * step_y - centre * step_x
-        start_y = y + down * step_x - centre * step_y
-        for column in range(side):
-            at_x = min(max(start_x + np.float32(column) * step_x, zero), right)
-            at_y = min(max(start_y + np.float32(column) * step_y, zero), bottom)
-            left, top = np.int32(at_x), np.int32(at_y)
-            across = at_x - np.float32(left)
-            at = np.uint32(top) * stride + np.uint32(left)
-            upper = pixels[at] + across * (pixels[at + one] - pixels[at])
-            at += stride
-            lower = pixels[at] + across * (pixels[at + one] - pixels[at])
-            patch[row, column] = upper + (at_y - np.float32(top)) * (lower - upper)
+    right, bottom, zero = np.float32(width - 1.01), np.float32(height - 1.01), np.float32(0)
+    pixels, out, downs, alongs = level.reshape(-1), patch.reshape(-1), grid[0], grid[1]
+    across, down, upper, upper_next, lower, lower_next = (
+        work[0],
+        work[1],
+        work[2],
+        work[3],
+        work[4],
+        work[5],
+    )
+    for at in range(len(out)):
+        at_x = min(max(x + alongs[at] * step_x - downs[at] * step_y, zero), right)
+        at_y = min(max(y + alongs[at] * step_y + downs[at] * step_x, zero), bottom)
+        left, top = np.int32(at_x), np.int32(at_y)
+        across[at], down[at] = at_x - np.float32(left), at_y - np.float32(top)
+        places[at] = top * np.int32(width) + left
+    stride, one = np.uint64(width), np.uint64(1)
+    for at in range(len(out)):
+        place = np.uint64(places[at])
+        upper[at], upper_next[at] = pixels[place], pixels[place + one]
+        lower[at], lower_next[at] = pixels[place + stride], pixels[place + stride + one]
+    for at in range(len(out)):
+        above = upper[at] + across[at] * (upper_next[at] - upper[at])
+        below = lower[at] + across[at] * (lower_next[at] - lower[at])
+        out[at] = above + down[at] * (below - above)
 
 
 @inline
@@ -199,22 +217,22 @@ def _turns(dx: Scalar, dy: Scalar) -> Scalar:
 
 @helper
 def _dominant_angle(patch: np.ndarray, votes: np.ndarray, bins: np.ndarray) -> float:
-    for row in range(_ROUND_PATCH):
-        for column in range(_ROUND_PATCH):
-            dx = patch[row + 1, column + 2] - patch[row + 1, column]
-            dy = patch[row + 2, column + 1] - patch[row, column + 1]
-            votes[0, row, column] = _turns(dx, dy) * np.float32(_ANGLE_BINS)
-            votes[1, row, column] = np.sqrt(dx * dx + dy * dy) * _ROUND_WINDOW[row, column]
+    side, values, places, weights = _ROUND_PATCH + 2, patch.reshape(-1), votes[0], votes[1]
+    for at in range(len(places)):  # Rows run on through their margins, where the window is 0.
+        dx, dy = (
+            values[at + side + 2] - values[at + side],
+            values[at + 2 * side + 1] - values[at + 1],
+        )
+        places[at] = _turns(dx, dy) * np.float32(_ANGLE_BINS)
+        weights[at] = np.sqrt(dx * dx + dy * dy) * _ROUND_WINDOW[at]
     wrap = _ANGLE_BINS - 1
     raw, smooth = bins[0], bins[1]
     raw[:] = 0
-    for row in range(_ROUND_PATCH):
-        for column in range(_ROUND_PATCH):
-            place, weight = votes[0, row, column], votes[1, row, column]
-            lower = np.int32(place)
-            share = weight * (place - np.float32(lower))
-            raw[lower & wrap] += weight - share
-            raw[(lower + 1) & wrap] += share
+    for at in _IN_WINDOW:
+        lower = np.int32(places[at])
+        share = weights[at] * (places[at] - np.float32(lower))
+        raw[lower & wrap] += weights[at] - share
+        raw[(lower + 1) & wrap] += share
     best = 0
     for at in range(_ANGLE_BINS):
         smooth[at] = 4 * raw[at]
@@ -263,16 +281,19 @@ def describe(levels: np.ndarray, found: np.ndarray, reach: float) -> tuple[np.nd
     histograms = np.zeros((len(found), CELLS * CELLS * DIRECTIONS), np.float32)
     round_patch = np.empty((_ROUND_PATCH + 2, _ROUND_PATCH + 2), np.float32)
     patch = np.empty((_PATCH + 2, _PATCH + 2), np.float32)
-    votes = np.empty((2, _ROUND_PATCH, _ROUND_PATCH), np.float32)
+    votes = np.empty((2, len(_ROUND_WINDOW)), np.float32)
     bins = np.empty((2, _ANGLE_BINS), np.float32)
+    places, work = np.empty(patch.size, np.uint32), np.empty((6, patch.size), np.float32)
     for blob in range(len(found)):
         x, y, height = found[blob, 0], found[blob, 1], found[blob, 2]
         level = levels[max(0, int(height - 0.5))]
         step = BASE_SIGMA * 2 ** (height / STEPS) * 2 * reach / _PATCH
-        _sample(level, x, y, np.float32(step), np.float32(0), round_patch)
+        _sample(
+            level, x, y, np.float32(step), np.float32(0), _ROUND_GRID, round_patch, places, work
+        )
         angle = _dominant_angle(round_patch, votes, bins)
         step_x, step_y = np.float32(step * math.cos(angle)), np.float32(step * math.sin(angle))
-        _sample(level, x, y, step_x, step_y, patch)
+        _sample(level, x, y, step_x, step_y, _GRID, patch, places, work)
         histogram(patch, histograms[blob])
         angles[blob] = angle
     return angles, histograms

@@ -85,6 +85,7 @@ def run(args: Sequence[str] | None = None) -> int:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # File names need not be valid in any encoding.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # Our own threads fill the cores.
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     status = run()
     gc.freeze()  # Nor need the exit look for any.

@@ -128,17 +128,20 @@ def opened(path: PathLike) -> Iterator[Any]:
 
 
 def header(path: PathLike) -> Header:
-    with _explained(path), Path(path).open("rb") as file:
-        try:
-            image = _open(file)
-        except Image.UnidentifiedImageError:
-            height, width = decode(path).shape[:2]
-            return Header(width, height, 1)
-        # Pillow turns a TIFF's size itself, and would decode a PNG to look for a late EXIF chunk.
-        tagged = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
-        turned = tagged and appearance.is_on_its_side(appearance.orientation_of(image))
-        width, height = image.size[::-1] if turned else image.size
-        return Header(width, height, len(_pages(image)))
+    with opened(path) as image:
+        return header_of(path, image)
+
+
+def header_of(path: PathLike, image: Any) -> Header:
+    """The `header` of a file that has been `opened` as `image`."""
+    if image is None:
+        height, width = decode(path).shape[:2]
+        return Header(width, height, 1)
+    # Pillow turns a TIFF's size itself, and would decode a PNG to look for a late EXIF chunk.
+    tagged = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
+    turned = tagged and appearance.is_on_its_side(appearance.orientation_of(image))
+    width, height = image.size[::-1] if turned else image.size
+    return Header(width, height, len(_pages(image)))
 
 
 def decode(

@@ -8,6 +8,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,7 @@ import cv2
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.io import images, kinds
+from gpucomp.io import images, jpeg, kinds
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing
 from gpucomp.io.items import Collection, Items, Reading
@@ -30,6 +31,7 @@ from gpucomp.similarity.index.stale import DELETED, content_hash
 from gpucomp.similarity.local import features
 
 _COLOUR_SIDE = 32
+_CAMERA_BYTES = 500_000
 
 
 class Picture(NamedTuple):
@@ -200,11 +202,20 @@ class Archive:
             repr((values.shape, values.dtype)).encode() + values.tobytes()
         ).hexdigest()
 
+    def pixels(self, position: int, memory: float) -> np.ndarray:
+        """A picture, reduced to what its features need."""
+        with suppress(InputError):  # The collection tells what is wrong, under the item's name.
+            if self.size(position) > _CAMERA_BYTES:
+                found = jpeg.eighth(self.items.sources[position], features.READ_PIXELS)
+                if found is not None:
+                    return found
+        return self.items.read(position, features.READ_PIXELS, memory)
+
     def picture(self, position: int, memory: float = math.inf) -> Picture | None:
         """None if it cannot be read now, as when an index's files are away."""
         if (picture := self.recent.get(position)) is None:
             try:
-                picture = Picture.of(self.items.read(position, features.READ_PIXELS, memory))
+                picture = Picture.of(self.pixels(position, memory))
             except InputError:
                 return None
             self.recent.put(position, picture)

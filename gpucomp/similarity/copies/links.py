@@ -99,9 +99,15 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
         sure = fit and fit.support >= _STRONG and _needed_bits(fit.transform, fit.support) < 3
         return Link(fit.transform) if fit and sure else None
     link = link_between(pictures[0], pictures[1], ours, theirs)
-    if link and is_whole(link.transform, 0.02) and link.changed < 0.1 and link.recoloured < 8:
+    if link and is_whole(link.transform, 0.02) and _looks_unchanged(link):
         return _at_full_size(link, (sides[0].archive, first), (sides[1].archive, second), memory)
     return link
+
+
+def _looks_unchanged(link: Link) -> bool:
+    return (
+        link.changed < 0.04 and link.recoloured < 8 and abs(link.sharper) < 0.25 and not link.greyer
+    )
 
 
 def link_between(first: Picture, second: Picture, ours: Features, theirs: Features) -> Link | None:
@@ -117,7 +123,9 @@ def link_between(first: Picture, second: Picture, ours: Features, theirs: Featur
 def _hypotheses(ours: Features, theirs: Features) -> Iterator[tuple[np.ndarray, float]]:
     fit = geometry.fit(ours, theirs)
     support = fit.support if fit else 0.0
-    if support < _STRONG and (back := geometry.fit(theirs, ours)) and back.support > support:
+    if fit and support >= _STRONG and is_whole(fit.transform, 0.003):
+        yield np.eye(3), support
+    elif support < _STRONG and (back := geometry.fit(theirs, ours)) and back.support > support:
         yield np.linalg.inv(back.homography()), back.support
     elif fit:
         yield fit.homography(), support

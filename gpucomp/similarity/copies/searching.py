@@ -19,6 +19,7 @@ from gpucomp.similarity.copies.reading import tiles_of
 from gpucomp.similarity.local.matching import TILE, Matcher
 
 _VOTED, _KEPT = 10, 6
+_LEAST_VOTES = 0.06
 _LEAST_TILES_TO_SHIP = 16
 
 
@@ -104,7 +105,9 @@ def _candidates(
 ) -> Rows:
     items, queries = tile
     excluded = None if owners is None else owners[items]
-    found = matcher.candidates(backend, queries, _VOTED, owners=owners, excluded=excluded)
+    found = matcher.candidates(
+        backend, queries, _VOTED, owners=owners, excluded=excluded, least=_LEAST_VOTES
+    )
     rows = []
     for item, (others, _, fits) in zip(items.tolist(), found, strict=True):
         own = []

@@ -44,14 +44,15 @@ def traits_of(source: str | np.ndarray) -> Traits:
     """The traits of a file, or of pixels in memory."""
     if not isinstance(source, str):
         return Traits(source.shape[1], source.shape[0], source.nbytes)
-    width, height, pages = decoding.header(source)
     size, modified = stamp(source)
-    known = Traits(width, height, size, pages, modified=modified)
     with decoding.opened(source) as image:
-        if image is None:
-            return known._replace(steps=(0, 0))
-        transparent = image.has_transparency_data
-        return known._replace(steps=_steps(image), taken=_taken(image), transparent=transparent)
+        facts = ((0, 0), "", False) if image is None else _facts(image)
+        width, height, pages = decoding.header_of(source, image)
+    return Traits(width, height, size, pages, *facts, modified)
+
+
+def _facts(image: Any) -> tuple[tuple[float, float], str, bool]:
+    return _steps(image), _taken(image), image.has_transparency_data
 
 
 def _steps(image: Any) -> tuple[float, float]:

@@ -120,8 +120,9 @@ def boxes(transforms: np.ndarray) -> np.ndarray:
 
 
 def area(corners: np.ndarray) -> float:
-    x, y = corners.T
-    return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2
+    points = corners.tolist()
+    edges = zip(points, points[1:] + points[:1], strict=True)
+    return abs(sum(x * next_y - y * next_x for (x, y), (next_x, next_y) in edges)) / 2
 
 
 def mapped(transform: np.ndarray, points: np.ndarray) -> np.ndarray:

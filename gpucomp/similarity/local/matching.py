@@ -55,14 +55,20 @@ class Matcher:
         also: np.ndarray | None = None,
         owners: np.ndarray | None = None,
         excluded: Sequence[int] | np.ndarray | None = None,
+        least: float = 0,
     ) -> list[Candidates]:
         """Each query's k items with the most votes, and then the rest of its row of `also`.
 
-        `owners` and `excluded` are as in `InvertedFile.shortlists`.
+        Args:
+            owners, excluded: As in `InvertedFile.shortlists`.
+            least: Items with under this share of the best one's votes are passed over.
         """
         lists = self.inverted.shortlists(backend, queries, k, owners, excluded)
         found = []
-        for number, (query, (items, votes)) in enumerate(zip(queries, lists, strict=True)):
+        for number, (query, listed) in enumerate(zip(queries, lists, strict=True)):
+            items, votes = (
+                part[listed.scores >= least * listed.scores.max(initial=0)] for part in listed
+            )
             if also is not None:
                 items = np.append(items, np.setdiff1d(also[number], items))
                 votes = np.pad(votes, (0, len(items) - len(votes)))

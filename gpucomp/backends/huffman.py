@@ -1,0 +1,116 @@
+"""The mean of each block of a baseline JPEG, found by skipping its other coefficients.
+
+A library decodes every coefficient even for a picture of an eighth the size. Here one look-up skips
+all the coefficients that twelve bits hold, which is about three times as fast.
+
+An entry of a table has the bits to skip in its low five bits, `END` if the block ends there, and in
+its high byte the coefficients that it passes, or for a mean the bits of its value.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from gpucomp.backends.jit import kernel
+from gpucomp.backends.simd import load, store
+
+PEEK, LONGEST = 12, 16
+BITS, END = 31, 32
+#: Room after a scan, into which a damaged block may run before it is noticed.
+_SLACK = 512
+
+
+@intrinsic
+def _word(typer: Any, octets: Any, index: Any) -> Any:
+    """The big-endian uint64 that starts at `octets[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(octets)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(64).as_pointer())
+        return builder.bswap(builder.load(address, align=1))
+
+    return types.uint64(octets, types.int64), generate
+
+
+@kernel
+def unstuffed(data: np.ndarray) -> tuple[np.ndarray, int]:
+    """The scan that starts `data`, less its stuffing and restart markers, and its length.
+
+    The length is −1 unless the scan ends with the end of the image.
+    """
+    scan = np.empty(len(data) + _SLACK, np.uint8)
+    at = size = 0
+    ones, highs = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+    while at + 1 < len(data):
+        if at + 8 <= len(data) and not (~_word(data, at) - ones) & _word(data, at) & highs:
+            store(scan, size, load(data, at, 8))  # No byte of these is 0xFF.
+            at, size = at + 8, size + 8
+            continue
+        while at + 2 < len(data) and data[at] != 0xFF:
+            scan[size] = data[at]
+            at, size = at + 1, size + 1
+        if data[at] == 0xFF and data[at + 1] == 0:
+            scan[size] = 0xFF
+            size += 1
+        elif data[at] != 0xFF or not 0xD0 <= data[at + 1] <= 0xD7:
+            return scan, size if data[at] == 0xFF and data[at + 1] == 0xD9 else -1
+        at += 2
+    return scan, -1
+
+
+@kernel
+def block_means(
+    scan: np.ndarray,
+    size: int,
+    layout: np.ndarray,
+    restart: int,
+    single: np.ndarray,
+    several: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    """Fill `out`, of (units, blocks a unit), with the quantised means. False if it is damaged.
+
+    Args:
+        layout: For each block of a unit, its component and its tables for means and for the rest.
+        restart: The units after which the means start again from 0, on a new byte.
+        single, several: By table, the entry for the next `LONGEST` bits, and for the next `PEEK`.
+    """
+    position, last = 0, np.zeros(4, np.int64)
+    for unit in range(len(out)):
+        if unit % restart == 0:
+            position = (position + 7) & ~7
+            for component in range(4):
+                last[component] = 0
+        for block in range(len(layout)):
+            component, rest = layout[block, 0], layout[block, 2]
+            window = _word(scan, position >> 3) << np.uint64(position & 7)
+            entry = np.int64(single[layout[block, 1], window >> np.uint64(64 - LONGEST)])
+            if not entry or position > 8 * size:
+                return False
+            width, position = entry >> 8, position + (entry & BITS)
+            value = np.int64(window >> np.uint64(64 - (entry & BITS))) & ((1 << width) - 1)
+            last[component] += value if 2 * value >= 1 << width else value + 1 - (1 << width)
+            out[unit, block] = last[component]
+            passed = 1
+            while passed < 64:
+                window = _word(scan, position >> 3) << np.uint64(position & 7)
+                for look in range(3):
+                    entry = np.int64(several[rest, window >> np.uint64(64 - PEEK)])
+                    if passed + (entry >> 8) >= 64:  # A long code, or the block may be full.
+                        if look:
+                            break
+                        entry = np.int64(single[rest, window >> np.uint64(64 - LONGEST)])
+                        if not entry:
+                            return False
+                        position += entry & BITS
+                        passed = 64 if entry & END else passed + (entry >> 8)
+                        break
+                    position, passed = position + (entry & BITS), passed + (entry >> 8)
+                    window <<= np.uint64(entry & BITS)
+                    if entry & END:
+                        passed = 64
+                        break
+    return (position + 7) >> 3 == size

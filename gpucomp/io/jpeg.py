@@ -1,0 +1,128 @@
+"""A camera's JPEG at an eighth of its size, from the means of its blocks alone.
+
+Only whole baseline files are read. For any other the answer is None, and Pillow has its say.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from gpucomp.io import decoding, images
+from gpucomp.io.files import PathLike
+
+_BASELINE, _TABLES, _SCAN, _RESTART = 0xC0, 0xC4, 0xDA, 0xDD
+
+
+def eighth(path: PathLike, max_pixels: float) -> np.ndarray | None:
+    """Nearly `decoding.decode(path, max_pixels)`, if that is an eighth of the size or less."""
+    with decoding.opened(path) as image:
+        if image is None or image.format not in ("JPEG", "MPO") or image.mode not in ("L", "RGB"):
+            return None
+        factor = images.reduction((image.width - 1) * (image.height - 1), max_pixels)
+        is_ycc = image.info.get("adobe_transform", 1) == 1 and image.layer[0][0] != ord("R")
+        if factor < 8 or not is_ycc or math.prod(image.size) > images.MAX_PIXELS:
+            return None
+        try:
+            small = _means(decoding.read_bytes(path), image)
+        except (LookupError, ValueError, struct.error):
+            return None
+        if small is not None:
+            small.info = image.info
+        return small and images.from_pillow(small, factor // 8)
+
+
+def _means(data: bytes, image: Any) -> Image.Image | None:
+    from gpucomp.backends import huffman
+
+    segments, start = _segments(data)
+    header, components = segments[_SCAN][0], image.layer
+    across, down = (max(layer[axis] for layer in components) for axis in (1, 2))
+    in_order = list(header[1:-3:2]) == [layer[0] for layer in components]
+    usual = all(layer[1:3] == (1, 1) for layer in components[len(components) > 1 :])
+    if _BASELINE not in segments or not (in_order and usual and 0 < across * down <= 4):
+        return None
+    numbers, single, several = _tables(b"".join(segments[_TABLES]))
+    layout = [
+        (component, numbers[choice >> 4], numbers[16 + (choice & 15)])
+        for component, choice in enumerate(header[2:-3:2])
+        for _ in range(1 if component else across * down)
+    ]
+    width, height = (-(-side // 8) for side in image.size)
+    rows, columns = -(-height // down), -(-width // across)
+    restart = int.from_bytes(segments.get(_RESTART, [b""])[-1]) or rows * columns
+    means = np.empty((rows * columns, len(layout)), np.int32)
+    scan, size = huffman.unstuffed(np.frombuffer(data, np.uint8, offset=start))
+    if size < 0 or not huffman.block_means(
+        scan, size, np.array(layout), restart, single, several, means
+    ):
+        return None
+    steps = [image.quantization[components[component][3]][0] for component, *_ in layout]
+    levels = ((means * np.int32(steps) + 1028) >> 3).clip(0, 255).astype(np.uint8)
+    luma = levels[:, : across * down].reshape(rows, columns, down, across).swapaxes(1, 2)
+    planes = [luma.reshape(rows * down, columns * across)]
+    planes += (
+        chroma.reshape(rows, columns).repeat(down, 0).repeat(across, 1)
+        for chroma in levels.T[across * down :]
+    )
+    bands = [Image.fromarray(plane[:height, :width]) for plane in planes]
+    return Image.merge("YCbCr", bands).convert("RGB") if len(bands) == 3 else bands[0]
+
+
+def _segments(data: bytes) -> tuple[dict[int, list[bytes]], int]:
+    """The contents of the segments up to the first scan, by marker, and where that scan starts."""
+    found: dict[int, list[bytes]] = {}
+    at = 2
+    while _SCAN not in found:
+        escape, marker, size = struct.unpack_from(">BBH", data, at)
+        if escape != 0xFF:
+            raise ValueError("not a marker")
+        found.setdefault(marker, []).append(data[at + 4 : at + 2 + size])
+        at += 2 + size
+    return found, at
+
+
+@lru_cache(8)
+def _tables(data: bytes) -> tuple[dict[int, int], np.ndarray, np.ndarray]:
+    """The row of each Huffman table by its class and number, and the rows' entries."""
+    from gpucomp.backends.huffman import END, LONGEST
+
+    tables = {}
+    while data:
+        lengths = np.repeat(np.arange(1, LONGEST + 1), list(data[1:17]))
+        symbols = np.frombuffer(data, np.uint8, len(lengths), 17).astype(int)
+        zeros, widths, of_means = symbols >> 4, symbols & 15, data[0] < 16
+        if (symbols if of_means else widths).max() > (11 if of_means else 10):
+            raise ValueError("not a baseline table")
+        rest = np.where((widths == 0) & (zeros < 15), END, (zeros + 1) << 8)
+        entries = (lengths + widths + (widths << 8 if of_means else rest)).astype(np.uint16)
+        # Canonical codes fill the table in their order, each as far as its length leaves open.
+        spread = [
+            np.repeat(values, 1 << (LONGEST - lengths))
+            for values in (entries, lengths.astype(np.uint8))
+        ]
+        tables[data[0]] = [np.pad(values, (0, (1 << LONGEST) - len(values))) for values in spread]
+        data = data[17 + len(lengths) :]
+    single = np.array([entries for entries, _ in tables.values()])
+    several = np.array([_joined(*table) for table in tables.values()])
+    return {key: row for row, key in enumerate(tables)}, single, several
+
+
+def _joined(single: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """For any `PEEK` bits, the sum of the entries of all the codes that lie within them."""
+    from gpucomp.backends.huffman import BITS, END, LONGEST, PEEK
+
+    bits, sums = np.arange(1 << PEEK) << (LONGEST - PEEK), np.zeros(1 << PEEK, np.int64)
+    going = np.arange(1 << PEEK)
+    while len(going):
+        ahead = (bits[going] << (sums[going] & BITS)) % (1 << LONGEST)
+        fits = (lengths[ahead] > 0) & ((sums[going] & BITS) + lengths[ahead] <= PEEK)
+        going, ahead = going[fits], ahead[fits]
+        sums[going] += single[ahead]
+        going = going[sums[going] & END == 0]
+    return np.where(sums, sums, 64 << 8).astype(np.uint16)
