@@ -20,6 +20,7 @@ from gpucomp.cli import (
     index,
     pca,
     reproduce,
+    serve,
     similarity,
     system,
     texture,
@@ -38,6 +39,7 @@ app = typer.Typer(
 app.add_typer(duplicates.app)
 app.add_typer(similarity.app)
 app.add_typer(classifying.app)
+app.add_typer(serve.app)
 app.add_typer(tree.app)
 app.add_typer(index.app, name="index")
 app.add_typer(fractal.app, name="fractal")

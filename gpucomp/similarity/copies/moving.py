@@ -8,9 +8,9 @@ import os
 import secrets
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +54,7 @@ def move(
     folder: PathLike,
     roots: Sequence[str],
     reference: Sequence[str] = (),
+    reviewed: Container[str] = (),
 ) -> Moves:
     """Of each `(copy, keep)`, move the copy into `folder`, if it is still identical or the same.
 
@@ -61,13 +62,14 @@ def move(
         roots: The folders that were searched. A file keeps its path below their common parent,
             and stays if a link in them leads to it.
         reference: Files that must stay, and folders whose links must still lead somewhere.
+        reviewed: Copies that a person has chosen to move, and that need not be the same.
     """
     target, result = check_folder(folder, roots, reference), Moves([], [])
     if not pairs:
         return result
     with _locked(target), progress.task("moving", len(pairs)) as advance:
         mover = _Mover(target, roots, reference, [keep for _, keep in pairs])
-        checks = ordered_map(_check, pairs, min(_CHECKERS, usable_cores()))
+        checks = ordered_map(partial(_check, reviewed), pairs, min(_CHECKERS, usable_cores()))
         for (copy, keep), (states, doubt) in zip(pairs, checks, strict=True):
             try:
                 if reason := doubt or mover.obstacle(copy):
@@ -140,12 +142,12 @@ def _equal(first: PathLike, second: PathLike) -> bool:
     return filecmp.cmp(first, second, shallow=False)
 
 
-def _check(pair: tuple[str, str]) -> tuple[list[tuple[int, ...]], str]:
+def _check(reviewed: Container[str], pair: tuple[str, str]) -> tuple[list[tuple[int, ...]], str]:
     """The two files' states before they were read, and why the copy must stay, if it must."""
     copy, keep = pair
     try:
         states = _states(copy, keep)
-        if _equal(copy, keep):
+        if copy in reviewed or _equal(copy, keep):
             return states, ""
         ours, theirs = traits_of(copy), traits_of(keep)
         if sameness.may_be_same(ours, theirs):

@@ -1,0 +1,327 @@
+"""The Duplicates screen: the groups, the user's decisions about them, and the moves."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.execution import progress
+from gpucomp.io.files import real, stamp
+from gpucomp.io.items import Collection, Reading
+from gpucomp.reports import alignment
+from gpucomp.reports.page import encoded
+from gpucomp.reports.previews import printable
+from gpucomp.server.groups import DISTINCT, MOVED, SAFE, Copy, Group, Groups
+from gpucomp.server.inventory import Inventory, card_of, id_of
+from gpucomp.server.jobs import Job, Meter
+from gpucomp.server.pictures import Picture
+from gpucomp.server.refusals import Conflict, Missing, Refusal
+from gpucomp.server.workspace import Workspace
+from gpucomp.similarity import copies
+from gpucomp.similarity.copies import finding
+from gpucomp.similarity.copies.journal import Move
+from gpucomp.similarity.copies.results import EDITED, IDENTICAL, SAME
+
+#: The states of the copies that each filter lists.
+FILTERS = {
+    "all": (IDENTICAL, SAME, EDITED),
+    **{state: (state,) for state in (IDENTICAL, SAME, EDITED, DISTINCT)},
+}
+_COMPARED_PIXELS, _DIFFERENCES_SIDE = 4_000_000, 1600
+_STALE = "this was changed in another tab; nothing was done, and the page now shows how it stands"
+
+
+class _Found(NamedTuple):
+    """`first` are the groups as they stood then, which fix the order, so that no row jumps."""
+
+    groups: Groups
+    first: list[Group]
+    listing: int
+
+
+class Review:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.finding: Job[_Found] = Job(self._find)
+        self.meter: Meter | None = None
+        self._changing, self._deciding = threading.Lock(), threading.Lock()
+        self._kept: tuple[tuple[Any, ...], list[Group]] | None = None
+
+    def _find(self) -> _Found:
+        workspace = self.workspace
+        listing, asked = workspace.listings, workspace.options.reading
+        job = finding.Job.of(workspace.source, None, Reading(exclude=asked.exclude))
+        groups = Groups(job.run(workspace.options.resources), workspace.options.resources)
+        groups.inventory.survey()
+        workspace.aside.look_again()
+        return _Found(groups, self._decided(groups), listing)
+
+    def _decided(self, groups: Groups) -> list[Group]:
+        workspace = self.workspace
+        with self._deciding:
+            key = groups, workspace.decisions.read(), workspace.aside.moves()
+            if self._kept is None or any(a is not b for a, b in zip(key, self._kept[0])):  # noqa: B905
+                self._kept = key, groups.decided(key[1], set(filter(workspace.is_aside, key[2])))
+            return self._kept[1]
+
+    def _group(self, item: str) -> tuple[Groups, Group]:
+        groups = self.finding.result().groups
+        return groups, self._decided(groups)[groups.number_of(item)]
+
+    def listed(self, relation: str, span: slice, selected: str) -> dict[str, Any]:
+        """The groups that have such copies, those that would free the most space first."""
+        found, states = self.finding.result(), FILTERS.get(relation, FILTERS["all"])
+        every = self._decided(found.groups)
+        numbers = [number for number, group in enumerate(every) if group.those(states)]
+        numbers.sort(key=lambda number: -found.first[number].space(states))
+        chosen = found.groups.number_of(selected) if selected in found.groups else -1
+        return {
+            "total": len(numbers),
+            "selected": numbers.index(chosen) if chosen in numbers else None,
+            "rows": [self._row(found.groups, every[number], states) for number in numbers[span]],
+        }
+
+    def _row(self, groups: Groups, group: Group, states: Sequence[str]) -> dict[str, Any]:
+        return {
+            "id": group.id,
+            "keeper": _card(groups, group.keeper),
+            "counts": Counter(copy.state for copy in group.those(states)),
+            "bytes": group.space(states),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """The counts. `plan` names the safe moves, so that only what a tab showed is done."""
+        summary = {
+            "moved": len(self._moves()),
+            "folder": printable(str(self.workspace.aside.folder)),
+        }
+        if (found := self.finding.last) is None:
+            return summary
+        every = self._decided(found.groups)
+        return summary | {
+            "groups": {
+                f: sum(bool(g.those(states)) for g in every) for f, states in FILTERS.items()
+            },
+            "found": len(every),
+            "safe": sum(len(group.those(SAFE)) for group in every),
+            "safeBytes": sum(group.space(SAFE) for group in every),
+            "plan": _plan(every),
+            "movable": bool(found.groups.archive.roots),
+            "outdated": found.listing != self.workspace.listings,
+        }
+
+    def group(self, item: str, shown: str, relation: str) -> dict[str, Any]:
+        """A group's members, and the pair of its keeper and the copy `shown`, or a listed one."""
+        groups, group = self._group(item)
+        keeper = group.keeper
+        others = [copy for copy in group.members if copy is not keeper]
+        first = (group.those(FILTERS.get(relation, FILTERS["all"])) or others)[0]
+        copy = next((other for other in others if other.id == shown), first)
+        back = np.eye(3) if copy.transform is None else np.linalg.inv(copy.transform)
+        return {
+            "id": group.id,
+            "members": [_card(groups, member) for member in group.members],
+            "keeper": self._details(groups, keeper),
+            "copy": self._details(groups, copy),
+            "transform": (back / back[2, 2]).tolist() if _is_aligned(copy) else None,
+        }
+
+    def _details(self, groups: Groups, copy: Copy) -> dict[str, Any]:
+        file = groups.archive.file(copy.position)
+        if copy.state == MOVED and (move := self.workspace.aside.moves().get(copy.id)):
+            file = str(self.workspace.aside.file(move))
+        (path,), (size, modified) = groups.inventory.short_paths([copy.position]), stamp(file or "")
+        return _card(groups, copy) | {
+            "where": printable(str(PurePath(path).parent)),
+            "modified": modified / 1e9 if size >= 0 else None,
+            "taken": printable(groups.archive.traits(copy.position).taken[:19]),
+        }
+
+    def picture(self, item: str) -> Picture | None:
+        """A copy that has been moved aside, or a member that the gallery has not listed."""
+        aside, found = self.workspace.aside, self.finding.last
+        if (
+            (move := aside.moves().get(item))
+            and self.workspace.is_aside(item)
+            and self._is_ours(move)
+        ):
+            file = str(aside.file(move))
+            return Picture(Inventory(Collection([file], [file], True)), 0)
+        if found and item in found.groups:
+            return Picture(found.groups.inventory, found.groups.position(item))
+        return None
+
+    def differences(self, item: str) -> tuple[bytes, str]:
+        """A copy laid on its keeper, in red where they differ."""
+        group = self._group(item)[1]
+        copy = group.member(item)
+        pictures = [self.picture(member.id) for member in (group.keeper, copy)]
+        if not _is_aligned(copy):
+            raise Missing("these two could not be aligned")
+        first, second = (picture.pixels(_COMPARED_PIXELS) for picture in pictures if picture)
+        transform = np.eye(3) if copy.transform is None else copy.transform
+        side = min(_DIFFERENCES_SIDE, max(800, *first.shape))
+        return encoded(alignment.differences(first, second, transform, side), side)
+
+    @contextmanager
+    def _change(self) -> Iterator[None]:
+        """One change at a time, so that no keeper is replaced while its copies are on their way."""
+        if not self._changing.acquire(timeout=2):
+            raise Conflict("files are being moved; try again when that has finished")
+        try:
+            self.workspace.aside.look_again()
+            yield
+        finally:
+            self._changing.release()
+
+    def keep(self, item: str) -> None:
+        with self._change():
+            groups, group = self._group(item)
+            copy, file = group.member(item), self.workspace.decisions
+            if copy.state == MOVED or groups.inventory.card(copy.position)["gone"]:
+                raise Conflict(
+                    f"{copy.member.item} is not in its place, so it cannot be the keeper"
+                )
+            with file.changing() as old:
+                keepers = old.keepers - {member.name for member in group.members} | {copy.name}
+                file.save(replace(old, keepers=keepers))
+
+    def set_distinct(self, item: str, keeper: str, distinct: bool) -> None:
+        """Mark an item as no duplicate of the keeper that the tab showed, or take the mark away."""
+        with self._change():
+            group, file = self._group(item)[1], self.workspace.decisions
+            copy, kept = group.member(item), group.keeper
+            if kept.id != keeper or copy is kept or copy.state == MOVED:
+                raise Conflict(_STALE)
+            with file.changing() as old:
+                pairs = {pair for pair in old.not_duplicates if pair[0] != copy.name}
+                pairs.discard((kept.name, copy.name))
+                added = {(copy.name, kept.name)} if distinct else set()
+                file.save(replace(old, not_duplicates=frozenset(pairs | added)))
+
+    def move(self, keeper: str, items: Sequence[str], reviewed: Sequence[str]) -> dict[str, Any]:
+        """Move copies of one keeper. An edited one must be among those that the user `reviewed`."""
+        with self._change():
+            groups, group = self._group(keeper)
+            chosen = [group.member(item) for item in dict.fromkeys(items)]
+            allowed = [FILTERS["all"] if copy.id in reviewed else SAFE for copy in chosen]
+            if group.keeper.id != keeper or any(c.state not in a for c, a in zip(chosen, allowed)):  # noqa: B905
+                raise Conflict(_STALE)
+            edited = [copy for copy in chosen if copy.state == EDITED]
+            for copy in (group.keeper, *edited) if edited else ():
+                if stamp(copy.name) != copy.stamp:
+                    raise Conflict(
+                        f"{copy.member.item} has changed or gone since the copies were found, "
+                        "so nothing was moved; search again"
+                    )
+            return self._moved(groups, [(copy, group.keeper) for copy in chosen])
+
+    def move_safe(self, plan: str) -> dict[str, Any]:
+        with self._change():
+            groups = self.finding.result().groups
+            every = self._decided(groups)
+            if plan != _plan(every):
+                raise Conflict(_STALE)
+            return self._moved(groups, [(c, g.keeper) for g in every for c in g.those(SAFE)])
+
+    def _moved(self, groups: Groups, pairs: list[tuple[Copy, Copy]]) -> dict[str, Any]:
+        archive, aside = groups.archive, self.workspace.aside
+        files = [(archive.file(a.position) or "", archive.file(b.position) or "") for a, b in pairs]
+        if not archive.roots or not all(map(all, files)):
+            raise Refusal("only files can be moved, and these items are rows of a stack")
+        edited = {
+            own[0] for own, (copy, _) in zip(files, pairs, strict=True) if copy.state == EDITED
+        }
+        with self._metered():
+            moves = copies.move(files, aside.folder, archive.roots, reviewed=edited)
+        done = [copy.id for copy, _ in pairs if copy.id in aside.moves()]
+        return _outcome(done, moves)
+
+    def restore(self, items: Sequence[str] | None) -> dict[str, Any]:
+        """Put back these copies, or all of this gallery's."""
+        workspace = self.workspace
+        with self._change():
+            wanted = self._moves()
+            if items is not None:
+                wanted = {item: wanted[item] for item in items if item in wanted}
+            if not wanted:
+                raise Conflict("these files have been put back already, or deleted")
+            with self._metered():
+                moves = copies.restore(workspace.aside.folder, [m.copy for m in wanted.values()])
+        done = [item for item in wanted if item not in workspace.aside.moves()]
+        if done and (workspace.is_index or None in map(workspace.inventory.find, done)):
+            workspace.refresh()
+        return _outcome(done, moves)
+
+    @contextmanager
+    def _metered(self) -> Iterator[None]:
+        self.meter = Meter()
+        try:
+            with progress.shown(self.meter):
+                yield
+        finally:
+            self.meter = None
+            self.workspace.aside.look_again()
+
+    def _is_ours(self, move: Move) -> bool:
+        """The folder may also hold the copies of other galleries, which are not ours to show."""
+        workspace = self.workspace
+        if not workspace.is_index and Path(move.copy).is_relative_to(real(workspace.path)):
+            return True
+        return bool(workspace.inventory.positions((move.copy, move.keep)))
+
+    def _moves(self) -> dict[str, Move]:
+        return {item: m for item, m in self.workspace.aside.moves().items() if self._is_ours(m)}
+
+    def moved(self, span: slice) -> dict[str, Any]:
+        """The copies that are aside, the latest first. It needs only the journal."""
+        aside = self.workspace.aside
+        if not span.start:
+            aside.look_again()
+        moves = list(self._moves().items())[::-1]
+
+        def row(item: str, move: Move) -> dict[str, Any]:
+            keep = id_of(move.keep)
+            gone = not os.path.lexists(move.keep) and keep not in aside.moves()
+            return card_of(item, move.copy) | {
+                "bytes": stamp(aside.file(move))[0],
+                "keeper": card_of(keep, move.keep) | {"gone": gone},
+            }
+
+        return {"total": len(moves), "rows": [row(*pair) for pair in moves[span]]}
+
+
+def _card(groups: Groups, copy: Copy) -> dict[str, Any]:
+    member, card = copy.member, groups.inventory.card(copy.position)
+    return card | {
+        "gone": card["gone"] and copy.state != MOVED,
+        "state": copy.state,
+        "edit": "" if copy.state == "keep" else member.edit,
+        "width": member.width,
+        "height": member.height,
+        "bytes": member.bytes,
+        **({} if groups.archive.are_pictures[copy.position] else {"text": card["name"]}),
+    }
+
+
+def _is_aligned(copy: Copy) -> bool:
+    return bool(copy.member.width) and (
+        copy.transform is not None or copy.member.relation == IDENTICAL
+    )
+
+
+def _plan(groups: list[Group]) -> str:
+    return id_of(repr([(g.keeper.id, [copy.id for copy in g.those(SAFE)]) for g in groups]))
+
+
+def _outcome(done: list[str], moves: copies.Moves) -> dict[str, Any]:
+    left = [{"path": printable(path), "reason": printable(why)} for path, why in moves.skipped]
+    return {"done": done, "left": left}

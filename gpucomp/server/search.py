@@ -1,0 +1,163 @@
+"""The Search screen: an item's or an upload's matches, for the whole of it or for a box."""
+
+from __future__ import annotations
+
+import math
+import threading
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.io import decoding
+from gpucomp.io.items import Items
+from gpucomp.reports.page import data_uri
+from gpucomp.server.inventory import Inventory, id_of
+from gpucomp.server.pictures import MOST_PIXELS, Picture
+from gpucomp.server.refusals import Missing, Refusal
+from gpucomp.server.workspace import Edition, Workspace
+from gpucomp.similarity.comparison import Comparison, find_queries
+from gpucomp.similarity.index.stale import is_deleted
+from gpucomp.similarity.local.geometry import overlap
+from gpucomp.similarity.retrieval import Matches, matched
+
+MOST_MATCHES = 240
+_QUERY_SIDE = 1200
+_LEAST_BOX = 8  # Pixels.
+
+
+class Box(NamedTuple):
+    """A part of a picture, in coordinates that run from 0 to 1 across it."""
+
+    left: float = 0
+    top: float = 0
+    right: float = 1
+    bottom: float = 1
+
+    @classmethod
+    def parse(cls, text: str) -> Box | None:
+        """None stands for the whole picture.
+
+        >>> Box.parse("0,0.25,0.5,1")
+        Box(left=0.0, top=0.25, right=0.5, bottom=1.0)
+        """
+        if not text:
+            return None
+        try:
+            left, top, right, bottom = map(float, text.split(","))
+            if 0 <= left < right <= 1 and 0 <= top < bottom <= 1:
+                return cls(left, top, right, bottom)
+        except ValueError:
+            pass
+        raise Refusal("the box does not lie within the picture; draw it again")
+
+    def cut(self, pixels: np.ndarray) -> np.ndarray:
+        height, width = pixels.shape[:2]
+        rows = slice(int(self.top * height), math.ceil(self.bottom * height))
+        part = pixels[rows, int(self.left * width) : math.ceil(self.right * width)]
+        if pixels.ndim > 1 and min(part.shape[:2]) < _LEAST_BOX:
+            raise Refusal(f"the box is under {_LEAST_BOX} pixels across; draw a larger one")
+        return np.ascontiguousarray(part)
+
+    def placed(self, corners: np.ndarray) -> np.ndarray:
+        """Points of the part, in the whole picture."""
+        return corners * (self.right - self.left, self.bottom - self.top) + (self.left, self.top)
+
+
+class Search:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._turn = threading.Lock()  # One search uses every core, and may hold a huge picture.
+
+    def for_item(self, item: str, box: Box | None, k: int) -> dict[str, Any]:
+        edition, inventory = self.workspace.opening.result(), self.workspace.inventory
+        position, note = inventory.position(item), ""
+        with self._turn:
+            try:
+                query: Items = inventory.items.subset(np.array([position]))
+                if box:
+                    query = [box.cut(Picture(inventory, position).pixels())]
+                comparison = edition.asking(query)
+            except (InputError, Missing) as error:
+                if box or (stored := _as_stored(edition, item)) is None:
+                    raise Missing(str(error)) from error
+                comparison = stored
+                note = "This file cannot be read now. These are the matches of what it held."
+            found = self._matches(edition, comparison, box, k, item)
+        return found | {"query": inventory.card(position), "note": note}
+
+    def for_upload(self, data: bytes, name: str, box: Box | None, k: int) -> dict[str, Any]:
+        """The upload is decoded in memory, and is forgotten with the answer."""
+        edition = self.workspace.opening.result()
+        items = edition.inventory.items
+        with self._turn:
+            if items.are_images:
+                most = MOST_PIXELS if box else items.reading.max_pixels
+                pixels = decoding.decode_bytes(data, name, most, as_stored=items.reading.as_stored)
+                whole = Picture(Inventory(find_queries(items, [pixels])), 0)
+                card = {"picture": data_uri(whole.pixels(), _QUERY_SIDE)}
+                query: Items = [box.cut(pixels) if box else pixels]
+            elif data:
+                query, box = [data], None
+                card = {"text": Inventory(find_queries(items, query)).card(0)["text"]}
+            else:
+                raise Refusal(f"{name}: the file is empty")
+            found = self._matches(edition, edition.asking(query), box, k, "")
+        return found | {"query": card | {"name": name}, "note": ""}
+
+    def _matches(
+        self, edition: Edition, comparison: Comparison, box: Box | None, k: int, itself: str
+    ) -> dict[str, Any]:
+        """The best k, less the query itself and the files that have been moved or deleted."""
+        inventory, wanted = edition.inventory, k + bool(itself)
+        while True:
+            found = matched(comparison, wanted)
+            rows = found.indices[0]
+            positions = found.gallery.positions[rows].tolist()
+            fates = [self._fate(inventory, position, itself) for position in positions]
+            kept = [rank for rank, fate in enumerate(fates) if fate == "here"][:k]
+            if len(kept) < k and len(rows) == wanted < 2 * MOST_MATCHES:
+                wanted *= 2
+            elif again := comparison.refreshed(rows[kept]):
+                comparison = again
+            else:
+                break
+        return {
+            "matches": [
+                inventory.card(positions[r]) | _match(found, r, box or Box()) for r in kept
+            ],
+            "deleted": fates.count("deleted"),
+            "more": len(rows) < len(found.gallery) and len(kept) == k < MOST_MATCHES,
+        }
+
+    def _fate(self, inventory: Inventory, position: int, itself: str) -> str:
+        item, file = id_of(inventory.full_name(position)), inventory.file(position)
+        if item == itself:
+            return "itself"
+        if self.workspace.is_aside(item):
+            return "moved"
+        return "deleted" if file and is_deleted(file) else "here"
+
+
+def _as_stored(edition: Edition, item: str) -> Comparison | None:
+    """The search for an item by the descriptors that the gallery holds of it, if it does."""
+    within, position = edition.within(), edition.inventory.find(item)
+    gallery, runtime = within.gallery, within.runtime
+    if not len(rows := np.flatnonzero(gallery.positions == position)):
+        return None
+    known = [gallery.features(runtime)[rows[0]] if gallery.has_features(runtime) else b""]
+    query = replace(gallery.subset(rows, runtime.backend), known_features=known)
+    return replace(within, queries=query)
+
+
+def _match(found: Matches, rank: int, box: Box) -> dict[str, Any]:
+    """The score, and for a verified match the corners of what is shared, in it and in the query."""
+    match = {"score": float(found.scores[0, rank]), "verified": bool(found.verified[0, rank])}
+    if found.transforms is None or not match["verified"]:
+        return match
+    transform = found.transforms[0, rank].astype(float)
+    return match | {
+        "outline": overlap(transform).round(4).tolist(),
+        "inQuery": box.placed(overlap(np.linalg.inv(transform))).round(4).tolist(),
+    }

@@ -1,0 +1,34 @@
+// The address holds the view, so that Back, reload and bookmarks work.
+
+let listener = () => {};
+
+export const parameters = () => Object.fromEntries(new URLSearchParams(location.search));
+
+export function addressOf(values, path = location.pathname) {
+  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+  return path + (String(query) && `?${query}`);
+}
+
+/** Show another view. `state` goes with its entry in the tab's history. */
+export function go(address, { replace = false, state = null } = {}) {
+  history[replace ? "replaceState" : "pushState"](state, "", address);
+  listener();
+}
+
+/** Note a change that is on the screen already. */
+export function remember(values) {
+  history.replaceState(history.state, "", addressOf({ ...parameters(), ...values }));
+}
+
+export function follow(onChange) {
+  listener = onChange;
+  addEventListener("popstate", listener);
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[href^='/']");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    go(link.getAttribute("href"), { replace: link.hasAttribute("data-replace") });
+  });
+  remember({ token: null });
+  listener();
+}

@@ -1,0 +1,156 @@
+// Search, with a query: an item or an upload, perhaps with a box on it, beside its matches.
+
+import { addressOf, go, parameters } from "./address.js";
+import { Failure, get, latestOnly, status, upload } from "./api.js";
+import { bytes, counted, fill, h } from "./dom.js";
+import { badge, button, failed, JobState, name, outline, picture, progress, state } from "./widgets.js";
+
+const MATCHES = 24;
+const LEAST_DRAG = 8; // Pixels. Anything less was a click.
+
+const placeIn = ({ by, folder, label }) => ({ by, folder, label });
+
+/** The file stays in this tab's history, and is sent again for each search. The server keeps nothing. */
+export function searchFor(file) {
+  if (file) go(addressOf({ ...placeIn(parameters()), upload: file.name || "picture" }, "/"), { state: { file } });
+}
+
+export function chooser(kind = "primary") {
+  const input = h("input", { type: "file", hidden: "", onchange: () => searchFor(input.files[0]) });
+  return h("span", {}, input, button(status.areImages ? "Choose a picture…" : "Choose a file…", () => input.click(), { kind }));
+}
+
+export function tile(card, side, place, { layers = [], caption = [] } = {}) {
+  return h("a.tile", { href: addressOf({ ...place, item: card.id }, "/"), title: card.path },
+    picture(card, side, layers), name(card.name), caption);
+}
+
+export class Matches {
+  constructor() {
+    this.latest = latestOnly();
+    this.reading = new JobState("gallery", {
+      running: "Reading the gallery",
+      meanwhile: "The matches will appear when it has been read. You can go on browsing.",
+      failed: "The gallery could not be read",
+    });
+    Object.assign(this, { back: h("a.back"), stage: h(".stage"), about: h(".about"), results: h(".results") });
+    this.element = h(".split.searching", {},
+      h("aside", {}, h(".toolbar", {}, this.back, chooser(null)), this.stage, this.about), this.results);
+    this.keys = { Escape: () => this.values.box && this.vary({ box: null }) };
+  }
+
+  vary = (changes) => go(addressOf({ ...this.values, k: null, ...changes }), { state: history.state, replace: "k" in changes });
+
+  tick() {
+    if (!status.jobs.gallery.finished) this.reading.update();
+  }
+
+  async show(values) {
+    const { item, box } = values, file = history.state?.file;
+    const subject = item ?? `${values.upload} ${file?.size} ${file?.lastModified}`;
+    const isOtherSearch = subject !== this.subject || box !== this.values.box;
+    this.values = values;
+    fill(this.back, "‹ Gallery").href = addressOf(placeIn(values), "/");
+    if (subject !== this.subject) this.showQuery(item && status.areImages ? { id: item } : null);
+    this.subject = subject;
+    this.drawBox(box?.split(",").map(Number));
+    if (!status.jobs.gallery.finished) {
+      this.reading.update();
+      return void fill(this.results, this.reading.element);
+    }
+    if (isOtherSearch) fill(this.results, h(".filling.delayed", {}, progress({}, "Searching")));
+    try {
+      const asked = { box, k: values.k ?? MATCHES };
+      const found = await this.latest(item ? get("search", { item, ...asked }) : send(file, asked));
+      if (!this.query || found.query.gone) this.showQuery(found.query);
+      this.drawBox(box?.split(",").map(Number));
+      this.showAbout(found);
+      this.showMatches(found);
+    } catch (error) {
+      const whole = box && this.query && button("Search the whole picture", () => this.vary({ box: null }));
+      fill(this.results, h(".filling", {}, failed("Nothing was searched for", error, whole || chooser())));
+    }
+  }
+
+  showQuery(card) {
+    Object.assign(this, { query: card, box: h(".box", { hidden: "" }), shared: h(".layer") });
+    const surface = h(".layer.surface", { onpointerdown: (event) => this.drag(event) }, this.box);
+    fill(this.stage, card ? picture(card, 600, this.shared, surface) : h(".frame"));
+    fill(this.about);
+  }
+
+  showAbout({ query, note }) {
+    const { box } = this.values, isPicture = status.areImages && !note;
+    fill(this.about,
+      h("h2", {}, name(query.name)),
+      h("p.path", {}, h("bdi", {}, query.path ?? "From this computer. It is not added to the gallery.")),
+      note && h("p.warning", {}, note),
+      isPicture && (box
+        ? button("Search the whole picture", () => this.vary({ box: null }), { key: "Esc" })
+        : h("p.hint", {}, "Drag a box on the picture to look for that part.")));
+  }
+
+  drawBox(edges) {
+    this.box.hidden = !edges;
+    if (!edges) return;
+    const [left, top, right, bottom] = edges.map((edge) => 100 * edge);
+    this.box.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
+  }
+
+  drag(start) {
+    if (start.button) return;
+    const surface = start.currentTarget, { x, y, width, height } = surface.getBoundingClientRect();
+    const within = (value) => Math.min(1, Math.max(0, value));
+    const edgesTo = (end) => {
+      const across = [start.x, end.x].map((at) => within((at - x) / width));
+      const down = [start.y, end.y].map((at) => within((at - y) / height));
+      return [Math.min(...across), Math.min(...down), Math.max(...across), Math.max(...down)];
+    };
+    surface.setPointerCapture(start.pointerId);
+    surface.onpointermove = (event) => this.drawBox(edgesTo(event));
+    surface.onpointerup = surface.onpointercancel = (end) => {
+      surface.onpointermove = surface.onpointerup = surface.onpointercancel = null;
+      const isBox = end.type === "pointerup" && Math.min(Math.abs(end.x - start.x), Math.abs(end.y - start.y)) >= LEAST_DRAG;
+      if (isBox) this.vary({ box: edgesTo(end).map((edge) => edge.toFixed(4)).join() });
+      else this.drawBox(this.values.box?.split(",").map(Number));
+    };
+  }
+
+  showMatches({ matches, deleted, more }) {
+    const key = JSON.stringify([matches, deleted]);
+    if (key === this.key && this.results.querySelector(".tiles")) return;
+    this.key = key;
+    const match = (card) => {
+      const caption = h("span.facts", {}, name(card.folder), h("span", { title: "Lower is closer" }, card.score.toFixed(2)));
+      const layers = card.verified && outline(card.outline);
+      const element = tile(card, 200, placeIn(this.values), { layers, caption });
+      if (!card.verified) return element;
+      element.onpointerenter = element.onfocus = () => fill(this.shared, outline(card.inQuery));
+      element.onpointerleave = element.onblur = () => fill(this.shared);
+      element.classList.add("verified");
+      return element;
+    };
+    const section = (title, explanation, cards) => cards.length > 0 &&
+      [h(".heading", {}, h("h2", {}, title), h("p.hint", {}, explanation)), h(".tiles", {}, cards.map(match))];
+    const verified = matches.filter((card) => card.verified), others = matches.filter((card) => !card.verified);
+    fill(this.shared);
+    fill(this.results,
+      deleted > 0 && h("p.warning", {}, `${counted(deleted, "match", "matches")} left out, because the file has been deleted.`),
+      section([badge("keep", "✓"), counted(verified.length, "verified match", "verified matches")],
+        "Their details agree with the query's. The shared part is outlined.", verified),
+      section("Look-alikes", `${verified.length || !status.areImages ? "" : "No match was verified. "}The closest come first.`, others),
+      !matches.length && h(".filling", {}, state("There is nothing to compare it with", "Add more items to the gallery, and press Refresh.")),
+      more && h("p.more", {}, button("Show more", () => this.vary({ k: 2 * matches.length }))));
+  }
+}
+
+async function send(file, asked) {
+  if (!file) throw new Failure("Uploads are not kept. Drop, paste or choose it again.");
+  if (file.size > status.uploadLimit) {
+    throw new Failure(`${file.name} has ${bytes(file.size)}, and the limit is ${bytes(status.uploadLimit)}. Save a smaller copy.`);
+  }
+  const data = await file.arrayBuffer().catch(() => {
+    throw new Failure(`${file.name} cannot be read now. Drop, paste or choose it again.`);
+  });
+  return upload("search", { ...asked, name: file.name }, data);
+}

@@ -1,0 +1,124 @@
+// The pieces that the screens share.
+
+import { change, status } from "./api.js";
+import { fill, h, sentence } from "./dom.js";
+
+const TOAST_MS = 9000;
+const SVG = "http://www.w3.org/2000/svg";
+
+/**
+ * An item, as large as fits in its frame. `layers` lie exactly over the picture.
+ * Its `side` is in the screen's pixels, and is rounded up so that the browser can reuse pictures.
+ */
+export function picture(card, side, ...layers) {
+  if (card.text != null) return h(".frame", {}, h("p.excerpt", { dir: "auto" }, card.text));
+  const missing = () => h("p.missing", {}, card.gone ? "File is gone" : "Cannot be read");
+  if (card.gone) return h(".frame", {}, missing());
+  const src = card.picture ?? pictureAddress(card, side);
+  const image = h("img", { loading: card.isLazy && "lazy", src, alt: "", draggable: "false" });
+  const fit = h(".fit", {}, image, layers);
+  image.onload = () => {
+    fit.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
+    fit.classList.add("loaded");
+  };
+  image.onerror = () => fit.replaceWith(missing());
+  return h(".frame", {}, fit);
+}
+
+export function pictureAddress(card, side) {
+  return `/pictures/${card.id}?side=${[160, 320, 640, 1600].find((s) => s >= side * devicePixelRatio) ?? 4000}`;
+}
+
+/** A polygon whose corners run from 0 to 1 across a picture. */
+export function outline(corners) {
+  const svg = document.createElementNS(SVG, "svg");
+  svg.setAttribute("class", "outline");
+  svg.setAttribute("viewBox", "0 0 1 1");
+  svg.setAttribute("preserveAspectRatio", "none");
+  for (const part of ["edge", "line"]) {
+    const polygon = svg.appendChild(document.createElementNS(SVG, "polygon"));
+    polygon.setAttribute("class", part);
+    polygon.setAttribute("points", corners.join(" "));
+  }
+  return svg;
+}
+
+export const badge = (kind, text) => h(`span.badge.${kind}`, {}, text);
+export const name = (text, title) => h("span.name", { title }, h("bdi", {}, text));
+
+export function button(text, onclick, { key, kind, ...attributes } = {}) {
+  const hint = key && h("kbd", { "aria-hidden": "true" }, key);
+  return h(kind ? `button.${kind}` : "button", { onclick, "aria-keyshortcuts": key, ...attributes }, text, hint);
+}
+
+/** A row of links, of which one is current. Each choice is `[address, isCurrent, text, count]`. */
+export function tabs(label, choices) {
+  const link = ([href, isCurrent, text, count]) =>
+    h("a", { href, "aria-current": isCurrent && "true" }, text, count != null && h("small", {}, count.toLocaleString("en")));
+  return h("nav.tabs", { "aria-label": label }, choices.map(link));
+}
+
+/** What stands in for a screen's content: why there is none, and what to do. */
+export const state = (title, advice, ...more) => h(".state", {}, h("h2", {}, title), advice && h("p", {}, advice), more);
+export const failed = (title, error, ...more) => state(title, sentence(error.message ?? error), more);
+
+export function progress({ step, share }, fallback = "") {
+  const words = `${step ? step[0].toUpperCase() + step.slice(1) : fallback} ${share == null ? "" : `${Math.floor(100 * share)}%`}`;
+  const bar = h("span.bar", { role: "progressbar", "aria-valuenow": share == null ? null : Math.floor(100 * share) });
+  bar.style.setProperty("--share", share ?? 0);
+  bar.style.setProperty("--phase", `${-performance.now()}ms`); // So that a new bar goes on where the last one was.
+  return h(".progress", {}, bar, h("span", {}, words));
+}
+
+/** Stands in for a screen until a job has given its result. It starts the job if nobody has. */
+export class JobState {
+  constructor(job, words) {
+    Object.assign(this, { job, words, element: h(".filling"), meter: h("div") });
+  }
+
+  start = () => change(`jobs/${this.job}/start`).catch(complain);
+
+  /** Whether there is a result to show. */
+  update() {
+    const job = status.jobs[this.job], { words } = this;
+    if (job.state === "idle" && !this.wasStarted) this.start();
+    this.wasStarted = true;
+    const reading = status.jobs.gallery.state === "running" && !job.step && this.job === "labels";
+    fill(this.meter, progress(reading ? status.jobs.gallery : job, "Working"));
+    if (this.shown !== job.state) fill(this.element, this.content(job, words));
+    this.shown = job.state;
+    return job.finished > 0;
+  }
+
+  content(job, words) {
+    const again = (text) => button(text, this.start, { kind: "primary" });
+    if (job.state === "failed") return failed(words.failed, job.error, again("Try again"));
+    if (job.state === "stopped") return state("Stopped", "Nothing was changed.", again("Start again"));
+    const stop = this.job !== "gallery" && button("Stop", () => change(`jobs/${this.job}/stop`).catch(complain));
+    return state(words.running, words.meanwhile, this.meter, stop);
+  }
+}
+
+/** A passing message. It replaces the last one, and a complaint stays until it is closed. */
+export function toast(message, { action, isComplaint = false } = {}) {
+  const close = button("×", () => element.remove(), { kind: "quiet", "aria-label": "Close" });
+  const element = h(isComplaint ? ".toast.complaint" : ".toast", {}, h("p", {}, message), action, close);
+  fill(document.getElementById("toasts"), element);
+  if (!isComplaint) setTimeout(() => element.remove(), TOAST_MS);
+}
+
+export const complain = (error) => toast(sentence(error.message), { isComplaint: true });
+
+/** Ask a question. `choices` maps answers to their buttons' text, the default first. Gives "" for Cancel. */
+export function ask(title, explanation, choices) {
+  return new Promise((resolve) => {
+    const buttons = [...Object.entries(choices), ["", "Cancel"]].map(([answer, text], place) =>
+      button(text, () => dialog.close(answer), { kind: place ? null : "primary" }));
+    const dialog = h("dialog", {}, h("h2", {}, title), explanation.map((text) => h("p", {}, text)), h("footer", {}, buttons));
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue);
+    };
+    document.body.appendChild(dialog).showModal();
+  });
+}

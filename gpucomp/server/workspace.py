@@ -1,0 +1,185 @@
+"""The gallery that is served: opened once, and again when it has changed."""
+
+from __future__ import annotations
+
+import glob
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucomp.errors import InputError
+from gpucomp.execution import Runtime
+from gpucomp.io.files import PathLike, real, stamp
+from gpucomp.io.items import Items
+from gpucomp.server.aside import Aside
+from gpucomp.server.decisions import DecisionFile
+from gpucomp.server.inventory import Inventory
+from gpucomp.server.jobs import Job
+from gpucomp.server.refusals import NotReady
+from gpucomp.similarity import methods
+from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
+from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.index.catalogue import is_index
+from gpucomp.similarity.index.contents import IndexedItems, OpenIndex
+from gpucomp.similarity.options import Options
+from gpucomp.similarity.rereading import Rereader
+from gpucomp.similarity.retrieval import matched
+
+#: An index is opened again once it has been left alone for this long. A writer commits each second.
+SETTLE_SECONDS = 1.5
+
+
+class Edition(NamedTuple):
+    """The gallery as it was read at one time. It answers while the next one is being read."""
+
+    inventory: Inventory
+    gallery: Callable[[], Gallery]
+    runtime: Runtime
+    options: Options
+    unreadable: int
+
+    def within(self) -> Comparison:
+        gallery = self.gallery()
+        return Comparison(gallery, gallery, self.runtime, self.options)
+
+    def asking(self, query: Items) -> Comparison:
+        gallery = self.gallery()
+        asked = Gallery.read(find_queries(gallery.collection, query), gallery.method, self.runtime)
+        return Comparison(gallery, asked, self.runtime, self.options)
+
+
+class Workspace:
+    """A gallery, with the folders that hold what is decided about it. They are made when needed.
+
+    Args:
+        review: The folder of the decisions and the corrected labels.
+        move_to: The folder into which copies are moved.
+
+    Attributes:
+        listings: How often the items have been listed.
+        is_changing: Whether another process is writing to the index.
+    """
+
+    def __init__(
+        self,
+        gallery: PathLike,
+        options: Options = Options(),
+        labels: PathLike | None = None,
+        review: PathLike | None = None,
+        move_to: PathLike | None = None,
+    ) -> None:
+        for path in (gallery, labels):
+            if path is not None and not os.path.exists(path):  # noqa: PTH110  It forgives odd names.
+                raise InputError(f"{path}: no such file or folder")
+        self.path, self.labels = Path(os.path.abspath(gallery)), labels  # noqa: PTH100  Keeps links.
+        self.review = real(review or f"{real(gallery)}.review")
+        self.decisions, self.aside = (
+            DecisionFile(self.review),
+            Aside(move_to or self.review / "moved"),
+        )
+        self.decisions.read()  # A file that is damaged is refused at once.
+        self.aside.moves()
+        self.source: Items = OpenIndex(self.path) if is_index(self.path) else os.fspath(self.path)
+        self.options = self._without_our_folders(options)
+
+        self.opening: Job[Edition] = Job(self._open)
+        self.on_opened: list[Callable[[], None]] = []
+        self.listings, self.is_changing = 0, False
+        self._inventory: Inventory | None = None
+        self._reader, self._stack = Rereader(), ExitStack()
+        self._runtime: Runtime | None = None
+        self._shown: tuple[Inventory, object, np.ndarray] | None = None
+        self._is_due = False
+        self._seen, self._seen_at = self._index_files(), -math.inf
+
+    @property
+    def is_index(self) -> bool:
+        return isinstance(self.source, OpenIndex)
+
+    def _without_our_folders(self, options: Options) -> Options:
+        home = real(self.path)
+        if home == self.review or home.is_relative_to(self.aside.folder):
+            raise InputError(f"`review` and `move_to` must be other folders than {self.path}")
+        inside = [
+            glob.escape(str(self.path / folder.relative_to(home)))
+            for folder in (self.review, self.aside.folder)
+            if folder.is_relative_to(home)
+        ]
+        reading = replace(options.reading, exclude=(*options.reading.exclude, *inside))
+        return replace(options, reading=reading)
+
+    @property
+    def inventory(self) -> Inventory:
+        """The latest list of the items, which is known long before they have been read."""
+        if self._inventory is None:
+            raise NotReady(self.opening.error or "the gallery is still being listed")
+        return self._inventory
+
+    def is_aside(self, item: str) -> bool:
+        """Whether the item has been moved aside, and no other file has taken its name."""
+        move = self.aside.moves().get(item)
+        return move is not None and not os.path.lexists(move.copy)
+
+    def shown(self, inventory: Inventory) -> np.ndarray:
+        """For each item, whether it has not been moved aside."""
+        moves, kept = self.aside.moves(), self._shown
+        if kept is None or kept[0] is not inventory or kept[1] is not moves:
+            shown = np.ones(len(inventory), bool)
+            names = (move.copy for item, move in moves.items() if self.is_aside(item))
+            shown[list(inventory.positions(names).values())] = False
+            kept = self._shown = inventory, moves, shown
+        return kept[2]
+
+    def refresh(self) -> None:
+        """List the items again, and read those that are new."""
+        self._is_due = not self.opening.start()
+
+    def poll(self) -> None:
+        """Notice that the index or the journal of moves has been written to."""
+        with suppress(InputError):  # A damaged journal is reported by whatever needs it.
+            self.aside.moves()
+        if (now := self._index_files()) != self._seen:
+            self._seen, self._seen_at, self.is_changing = now, time.monotonic(), True
+        elif self.is_changing and time.monotonic() - self._seen_at > SETTLE_SECONDS:
+            self.is_changing, self._is_due = False, True
+        if self._is_due:
+            self.refresh()
+
+    def _index_files(self) -> dict[Path, tuple[int, int]]:
+        with suppress(OSError):
+            if self.is_index:
+                return {file: stamp(file) for file in self.path.iterdir()}
+        return {}
+
+    def _open(self) -> Edition:
+        items = find(self.source, self.options.reading)
+        inventory = self._inventory = Inventory(items)
+        self.listings += 1
+        method = methods.named(self.options.method)
+        if self._runtime is None:
+            self._runtime = self._stack.enter_context(runtime_for(method, self.options, math.inf))
+        runtime, method = self._runtime, method.fitted(items, self._runtime)
+        gallery: Callable[[], Gallery]
+        if isinstance(items, IndexedItems) and items.serves(method):
+            gallery, unreadable = partial(opened, items, method, runtime, check=False), 0
+        else:
+            read = self._reader.read(items, method, runtime)
+            gallery, unreadable = lambda: read, len(items) - len(read)
+        edition = Edition(inventory, gallery, runtime, self.options, unreadable)
+        # One search loads the kernels and builds the structures, so that the user's is quick.
+        noise = np.random.default_rng(0).integers(256, size=(160, 160, 3), dtype=np.uint8)
+        matched(edition.asking([noise if items.are_images else noise.tobytes()]), 1)
+        for listener in self.on_opened:
+            listener()
+        return edition
+
+    def close(self) -> None:
+        self._stack.close()
