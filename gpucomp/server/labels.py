@@ -97,10 +97,13 @@ class Labelling:
     def _audit(self) -> _Findings:
         self.workspace.opening.wait()
         edition = self.workspace.opening.result()
-        audit = audited(edition.within(), self._labels(edition.inventory).now)
+        labels = self._labels(edition.inventory)
+        audit = audited(edition.within(), labels.now)
+        # What has been decided goes last. What is decided from now on keeps its place.
+        decided = np.isin(audit.matches.gallery.positions, list(labels.decided))
         orders = {
-            "suspect": audit.order,
-            "outliers": np.argsort(-audit.outlier_score, kind="stable"),
+            "suspect": audit.order[np.argsort(decided[audit.order], kind="stable")],
+            "outliers": np.lexsort((-audit.outlier_score, decided)),
         }
         return _Findings(audit, edition.inventory, orders)
 
@@ -124,11 +127,12 @@ class Labelling:
         findings = self.auditing.result()
         audit, labels = findings.audit, self._labels(findings.inventory)
         rows = self._rows(findings, labels, "suspect")
+        decided = self._rows(findings, labels, "decided")
+        rows = np.setdiff1d(rows, decided)
         return {
-            "items": len(rows),
             "suspect": int((audit.truth != audit.predicted)[rows].sum()),
             "outliers": int((audit.outlier_score[rows] >= OUTLYING).sum()),
-            "decided": len(self._rows(findings, labels, "decided")),
+            "decided": len(decided),
             "corrected": sum(labels.now[at] != labels.given[at] for at in labels.decided),
             "classes": list(map(printable, labels.classes)),
             "table": printable(str(self.table)) if self.table.exists() else None,

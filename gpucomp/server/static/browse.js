@@ -24,7 +24,7 @@ export class Browse {
       onTotal: (total) => fill(this.count, counted(total, "item")),
     });
     Object.assign(this, { switcher: h("div"), places: h("nav.places", { "aria-label": "Places" }), title: h("h2"), count: h("small") });
-    const hint = h("p.hint", {}, `Click ${status.areImages ? "a picture" : "an item"} to find its matches, or drop or paste one.`);
+    const hint = h("p.hint", {}, `Click, drop or paste ${status.areImages ? "a picture" : "a file"} to search.`);
     this.element = h(".split", {},
       h("aside", {}, this.switcher, this.places),
       h("section", {}, h(".toolbar", {}, this.title, this.count, hint, chooser()), this.list.element));

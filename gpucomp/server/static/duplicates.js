@@ -4,8 +4,9 @@ import { addressOf, go, remember } from "./address.js";
 import { get, latestOnly, status } from "./api.js";
 import { bytes, counted, fill, h, number, sentence } from "./dom.js";
 import { List } from "./list.js";
-import { decide, MovedList, moveAllSafe, moveCopies, moveRest, putBack, undo } from "./moves.js";
+import { MovedList, moveAllSafe, moveCopies, moveRest, putBack } from "./moves.js";
 import { Pair, STATES } from "./pair.js";
+import { decide, undo } from "./undo.js";
 import { button, failed, JobState, name, picture, state, tabs } from "./widgets.js";
 
 const FILTERS = { "": "All", identical: "Identical", same: "Same", edited: "Edited" };
@@ -30,7 +31,7 @@ export class Duplicates {
     Object.assign(this, { bar: h(".toolbar"), notice: h(".banner.note"), body: h(".filling") });
     Object.assign(this, { members: h("nav.members", { "aria-label": "Members" }), views: h(".views"), actions: h(".actions") });
     this.review = h(".split.reviewing", {}, this.list.element,
-      h("section", {}, h(".top", {}, this.members, this.views), this.pair.element, this.actions));
+      h("section", {}, h(".top", {}, this.members, h("div", {}, this.pair.label, this.views)), this.pair.element, this.actions));
     this.element = h(".screen", {}, this.bar, this.notice, this.body);
 
     // A key does what its button does, and nothing while that is out of date or not offered.
@@ -123,6 +124,7 @@ export class Duplicates {
     const choose = (event) => {
       event.stopPropagation(); // The row outlives changes of the view, so its address may be old.
       event.preventDefault();
+      if (event.detail) event.currentTarget.blur();
       go(addressOf({ ...this.values, group: id, copy: null }));
     };
     return h("a.group", { href: addressOf({ show: this.values.show, group: id }), onclick: choose },

@@ -1,10 +1,11 @@
 // Labels: each item beside its nearest neighbours, the most suspect first.
 
 import { addressOf, remember } from "./address.js";
-import { change, get, latestOnly, status } from "./api.js";
+import { get, latestOnly, status } from "./api.js";
 import { counted, fill, h, sentence } from "./dom.js";
 import { List } from "./list.js";
-import { badge, button, complain, failed, JobState, name, picture, state, tabs } from "./widgets.js";
+import { decide, undo } from "./undo.js";
+import { badge, button, failed, JobState, name, picture, state, tabs } from "./widgets.js";
 
 const ROW_HEIGHT = 176;
 
@@ -27,7 +28,7 @@ export class Labels {
     this.element = h(".screen", {}, this.bar, this.notice, this.body, this.classes);
 
     const press = (key) => () => this.element.querySelector(`.finding[aria-current=true] [aria-keyshortcuts=${key}]`)?.click();
-    this.keys = { ...Object.fromEntries([..."CKOU"].map((key) => [key, press(key)])), ArrowUp: () => this.step(-1), ArrowDown: () => this.step(1) };
+    this.keys = { C: press("C"), K: press("K"), O: press("O"), U: undo, ArrowUp: () => this.step(-1), ArrowDown: () => this.step(1) };
   }
 
   tick() {
@@ -80,20 +81,23 @@ export class Labels {
   }
 
   row(item, index) {
-    const decide = (label) => change("label", { id: item.id, label, shown: item.label }).then(() => {
-      if (label !== null && this.list.current === index && this.order !== "decided") this.step(1);
-    }, complain);
-    const actions = h(".choices");
-    const offer = () => fill(actions, item.decided ? button("Undo", () => decide(null), { key: "U" }) : [
-      item.predicted !== item.label && button(name(`Change to ${item.predicted}`, item.predicted), () => decide(item.predicted), { key: "C", kind: "suggested" }),
-      button("Keep", () => decide(item.label), { key: "K", title: `Confirm ${item.label}` }),
+    const set = async (label) => {
+      const { id } = item, now = label ?? item.given;
+      const opposite = { id, label: item.decided ? item.label : null, shown: now };
+      const isDone = await decide(`${item.name} is “${now}”.`, ["label", { id, label, shown: item.label }], ["label", opposite]);
+      if (isDone && label !== null && this.list.current === index) this.step(1);
+    };
+    const actions = h(".choices"), isSuspect = item.predicted !== item.label && this.order !== "outliers";
+    const offer = () => fill(actions, item.decided ? button("Take back", () => set(null)) : [
+      isSuspect && button(name(`Change to ${item.predicted}`, item.predicted), () => set(item.predicted), { key: "C", kind: "suggested" }),
+      button("Keep", () => set(item.label), { key: "K", title: `Confirm ${item.label}` }),
       button("Other…", type, { key: "O" }),
     ]);
     function type() {
       const input = h("input", { list: "classes", required: "", "aria-label": "New label", placeholder: "New label", onkeydown: (event) => event.key === "Escape" && offer() });
       const onsubmit = (event) => {
         event.preventDefault();
-        decide(input.value);
+        set(input.value.trim().normalize());
       };
       fill(actions, h("form", { onsubmit }, input, h("button.primary", {}, "Save"), button("Cancel", offer, { type: "button" })));
       input.focus();

@@ -68,7 +68,7 @@ export class Matches {
       this.showMatches(found);
     } catch (error) {
       const whole = box && this.query && button("Search the whole picture", () => this.vary({ box: null }));
-      fill(this.results, h(".filling", {}, failed("Nothing was searched for", error, whole || chooser())));
+      fill(this.results, h(".filling", {}, failed("This could not be searched for", error, whole || chooser())));
     }
   }
 

@@ -1,29 +1,14 @@
-// Deciding, moving and undoing, with what the user is asked before and is told after.
+// Moving copies aside and back, with what the user is asked before and is told after.
 
 import { change, get } from "./api.js";
 import { bytes, counted, fill, h, sentence } from "./dom.js";
 import { List } from "./list.js";
-import { ask, button, complain, name, picture, state, toast } from "./widgets.js";
+import { tell } from "./undo.js";
+import { ask, button, complain, name, picture, state } from "./widgets.js";
 
 const MOST_REASONS = 3;
-const undoings = [];
 
 const copies = (count, kind = "") => counted(count, `${kind}copy`, `${kind}copies`);
-
-export function undo() {
-  if (undoings.length) undoings.pop()();
-  else toast("Nothing is left to undo in this tab. Moved aside can put back any earlier move.");
-}
-
-function tell(message, undoing, isComplaint = false) {
-  if (undoing) undoings.push(undoing);
-  toast(message, { action: undoing && button("Undo", undo, { key: "U" }), isComplaint });
-}
-
-/** `request` and `opposite` are the arguments of `change`. */
-export function decide(message, request, opposite) {
-  change(...request).then(() => tell(message, () => change(...opposite).then(() => toast("Undone."), complain)), complain);
-}
 
 function report(summary, left, undoing) {
   const reasons = left.slice(0, MOST_REASONS).map(({ path, reason }) => h("small", {}, h("bdi", {}, path), `: ${sentence(reason)}`));
@@ -90,7 +75,7 @@ export class MovedList {
 
   show({ moved, folder }) {
     fill(this.head,
-      h("p", {}, `${copies(moved)} in `, h("bdi.path", {}, folder), ". Delete that folder to free the space."),
+      h("p", {}, `${copies(moved)} in `, h("bdi.path", {}, folder), ". Deleting them there frees the space."),
       h("span.gap"),
       button("Put all back", () => putBack(null))).hidden = !moved;
     this.list.reload();

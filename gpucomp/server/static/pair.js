@@ -10,20 +10,23 @@ export const STATES = {
 
 export class Pair {
   element = h(".pair");
+  label = h("p.hint.showing");
 
   /** `transform` maps the copy onto the keeper, between coordinates from 0 to 1. */
   show({ keeper, copy, transform }, view) {
     const key = JSON.stringify([keeper, copy, view]), canAlign = transform && !keeper.gone && !copy.gone;
     if (key === this.key) return;
-    Object.assign(this, { key, canAlign, view: canAlign ? view : "side", label: h("span.showing") });
+    Object.assign(this, { key, canAlign, view: canAlign ? view : "side" });
+    fill(this.label, canAlign ? "Aligned. Click to magnify" : keeper.text == null && "These two could not be aligned");
     this.stage = h(".stage", { onclick: (event) => this.zoom(event), onpointermove: (event) => this.pan(event) });
     if (!canAlign) {
       fill(this.stage, picture(keeper, SIDE), picture(copy, SIDE));
     } else if (view === "differences") {
       const differences = picture({ picture: `/differences/${copy.id}?keeper=${keeper.id}` });
-      fill(this.stage, differences, fill(this.label, "Red marks what differs, apart from tone and sharpness"));
+      fill(this.stage, differences);
+      fill(this.label, "Red marks what differs");
     } else {
-      fill(this.stage, aligned(keeper, copy, transform), view === "flip" && this.label);
+      fill(this.stage, aligned(keeper, copy, transform));
       if (view === "flip") this.flip(false);
     }
     fill(this.element, this.stage, h(".details", {}, details(keeper, copy), details(copy, keeper)));
@@ -31,7 +34,7 @@ export class Pair {
 
   flip(showsKeeper = this.stage.dataset.shows !== "keeper") {
     this.stage.dataset.shows = showsKeeper ? "keeper" : "copy";
-    fill(this.label, `The ${this.stage.dataset.shows}. Press F to flip`);
+    fill(this.label, "This is ", h("b", {}, `the ${this.stage.dataset.shows}`), ". Press F to flip");
   }
 
   zoom(event) {
