@@ -10,6 +10,7 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.io import identical
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.base import Method
@@ -17,6 +18,7 @@ from gpucomp.similarity.methods.base import Method
 _MOST_A_BATCH = 4096
 _BATCH_BYTES = 4 << 20
 _SIZED = 3
+_WORTH_HASHING = 1 << 19  # Bytes of pixels. Decoding so many takes far longer than hashing a file.
 
 #: Gives something more for each item of a batch. It runs on the threads that read.
 Describer: TypeAlias = Callable[[Collection, Batch], list[Any]]
@@ -52,12 +54,45 @@ def describe(
     timely = method.batch_bytes(runtime.backend) if method else _BATCH_BYTES
     room = min(timely, runtime.host_memory / runtime.threads / 16)
     size = fitting(room, each, min(_MOST_A_BATCH, -(-len(collection) // runtime.threads)))
-    job = _Job(collection, method, more, 2 * room, max_pixels, runtime.host_memory / 2)
     # Workers read files themselves. Items in memory would take longer to send than to describe.
-    local = not (runtime.cluster and collection.paths())
-    return runtime.map(
-        job.sign, spans(len(collection), size), "reading", load=job.load, local=local
-    )
+    local = not (runtime.cluster and any(collection.paths()))
+
+    def batches(items: Collection) -> Iterator[Described]:
+        job = _Job(items, method, more, 2 * room, max_pixels, runtime.host_memory / 2)
+        return runtime.map(job.sign, spans(len(items), size), "reading", load=job.load, local=local)
+
+    if each >= _WORTH_HASHING and not collection.is_stack:
+        files = {at: path for at, path in enumerate(collection.sources) if isinstance(path, str)}
+        if originals := identical.originals(files, runtime.threads):
+            return _once_each(collection, originals, batches, runtime.backend)
+    return batches(collection)
+
+
+def _once_each(
+    collection: Collection,
+    originals: dict[int, int],
+    batches: Callable[[Collection], Iterator[Described]],
+    backend: Backend,
+) -> Iterator[Described]:
+    """The same batches, but a file that repeats an earlier one gets that one's descriptors."""
+    distinct = np.setdiff1d(np.arange(len(collection) + 1), list(originals))
+    repeated, known, done = set(originals.values()), {}, 0
+    for batch in batches(collection.subset(distinct[:-1], may_skip=True)):
+        for row, position in enumerate(distinct[batch.positions].tolist()):
+            signature = None if batch.signatures is None else batch.signatures[row].copy()
+            known[position] = signature, batch.more[row : row + 1]
+        first, done = done, done + len(batch.positions) + len(batch.skipped)
+        span = range(distinct[first], distinct[done])
+        found = {at: known[source] for at in span if (source := originals.get(at, at)) in known}
+        failed = collection.read_batch([at for at in span if at in originals and at not in found])
+        rows = [signature for signature, _ in found.values() if signature is not None]
+        more = [value for _, values in found.values() for value in values]
+        signatures = backend.xp.stack(rows) if rows else None
+        yield Described(
+            np.array(list(found), int), signatures, more, batch.skipped + failed.skipped
+        )
+        for position in set(span) - repeated:
+            known.pop(position, None)
 
 
 class _Loaded(NamedTuple):

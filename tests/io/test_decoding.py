@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageDraw
 
 from gpucomp import InputError, similarity
-from gpucomp.io import decoding, images
+from gpucomp.io import decoding, identical, images
 from gpucomp.io.decoding import read_image
 from gpucomp.io.samples import photograph
 from gpucomp.similarity import Options, Reading
@@ -167,3 +167,19 @@ def test_threads_wait_for_memory_to_decode_with(large, monkeypatch):
     for thread in threads:
         thread.join()
     assert most == [1, 1, 1, 1]
+
+
+def test_identical_files_are_decoded_once(tmp_path, monkeypatch):
+    whole = encoded(photograph("coffee"), "BMP")
+    other, broken = whole[:-1] + b"\x01", whole[:-9]
+    for number, data in enumerate([whole, other, broken, whole, broken, other, whole]):
+        (tmp_path / f"{number}.bmp").write_bytes(data)
+    with monkeypatch.context() as patch:
+        patch.setattr(identical, "originals", lambda *_: {})
+        expected = list(similarity.neighbors(tmp_path, 4))
+    read, decode = [], decoding.decode
+    monkeypatch.setattr(
+        decoding, "decode", lambda path, *how: read.append(path[-5]) or decode(path, *how)
+    )
+    assert list(similarity.neighbors(tmp_path, 4)) == expected
+    assert set(read) == set("0124")

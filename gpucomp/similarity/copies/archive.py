@@ -21,13 +21,14 @@ from gpucomp.errors import InputError
 from gpucomp.io import images, jpeg, kinds
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing
+from gpucomp.io.identical import content_hash
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import is_stack
 from gpucomp.similarity.copies import sidecars
 from gpucomp.similarity.copies.journal import JOURNAL
 from gpucomp.similarity.copies.traits import Traits, traits_of
 from gpucomp.similarity.index.contents import IndexedItems, contents_of
-from gpucomp.similarity.index.stale import DELETED, content_hash
+from gpucomp.similarity.index.stale import DELETED
 from gpucomp.similarity.local import features
 
 _COLOUR_SIDE = 32

@@ -53,7 +53,7 @@ class Entry(NamedTuple):
     Attributes:
         path: Absolute. `row` is the item's place in a stack, and `label` may be empty.
         slot: Where its signature is among all.
-        content: The file's `stale.content_hash`, or empty if that is not known.
+        content: The file's `content_hash`, or empty if that is not known.
         features_size: The length of its local features, or −1 if they have not been looked for.
     """
 

@@ -1,6 +1,5 @@
 """Which of an index's files have changed or been deleted since they were read."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from functools import cache
@@ -9,18 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from gpucomp.io.files import stamp
+from gpucomp.io.identical import content_hash
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 
 DELETED = -1, -1
-
-
-def content_hash(path: str) -> str:
-    """The first half of the file's SHA-256, or nothing if it cannot be read."""
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    except OSError:
-        return ""
 
 
 def is_deleted(path: str) -> bool:
