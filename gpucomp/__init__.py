@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `gpucomp --help` loads neither NumPy nor Numba.
 _HOMES = {
     "CompressionClassifier": "gpucomp.similarity.classifier",
+    "ContextEmbedding": "gpucomp.similarity.transformer",
     "GpucompError": "gpucomp.errors",
     "Index": "gpucomp.similarity.index.api",
     "InputError": "gpucomp.errors",
@@ -23,6 +24,7 @@ _PACKAGES = ("fractal", "pca", "similarity")
 __all__ = [
     "PCA",
     "CompressionClassifier",
+    "ContextEmbedding",
     "GpucompError",
     "Index",
     "InputError",
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from gpucomp.similarity.classifier import CompressionClassifier
     from gpucomp.similarity.copies import duplicates
     from gpucomp.similarity.index.api import Index
+    from gpucomp.similarity.transformer import ContextEmbedding
     from gpucomp.texture.segmenter import TextureSegmenter
 
 

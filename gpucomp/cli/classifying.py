@@ -1,5 +1,6 @@
-"""classify and evaluate."""
+"""classify, evaluate and embed."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,8 +8,9 @@ import typer
 
 from gpucomp.cli import console
 from gpucomp.cli.comparing import labelling
-from gpucomp.cli.options import AsJson, Labels, Overwrite, Report, TableOutput
-from gpucomp.cli.similarity import Gallery, Queries, inputs, print_result
+from gpucomp.cli.options import AsJson, Labels, Overwrite, Report, TableOutput, computes
+from gpucomp.cli.reading import reads
+from gpucomp.cli.similarity import Gallery, Items, Queries, inputs, print_result
 
 app = typer.Typer()
 
@@ -24,6 +26,7 @@ def classify(
         bool, typer.Option("--unknown", help="Say unknown of a query like none of the classes.")
     ] = False,
     output: TableOutput = None,
+    report: Report = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -35,11 +38,16 @@ def classify(
     from gpucomp.io.outputs import Guard
 
     source, asked = similarity.find_both(gallery, queries, options.reading)
-    table = Guard(inputs(source, asked, labels), overwrite).table(output)
+    guard = Guard(inputs(source, asked, labels), overwrite)
+    table, page = guard.table(output), guard.report(report)
     found = similarity.classify(source, asked, labels, options, unknown=unknown)
     if table is not None:
         found.save(table)
     print_result(found, output, as_json)
+    if page is not None:
+        from gpucomp.reports.classification import write_classification
+
+        write_classification(found, page)
 
 
 @app.command()
@@ -85,7 +93,7 @@ def evaluate(
     if table is not None:
         result.save(table)
     if page is not None:
-        from gpucomp.reports.retrieval import write_evaluation
+        from gpucomp.reports.classification import write_evaluation
 
         write_evaluation(result, page)
     if as_json:
@@ -108,3 +116,41 @@ def _print_evaluation(result: Any) -> None:
         console.print_table(["true \\ found", *result.classes], rows)
     elif mistakes := result.mistakes()[:10]:
         console.print_table(["true", "found", "queries"], mistakes)
+
+
+@app.command()
+@computes
+@reads
+def embed(
+    items: Items,
+    resources: Any,
+    reading: Any,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE.npy", help="A float32 row an item.")
+    ],
+    names: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of each row's item. Default: print it as CSV."),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Vectors for other tools, whose Euclidean distance follows the context distance.
+
+    Example: gpucomp embed photos -o features.npy --names features.csv
+    """
+    from gpucomp import similarity
+    from gpucomp.io.outputs import Guard
+    from gpucomp.io.tables import Table
+    from gpucomp.similarity.embedding import KIND
+
+    source = similarity.find(items, reading)
+    guard = Guard(source.paths(), overwrite)
+    vectors, listing = guard.claim(output, KIND, [".npy"]), guard.table(names)
+    options = similarity.Options(reading=reading, resources=resources)
+    written = similarity.write_embedding(source, vectors, options)
+    table = Table(("item", "row"), [(name, row) for row, name in enumerate(written)], ("item",))
+    if listing is not None:
+        table.save(listing)
+    if listing is None or as_json:
+        table.print(sys.stdout, as_json)

@@ -17,7 +17,7 @@ NEWICK = (".nwk", ".newick")
 
 # A table has no room for a mark, so it is known by its header. A matrix has its first name twice.
 _OUR_HEADERS = re.compile(
-    rb"query,rank,|query,label,score|group,|item,label,predicted,|item,([^,\n]+).*\n\1"
+    rb"query,rank,|query,label,score|group,|item,label,predicted,|item,row\n|item,([^,\n]+).*\n\1"
 )
 #: In the metadata of our Parquet files. pandas does not carry it over to a file of its own.
 PARQUET_MARK = {b"gpucomp": b"table"}

@@ -1,13 +1,15 @@
 """What results have in common: a table, which they all save and serialise in the same way."""
 
+import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.io.files import PathLike
+from gpucomp.io.items import Collection
 from gpucomp.io.tables import Table
 
 #: What a table says of a query that is like nothing in the gallery.
@@ -28,6 +30,21 @@ class Result(ABC):
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the table to a `.csv`, a `.json` or a `.parquet` file."""
         self.table().save(path, overwrite=overwrite)
+
+    def to_frame(self) -> Any:
+        """The table as a `DataFrame`. It needs pandas, which gpucomp does not install."""
+        import pandas
+
+        table = self.table()
+        return pandas.DataFrame(list(table.rows), columns=list(table.header))
+
+    def collections(self) -> Mapping[str, Collection]:
+        """The items that the table's columns name, for those of them that are not files."""
+        return {}
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. `reports` is above this package, so it is looked up by name."""
+        return str(pkgutil.resolve_name("gpucomp.reports.notebook:html_of")(self))
 
 
 class Prediction(NamedTuple):

@@ -4,8 +4,9 @@ from gpucomp.io.items import Reading
 from gpucomp.io.results import Predictions
 from gpucomp.similarity.all_pairs import Matrix, matrix, pairwise, write_matrix
 from gpucomp.similarity.auditing import Audit, audit
-from gpucomp.similarity.classification import classify
+from gpucomp.similarity.classification import Classification, classify
 from gpucomp.similarity.comparison import find, find_both
+from gpucomp.similarity.embedding import Embedding, embed, write_embedding
 from gpucomp.similarity.evaluation import Evaluation, evaluate
 from gpucomp.similarity.groups import Groups, duplicates
 from gpucomp.similarity.options import Options
@@ -14,6 +15,8 @@ from gpucomp.similarity.retrieval import Matches, neighbors, search
 
 __all__ = [
     "Audit",
+    "Classification",
+    "Embedding",
     "Evaluation",
     "Groups",
     "Matches",
@@ -26,6 +29,7 @@ __all__ = [
     "classify",
     "compare",
     "duplicates",
+    "embed",
     "evaluate",
     "find",
     "find_both",
@@ -33,5 +37,6 @@ __all__ = [
     "neighbors",
     "pairwise",
     "search",
+    "write_embedding",
     "write_matrix",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.folders import natural_key
-from gpucomp.io.items import Items
+from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels
 from gpucomp.io.results import Result
 from gpucomp.io.tables import Table
@@ -90,6 +90,9 @@ class Audit(Result):
                 gallery_names[nearest],
                 self.classes[self.gallery_classes[nearest]],
             )
+
+    def collections(self) -> dict[str, Collection]:
+        return {"item": self.matches.queries.collection, "nearest": self.matches.gallery.collection}
 
     def table(self) -> Table:
         return Table(Finding._fields, self, paths=("item", "nearest"))

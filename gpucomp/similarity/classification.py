@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.io.items import Items
+from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels
 from gpucomp.io.results import UNKNOWN, Predictions
 from gpucomp.similarity.comparison import Comparison, find_both
@@ -35,6 +35,9 @@ class Classification(Predictions):
     queries: Gallery = field(repr=False)
     gallery: Gallery = field(repr=False)
     gallery_labels: list[str] = field(repr=False)
+
+    def collections(self) -> dict[str, Collection]:
+        return {"query": self.queries.collection}
 
 
 def classify(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -76,7 +77,9 @@ class CompressionClassifier(ClassifierMixin, ItemEstimator):
         y = column_or_1d(y, warn=True)
         if len(y) != len(source):
             raise InputError(f"there are {len(y)} labels for {len(source)} items")
-        check_classification_targets(y)
+        with warnings.catch_warnings():  # One example of each class is nothing to warn of.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(y)
         self.classes_, classes = np.unique(y, return_inverse=True)
         with Comparison.open(source, None, options, options.verifies) as comparison:
             # On the host, so that the estimator can be copied and used on any device.

@@ -16,7 +16,7 @@ from gpucomp.execution.grid import Resumed, Tile
 from gpucomp.execution.topk import Nearest
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
-from gpucomp.io.items import Items
+from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
 from gpucomp.similarity import structures
@@ -41,6 +41,9 @@ class Groups(Result):
     def __iter__(self) -> Iterator[list[str]]:
         names = self.items.names
         return ([names[member] for member in group] for group in self.members)
+
+    def collections(self) -> dict[str, Collection]:
+        return {"item": self.items.collection}
 
     def table(self) -> tables.Table:
         rows = ((number, name) for number, group in enumerate(self, 1) for name in group)

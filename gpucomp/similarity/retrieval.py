@@ -68,6 +68,9 @@ class Matches(Result):
         parts = (Nearest(self.indices[span], self.scores[span]) for span in at_once)
         return _rows(self.queries, self.gallery, parts)
 
+    def collections(self) -> dict[str, Collection]:
+        return {"query": self.queries.collection, "match": self.gallery.collection}
+
     def table(self) -> tables.Table:
         if self.transforms is None:
             return tables.Table(Match._fields, self._rows(), paths=_PATHS)

@@ -175,8 +175,10 @@ class Voter:
             least = np.quantile(usual, _CAUGHT_STRANGERS)
         if not self.by_ridge:
             return votes.strengths[:, 0] < least
+        nearest = ranked(comparison, 1)
+        is_remote = costs_of(nearest)[:, 0] > costs_of(trial.nearest)[:, 0].max()
         is_verified = votes.strengths[:, 0] == _VERIFIED
-        return ~is_verified & (self._familiarity(votes, ranked(comparison, 1)) < least)
+        return (is_remote | (self._familiarity(votes, nearest) < least)) & ~is_verified
 
     def _familiarity(self, votes: Votes, nearest: Matches) -> np.ndarray:
         """Far from every example, a regression may still give a high vote, so distance counts."""
