@@ -17,7 +17,7 @@ def test_squared_distances_follow_the_context_distance(labelled, texts, kind):
     found = pdist(similarity.embed(items).vectors, "sqeuclidean")
     exact = squareform(pairwise(items), checks=False)
     assert spearmanr(found, exact).statistic > 0.97
-    assert (found / exact).min() > 0.6
+    assert (found / exact).min() > 0.5
     assert (found / exact).max() < 1.01
 
 

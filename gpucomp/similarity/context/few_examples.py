@@ -39,6 +39,7 @@ WIDTH = IMAGES.width + invariants.WIDTH
 
 _MOST_PIXELS = 320_000  # A larger picture is halved. 640 × 480 stays whole.
 _LEAST_SIDE = 16
+_SIZED = 5  # How many examples are read to learn their size.
 _INVARIANT_SHARE = 0.5
 _GOOD_ENOUGH = 0.05  # At this loss, no further kind of copies is tried.
 # Copies of each example, as far as the totals for a gallery allow.
@@ -79,21 +80,14 @@ def suits(gallery: Gallery) -> bool:
     """Whether this is a small gallery of pictures that are large enough to turn."""
     if not gallery.collection.are_images or len(gallery) > MOST_EXAMPLES:
         return False
-    return min(gallery.collection.read(int(gallery.positions[0])).shape[:2]) >= _LEAST_SIDE
+    return max(map(min, _some_shapes(gallery))) >= _LEAST_SIDE
 
 
 def augmented(gallery: Gallery, classes: np.ndarray, kind: str, runtime: Runtime) -> Augmented:
     """The gallery with copies of one `kind`, or for `auto` of the kind that labels it best."""
-    pictures = gallery.collection.subset(gallery.positions)
-    sample = range(0, len(pictures), -(-len(pictures) // 5))
-    shapes = [pictures.read(at, _most_pixels(pictures)).shape for at in sample]
-    pixels = len(pictures) * np.mean([height * width for height, width, *_ in shapes])
-    affordable = min(_TOTAL_COPIES / len(pictures), _TOTAL_PIXELS / pixels)
-    copies = int(np.clip(affordable, _LEAST_COPIES, _MOST_COPIES))
 
-    def of_kind(kind: str) -> Augmented:
-        batches = describe(pictures, None, runtime, partial(_views, kind, copies))
-        return Augmented(kind, np.stack([views for batch in batches for views in batch.more]))
+    def of_kind(kind: str) -> Augmented:  # Kept, as the copies outlast a change of labels.
+        return gallery.derived(("copies", kind), partial(_with_copies, gallery, kind, runtime))
 
     if kind != "auto":
         return of_kind(kind)
@@ -102,10 +96,24 @@ def augmented(gallery: Gallery, classes: np.ndarray, kind: str, runtime: Runtime
     losses: dict[Augmented, float] = {}
     for examples in map(of_kind, AUGMENTATIONS):
         losses[examples] = loss = _left_out_loss(examples, classes, runtime.backend)
-        log.debug("%d %s copies of each example: a loss of %.3f", copies, examples.kind, loss)
+        log.debug("with %s copies, the left-out loss is %.3f", examples.kind, loss)
         if loss < _GOOD_ENOUGH:
             break
     return min(losses, key=losses.__getitem__)
+
+
+def _with_copies(gallery: Gallery, kind: str, runtime: Runtime) -> Augmented:
+    pictures = gallery.collection.subset(gallery.positions)
+    pixels = len(gallery) * np.mean([height * width for height, width in _some_shapes(gallery)])
+    affordable = min(_TOTAL_COPIES / len(gallery), _TOTAL_PIXELS / pixels)
+    copies = int(np.clip(affordable, _LEAST_COPIES, _MOST_COPIES))
+    batches = describe(pictures, None, runtime, partial(_views, kind, copies))
+    return Augmented(kind, np.stack([views for batch in batches for views in batch.more]))
+
+
+def _some_shapes(gallery: Gallery) -> list[tuple[int, ...]]:
+    pictures, positions = gallery.collection, gallery.positions[:: -(-len(gallery) // _SIZED)]
+    return [pictures.read(at, _most_pixels(pictures)).shape[:2] for at in positions.tolist()]
 
 
 def _left_out_loss(examples: Augmented, classes: np.ndarray, backend: Backend) -> float:
