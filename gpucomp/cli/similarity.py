@@ -25,7 +25,7 @@ K = Annotated[int, typer.Option("-k", metavar="K", help="Matches for each query.
 
 
 def inputs(gallery: Any, queries: Any, *others: Path | None) -> Iterator[str | Path | None]:
-    return chain(gallery.paths(), queries.paths() if queries else (), others)
+    return chain(gallery.documents(), queries.documents() if queries else (), others)
 
 
 def print_result(found: Any, output: Path | None, as_json: bool) -> None:

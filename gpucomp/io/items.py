@@ -114,6 +114,10 @@ class Collection:
             if path := _file_of(source):
                 yield path
 
+    def documents(self) -> Iterator[str]:
+        """The `paths` that a table or a page could be. Among a million images there are none."""
+        return iter(()) if self.are_images else self.paths()
+
     def fingerprint(self) -> str:
         """Changes whenever the items, their order or the way they are read does."""
         digest = hashlib.sha256(repr((self.reading, self.scale, list(self.names))).encode())

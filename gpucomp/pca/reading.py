@@ -70,7 +70,7 @@ def read_rows(
 
 def images_of(items: Items, reading: Reading = Reading()) -> Collection:
     """The collection of `items`, in which NaN is refused: as black it would pass for a feature."""
-    return Collection.of(items, replace(reading, finite=True))
+    return Collection.of(items, replace(reading, finite=True, images=not reading.raw))
 
 
 def runtime_for(resources: Resources, *images: Collection) -> AbstractContextManager[Runtime]:

@@ -74,5 +74,5 @@ class Deck:
 
 
 def claim(path: PathLike, overwrite: bool, *sides: Gallery) -> Output:
-    inputs = (file for side in sides for file in side.collection.paths())
+    inputs = (file for side in sides for file in side.collection.documents())
     return Guard(inputs, overwrite).claim(path, "report", PAGES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -51,6 +51,8 @@ def describe(
     # Sizes may vary, so go by the largest of a few, and by no less than a small photograph.
     sample = range(0, len(collection), -(-len(collection) // _SIZED))
     each = max([1 << 14, *(collection.size_of(position, max_pixels) for position in sample)])
+    # A thread holds an item about three times over, so huge ones leave room for fewer threads.
+    runtime = replace(runtime, threads=fitting(runtime.host_memory, 3 * each, runtime.threads))
     timely = method.batch_bytes(runtime.backend) if method else _BATCH_BYTES
     room = min(timely, runtime.host_memory / runtime.threads / 16)
     size = fitting(room, each, min(_MOST_A_BATCH, -(-len(collection) // runtime.threads)))

@@ -134,7 +134,7 @@ def neighbors(
     """
     _check(k)
     source = find(gallery, options.reading).distinct()
-    table = Guard(source.paths(), overwrite).table(output)
+    table = Guard(source.documents(), overwrite).table(output)
     with (
         resumable(table, source, options, k) as checkpoint,
         Comparison.open(source, None, options, options.verifies) as comparison,
