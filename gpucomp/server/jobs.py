@@ -77,9 +77,9 @@ class Job(Generic[T]):
     def stop(self) -> None:
         self._meter.stopping = True
 
-    def wait(self) -> None:
+    def wait(self, seconds: float | None = None) -> None:
         if self._thread is not None:
-            self._thread.join()
+            self._thread.join(seconds)
 
     def result(self) -> T:
         if self.last is None:

@@ -80,14 +80,15 @@ class Labelling:
             self._kept = [new, *(own for own in self._kept if own is not old)][:2]
             return new
 
-    def classes(self) -> list[dict[str, Any]]:
+    def classes(self) -> dict[str, Any]:
         labels = self._labels(self.workspace.inventory)
         shown = labels.numbers[self.workspace.shown(labels.inventory)]
         counts = np.bincount(shown, minlength=len(labels.classes)).tolist()
-        return [
+        rows = [
             {"id": id_of(label), "name": printable(label), "count": count}
             for label, count in zip(labels.classes, counts, strict=True)
         ]
+        return {"total": len(shown), "rows": rows}
 
     def with_label(self, inventory: Inventory, label: str) -> np.ndarray:
         """For each item, whether it has the label with this id."""

@@ -64,11 +64,15 @@ class Server:
         sys.setswitchinterval(_SWITCH_SECONDS)
         try:
             self.site.workspace.refresh()
-            with self._socket:
-                self._uvicorn.run([self._socket])
-            self.site.close()
+            self._uvicorn.run([self._socket])
+            self.close()
         finally:
             sys.setswitchinterval(interval)
+
+    def close(self) -> None:
+        """Stop listening, and wait for the jobs to stop."""
+        self._socket.close()
+        self.site.close()
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True

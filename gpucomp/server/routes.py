@@ -260,6 +260,8 @@ class Site:
         return {"total": len(positions), "rows": rows}
 
     def _folders(self, asked: Asked) -> dict[str, Any]:
+        if self.workspace.is_index:  # It is about to be searchable, which this pass would put off.
+            self.workspace.opening.wait(1)
         inventory = self.workspace.inventory
         shown = self.workspace.shown(inventory)
         return {"total": int(shown.sum()), "rows": inventory.tree(asked.text("folder"), shown)}

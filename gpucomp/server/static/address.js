@@ -9,15 +9,15 @@ export function addressOf(values, path = location.pathname) {
   return path + (String(query) && `?${query}`);
 }
 
-/** Show another view. `state` goes with its entry in the tab's history. */
-export function go(address, { replace = false, state = null } = {}) {
-  history[replace ? "replaceState" : "pushState"](state, "", address);
+/** Show another view. */
+export function go(address, { replace = false } = {}) {
+  history[replace ? "replaceState" : "pushState"](null, "", address);
   listener();
 }
 
 /** Note a change that is on the screen already. */
 export function remember(values) {
-  history.replaceState(history.state, "", addressOf({ ...parameters(), ...values }));
+  history.replaceState(null, "", addressOf({ ...parameters(), ...values }));
 }
 
 export function follow(onChange) {
@@ -27,7 +27,7 @@ export function follow(onChange) {
     const link = event.target.closest("a[href^='/']");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    go(link.getAttribute("href"), { replace: link.hasAttribute("data-replace") });
+    go(link.getAttribute("href"));
   });
   remember({ token: null });
   listener();

@@ -42,12 +42,12 @@ export function latestOnly() {
 
 /** The server's last status, or null before the first. */
 export let status = null;
-let listener, timer, mark, changes = 0;
+let listener, onChange, timer, mark, changes = 0;
 const latestPoll = latestOnly();
 
 /** `onStatus(isNews, failure)` hears whether anything that a screen shows may have changed. */
-export function watch(onStatus) {
-  listener = onStatus;
+export function watch(onStatus, onChangeBegun) {
+  [listener, onChange] = [onStatus, onChangeBegun];
   document.addEventListener("visibilitychange", () => document.hidden || poll());
   poll();
 }
@@ -76,6 +76,7 @@ export async function change(path, values) {
   clearTimeout(timer);
   timer = setTimeout(poll, BUSY_MS);
   changes++;
+  onChange();
   try {
     return await post(path, values);
   } finally {

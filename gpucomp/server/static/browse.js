@@ -1,10 +1,11 @@
 // Search, before there is a query: the gallery, by folder or by label.
 
-import { addressOf, parameters, remember } from "./address.js";
+import { addressOf, remember } from "./address.js";
 import { get, latestOnly, status } from "./api.js";
 import { counted, fill, h, number, sentence } from "./dom.js";
 import { List } from "./list.js";
-import { chooser, tile } from "./matches.js";
+import { tile } from "./matches.js";
+import { chooser } from "./uploads.js";
 import { name, progress, state, tabs } from "./widgets.js";
 
 const CELL_WIDTH = 164, CAPTION_HEIGHT = 22;
@@ -30,7 +31,7 @@ export class Browse {
       h("section", {}, h(".toolbar", {}, this.title, this.count, hint, chooser()), this.list.element));
   }
 
-  show({ by, folder, label, at }, isNavigation) {
+  async show({ by, folder, label, at }, isNavigation) {
     const isNew = isNavigation || !this.place;
     if (by !== this.place?.by || !this.place) {
       fill(this.switcher, tabs("Browse by", [["/", !by, "Folders"], ["/?by=label", by, "Labels"]]));
@@ -39,12 +40,14 @@ export class Browse {
     if (!folder && !label) fill(this.title, "All items");
     if (isNew) this.list.forget(); // Their links lead back to the old place.
     this.place = { by, folder, label };
-    this.list.reload(isNew ? Math.max(0, Number(at) || 0) : null);
+    await this.list.reload(isNew ? Math.max(0, Number(at) || 0) : null);
+    // The first time, the places take a pass over every item, which would hold up the pictures.
+    if (!this.places.querySelector("a")) await Promise.allSettled([...this.element.querySelectorAll("img")].map((image) => image.decode()));
     this.showPlaces();
   }
 
   async showPlaces() {
-    const { by, folder, label } = parameters(), chosen = by ? label : folder;
+    const { by, folder, label } = this.place, chosen = by ? label : folder;
     try {
       const { total, rows } = await this.latest(by ? get("classes") : get("folders", { folder }));
       const links = [{ name: "All items", count: total }, ...rows].map((row) => {

@@ -34,8 +34,8 @@ export class Duplicates {
       h("section", {}, h(".top", {}, this.members, h("div", {}, this.pair.label, this.views)), this.pair.element, this.actions));
     this.element = h(".screen", {}, this.bar, this.notice, this.body);
 
-    // A key does what its button does, and nothing while that is out of date or not offered.
-    const press = (key) => () => this.isLoading || this.element.querySelector(`[aria-keyshortcuts=${key}]:enabled`)?.click();
+    // A key does what its button does, and nothing while that is not offered.
+    const press = (key) => () => this.element.querySelector(`[aria-keyshortcuts=${key}]:enabled`)?.click();
     this.keys = {
       ...Object.fromEntries([..."AKNXMSFD"].map((key) => [key, press(key)])),
       U: undo,
@@ -60,19 +60,18 @@ export class Duplicates {
   async show(values) {
     const isOtherList = values.show !== this.values?.show;
     if (isOtherList) this.place = 0;
-    Object.assign(this, { values, isLoading: true });
+    this.values = values;
     this.tick();
     try {
       this.summary = await this.latest(get("duplicates"));
       this.showBar();
       this.tick();
-      if (values.show === "moved") this.display(this.moved.element).moved.show(this.summary);
+      if (values.show === "moved") await this.display(this.moved.element).moved.show(this.summary);
       else if (!this.summary.groups) this.display(this.finding.element);
       else await this.showGroups(isOtherList);
     } catch (error) {
       this.display(failed("The copies could not be shown", error, button("Search again", this.finding.start)));
     }
-    this.isLoading = false;
   }
 
   display(element) {

@@ -58,7 +58,7 @@ export class Labels {
       this.list.forget();
       this.list.mark(start);
     }
-    this.list.reload(isNew ? start : null);
+    await this.list.reload(isNew ? start : null);
   }
 
   showBar() {

@@ -9,15 +9,20 @@ import { Browse } from "./browse.js";
 import { counted, fill, h, sentence } from "./dom.js";
 import { Duplicates } from "./duplicates.js";
 import { Labels } from "./labels.js";
-import { Matches, searchFor } from "./matches.js";
+import { Matches } from "./matches.js";
+import { searchFor } from "./uploads.js";
 import { complain, JobState, progress } from "./widgets.js";
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const listing = new JobState("gallery", { running: "Opening the gallery", failed: "The gallery could not be opened" });
-let screen = null;
+let screen = null, showing = null;
 
-function show(isNavigation) {
+/** Nothing can be decided while what the screen shows is about to be replaced. */
+const isBusy = () => showing !== null || isChanging();
+const markBusy = () => main.setAttribute("aria-busy", isBusy());
+
+async function show(isNavigation) {
   const values = parameters(), path = location.pathname;
   for (const link of document.querySelectorAll("header nav a")) {
     link.setAttribute("aria-current", link.pathname === path);
@@ -30,7 +35,11 @@ function show(isNavigation) {
   }
   const Screen = { "/duplicates": Duplicates, "/labels": Labels }[path] ?? (values.item || values.upload ? Matches : Browse);
   if (!(screen instanceof Screen)) fill(main, (screen = new Screen()).element);
-  screen.show(values, isNavigation);
+  const own = (showing = screen.show(values, isNavigation));
+  markBusy();
+  await own;
+  if (showing === own) showing = null;
+  markBusy();
 }
 
 function showStatus() {
@@ -47,7 +56,7 @@ function showStatus() {
   if (status.items === null) listing.update();
 }
 
-watch((isNews, failure) => {
+function onStatus(isNews, failure) {
   const stale = status?.items != null && status.jobs.gallery.state === "failed" && status.jobs.gallery.error;
   const problem = failure?.message ?? (stale && `The gallery could not be read: ${stale}`);
   fill(byId("banner"), problem && sentence(problem.replaceAll("`", ""))).hidden = !problem;
@@ -55,7 +64,9 @@ watch((isNews, failure) => {
   showStatus();
   if (isNews) show(false);
   else screen?.tick?.();
-});
+}
+
+watch(onStatus, markBusy);
 follow(() => show(true));
 
 byId("refresh").onclick = () => change("jobs/gallery/start").catch(complain);
@@ -67,11 +78,11 @@ addEventListener("keydown", (event) => {
   if (!action) return;
   event.preventDefault();
   // A key that is held, or pressed twice, must not decide what has not been seen yet.
-  if (event.key.startsWith("Arrow") || !(event.repeat || isChanging())) action();
+  if (/^(Arrow|Esc)/.test(event.key) || !(event.repeat || isBusy())) action();
 });
 // Nor must a double click.
 addEventListener("click", (event) => {
-  if (event.target.closest(".actions, .choices, .move") && (event.detail > 1 || isChanging())) event.stopPropagation();
+  if (event.target.closest(".actions, .choices, .move") && (event.detail > 1 || isBusy())) event.stopPropagation();
 }, { capture: true });
 
 addEventListener("dragover", (event) => {

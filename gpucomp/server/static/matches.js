@@ -1,24 +1,15 @@
 // Search, with a query: an item or an upload, perhaps with a box on it, beside its matches.
 
-import { addressOf, go, parameters } from "./address.js";
-import { Failure, get, latestOnly, status, upload } from "./api.js";
-import { bytes, counted, fill, h } from "./dom.js";
+import { addressOf, go } from "./address.js";
+import { get, latestOnly, status } from "./api.js";
+import { counted, fill, h } from "./dom.js";
+import { chooser, searchUpload } from "./uploads.js";
 import { badge, button, failed, JobState, name, outline, picture, progress, state } from "./widgets.js";
 
 const MATCHES = 24;
 const LEAST_DRAG = 8; // Pixels. Anything less was a click.
 
 const placeIn = ({ by, folder, label }) => ({ by, folder, label });
-
-/** The file stays in this tab's history, and is sent again for each search. The server keeps nothing. */
-export function searchFor(file) {
-  if (file) go(addressOf({ ...placeIn(parameters()), upload: file.name || "picture" }, "/"), { state: { file } });
-}
-
-export function chooser(kind = "primary") {
-  const input = h("input", { type: "file", hidden: "", onchange: () => searchFor(input.files[0]) });
-  return h("span", {}, input, button(status.areImages ? "Choose a picture…" : "Choose a file…", () => input.click(), { kind }));
-}
 
 export function tile(card, side, place, { layers = [], caption = [] } = {}) {
   return h("a.tile", { href: addressOf({ ...place, item: card.id }, "/"), title: card.path },
@@ -39,15 +30,14 @@ export class Matches {
     this.keys = { Escape: () => this.values.box && this.vary({ box: null }) };
   }
 
-  vary = (changes) => go(addressOf({ ...this.values, k: null, ...changes }), { state: history.state, replace: "k" in changes });
+  vary = (changes) => go(addressOf({ ...this.values, k: null, ...changes }), { replace: "k" in changes });
 
   tick() {
     if (!status.jobs.gallery.finished) this.reading.update();
   }
 
   async show(values) {
-    const { item, box } = values, file = history.state?.file;
-    const subject = item ?? `${values.upload} ${file?.size} ${file?.lastModified}`;
+    const { item, upload, box } = values, subject = item ?? upload;
     const isOtherSearch = subject !== this.subject || box !== this.values.box;
     this.values = values;
     fill(this.back, "‹ Gallery").href = addressOf(placeIn(values), "/");
@@ -61,7 +51,7 @@ export class Matches {
     if (isOtherSearch) fill(this.results, h(".filling.delayed", {}, progress({}, "Searching")));
     try {
       const asked = { box, k: values.k ?? MATCHES };
-      const found = await this.latest(item ? get("search", { item, ...asked }) : send(file, asked));
+      const found = await this.latest(item ? get("search", { item, ...asked }) : searchUpload(upload, asked));
       if (!this.query || found.query.gone) this.showQuery(found.query);
       this.drawBox(box?.split(",").map(Number));
       this.showAbout(found);
@@ -142,15 +132,4 @@ export class Matches {
       !matches.length && h(".filling", {}, state("There is nothing to compare it with", "Add more items to the gallery, and press Refresh.")),
       more && h("p.more", {}, button("Show more", () => this.vary({ k: 2 * matches.length }))));
   }
-}
-
-async function send(file, asked) {
-  if (!file) throw new Failure("Uploads are not kept. Drop, paste or choose it again.");
-  if (file.size > status.uploadLimit) {
-    throw new Failure(`${file.name} has ${bytes(file.size)}, and the limit is ${bytes(status.uploadLimit)}. Save a smaller copy.`);
-  }
-  const data = await file.arrayBuffer().catch(() => {
-    throw new Failure(`${file.name} cannot be read now. Drop, paste or choose it again.`);
-  });
-  return upload("search", { ...asked, name: file.name }, data);
 }

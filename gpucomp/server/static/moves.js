@@ -78,6 +78,6 @@ export class MovedList {
       h("p", {}, `${copies(moved)} in `, h("bdi.path", {}, folder), ". Deleting them there frees the space."),
       h("span.gap"),
       button("Put all back", () => putBack(null))).hidden = !moved;
-    this.list.reload();
+    return this.list.reload();
   }
 }
