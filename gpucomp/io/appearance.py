@@ -76,9 +76,9 @@ def white_of(pixels: np.ndarray) -> float:
 def is_transparency(band: np.ndarray) -> bool:
     """Whether an extra band is alpha, and not infrared or height, which are seldom saturated.
 
-    A TIFF's tags do not tell, because GDAL marks any fourth band as alpha.
+    Its tags do not tell, because GDAL marks any fourth band as alpha. An empty band is padding.
     """
-    return bool(4 * np.count_nonzero(band == white_of(band)) >= np.count_nonzero(band))
+    return bool(4 * np.count_nonzero(band == white_of(band)) >= np.count_nonzero(band) > 0)
 
 
 def flattened(colour: np.ndarray, alpha: np.ndarray, over_white: bool = False) -> np.ndarray:

@@ -278,7 +278,8 @@ class _Decoder(NamedTuple):
         if image.format == "TIFF":
             return self.tiff(data)
         with _budget.reserve(3 * _BYTES_A_DEEP_VALUE * math.prod(image.size), self.memory):
-            return self._shown(deep_images.deep_colour(image, data), image.mode != "RGB")
+            has_alpha = image.format not in images.MULTISPECTRAL
+            return self._shown(deep_images.deep_colour(image, data), has_alpha)
 
     def tiff(self, data: bytes) -> np.ndarray:
         pages = deep_images.tiff_pages(data)[: 1 if self.as_stored else None]

@@ -9,7 +9,8 @@ from PIL import ExifTags, Image
 
 from gpucomp.io import appearance
 
-_WHITE_IS_ZERO = 0
+_WHITE_IS_ZERO, _PALETTE = 0, 3
+_SIGNED = 2
 _JPEG_2000_START, _JPEG_2000_BITS = b"\xff\x4f\xff\x51", 42  # The SIZ segment, and Ssiz in it.
 
 
@@ -22,33 +23,50 @@ class Stored(NamedTuple):
 
 
 def is_beyond_pillow(image: Image.Image, data: bytes) -> bool:
-    """Pillow keeps 8 bits of deep colour, and misreads deep TIFFs by band or white-is-zero."""
+    """Pillow keeps 8 bits of deep colour, misreads deep and signed TIFFs, and lacks their WebP."""
     if image.format == "TIFF":
-        return bool(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)) > 8)
+        tags = image.getexif()
+        deep = np.max(tags.get(ExifTags.Base.BitsPerSample, 8)) > 8 and image.mode != "CMYK"
+        signed = np.max(tags.get(ExifTags.Base.SampleFormat, 1)) == _SIGNED
+        return bool(deep or signed or image.info.get("compression") == "webp")
     if image.mode not in ("RGB", "RGBA", "LA"):
         return False
     if image.format == "JPEG2000":
-        return data[data.index(_JPEG_2000_START) + _JPEG_2000_BITS] & 0x7F >= 8
+        return _jpeg_2000_bits(data) > 8
     if image.format == "PPM":
-        return data.startswith(b"P6") and _netpbm_white(image) > 255
+        return _netpbm_white(image) > 255
     return image.format == "PNG" and data[24] == 16  # The bit depth in IHDR.
+
+
+def _jpeg_2000_bits(data: bytes) -> int:
+    return (data[data.index(_JPEG_2000_START) + _JPEG_2000_BITS] & 0x7F) + 1
 
 
 def _netpbm_white(image: Any) -> int:
     tile = image.tile[0]
-    return int(tile.args[-1]) if tile.codec_name == "ppm" else 255
+    return int(tile.args[-1]) if tile.codec_name.startswith("ppm") else 255
+
+
+def _to_16_bits(values: np.ndarray, white: int) -> np.ndarray:
+    return np.rint(values * np.float32(65535 / white)).astype(np.uint16)
 
 
 def deep_colour(image: Any, data: bytes) -> Stored:
     """A PNG, JPEG 2000 or PPM file that Pillow has opened."""
     if image.format == "PPM":
-        values = np.frombuffer(data, ">u2", 3 * image.width * image.height, image.tile[0].offset)
-        stretched = np.rint(values * np.float32(65535 / _netpbm_white(image))).astype(np.uint16)
-        return Stored(stretched.reshape(image.height, image.width, 3), 1, None)
+        raster, count = data[image.tile[0].offset :], 3 * image.width * image.height
+        if data.startswith(b"P3"):
+            values = np.fromiter(map(int, raster.split()), np.uint16, count)
+        else:
+            values = np.frombuffer(raster, ">u2", count)
+        bands = _to_16_bits(values, _netpbm_white(image)).reshape(image.height, image.width, 3)
+        return Stored(bands, 1, None)
     import imagecodecs
 
-    decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
-    return Stored(decode(data), appearance.orientation_of(image), image.info.get("icc_profile"))
+    bands = (imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode)(data)
+    if image.format == "JPEG2000" and bands.dtype == np.uint16:
+        bands = _to_16_bits(bands, 2 ** _jpeg_2000_bits(data) - 1)
+    return Stored(bands, appearance.orientation_of(image), image.info.get("icc_profile"))
 
 
 def tiff_pages(data: bytes) -> list[Any]:
@@ -66,4 +84,6 @@ def decoded(pages: list[Any]) -> Iterator[Stored]:
         if page.photometric == _WHITE_IS_ZERO:
             black = 2**page.bitspersample - 1 if bands.dtype.kind == "u" else np.nanmax(bands)
             bands = np.dstack([black - bands[..., 0], bands[..., 1:]])
+        elif page.photometric == _PALETTE:
+            bands = (page.colormap.T >> 8).astype(np.uint8)[bands[..., 0]]
         yield Stored(bands, int(page.tags.valueof("Orientation", 1)), page.iccprofile)

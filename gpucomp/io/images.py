@@ -28,6 +28,8 @@ WRITABLE = suffixes("avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif 
 SUFFIXES = WRITABLE | suffixes("heic heif hif")
 #: Not all that Pillow knows: some of its readers start outside programs, or accept plain text.
 FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
+#: The formats whose fourth band may be infrared.
+MULTISPECTRAL = ("TIFF", "JPEG2000")
 #: Pillow's ITU-R 601 weights in 65,536ths, so that an array turns as grey as its file would.
 LUMA = (19595, 38470, 7471)
 
@@ -41,7 +43,7 @@ def check_size(name: PathLike, width: int, height: int) -> None:
 
 def from_pillow(image: Image.Image, factor: int = 1, as_stored: bool = False) -> np.ndarray:
     """Upright pixels as `decoding.decode` gives them. 8-bit ones are reduced by `factor`."""
-    may_be_infrared, indexed = image.format == "TIFF", image.mode in ("P", "PA")
+    may_be_infrared, indexed = image.format in MULTISPECTRAL, image.mode in ("P", "PA")
     image.load()
     orientation = appearance.orientation_of(image)
     if image.mode[0] in "IF":
@@ -87,7 +89,7 @@ def from_array(
     if array.ndim == 3 and array.shape[2] != 3:
         extra = array[..., -1] if array.shape[2] > 1 else None
         array = array[..., :3] if array.shape[2] == 4 else array[..., 0]
-        if extra is not None and (has_alpha or (extra.any() and appearance.is_transparency(extra))):
+        if extra is not None and (has_alpha or appearance.is_transparency(extra)):
             array = appearance.flattened(array, extra, as_stored)
     return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
 

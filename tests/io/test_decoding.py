@@ -65,6 +65,20 @@ ONE_PICTURE = {
     "12-bit-values.jp2": lambda: imagecodecs.jpeg2k_encode(DEEP >> 4, reversible=True),
     "deep.ppm": lambda: b"P6 128 96 65535\n" + (DEEP >> 4).astype(">u2").tobytes(),
     "12-bit.ppm": lambda: b"P6 128 96 4095\n" + (DEEP >> 4).astype(">u2").tobytes(),
+    "plain.ppm": lambda: b"P3 128 96 65535\n" + b" ".join(b"%d" % v for v in (DEEP >> 4).flat),
+    "padded.tif": lambda: tiff(np.dstack([PICTURE, 0 * GREY]), extrasamples=["unassalpha"]),
+    "deep-cmyk.tif": lambda: tiff(np.dstack([~DEEP, 0 * GREY]), photometric="separated"),
+    "deep-palette.tif": lambda: tiff(
+        np.arange(GREY.size, dtype="u2").reshape(GREY.shape),
+        photometric="palette",
+        colormap=np.resize(DEEP, (1 << 16, 3)).T,
+    ),
+    "webp.tif": lambda: tiff(PICTURE, compression="webp"),
+    "infrared.jp2": lambda: encoded(INFRARED, "JPEG2000"),
+    "deep-infrared.jp2": lambda: imagecodecs.jpeg2k_encode(INFRARED.astype("u2") * 16),
+    "opaque-12-bit.jp2": lambda: imagecodecs.jpeg2k_encode(
+        np.dstack([DEEP, np.full_like(DEEP[..., 0], 65535)]) >> 4, bitspersample=12
+    ),
     "profile.png": lambda: encoded(PICTURE[..., ::-1], "PNG", icc_profile=swapped_profile()),
     "profile.tif": lambda: tiff(DEEP[..., ::-1], photometric="rgb", iccprofile=swapped_profile()),
     "bad-profile.png": lambda: encoded(PICTURE, "PNG", icc_profile=b"junk"),
@@ -85,6 +99,11 @@ def test_white_is_zero(tmp_path, white):
     stored = (white - GREY.astype(int) * (white // 255)).astype(np.min_scalar_type(white))
     (path := tmp_path / "a.tif").write_bytes(tiff(stored, photometric="miniswhite"))
     np.testing.assert_array_equal(read_image(path), GREY)
+
+
+def test_signed_bytes_keep_their_order(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[-128, -1, 0, 127]], "i1"))
+    assert read_image(tmp_path / "a.tif").tolist() == [[0, 127, 128, 255]]
 
 
 def test_a_raw_file_is_not_read_from_its_preview(tmp_path):
