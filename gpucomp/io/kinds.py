@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 from gpucomp.io import decoding, images
 
-IMAGE, RAW, DOCUMENT, NOTE = "image", "RAW file", "other file", "note"
+IMAGE, RAW, VIDEO, DOCUMENT, NOTE = "image", "RAW file", "video", "other file", "note"
 
 _SUFFIXES = {
     IMAGE: images.SUFFIXES,
     RAW: decoding.RAW_SUFFIXES,
-    "video": images.suffixes(
+    VIDEO: images.suffixes(
         "3g2 3gp asf avi dv flv insv lrf lrv m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv "
         "vob webm wmv"
     ),
@@ -20,6 +20,7 @@ _SUFFIXES = {
     "sidecar": images.suffixes("aae dop modd moff pp3 thm xmp"),
 }
 _KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes}
+_SIDECARS = {IMAGE: "sidecar", RAW: "sidecar", VIDEO: "video sidecar"}
 _NOTES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "SOURCE")
 
 
@@ -38,25 +39,28 @@ def kind_of(path: str) -> str:
         return kind
     if decoding.looks_like_image(path):
         return IMAGE
-    stem = os.path.splitext(os.path.basename(path))[0]  # noqa: PTH119, PTH122  Ten times as fast.
+    stem = _stem(os.path.basename(path))  # noqa: PTH119  Ten times as fast.
     return NOTE if stem in _NOTES or stem.lower() == "readme" else DOCUMENT
 
 
 def kinds_of(paths: list[str]) -> list[str]:
-    """As `kind_of`, but a caption or an annotation that shares an image's stem is a sidecar."""
+    """As `kind_of`, but a caption or an annotation named after an image or a video is a sidecar."""
     kinds = list(map(kind_of, paths))
     if DOCUMENT not in kinds:
         return kinds
-    stems = {_stem(path) for path, kind in zip(paths, kinds, strict=True) if kind in (IMAGE, RAW)}
-    return [
-        "sidecar" if kind == DOCUMENT and _stem(path) in stems else kind
-        for path, kind in zip(paths, kinds, strict=True)
-    ]
+    pairs = list(zip(paths, kinds, strict=True))
+    sidecars = {_stem(path): _SIDECARS[kind] for path, kind in pairs if kind in _SIDECARS}
+
+    def document(path: str) -> str:
+        while path not in sidecars and path != _stem(path):
+            path = _stem(path)
+        return sidecars.get(path, DOCUMENT)
+
+    return [document(path) if kind == DOCUMENT else kind for path, kind in pairs]
 
 
-def _stem(path: str) -> tuple[str, str]:
-    folder, name = os.path.split(path)
-    return folder, name.partition(".")[0]
+def _stem(path: str) -> str:
+    return os.path.splitext(path)[0]  # noqa: PTH122  Ten times as fast.
 
 
 def counted(kinds: Iterable[str]) -> str:

@@ -37,6 +37,17 @@ def test_videos_archives_and_raw_files_never_outvote_photographs(caplog):
     assert Collection.of(sorted(map(str, Path("phone").iterdir()))).names == PHOTOS
 
 
+def test_the_sidecars_of_videos_never_outvote_photographs():
+    write(*(f"phone/VID_{n}.{end}" for n in range(7) for end in ("mp4", "mp4.json", "srt")))
+    assert Collection.of("phone").names == PHOTOS
+
+
+def test_documents_with_dots_in_their_names_are_no_sidecars():
+    write(*(days := [f"diary/2023.01.{day}.txt" for day in range(1, 6)]))
+    Image.open(PHOTOS[0]).save("diary/2023.05.1.jpg")
+    assert Collection.of("diary").names == days
+
+
 def test_a_folder_of_raw_files_says_why_it_has_no_images():
     write("raw/1.CR2", "raw/1.xmp")
     with pytest.raises(InputError, match="camera RAW files must be exported"):
