@@ -1,5 +1,6 @@
 """The one guard of every output. It refuses, before any work, a file that must not be written."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -15,10 +16,19 @@ PAGES = (".html", ".htm")
 FIGURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 NEWICK = (".nwk", ".newick")
 
-# A table has no room for a mark, so it is known by its header. A matrix has its first name twice.
-_OUR_HEADERS = re.compile(
-    rb"query,rank,|query,label,score|group,|item,label,predicted,|item,row\n|item,([^,\n]+).*\n\1"
+#: A table has no room for a mark, so it is known by its whole header.
+_HEADERS = (
+    b"query,rank,match,score",
+    b"query,rank,match,score,verified,in_query,in_match",
+    b"query,label,score",
+    b"group,item",
+    b"group,item,relation,shared,edit,width,height,bytes",
+    b"item,label,predicted,probability,label_probability,outlier_score,nearest,nearest_label",
+    b"item,row",
 )
+_MATRIX = re.compile(rb'item,("(?:[^"]|"")+"|[^,\n]+).*\n\1,')  # It has its first name twice.
+#: How the content security policy in the head of every report starts.
+_PAGE_POLICY = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src"
 #: In the metadata of our Parquet files. pandas does not carry it over to a file of its own.
 PARQUET_MARK = {b"gpucomp": b"table"}
 _LONGEST_LINE = 1 << 24
@@ -124,18 +134,29 @@ def _file_id(path: PathLike) -> tuple[int, int]:
 
 
 def _is_expendable(output: Output) -> bool:
-    """Whether this is a table or a page that is free of somebody's labels, classes or polygons."""
+    """Whether this is a table or a page of ours, or a tree."""
     if output.suffix not in (*TABLES, *PAGES, *NEWICK) or decoding.looks_like_image(output):
         return False
     if output.suffix == ".parquet":
         return _is_our_parquet(output.path)
     with output.path.open("rb") as file:
-        start = b"".join(file.readline(_LONGEST_LINE) for _ in range(5))
+        start = b"".join(file.readline(_LONGEST_LINE) for _ in range(8))
     if output.suffix == ".csv":
-        return bool(_OUR_HEADERS.match(start)) or not re.search(rb"[,;\t]", start)
+        return start.splitlines()[0] in _HEADERS or bool(_MATRIX.match(start))
     if output.suffix == ".json":
-        return bool(re.match(rb'\[\s*(\]|\{"(query|group|item)": )', start)) or b'"' not in start
-    return True
+        return _is_our_json(start)
+    return output.suffix in NEWICK or _PAGE_POLICY in start
+
+
+def _is_our_json(start: bytes) -> bool:
+    """Ours has a record on each line."""
+    if start.split() == [b"[", b"]"]:
+        return True
+    try:
+        header = ",".join(first := json.loads(start.splitlines()[1].rstrip(b",")))
+        return header.encode() in _HEADERS or list(first)[1].endswith(first["item"])  # A matrix.
+    except (ValueError, LookupError, TypeError):
+        return False
 
 
 def _is_our_parquet(path: Path) -> bool:

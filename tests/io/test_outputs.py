@@ -1,3 +1,5 @@
+from importlib.resources import files
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,12 @@ from hypothesis import strategies as st
 from gpucomp import InputError
 from gpucomp.io import container
 from gpucomp.io.files import replacing
-from gpucomp.io.outputs import Guard
+from gpucomp.io.outputs import PAGES, TABLES, Guard
+from gpucomp.io.results import Prediction
+from gpucomp.io.tables import Table
+from gpucomp.similarity.auditing import Finding
+from gpucomp.similarity.copies.results import Member
+from gpucomp.similarity.retrieval import Match
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_names_it(tmp_path):
@@ -27,6 +34,50 @@ def test_an_input_is_protected_under_any_of_its_names(tmp_path):
     (tmp_path / "link.png").symlink_to(source)
     with pytest.raises(InputError, match="one of the inputs"):
         Guard([source], overwrite=True).claim(tmp_path / "link.png", "tree", [".png"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("keep.csv", "a.png\nb.png\n"),
+        ("budget.csv", "group,cost\nA,3\n"),
+        ("checked.csv", "query,rank,match,score,verdict\na,1,b,0.5,wrong\n"),
+        ("stock.csv", "item,n\nnails,3\n"),
+        ("truth.json", '[\n  {"query": "a", "relevant": ["b"]}\n]\n'),
+        ("numbers.json", "[1, 2, 3]"),
+        ("index.html", "<!doctype html><title>Mine</title>"),
+    ],
+)
+def test_a_table_or_a_page_of_ones_own_is_kept(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match="no earlier result"):
+        Guard().claim(tmp_path / name, "table", [*TABLES, *PAGES])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".json"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        Match._fields,
+        (*Match._fields, "verified", "in_query", "in_match"),
+        Prediction._fields,
+        Member._fields,
+        Finding._fields,
+        ("item", 'a, "b".png', "c.png"),
+    ],
+)
+@pytest.mark.parametrize("rows", [1, 2])
+def test_an_earlier_table_is_replaced(tmp_path, header, suffix, rows):
+    path, row = tmp_path / f"table{suffix}", [header[1], *range(len(header) - 1)]
+    Table(header, [row] * rows).save(path)
+    Table(header, []).save(path)
+    assert path.read_text().count("\n") == (1 if suffix == ".csv" else 2)
+
+
+def test_an_earlier_report_is_replaced(tmp_path):
+    page = files("gpucomp.reports") / "templates" / "page.html"
+    (path := tmp_path / "report.html").write_bytes(page.read_bytes())
+    assert Guard().report(path).path == path
 
 
 @pytest.fixture
