@@ -30,6 +30,14 @@ class _SharedFile:
         self.file, self.lock, self.size = file, threading.Lock(), file.seek(0, os.SEEK_END)
         weakref.finalize(self, file.close)
 
+    def read(self, start: int, size: int) -> bytes:
+        # Forked processes share the position in a file, unless it is only in memory.
+        if self.file.name is not None and hasattr(os, "pread"):
+            return os.pread(self.file.fileno(), size, start)
+        with self.lock:
+            self.file.seek(start)
+            return self.file.read(size)
+
 
 class Blobs(Sequence[bytes]):
     """The values that `append` wrote. The file is closed once nothing refers to them.
@@ -81,9 +89,7 @@ class Blobs(Sequence[bytes]):
             return self._replaced.get(at, b"")
         if not 0 <= start < start + size < self._shared.size:
             raise self._damaged()
-        with self._shared.lock:
-            self._shared.file.seek(start)
-            stored = self._shared.file.read(size + _CHECKSUM_BYTES)
+        stored = self._shared.read(start, size + _CHECKSUM_BYTES)
         if zlib.crc32(stored[:size]).to_bytes(_CHECKSUM_BYTES) != stored[size:]:
             raise self._damaged()
         return stored[:size]

@@ -116,7 +116,7 @@ class Comparison:
         items, method = self.gallery.collection, self.gallery.method
         if not isinstance(items, IndexedItems) or not items.serves(method):
             return None
-        if not items.contents.stale.check(self.gallery.positions[np.unique(rows)]):
+        if not items.contents.stale.check(items.rows[self.gallery.positions[np.unique(rows)]]):
             return None
         return replace(self, gallery=opened(items, method, self.runtime))
 

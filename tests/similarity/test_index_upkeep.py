@@ -50,6 +50,22 @@ def test_changed_files_are_read_again_and_deleted_ones_left_out(index, caplog):
     assert answers(index) == answers("gallery")
 
 
+def test_a_deleted_file_is_left_out_beside_excluded_ones(index):
+    last = Path(index.contents().entries[-1].path).rename("query.png")
+    reading = Reading(exclude=("chelsea",))
+    expected = similarity.search("gallery", last, 1, similarity.Options(reading=reading))
+    assert list(index.search(last, 1, reading=reading)) == list(expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="No process shares an open file.")
+def test_reading_moves_no_position_that_forked_processes_share(index):
+    entries = index.contents().entries
+    lines = entries.values.values._shared.file.fileno()
+    before = os.lseek(lines, 1, os.SEEK_SET)
+    assert Path(entries[0].path).exists()
+    assert os.lseek(lines, 0, os.SEEK_CUR) == before
+
+
 @pytest.mark.parametrize("emptied", [False, True])
 def test_a_folder_that_is_away_still_answers_and_is_not_pruned(index, emptied):
     expected = index.search("queries", 3, method="context").scores
