@@ -41,7 +41,7 @@ def align(first: np.ndarray, second: np.ndarray) -> Alignment | None:
     small = [images.reduced(pixels, features.READ_PIXELS) for pixels in (first, second)]
     ours, theirs = (Features.unpack(features.describe_query(pixels)) for pixels in small)
     pictures = Picture.of(small[0]), Picture.of(small[1])
-    if link := links.link_between(*pictures, ours, theirs):
+    if link := links.link_between(*pictures, links.hypotheses(ours, theirs)):
         if np.array_equal(first, second):
             return Alignment(np.eye(3), "the same pixels")
         return Alignment(link.transform, edits.in_words(link, traits_of(first), traits_of(second)))

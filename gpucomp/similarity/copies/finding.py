@@ -38,7 +38,7 @@ from gpucomp.similarity.copies.searching import Search
 from gpucomp.similarity.copies.traits import Traits
 from gpucomp.similarity.local.matching import Matcher
 
-_RECENT_SHARE = 0.15  # Of the memory budget, for each side.
+_RECENT_SHARE = 0.3  # Of the memory budget.
 
 
 def duplicates(
@@ -112,7 +112,7 @@ class Job:
             nullcontext() if output is None else Checkpoint.beside(output, "copies", *identity)
         )
         with resumable as checkpoint, Runtime.open(resources, [Codes]) as runtime:
-            room = _RECENT_SHARE * runtime.host_memory
+            room = _RECENT_SHARE * runtime.host_memory / len(self.archives())
             archives = [replace(archive, recent=Recent(room)) for archive in self.archives()]
             groups = list(_Grouping(archives, runtime, checkpoint).groups())
             for archive in archives:

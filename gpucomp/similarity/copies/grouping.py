@@ -22,7 +22,8 @@ Pair: TypeAlias = tuple[int, int]
 Accepts: TypeAlias = Callable[[Link | None], bool]
 
 _MOST_FAILURES = 3
-_ROUNDS = 3
+_ROUNDS, _WAVES = 3, 5
+_SMALL_TREE = 32
 _SCOUTS = 4  # The members of a tree that look for items outside it.
 _GOOD_STEP = 8  # As in a JPEG of quality 75 or more.
 
@@ -133,13 +134,17 @@ class _Forest:
             item: [other for other, whole in reversed(found) if whole or any_frame]
             for item, found in candidates.items()
         }
+        patience = _WAVES
         while waiting:
-            pairs = {}
+            pairs, bridged = {}, set()
             for item, others in waiting.items():
                 while others and self.root(others[-1]) == self.root(item):
                     others.pop()
-                if others and self.failures[item] < _MOST_FAILURES:
+                # One link joins two trees, so any other between them waits to see if it holds.
+                ends = frozenset(map(self.root, (item, *others[-1:])))
+                if others and (ends not in bridged or patience <= 0):
                     pairs[item] = heads[item], heads[others.pop()]
+                    bridged.add(ends)
             self.search.compare(pairs.values())
             for item, (first, second) in pairs.items():
                 if not self.accepts(self.search.link(first, second)):
@@ -147,7 +152,12 @@ class _Forest:
                 elif self.root(first) != self.root(second):
                     self.parents[self.root(first)] = self.root(second)
                     self.edges.append((first, second))
-            waiting = {item: waiting[item] for item in pairs}
+            waiting = {
+                item: others
+                for item, others in waiting.items()
+                if others and self.failures[item] < _MOST_FAILURES
+            }
+            patience -= 1
 
 
 def _stars(
@@ -163,15 +173,19 @@ def _stars(
             (sources if item in apart else keeps).setdefault(item, keep)
         return any(item not in apart for item in linked)
 
-    for _ in range(_ROUNDS):
+    chains = []
+    for attempt in range(_ROUNDS):
         search.compare((item, keep) for keep, *others in trees for item in others)
-        left = []
-        for keep, *others in trees:
+        compared, trees = trees, []
+        for keep, *others in compared:
             # A keep that nothing joins may yet be a copy of a later one.
             last = [] if gather(keep, others) or keep in apart else [keep]
-            left.append([item for item in others if item not in keeps] + last)
-        trees = [tree for tree in left if len(tree) > 1]
-    # What remains is a long chain, such as a film's frames. Its known links must do.
+            left = [item for item in others if item not in keeps] + last
+            is_chain = attempt and len(left) > max(_SMALL_TREE, 0.8 * len(others))
+            (chains if is_chain else trees).append(left)
+        trees = [tree for tree in trees if len(tree) > 1]
+    # What remains are long chains, such as a film's frames. Their known links must do.
+    trees += chains
     neighbours = _neighbours(edges)
     free = {item for tree in trees for item in tree}
     for keep in (item for tree in trees for item in tree):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from gpucomp.similarity.local import geometry
 from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.geometry import CORNERS, area, mapped, overlap
 from gpucomp.similarity.local.prediction import Prediction, in_pixels, predict, warped
+
+#: A transform from one picture to another, and its support.
+Guess: TypeAlias = tuple[np.ndarray, float]
 
 #: The support from which a fit is worth checking on the pixels.
 PLAUSIBLE = 4.0
@@ -93,12 +96,14 @@ class Side:
 def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) -> Link | None:
     """The link from an item of one side to an item of the other, if either is a copy."""
     ours, theirs = Features.unpack(sides[0].values[first]), Features.unpack(sides[1].values[second])
+    if not (guesses := hypotheses(ours, theirs)):
+        return None
     pictures = sides[0].archive.picture(first, memory), sides[1].archive.picture(second, memory)
     if pictures[0] is None or pictures[1] is None:
-        fit = geometry.fit(ours, theirs)
-        sure = fit and fit.support >= _STRONG and _needed_bits(fit.transform, fit.support) < 3
-        return Link(fit.transform) if fit and sure else None
-    link = link_between(pictures[0], pictures[1], ours, theirs)
+        transform, support = guesses[0]
+        sure = support >= _STRONG and _needed_bits(transform, support) < 3
+        return Link(transform) if sure else None
+    link = link_between(pictures[0], pictures[1], guesses)
     if link and is_whole(link.transform, 0.02) and _looks_unchanged(link):
         return _at_full_size(link, (sides[0].archive, first), (sides[1].archive, second), memory)
     return link
@@ -110,9 +115,9 @@ def _looks_unchanged(link: Link) -> bool:
     )
 
 
-def link_between(first: Picture, second: Picture, ours: Features, theirs: Features) -> Link | None:
-    """The link between two pictures with these features, short of the check for `same`."""
-    for transform, support in _hypotheses(ours, theirs):
+def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link | None:
+    """The link by the first of the `hypotheses` that holds, short of the check for `same`."""
+    for transform, support in guesses:
         found = predict(first.grey, second.grey, transform)
         needed = max(_needed_bits(found.transform, support), _LEAST_BITS / max(found.cells, 1))
         if found.bits >= needed:
@@ -120,20 +125,27 @@ def link_between(first: Picture, second: Picture, ours: Features, theirs: Featur
     return None
 
 
-def _hypotheses(ours: Features, theirs: Features) -> Iterator[tuple[np.ndarray, float]]:
-    fit = geometry.fit(ours, theirs)
+def hypotheses(ours: Features, theirs: Features) -> list[Guess]:
+    """The maps from our picture to theirs that are worth trying on the pixels."""
+    guesses, fit, whole = [], geometry.fit(ours, theirs), whole_transform(ours, theirs)
     support = fit.support if fit else 0.0
-    if fit and support >= _STRONG and is_whole(fit.transform, 0.003):
-        yield np.eye(3), support
-    elif support < _STRONG and (back := geometry.fit(theirs, ours)) and back.support > support:
-        yield np.linalg.inv(back.homography()), back.support
-    elif fit:
-        yield fit.homography(), support
-    whole = whole_transform(ours, theirs)
-    if whole is not None and not (
-        fit and support >= _STRONG and is_whole(fit.transform @ whole, 0.02)
-    ):
-        yield whole, 0.0
+    if fit and support >= _STRONG:
+        if is_whole(fit.transform, 0.003):
+            return [(np.eye(3), support)]
+        guesses.append((fit.homography(), support))
+    elif fit and (back := geometry.fit(theirs, ours)) and back.support > max(support, PLAUSIBLE):
+        guesses.append((np.linalg.inv(back.homography()), back.support))
+    elif fit and support >= PLAUSIBLE:
+        guesses.append((fit.homography(), support))
+    if whole is not None and not (guesses and is_whole(guesses[0][0] @ whole, 0.005)):
+        guesses.append((whole, 0.0))
+    return [guess for guess in guesses if may_overlap(guess[0])]
+
+
+def may_overlap(transform: np.ndarray) -> bool:
+    """False if the boxes of the two outlines already show that too little is shared."""
+    left, top, right, bottom = geometry.boxes(np.array([transform, np.linalg.inv(transform)])).T
+    return bool(((right - left) * (bottom - top)).max() > 0.97 * _LEAST_OVERLAP)
 
 
 def _needed_bits(transform: np.ndarray, support: float) -> float:

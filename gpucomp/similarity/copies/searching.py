@@ -113,10 +113,13 @@ def _candidates(
         own = []
         for at in np.argsort(-fits.supports, kind="stable").tolist():
             if fits.supports[at] >= links.PLAUSIBLE:
-                own.append((item, others[at], links.is_whole(fits.transform(at), 0.05)))
+                if links.may_overlap(transform := fits.transform(at)):
+                    own.append((item, others[at], links.is_whole(transform, 0.03)))
             elif links.whole_transform(fits.query, fits.others[at]) is not None:
                 own.append((item, others[at], True))
-        rows += own[:_KEPT]
+            if len(own) == _KEPT:
+                break
+        rows += own
     return (np.array(rows, np.int64).reshape(-1, 3),)
 
 
