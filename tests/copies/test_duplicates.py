@@ -139,7 +139,7 @@ def test_what_the_first_pixels_do_not_show_is_not_the_same(tmp_path):
         photo("ihc").convert("RGBA"),
     )
     see_through.putpixel((0, 0), (*see_through.getpixel((0, 0))[:3], 250))
-    saved(photo("ihc"), tmp_path / "flat.png")
+    saved(photo("ihc").convert("RGBA"), tmp_path / "flat.png")
     saved(see_through, tmp_path / "see-through.png")
     for number, total in enumerate(("1380.50", "1880.50")):
         saved(
@@ -160,10 +160,11 @@ def test_what_the_first_pixels_do_not_show_is_not_the_same(tmp_path):
 def test_a_page_saved_again_is_the_same_and_another_page_is_no_copy(tmp_path):
     for name in ("a.png", "b.bmp", "c.jpg", "d.webp"):
         saved(page(), tmp_path / name, 85)
+    saved(page().convert("RGBA"), tmp_path / "e.tif", None)
     for seed in range(1, 5):
         saved(page(seed=seed), tmp_path / f"other{seed}.png")
     assert relations(gpucomp.duplicates(tmp_path)) == dict.fromkeys(
-        ["b.bmp", "c.jpg", "d.webp"], ("same", "a.png")
+        ["b.bmp", "c.jpg", "d.webp", "e.tif"], ("same", "a.png")
     )
 
 
@@ -175,6 +176,17 @@ def test_a_picture_is_not_the_same_as_a_reference_with_less_detail(tmp_path):
         "finer.jpg": ("edited", "reference.jpg"),
         "enlarged.jpg": ("same", "reference.jpg"),
     }
+
+
+def test_a_shared_template_or_scene_makes_no_copy(tmp_path):
+    for name in ("astronaut", "ihc"):
+        screen = Image.new("RGB", (400, 700), "white")
+        for top, part in ((0, page()), (420, page(seed=1)), (260, photo(name).resize((400, 180)))):
+            screen.paste(part, (0, top))
+        saved(screen, tmp_path / f"{name}.png")
+    for number in (1, 2):
+        saved(noisy(CAT, 9, number), tmp_path / f"{number}.jpg", exif=_taken(f"2020:01:0{number}"))
+    assert not gpucomp.duplicates(tmp_path).groups
 
 
 def test_no_member_is_linked_through_a_chain():

@@ -21,6 +21,7 @@ from gpucomp.similarity.copies.traits import Traits
 Pair: TypeAlias = tuple[int, int]
 Accepts: TypeAlias = Callable[[Link | None], bool]
 
+# Every candidate for `same` is tried, as pages of one template come in no telling order.
 _MOST_FAILURES = 3
 _ROUNDS, _WAVES = 3, 5
 _SMALL_TREE = 32
@@ -155,7 +156,7 @@ class _Forest:
             waiting = {
                 item: others
                 for item, others in waiting.items()
-                if others and self.failures[item] < _MOST_FAILURES
+                if others and (self.failures[item] < _MOST_FAILURES or not any_frame)
             }
             patience -= 1
 

@@ -12,6 +12,7 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.archive import Archive, Picture
+from gpucomp.similarity.copies.traits import Traits
 from gpucomp.similarity.local import geometry
 from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.geometry import CORNERS, area, mapped, overlap
@@ -24,6 +25,7 @@ Guess: TypeAlias = tuple[np.ndarray, float]
 PLAUSIBLE = 4.0
 
 _STRONG = 20.0
+_BEYOND_DOUBT = 3.8  # Bits that outweigh two different times of capture.
 _LEAST_OVERLAP = 0.4
 _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
@@ -40,7 +42,7 @@ class Link(NamedTuple):
         same: Whether they differ in nothing but size and compression.
         finer: Among the `same`, ±1 for a larger one that holds more detail.
         enlarged: Among the `same`, ±1 for a larger one that was made from the smaller.
-        changed, added, sharper: As in `Prediction`.
+        changed, added, sharper, bits: As in `Prediction`.
         recoloured: The median difference of their colours, in levels.
         greyer: ±1 for the one that has lost its colour.
         framed: ±1 for the one that shows the other on a plain ground.
@@ -57,6 +59,7 @@ class Link(NamedTuple):
     greyer: float = 0
     framed: float = 0
     enlarged: float = 0
+    bits: float = 0
 
     def inverse(self) -> Link:
         signed = {name: -getattr(self, name) for name in _SIGNED}
@@ -104,9 +107,17 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
         sure = support >= _STRONG and _needed_bits(transform, support) < 3
         return Link(transform) if sure else None
     link = link_between(pictures[0], pictures[1], guesses)
-    if link and is_whole(link.transform, 0.02) and _looks_unchanged(link):
-        return _at_full_size(link, (sides[0].archive, first), (sides[1].archive, second), memory)
-    return link
+    if link is None:
+        return None
+    items = (sides[0].archive, first), (sides[1].archive, second)
+    whole = is_whole(link.transform, 0.02) and _looks_unchanged(link)
+    doubtful = link.bits < _BEYOND_DOUBT and not link.framed
+    if not (whole or doubtful):
+        return link
+    traits = [archive.traits(at) for archive, at in items]
+    if doubtful and sameness.are_two_shots(*traits):
+        return None
+    return _at_full_size(link, items, traits, memory) if whole else link
 
 
 def _looks_unchanged(link: Link) -> bool:
@@ -120,9 +131,16 @@ def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link 
     for transform, support in guesses:
         found = predict(first.grey, second.grey, transform)
         needed = max(_needed_bits(found.transform, support), _LEAST_BITS / max(found.cells, 1))
-        if found.bits >= needed:
+        if found.bits >= needed and not _share_a_template(first, second, found):
             return _described(first, second, found)
     return None
+
+
+def _share_a_template(first: Picture, second: Picture, found: Prediction) -> bool:
+    """As two screenshots of one app do, which have other content on the same plain ground."""
+    return found.replaced > 0.1 and all(
+        sameness.plain_share(p.grey, 3) > 0.33 for p in (first, second)
+    )
 
 
 def hypotheses(ours: Features, theirs: Features) -> list[Guess]:
@@ -184,7 +202,7 @@ def _described(first: Picture, second: Picture, found: Prediction) -> Link:
     )
     greyer = int(theirs < 0.5 < ours / 4) - int(ours < 0.5 < theirs / 4)
     framed = (-1 if zoomed_in else 1) * _is_framed(outer.grey, way)
-    return Link(transform, True, False, 0, *found[3:], recoloured, greyer, framed)
+    return Link(transform, True, False, 0, *found[3:6], recoloured, greyer, framed, bits=found.bits)
 
 
 def _is_framed(outer: np.ndarray, transform: np.ndarray) -> bool:
@@ -204,13 +222,13 @@ def _is_framed(outer: np.ndarray, transform: np.ndarray) -> bool:
 
 
 def _at_full_size(
-    link: Link, first: tuple[Archive, int], second: tuple[Archive, int], memory: float
+    link: Link, items: Sequence[tuple[Archive, int]], traits: list[Traits], memory: float
 ) -> Link:
-    ours, theirs = (archive.traits(at) for archive, at in (first, second))
+    (first, second), (ours, theirs) = items, traits
     if not sameness.may_be_same(ours, theirs):
         return link
     try:
-        a, b = (archive.items.original(at, memory) for archive, at in (first, second))
+        a, b = (archive.items.original(at, memory) for archive, at in items)
     except InputError:
         return link
     if not sameness.are_same(a, b, ours, theirs):

@@ -55,11 +55,13 @@ def may_be_same(a: Traits, b: Traits) -> bool:
     """Whether the headers allow it: one shape to within rounding, and no two moments."""
     small, large = sorted((a, b), key=lambda traits: traits.pixels)
     slip = abs(small.width * large.height - small.height * large.width)
-    two_shots = (
-        a.taken and b.taken and not (a.taken.startswith(b.taken) or b.taken.startswith(a.taken))
-    )
     alike = a.pages == b.pages and a.transparent == b.transparent
-    return alike and not two_shots and slip < large.width + large.height
+    return alike and not are_two_shots(a, b) and slip < large.width + large.height
+
+
+def are_two_shots(a: Traits, b: Traits) -> bool:
+    """Whether a camera took them at different times. A copy may have lost the fraction, or all."""
+    return not (a.taken.startswith(b.taken) or b.taken.startswith(a.taken))
 
 
 def are_same(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
@@ -88,15 +90,15 @@ def _agree(a: np.ndarray, b: np.ndarray, resized: bool, luma: float, chroma: flo
             if not band.admits(ours, theirs, slice(top - start, top - start + rows)):
                 return False
     most = _MOST_ON_RESIZED_PAPER if resized else _MOST_ON_PAPER
-    if max(errors.max() for errors in bands[0].errors) > most and _is_paper(b):
+    if max(errors.max() for errors in bands[0].errors) > most and plain_share(b, 24) > 0.5:
         return False
     return all(band.is_even() for band in bands)
 
 
-def _is_paper(picture: np.ndarray) -> bool:
-    """Whether one shade fills much of it, as in a document, a chart or a screenshot."""
+def plain_share(picture: np.ndarray, levels: int) -> float:
+    """The share of it that has one shade, to within `levels`: high in documents and screenshots."""
     counts = np.bincount(to_grey(np.ascontiguousarray(picture[::4, ::4])).ravel(), minlength=256)
-    return bool(np.convolve(counts, np.ones(24)).max() > 0.5 * counts.sum())
+    return float(np.convolve(counts, np.ones(levels)).max() / counts.sum())
 
 
 def has_more_detail(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:

@@ -52,7 +52,8 @@ def traits_of(source: str | np.ndarray) -> Traits:
 
 
 def _facts(image: Any) -> tuple[tuple[float, float], str, bool]:
-    return _steps(image), _taken(image), image.has_transparency_data
+    steps, taken, transparent = _steps(image), _taken(image), image.has_transparency_data
+    return steps, taken, transparent and image.convert("RGBA").getextrema()[3][0] < 255
 
 
 def _steps(image: Any) -> tuple[float, float]:

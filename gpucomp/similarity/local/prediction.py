@@ -36,6 +36,7 @@ class Prediction(NamedTuple):
         changed: The share of the overlap where the two have unrelated detail.
         added: There, the log ratio of the second picture's detail to the first's.
         sharper: The same ratio over the rest.
+        replaced: The share of the overlap that is `changed`, and has detail in both.
     """
 
     transform: np.ndarray
@@ -44,6 +45,7 @@ class Prediction(NamedTuple):
     changed: float = 0.0
     added: float = 0.0
     sharper: float = 0.0
+    replaced: float = 0.0
 
     def inverse(self) -> Prediction:
         back = np.linalg.inv(self.transform)
@@ -179,8 +181,9 @@ class _Cells:
         ratios = 0.5 * np.log2((self.their_power + 0.1) / (self.our_power + 0.1))
         added, sharper = (_median(ratios[chosen]) for chosen in (changed, clear & ~changed))
         bits = -0.5 * math.log2(1 - min(typical, 0.9999) ** 2)
-        share = float(changed.sum() / self.inside.sum())
-        return Prediction(transform, bits, int(count), share, added, sharper)
+        replaced = changed & (np.minimum(self.our_power, self.their_power) > _CLEAR**2 / 4)
+        shares = [float(chosen.sum() / self.inside.sum()) for chosen in (changed, replaced)]
+        return Prediction(transform, bits, int(count), shares[0], added, sharper, shares[1])
 
     def correction(self) -> np.ndarray:
         """One Gauss-Newton step towards the homography that predicts best (Lucas and Kanade)."""
