@@ -20,7 +20,7 @@ def test_the_demo_draws_each_method(cli, tmp_path):
         assert Image.open(picture).entropy() > 1
 
 
-@pytest.mark.parametrize("suite", ["similarity", "scale"])
+@pytest.mark.parametrize("suite", ["similarity", "duplicates", "scale"])
 def test_bench_gives_a_ratio_to_a_peer(cli, suite):
     report = json.loads(cli("bench", suite, "--size", "tiny", "--json").out)
     compared = [case for case in report["cases"] if case["peer"]]

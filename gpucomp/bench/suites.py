@@ -19,7 +19,7 @@ from gpucomp.execution import Resources, Runtime
 
 log = logging.getLogger(__name__)
 
-SUITES = ("similarity", "scale", "fractal", "texture", "pca", "host")
+SUITES = ("similarity", "duplicates", "scale", "fractal", "texture", "pca", "host")
 SIZES = ("tiny", "quick", "full")
 
 

@@ -61,8 +61,8 @@ def bench(
         list[str] | None,
         typer.Argument(
             metavar="[SUITE]...",
-            help="similarity, scale, fractal, texture, pca, or host, in which the device's work "
-            "takes no time. Default: all.",
+            help="similarity, duplicates, scale, fractal, texture, pca, or host, in which the "
+            "device's work takes no time. Default: all.",
         ),
     ] = None,
     size: Annotated[
