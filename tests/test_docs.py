@@ -16,6 +16,7 @@ import pytest
 from gpucomp.demo.retrieval import lay_out
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import faces, photograph
+from gpucomp.server import Server
 from tests.texture.scenes import write_survey
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +53,8 @@ def examples(tmp_path_factory):
 )
 def test_the_examples_run(page, examples, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
+    monkeypatch.setattr(Server, "run", Server.close)  # It would wait for Ctrl-C.
+    monkeypatch.setattr("webbrowser.open", bool)
     names, ran = {}, 0
     for language, code in blocks(page):
         if language == "python":

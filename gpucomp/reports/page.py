@@ -12,7 +12,9 @@ from gpucomp import __version__
 from gpucomp.io.files import PathLike, replacing
 
 
-def encoded(pixels: np.ndarray, side: int = 128, exact: bool = False) -> tuple[bytes, str]:
+def encoded(
+    pixels: np.ndarray, side: int = 128, exact: bool = False, quality: int = 82
+) -> tuple[bytes, str]:
     """A uint8 image as a file of at most `side` pixels, and its media type.
 
     Args:
@@ -21,7 +23,7 @@ def encoded(pixels: np.ndarray, side: int = 128, exact: bool = False) -> tuple[b
     image = Image.fromarray(pixels)
     image.thumbnail((side, side), Image.Resampling.NEAREST if exact else Image.Resampling.LANCZOS)
     file, kind = io.BytesIO(), "png" if exact else "jpeg"
-    image.save(file, kind, **({"optimize": True} if exact else {"quality": 82}))
+    image.save(file, kind, **({"optimize": True} if exact else {"quality": quality}))
     return file.getvalue(), f"image/{kind}"
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from gpucomp.io.files import PathLike, real, stamp
 from gpucomp.server.inventory import id_of
@@ -16,22 +18,34 @@ class Aside:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder, self.changes = real(folder), 0
-        self._kept: tuple[Any, dict[str, Move]] = None, {}
+        self._moves: dict[str, Move] = {}
+        self._stamp: tuple[int, int] | None = None
+        self._lock, self._is_held = threading.Lock(), False
 
     def moves(self) -> dict[str, Move]:
         """The copies that are there, by the ids that they had. The same object until a change."""
-        if (now := stamp(self.folder / JOURNAL)) != self._kept[0]:
-            self.look_again(now)
-        return self._kept[1]
+        if not self._is_held and stamp(self.folder / JOURNAL) != self._stamp:
+            self.look_again()
+        return self._moves
 
-    def look_again(self, now: tuple[int, int] | None = None) -> None:
+    def look_again(self) -> None:
         """For the changes that leave the journal as it is: files that are put back or deleted."""
-        now = now or stamp(self.folder / JOURNAL)
-        moves = (move for move in copies.moved(self.folder) if move.source == move.copy)
-        found = {id_of(move.copy): move for move in moves}
-        is_news = found != self._kept[1]
-        self._kept = now, found if is_news else self._kept[1]
-        self.changes += is_news
+        with self._lock:
+            now, moves = stamp(self.folder / JOURNAL), copies.moved(self.folder)
+            found = {id_of(move.copy): move for move in moves if move.source == move.copy}
+            if found != self._moves:
+                self._moves, self.changes = found, self.changes + 1
+            self._stamp = now
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """While we move files, the journal is read only at the end, and not for each of them."""
+        self._is_held = True
+        try:
+            yield
+        finally:
+            self._is_held = False
+            self.look_again()
 
     def file(self, move: Move) -> Path:
         return self.folder / move.target

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.execution import progress
-from gpucomp.io.files import real, stamp
-from gpucomp.io.items import Collection, Reading
+from gpucomp.io.files import stamp
+from gpucomp.io.items import Reading
 from gpucomp.reports import alignment
 from gpucomp.reports.page import encoded
 from gpucomp.reports.previews import printable
 from gpucomp.server.groups import DISTINCT, MOVED, SAFE, Copy, Group, Groups
-from gpucomp.server.inventory import Inventory, card_of, id_of
+from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job, Meter
+from gpucomp.server.moved import MovedCopies
 from gpucomp.server.pictures import Picture
 from gpucomp.server.refusals import Conflict, Missing, Refusal
 from gpucomp.server.workspace import Workspace
 from gpucomp.similarity import copies
 from gpucomp.similarity.copies import finding
-from gpucomp.similarity.copies.journal import Move
 from gpucomp.similarity.copies.results import EDITED, IDENTICAL, SAME
 
 #: The states of the copies that each filter lists.
@@ -40,16 +39,21 @@ _STALE = "this was changed in another tab; nothing was done, and the page now sh
 
 
 class _Found(NamedTuple):
-    """`first` are the groups as they stood then, which fix the order, so that no row jumps."""
+    """One search.
+
+    Attributes:
+        first: The groups as they stood then. They fix the order, so that no row jumps.
+        seen: The `Workspace.keys` then.
+    """
 
     groups: Groups
     first: list[Group]
-    listing: int
+    seen: np.ndarray
 
 
 class Review:
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+        self.workspace, self.moved = workspace, MovedCopies(workspace)
         self.finding: Job[_Found] = Job(self._find)
         self.meter: Meter | None = None
         self._changing, self._deciding = threading.Lock(), threading.Lock()
@@ -57,18 +61,21 @@ class Review:
 
     def _find(self) -> _Found:
         workspace = self.workspace
-        listing, asked = workspace.listings, workspace.options.reading
+        workspace.aside.look_again()
+        seen, asked = workspace.keys(), workspace.options.reading
         job = finding.Job.of(workspace.source, None, Reading(exclude=asked.exclude))
         groups = Groups(job.run(workspace.options.resources), workspace.options.resources)
-        groups.inventory.survey()
-        workspace.aside.look_again()
-        return _Found(groups, self._decided(groups), listing)
+        return _Found(
+            groups, self._decided(groups), np.union1d(seen, groups.inventory.survey().keys)
+        )
 
     def _decided(self, groups: Groups) -> list[Group]:
         workspace = self.workspace
         with self._deciding:
             key = groups, workspace.decisions.read(), workspace.aside.moves()
-            if self._kept is None or any(a is not b for a, b in zip(key, self._kept[0])):  # noqa: B905
+            if self._kept is None or any(
+                a is not b for a, b in zip(key, self._kept[0], strict=True)
+            ):
                 self._kept = key, groups.decided(key[1], set(filter(workspace.is_aside, key[2])))
             return self._kept[1]
 
@@ -100,7 +107,7 @@ class Review:
     def summary(self) -> dict[str, Any]:
         """The counts. `plan` names the safe moves, so that only what a tab showed is done."""
         summary = {
-            "moved": len(self._moves()),
+            "moved": len(self.moved.moves()),
             "folder": printable(str(self.workspace.aside.folder)),
         }
         if (found := self.finding.last) is None:
@@ -115,7 +122,7 @@ class Review:
             "safeBytes": sum(group.space(SAFE) for group in every),
             "plan": _plan(every),
             "movable": bool(found.groups.archive.roots),
-            "outdated": found.listing != self.workspace.listings,
+            "outdated": self.workspace.has_more_than(found.seen),
         }
 
     def group(self, item: str, shown: str, relation: str) -> dict[str, Any]:
@@ -147,14 +154,9 @@ class Review:
 
     def picture(self, item: str) -> Picture | None:
         """A copy that has been moved aside, or a member that the gallery has not listed."""
-        aside, found = self.workspace.aside, self.finding.last
-        if (
-            (move := aside.moves().get(item))
-            and self.workspace.is_aside(item)
-            and self._is_ours(move)
-        ):
-            file = str(aside.file(move))
-            return Picture(Inventory(Collection([file], [file], True)), 0)
+        found = self.finding.last
+        if picture := self.moved.picture(item):
+            return picture
         if found and item in found.groups:
             return Picture(found.groups.inventory, found.groups.position(item))
         return None
@@ -213,7 +215,9 @@ class Review:
             groups, group = self._group(keeper)
             chosen = [group.member(item) for item in dict.fromkeys(items)]
             allowed = [FILTERS["all"] if copy.id in reviewed else SAFE for copy in chosen]
-            if group.keeper.id != keeper or any(c.state not in a for c, a in zip(chosen, allowed)):  # noqa: B905
+            if group.keeper.id != keeper or any(
+                c.state not in a for c, a in zip(chosen, allowed, strict=True)
+            ):
                 raise Conflict(_STALE)
             edited = [copy for copy in chosen if copy.state == EDITED]
             for copy in (group.keeper, *edited) if edited else ():
@@ -222,7 +226,7 @@ class Review:
                         f"{copy.member.item} has changed or gone since the copies were found, "
                         "so nothing was moved; search again"
                     )
-            return self._moved(groups, [(copy, group.keeper) for copy in chosen])
+            return self._move(groups, [(copy, group.keeper) for copy in chosen])
 
     def move_safe(self, plan: str) -> dict[str, Any]:
         with self._change():
@@ -230,9 +234,9 @@ class Review:
             every = self._decided(groups)
             if plan != _plan(every):
                 raise Conflict(_STALE)
-            return self._moved(groups, [(c, g.keeper) for g in every for c in g.those(SAFE)])
+            return self._move(groups, [(c, g.keeper) for g in every for c in g.those(SAFE)])
 
-    def _moved(self, groups: Groups, pairs: list[tuple[Copy, Copy]]) -> dict[str, Any]:
+    def _move(self, groups: Groups, pairs: list[tuple[Copy, Copy]]) -> dict[str, Any]:
         archive, aside = groups.archive, self.workspace.aside
         files = [(archive.file(a.position) or "", archive.file(b.position) or "") for a, b in pairs]
         if not archive.roots or not all(map(all, files)):
@@ -249,7 +253,7 @@ class Review:
         """Put back these copies, or all of this gallery's."""
         workspace = self.workspace
         with self._change():
-            wanted = self._moves()
+            wanted = self.moved.moves()
             if items is not None:
                 wanted = {item: wanted[item] for item in items if item in wanted}
             if not wanted:
@@ -257,7 +261,7 @@ class Review:
             with self._metered():
                 moves = copies.restore(workspace.aside.folder, [m.copy for m in wanted.values()])
         done = [item for item in wanted if item not in workspace.aside.moves()]
-        if done and (workspace.is_index or None in map(workspace.inventory.find, done)):
+        if None in map(workspace.inventory.find, done):
             workspace.refresh()
         return _outcome(done, moves)
 
@@ -265,38 +269,10 @@ class Review:
     def _metered(self) -> Iterator[None]:
         self.meter = Meter()
         try:
-            with progress.shown(self.meter):
+            with self.workspace.aside.held(), progress.shown(self.meter):
                 yield
         finally:
             self.meter = None
-            self.workspace.aside.look_again()
-
-    def _is_ours(self, move: Move) -> bool:
-        """The folder may also hold the copies of other galleries, which are not ours to show."""
-        workspace = self.workspace
-        if not workspace.is_index and Path(move.copy).is_relative_to(real(workspace.path)):
-            return True
-        return bool(workspace.inventory.positions((move.copy, move.keep)))
-
-    def _moves(self) -> dict[str, Move]:
-        return {item: m for item, m in self.workspace.aside.moves().items() if self._is_ours(m)}
-
-    def moved(self, span: slice) -> dict[str, Any]:
-        """The copies that are aside, the latest first. It needs only the journal."""
-        aside = self.workspace.aside
-        if not span.start:
-            aside.look_again()
-        moves = list(self._moves().items())[::-1]
-
-        def row(item: str, move: Move) -> dict[str, Any]:
-            keep = id_of(move.keep)
-            gone = not os.path.lexists(move.keep) and keep not in aside.moves()
-            return card_of(item, move.copy) | {
-                "bytes": stamp(aside.file(move))[0],
-                "keeper": card_of(keep, move.keep) | {"gone": gone},
-            }
-
-        return {"total": len(moves), "rows": [row(*pair) for pair in moves[span]]}
 
 
 def _card(groups: Groups, copy: Copy) -> dict[str, Any]:

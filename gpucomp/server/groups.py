@@ -17,7 +17,7 @@ from gpucomp.server.refusals import Missing
 from gpucomp.similarity.copies import Duplicates, Member
 from gpucomp.similarity.copies.archive import Archive
 from gpucomp.similarity.copies.finding import Job
-from gpucomp.similarity.copies.results import EDITED, IDENTICAL, KEEP, SAME
+from gpucomp.similarity.copies.results import EDITED, IDENTICAL, KEEP, SAME, Place
 
 SAFE = IDENTICAL, SAME
 #: The states of a copy, besides its relation to the keeper.
@@ -76,16 +76,17 @@ class Groups:
         self.archive, self.inventory = found.items, Inventory(found.items.items)
         self._resources = resources
         self._found = [
-            [self._copy(member, place.position, place.transform) for member, place in zip(*group)]  # noqa: B905
-            for group in zip(found.groups, found.places, strict=True)
+            list(map(self._copy, members, places))
+            for members, places in zip(found.groups, found.places, strict=True)
         ]
         self._numbers = {copy.id: at for at, group in enumerate(self._found) for copy in group}
         self._against = lru_cache(None)(self._compared)
 
-    def _copy(self, member: Member, position: int, transform: np.ndarray | None) -> Copy:
-        name, file = self.inventory.full_name(position), self.archive.file(position)
-        known = stamp(file or "")
-        return Copy(id_of(name), name, position, member, member.relation, transform, known)
+    def _copy(self, member: Member, place: Place) -> Copy:
+        name, known = self.inventory.full_name(place.position), stamp(place.file or "")
+        return Copy(
+            id_of(name), name, place.position, member, member.relation, place.transform, known
+        )
 
     def __contains__(self, item: str) -> bool:
         return item in self._numbers

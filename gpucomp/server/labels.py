@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ class _Labels(NamedTuple):
 class _Findings(NamedTuple):
     audit: Audit
     inventory: Inventory
+    seen: np.ndarray
     orders: dict[str, np.ndarray]
 
 
@@ -61,6 +63,7 @@ class Labelling:
         self.auditing: Job[_Findings] = Job(self._audit)
         self._kept: list[_Labels] = []  # For the gallery as it is, and as it was audited.
         self._lock = threading.Lock()
+        self._paths = lru_cache(1)(_paths)
         workspace.on_opened.append(self._bring_up_to_date)
 
     def _labels(self, inventory: Inventory, decisions: Decisions | None = None) -> _Labels:
@@ -96,8 +99,7 @@ class Labelling:
         return np.array([id_of(own) == label for own in labels.classes])[labels.numbers]
 
     def _audit(self) -> _Findings:
-        self.workspace.opening.wait()
-        edition = self.workspace.opening.result()
+        edition = self.workspace.up_to_date()
         labels = self._labels(edition.inventory)
         audit = audited(edition.within(), labels.now)
         # What has been decided goes last. What is decided from now on keeps its place.
@@ -106,7 +108,7 @@ class Labelling:
             "suspect": audit.order[np.argsort(decided[audit.order], kind="stable")],
             "outliers": np.lexsort((-audit.outlier_score, decided)),
         }
-        return _Findings(audit, edition.inventory, orders)
+        return _Findings(audit, edition.inventory, self.workspace.keys(edition.inventory), orders)
 
     def _rows(self, findings: _Findings, labels: _Labels, order: str) -> np.ndarray:
         rows = findings.orders.get(order, findings.orders["suspect"])
@@ -137,7 +139,7 @@ class Labelling:
             "corrected": sum(labels.now[at] != labels.given[at] for at in labels.decided),
             "classes": list(map(printable, labels.classes)),
             "table": printable(str(self.table)) if self.table.exists() else None,
-            "outdated": findings.inventory is not self.workspace.inventory,
+            "outdated": self.workspace.has_more_than(findings.seen),
         }
 
     def _finding(self, audit: Audit, labels: _Labels, row: int) -> dict[str, Any]:
@@ -178,11 +180,8 @@ class Labelling:
                 f"{self.table} has been edited, so it is left as it is and nothing was saved; "
                 "rename it, and give it as `labels` if its labels are the right ones"
             )
-        paths, labels = (
-            inventory.short_paths(range(len(inventory))),
-            self._labels(inventory, decisions),
-        )
-        rows = ((_text(path), _text(label)) for path, label in zip(paths, labels.now, strict=True))
+        labels = map(_text, self._labels(inventory, decisions).now)
+        rows = zip(self._paths(inventory), labels, strict=True)
         output = Guard().claim(self.table, "labels", [".csv"], earlier=lambda _: True)
         with replacing(output) as partial:
             Table(("file", "label"), rows, paths=("file",)).write(partial)
@@ -199,6 +198,10 @@ class Labelling:
                     self._save(inventory, decisions)
         except (GpucompError, OSError) as error:
             log.warning("%s", in_words(error))
+
+
+def _paths(inventory: Inventory) -> list[str]:
+    return list(map(_text, inventory.short_paths(range(len(inventory)))))
 
 
 def _text(name: str) -> str:

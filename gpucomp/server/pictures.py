@@ -16,6 +16,7 @@ from gpucomp.server.refusals import Missing
 
 #: The most pixels that are decoded, for a close look or for a small box.
 MOST_PIXELS = 16_000_000
+_THUMBNAIL = 640  # A larger picture is looked at for its own artefacts, so ours must not show.
 
 
 class Picture(NamedTuple):
@@ -43,4 +44,4 @@ class Picture(NamedTuple):
 
     def file(self, side: int) -> tuple[bytes, str]:
         """A JPEG of at most `side` pixels, and its media type."""
-        return encoded(self.pixels(6 * side**2), side)
+        return encoded(self.pixels(6 * side**2), side, quality=94 if side > _THUMBNAIL else 82)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -25,13 +25,13 @@ from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job
 from gpucomp.server.labels import Labelling
 from gpucomp.server.pictures import Picture
-from gpucomp.server.refusals import Missing, Refusal, TooLarge, in_words
-from gpucomp.server.search import MOST_MATCHES, Box, Search
+from gpucomp.server.refusals import Missing, in_words
+from gpucomp.server.requests import Asked, body_of
+from gpucomp.server.search import Search
 from gpucomp.server.workspace import Workspace
 
 #: The most bytes in an upload, and in any other request.
 MOST_UPLOADED, _MOST_SENT = 64_000_000, 8_000_000
-_MOST_ROWS = 240
 _LARGEST_SIDE = 4000
 _DECODERS = 4  # Each may hold a whole photograph.
 _MEDIA_TYPES = {
@@ -50,64 +50,7 @@ _FILES = {
 }
 
 
-class Asked:
-    """A request's parameters, from its address and from its JSON."""
-
-    def __init__(self, request: Request, body: bytes, is_upload: bool) -> None:
-        self.body, self.headers = body, request.headers
-        try:
-            sent = json.loads(body) if body and not is_upload else {}
-            self._values: Mapping[str, Any] = {
-                **request.query_params,
-                **sent,
-                **request.path_params,
-            }
-        except (ValueError, TypeError, RecursionError) as error:
-            raise Refusal("the request is not a JSON object") from error
-
-    def has(self, name: str) -> bool:
-        return self._values.get(name) is not None
-
-    def text(self, name: str) -> str:
-        if not isinstance(value := self._values.get(name, ""), str):
-            raise Refusal(f"{name} must be text")
-        return value
-
-    def texts(self, name: str) -> list[str]:
-        values = self._values.get(name, [])
-        if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-            raise Refusal(f"{name} must be a list of ids")
-        return values
-
-    def number(self, name: str, default: int, least: int, most: int) -> int:
-        try:
-            return min(max(int(self.text(name) or default), least), most)
-        except ValueError as error:
-            raise Refusal(f"{name} must be a whole number") from error
-
-    @property
-    def span(self) -> slice:
-        start = self.number("start", 0, 0, 1 << 40)
-        return slice(start, start + self.number("count", 60, 0, _MOST_ROWS))
-
-    @property
-    def query(self) -> tuple[Box | None, int]:
-        return Box.parse(self.text("box")), self.number("k", 24, 1, MOST_MATCHES)
-
-
 Handler: TypeAlias = Callable[[Asked], Any]
-
-
-async def _body(request: Request, most: int) -> bytes:
-    refusal = TooLarge(f"this is over the limit of {most // 10**6} MB; save a smaller copy")
-    if int(request.headers.get("content-length", 0)) > most:
-        raise refusal
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > most:
-            raise refusal
-    return bytes(body)
 
 
 def _json(document: Any, status: int = 200) -> Response:
@@ -157,27 +100,15 @@ class Site:
             # Duplicates
             get("/api/duplicates", lambda _: review.summary()),
             get("/api/groups", lambda a: review.listed(a.text("show"), a.span, a.text("group"))),
-            get(
-                "/api/groups/{id}",
-                lambda a: review.group(a.text("id"), a.text("copy"), a.text("show")),
-            ),
+            get("/api/groups/{id}", lambda a: review.group(*map(a.text, ("id", "copy", "show")))),
             get("/differences/{id}", self._differences, limiter=decoders),
             post("/api/keep", lambda a: review.keep(a.text("id"))),
-            post(
-                "/api/distinct", lambda a: review.set_distinct(a.text("id"), a.text("keeper"), True)
-            ),
-            post(
-                "/api/alike", lambda a: review.set_distinct(a.text("id"), a.text("keeper"), False)
-            ),
-            post(
-                "/api/move",
-                lambda a: review.move(a.text("keeper"), a.texts("ids"), a.texts("reviewed")),
-            ),
+            post("/api/distinct", partial(self._set_distinct, True)),
+            post("/api/alike", partial(self._set_distinct, False)),
+            post("/api/move", self._move),
             post("/api/move-safe", lambda a: review.move_safe(a.text("plan"))),
-            get("/api/moved", lambda a: review.moved(a.span)),
-            post(
-                "/api/restore", lambda a: review.restore(a.texts("ids") if a.has("ids") else None)
-            ),
+            get("/api/moved", lambda a: review.moved.listed(a.span)),
+            post("/api/restore", self._restore),
             # Labels
             get("/api/labels", lambda _: labelling.summary()),
             get("/api/findings", lambda a: labelling.findings(a.text("order"), a.span)),
@@ -197,7 +128,7 @@ class Site:
 
         async def endpoint(request: Request) -> Response:
             try:
-                body = await _body(request, MOST_UPLOADED if is_upload else _MOST_SENT)
+                body = await body_of(request, MOST_UPLOADED if is_upload else _MOST_SENT)
                 asked = Asked(request, body, is_upload)
                 answer = await to_thread.run_sync(handler, asked, limiter=limiter)
                 return answer if isinstance(answer, Response) else _json(answer)
@@ -285,6 +216,15 @@ class Site:
     def _differences(self, asked: Asked) -> Response:
         data, media_type = self.review.differences(asked.text("id"))
         return Response(data, media_type=media_type)
+
+    def _set_distinct(self, distinct: bool, asked: Asked) -> None:
+        self.review.set_distinct(asked.text("id"), asked.text("keeper"), distinct)
+
+    def _move(self, asked: Asked) -> dict[str, Any]:
+        return self.review.move(asked.text("keeper"), asked.texts("ids"), asked.texts("reviewed"))
+
+    def _restore(self, asked: Asked) -> dict[str, Any]:
+        return self.review.restore(asked.texts("ids") if asked.has("ids") else None)
 
     def _label(self, asked: Asked) -> None:
         label = asked.text("label") if asked.has("label") else None

@@ -138,6 +138,25 @@ class Workspace:
             kept = self._shown = inventory, moves, shown
         return kept[2]
 
+    def keys(self, inventory: Inventory | None = None) -> np.ndarray:
+        """The ids of the `shown` items, as numbers."""
+        inventory = inventory or self.inventory
+        survey = inventory.survey()
+        return survey.keys[self.shown(inventory)[survey.order]]
+
+    def has_more_than(self, keys: np.ndarray) -> bool:
+        """Whether a result that was found among these items lacks some that are here now."""
+        return not np.isin(self.keys(), keys, assume_unique=True).all()
+
+    def up_to_date(self) -> Edition:
+        """The gallery as its files are now, once it has been read."""
+        self.opening.start()
+        self.opening.wait()
+        edition = self.opening.result()
+        if isinstance(items := edition.inventory.items, IndexedItems):
+            items.contents.stale.check()
+        return edition
+
     def refresh(self) -> None:
         """List the items again, and read those that are new."""
         self._is_due = not self.opening.start()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Hashable
 
 import numpy as np
@@ -15,8 +14,6 @@ from gpucomp.io.files import stamp
 from gpucomp.io.items import Collection
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.methods.base import Method
-
-log = logging.getLogger(__name__)
 
 _FEATURE_SHARE = 0.1  # Of the memory budget.
 
@@ -49,10 +46,10 @@ def _merged(old: Gallery, rows: np.ndarray, items: Collection, runtime: Runtime)
         try:
             fresh = Gallery.read(items.subset(new, may_skip=True), old.method, runtime, local=True)
             rows[new[fresh.positions]] = np.arange(len(fresh))
-        except UnreadableError as error:
+        except UnreadableError:
             if items.reading.strict:
                 raise
-            log.warning("%s", error)
+            items.report(items.read_batch(new).skipped)
     positions = np.flatnonzero(rows >= 0)
     rows, is_new = rows[positions], is_new[positions]
 

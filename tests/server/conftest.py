@@ -9,13 +9,16 @@ from PIL import Image, ImageOps
 from gpucomp.demo.copies import captioned
 from gpucomp.io.samples import crops, photograph
 from gpucomp.server import Server, Workspace
+from gpucomp.similarity import Options
+
+QUICK = Options(augment="none")
 
 
 class Visit:
     """A server on a thread, and a client that asks it as its own page does."""
 
     def __init__(self, gallery, port=0, **settings):
-        self.server = Server(Workspace(gallery, **settings), port)
+        self.server = Server(Workspace(gallery, QUICK, **settings), port)
         self.origin = f"http://127.0.0.1:{self.server.port}"
         self.thread = threading.Thread(target=self.server.run)
         self.thread.start()

@@ -4,6 +4,7 @@ import gpucomp
 from gpucomp import similarity
 from gpucomp.io.items import Collection
 from tests.reports.conftest import awkward, awkward_names  # noqa: F401
+from tests.server.conftest import QUICK
 
 
 def saved(gallery, table=None):
@@ -13,7 +14,7 @@ def saved(gallery, table=None):
 
 
 def test_findings_are_the_audits(serve, labelled):
-    visit, audit = serve(labelled), list(similarity.audit(labelled))
+    visit, audit = serve(labelled), list(similarity.audit(labelled, options=QUICK))
     visit.run("labels")
     rows = visit.get("findings")["rows"]
     found = [(row["path"], row["predicted"], row["neighbours"][0]["path"]) for row in rows]
@@ -40,7 +41,7 @@ def test_corrections_outlast_a_restart_and_new_items(serve, labelled, tmp_path):
     visit = serve(index.path)
     wanted = {file.name: file.parent.name for file in labelled.rglob("*.png")}
     assert saved(labelled, table) == wanted | {"7.png": "chelsea", "0.png": "+ve, “new”"}
-    assert similarity.audit(index, table).classes[0] == "+ve, “new”"
+    assert similarity.audit(index, table, QUICK).classes[0] == "+ve, “new”"
     visit.run("labels")
     assert {row["name"] for row in visit.get("findings")["rows"][-2:]} == {"0.png", "7.png"}
     visit.post("label", id=ids["0.png"], shown="+ve, “new”")
@@ -79,3 +80,13 @@ def test_awkward_names_are_saved(serve, awkward):  # noqa: F811
     labels = Collection.of(awkward).labels(f"{awkward}.review/labels.csv")
     assert labels[0] == labels[-1] == Collection.of(awkward).labels()[-1]
     assert len(set(labels)) == 6
+
+
+def test_the_audit_is_of_the_files_as_they_are(serve, labelled):
+    visit = serve(labelled)
+    (labelled / "coffee/7.png").unlink()
+    assert visit.run("labels")["state"] == "done"
+    assert (visit.get("findings")["total"], visit.get("labels")["outdated"]) == (35, False)
+    shutil.copy(labelled / "rocket/3.png", labelled / "rocket/new.png")
+    visit.run("gallery")
+    assert visit.get("labels")["outdated"]

@@ -4,7 +4,7 @@ import { addressOf, remember } from "./address.js";
 import { get, latestOnly, status } from "./api.js";
 import { counted, fill, h, number, sentence } from "./dom.js";
 import { List } from "./list.js";
-import { tile } from "./matches.js";
+import { scrolledTo, tile } from "./matches.js";
 import { chooser } from "./uploads.js";
 import { name, progress, state, tabs } from "./widgets.js";
 
@@ -21,7 +21,10 @@ export class Browse {
       load: (span) => get("items", { ...this.place, ...span }),
       render: (card) => tile(card, CELL_WIDTH * 0.95, this.place),
       empty: () => state("Nothing is here now", "Its items were moved or relabelled. Choose another place on the left."),
-      onRest: (at) => remember({ at }),
+      onRest: (at) => {
+        remember({ at });
+        scrolledTo.set(addressOf(this.place, "/"), at);
+      },
       onTotal: (total) => fill(this.count, counted(total, "item")),
     });
     Object.assign(this, { switcher: h("div"), places: h("nav.places", { "aria-label": "Places" }), title: h("h2"), count: h("small") });
@@ -40,6 +43,7 @@ export class Browse {
     if (!folder && !label) fill(this.title, "All items");
     if (isNew) this.list.forget(); // Their links lead back to the old place.
     this.place = { by, folder, label };
+    if (isNew) scrolledTo.set(addressOf(this.place, "/"), at);
     await this.list.reload(isNew ? Math.max(0, Number(at) || 0) : null);
     // The first time, the places take a pass over every item, which would hold up the pictures.
     if (!this.places.querySelector("a")) await Promise.allSettled([...this.element.querySelectorAll("img")].map((image) => image.decode()));

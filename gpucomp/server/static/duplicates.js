@@ -57,13 +57,15 @@ export class Duplicates {
     this.noticed = text;
   }
 
-  async show(values) {
+  async show(values, isNavigation) {
     const isOtherList = values.show !== this.values?.show;
     if (isOtherList) this.place = 0;
     this.values = values;
     this.tick();
     try {
-      this.summary = await this.latest(get("duplicates"));
+      if (!isNavigation) this.isStale = true;
+      if (this.isStale ?? true) this.summary = await this.latest(get("duplicates"));
+      this.isStale = false;
       this.showBar();
       this.tick();
       if (values.show === "moved") await this.display(this.moved.element).moved.show(this.summary);

@@ -62,11 +62,12 @@ export class Labels {
   }
 
   showBar() {
-    const { suspect, outliers, decided, corrected, table } = this.summary;
+    const { suspect, outliers, decided, corrected, table, classes } = this.summary;
     const choice = (id, text, count) => [addressOf({ order: id !== "suspect" && id }), id === this.order, text, count];
+    const hint = classes.length > 1 ? "Corrections are saved to a CSV file. No picture is moved." : "All items have one label, so see Outliers, or start with --labels.";
     const saved = table
       ? [`${counted(corrected, "correction")}, saved in `, h("bdi.path", { title: `Give it to --labels: ${table}` }, table.split(/[\\/]/).slice(-2).join("/"))]
-      : "Corrections are saved to a CSV file. No picture is moved.";
+      : hint;
     fill(this.bar,
       tabs("Order", [choice("suspect", "Suspect", suspect), choice("outliers", "Outliers", outliers), choice("decided", "Decided", decided)]),
       h("p.hint", {}, saved),

@@ -11,6 +11,9 @@ const LEAST_DRAG = 8; // Pixels. Anything less was a click.
 
 const placeIn = ({ by, folder, label }) => ({ by, folder, label });
 
+/** For the address of each place in the gallery, its first row that was last seen. */
+export const scrolledTo = new Map();
+
 export function tile(card, side, place, { layers = [], caption = [] } = {}) {
   return h("a.tile", { href: addressOf({ ...place, item: card.id }, "/"), title: card.path },
     picture(card, side, layers), name(card.name), caption);
@@ -40,7 +43,8 @@ export class Matches {
     const { item, upload, box } = values, subject = item ?? upload;
     const isOtherSearch = subject !== this.subject || box !== this.values.box;
     this.values = values;
-    fill(this.back, "‹ Gallery").href = addressOf(placeIn(values), "/");
+    const place = placeIn(values);
+    fill(this.back, "‹ Gallery").href = addressOf({ ...place, at: scrolledTo.get(addressOf(place, "/")) }, "/");
     if (subject !== this.subject) this.showQuery(item && status.areImages ? { id: item } : null);
     this.subject = subject;
     this.drawBox(box?.split(",").map(Number));

@@ -75,7 +75,7 @@ export class MovedList {
 
   show({ moved, folder }) {
     fill(this.head,
-      h("p", {}, `${copies(moved)} in `, h("bdi.path", {}, folder), ". Deleting them there frees the space."),
+      h("p", {}, `${copies(moved)} in `, h("bdi.path", {}, folder), `. Deleting ${moved > 1 ? "them" : "it"} there frees the space.`),
       h("span.gap"),
       button("Put all back", () => putBack(null))).hidden = !moved;
     return this.list.reload();

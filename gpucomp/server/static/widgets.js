@@ -82,7 +82,7 @@ export class JobState {
   update() {
     const job = status.jobs[this.job], { words } = this;
     if (job.state === "idle" && !this.wasStarted) this.start();
-    this.wasStarted = true;
+    this.wasStarted = job.state === "idle"; // It is idle again if the server has been restarted.
     const reading = status.jobs.gallery.state === "running" && !job.step && this.job === "labels";
     fill(this.meter, progress(reading ? status.jobs.gallery : job, "Working"));
     if (this.shown !== job.state) fill(this.element, this.content(job, words));

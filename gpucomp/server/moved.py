@@ -1,0 +1,48 @@
+"""The gallery's copies that are aside. They are known from the journal, so after a restart too."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from gpucomp.io.files import real, stamp
+from gpucomp.io.items import Collection
+from gpucomp.server.inventory import Inventory, card_of, id_of
+from gpucomp.server.pictures import Picture
+from gpucomp.server.workspace import Workspace
+from gpucomp.similarity.copies.journal import Move
+
+
+class MovedCopies:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.aside = workspace, workspace.aside
+        self._inside = f"{real(workspace.path)}{os.sep}"
+
+    def _is_ours(self, move: Move) -> bool:
+        """The folder may also hold the copies of other galleries, which are not ours to show."""
+        if move.copy.startswith(self._inside):
+            return True
+        return bool(self.workspace.inventory.positions((move.copy, move.keep)))
+
+    def moves(self) -> dict[str, Move]:
+        return {item: move for item, move in self.aside.moves().items() if self._is_ours(move)}
+
+    def picture(self, item: str) -> Picture | None:
+        move = self.aside.moves().get(item)
+        if move is None or not self.workspace.is_aside(item) or not self._is_ours(move):
+            return None
+        file = str(self.aside.file(move))
+        return Picture(Inventory(Collection([file], [file], True)), 0)
+
+    def listed(self, span: slice) -> dict[str, Any]:
+        """The latest first."""
+        if not span.start:
+            self.aside.look_again()
+        moves = list(self.moves().items())[::-1]
+        return {"total": len(moves), "rows": [self._row(*pair) for pair in moves[span]]}
+
+    def _row(self, item: str, move: Move) -> dict[str, Any]:
+        keeper = card_of(id_of(move.keep), move.keep)
+        keeper["gone"] = not os.path.lexists(move.keep) and keeper["id"] not in self.aside.moves()
+        size = stamp(self.aside.file(move))[0]
+        return card_of(item, move.copy) | {"bytes": size, "keeper": keeper}
