@@ -24,6 +24,7 @@ from gpucomp.reports.previews import preview, printable
 from gpucomp.server.refusals import Missing
 from gpucomp.similarity.copies.journal import entry_of
 
+_FEW_ITEMS = 10_000
 _ID = re.compile(r"[0-9a-f]{16}")
 
 
@@ -105,6 +106,11 @@ class Inventory:
         """Those of the named items that are here."""
         found = ((name, self.find(id_of(name))) for name in full_names)
         return {name: position for name, position in found if position is not None}
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the `survey` has been made, or would take no time to speak of."""
+        return self._survey is not None or len(self) <= _FEW_ITEMS
 
     def survey(self) -> _Survey:
         with self._lock:

@@ -147,26 +147,26 @@ class Site:
         """What tabs poll. `revision` changes whenever what they show may have."""
         workspace, meter = self.workspace, self.review.meter
         workspace.poll()
+        workspace.aside.moves()  # The command line may have moved some.
         jobs = {name: job.to_json() for name, job in self.jobs.items()}
         for job in jobs.values():
             job["error"] = self._worded(job["error"])
-        listed, edition = workspace.listings > 0, workspace.opening.last
-        state = (
-            self._run,
-            workspace.listings,
-            stamp(workspace.decisions.path),
-            workspace.aside.changes,
+        inventory, edition = (
+            workspace.inventory if workspace.listings else None,
+            workspace.opening.last,
         )
+        items = None if inventory is None else int(workspace.shown_at_once(inventory).sum())
+        changes = workspace.listings, workspace.aside.changes, stamp(workspace.decisions.path)
         return {
             "name": printable(workspace.path.name),
             "path": printable(str(workspace.path)),
             "isIndex": workspace.is_index,
             "isChanging": workspace.is_changing,
-            "items": len(workspace.inventory) if listed else None,
-            "areImages": workspace.inventory.items.are_images if listed else True,
+            "items": items,
+            "areImages": inventory is None or inventory.items.are_images,
             "unreadable": edition.unreadable if edition else 0,
             "uploadLimit": MOST_UPLOADED,
-            "revision": id_of(repr(state)),
+            "revision": id_of(repr((self._run, items, changes))),
             "jobs": jobs,
             "moving": meter and meter.to_json(),
         }
@@ -181,12 +181,12 @@ class Site:
 
     def _items(self, asked: Asked) -> dict[str, Any]:
         inventory = self.workspace.inventory
-        wanted = self.workspace.shown(inventory)
+        wanted = np.ones(len(inventory), bool)
         if folder := asked.text("folder"):
-            wanted = wanted & inventory.in_folder(folder)
+            wanted &= inventory.in_folder(folder)
         if label := asked.text("label"):
-            wanted = wanted & self.labelling.with_label(inventory, label)
-        positions = np.flatnonzero(wanted)
+            wanted &= self.labelling.with_label(inventory, label)
+        positions = np.flatnonzero(wanted & self.workspace.shown_at_once(inventory))
         rows = list(map(inventory.card, positions[asked.span].tolist()))
         return {"total": len(positions), "rows": rows}
 

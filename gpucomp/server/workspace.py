@@ -138,6 +138,10 @@ class Workspace:
             kept = self._shown = inventory, moves, shown
         return kept[2]
 
+    def shown_at_once(self, inventory: Inventory) -> np.ndarray:
+        """As `shown`, but a large gallery's first screen does not wait to learn what was moved."""
+        return self.shown(inventory) if inventory.is_at_hand else np.ones(len(inventory), bool)
+
     def keys(self, inventory: Inventory | None = None) -> np.ndarray:
         """The ids of the `shown` items, as numbers."""
         inventory = inventory or self.inventory
@@ -162,9 +166,7 @@ class Workspace:
         self._is_due = not self.opening.start()
 
     def poll(self) -> None:
-        """Notice that the index or the journal of moves has been written to."""
-        with suppress(InputError):  # A damaged journal is reported by whatever needs it.
-            self.aside.moves()
+        """Notice that the index has been written to."""
         if (now := self._index_files()) != self._seen:
             self._seen, self._seen_at, self.is_changing = now, time.monotonic(), True
         elif self.is_changing and time.monotonic() - self._seen_at > SETTLE_SECONDS:

@@ -55,7 +55,7 @@ def test_moves_share_the_journal_of_the_command_line(review, photos, cli, indexe
         "backup/coffee-copy.jpg",
         "sent/cat-small.jpg",
     }
-    assert len(visit.ids()) == 5
+    assert len(visit.ids()) == visit.get("status")["items"] == 5
     assert len(visit.get("search", item=ids["cat.jpg"])["matches"]) == 4
     assert visit.client.get(f"/pictures/{ids['cat-small.jpg']}").status_code == 200
 

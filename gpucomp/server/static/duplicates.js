@@ -121,7 +121,7 @@ export class Duplicates {
   }
 
   row({ id, keeper, counts, bytes: size }) {
-    const copies = Object.entries(counts).map(([kind, count]) => `${number(count)} ${kind === "distinct" ? "marked" : kind}`);
+    const copies = Object.entries(counts).map(([kind, count]) => `${number(count)}\u00a0${kind === "distinct" ? "marked" : kind}`);
     const choose = (event) => {
       event.stopPropagation(); // The row outlives changes of the view, so its address may be old.
       event.preventDefault();
@@ -129,7 +129,7 @@ export class Duplicates {
       go(addressOf({ ...this.values, group: id, copy: null }));
     };
     return h("a.group", { href: addressOf({ show: this.values.show, group: id }), onclick: choose },
-      picture(keeper, 60), name(keeper.name, keeper.path), h("b", {}, bytes(size)), h("small", {}, copies.join(" · ")));
+      picture(keeper, 60), name(keeper.name, keeper.path), h("b", {}, bytes(size)), h("small", {}, copies.join(", ")));
   }
 
   step(by) {
@@ -167,7 +167,7 @@ export class Duplicates {
   }
 
   showActions() {
-    const { members, keeper, copy } = this.group, { movable } = this.summary;
+    const { members, keeper, copy } = this.group, movable = this.summary.movable && !keeper.gone;
     const pair = { id: copy.id, keeper: keeper.id }, waiting = members.filter(isWaiting);
     const act = (text, key, work, options) => button(text, () => {
       Object.assign(this.values, { copy: key === "K" ? keeper.id : null });
@@ -185,7 +185,7 @@ export class Duplicates {
       ],
       h("span.gap"),
       act("Move the rest aside", "M", () => moveRest(keeper, waiting), {
-        kind: "primary", disabled: !movable || !waiting.length, title: !movable && "The rows of a stack cannot be moved",
+        kind: "primary", disabled: !movable || !waiting.length, title: !this.summary.movable && "The rows of a stack cannot be moved",
       }));
   }
 }

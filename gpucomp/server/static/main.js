@@ -15,7 +15,11 @@ import { complain, JobState, progress } from "./widgets.js";
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-const listing = new JobState("gallery", { running: "Opening the gallery", failed: "The gallery could not be opened" });
+const listing = new JobState("gallery", {
+  running: "Opening the gallery",
+  failed: "The gallery could not be opened",
+  advice: "Put that right and try again, or start the server on another gallery.",
+});
 let screen = null, showing = null;
 
 /** Nothing can be decided while what the screen shows is about to be replaced. */

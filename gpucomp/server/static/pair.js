@@ -17,7 +17,8 @@ export class Pair {
     const key = JSON.stringify([keeper, copy, view]), canAlign = transform && !keeper.gone && !copy.gone;
     if (key === this.key) return;
     Object.assign(this, { key, canAlign, view: canAlign ? view : "side" });
-    fill(this.label, canAlign ? "Aligned. Click to magnify" : keeper.text == null && "These two could not be aligned");
+    const problem = keeper.gone ? "The keeper is gone. Keep another" : !copy.gone && keeper.text == null && "These two could not be aligned";
+    fill(this.label, canAlign ? "Aligned. Click to magnify" : problem && h("span.warning", {}, problem));
     this.stage = h(".stage", { onclick: (event) => this.zoom(event), onpointermove: (event) => this.pan(event) });
     if (!canAlign) {
       fill(this.stage, picture(keeper, SIDE), picture(copy, SIDE));

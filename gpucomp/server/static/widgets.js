@@ -92,7 +92,7 @@ export class JobState {
 
   content(job, words) {
     const again = (text) => button(text, this.start, { kind: "primary" });
-    if (job.state === "failed") return failed(words.failed, job.error, again("Try again"));
+    if (job.state === "failed") return failed(words.failed, job.error, words.advice && h("p", {}, words.advice), again("Try again"));
     if (job.state === "stopped") return state("Stopped", "Nothing was changed.", again("Start again"));
     const stop = this.job !== "gallery" && button("Stop", () => change(`jobs/${this.job}/stop`).catch(complain));
     return state(words.running, words.meanwhile, this.meter, stop);
