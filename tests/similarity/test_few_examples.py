@@ -98,7 +98,7 @@ def test_classes_that_differ_only_by_a_turn_are_not_turned(rng):
 
 
 def test_an_example_is_left_out_with_its_copies(device, labelled):
-    options = Options(augment="turned", resources=Resources(device))
+    options = Options(augment="tilted", resources=Resources(device))
     classes = np.arange(12) % 6
     with Comparison.open(labelled[0][:12, :16, :16], None, options) as comparison:
         voter = Voter.of(comparison, classes)

@@ -18,6 +18,7 @@ class Augmentation:
         turn: Degrees, either way. Copies that turn all the way round may be mirrored too.
         tilt: The stretch along one axis against the other, as a slanted view gives.
         blur: The share of the finest detail that is taken away or added.
+        effort: How many times the usual number of copies it takes to cover the range.
     """
 
     cut: float = 0.0
@@ -26,6 +27,7 @@ class Augmentation:
     tilt: float = 0.0
     light: float = 0.0
     blur: float = 0.0
+    effort: int = 1
 
     def copies(self, pixels: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
         """Random copies of a uint8 image. Their angles are spread evenly over the range."""
@@ -88,5 +90,5 @@ def _rotation(angle: float) -> np.ndarray:
 AUGMENTATIONS = {
     "tilted": Augmentation(cut=0.1, turn=10, zoom=0.12, tilt=0.2, light=0.15),
     "relit": Augmentation(cut=0.5, light=0.3, blur=0.5),
-    "turned": Augmentation(turn=180, zoom=0.5, tilt=0.35, light=0.3, blur=0.6),
+    "turned": Augmentation(turn=180, zoom=0.5, tilt=0.35, light=0.3, blur=0.6, effort=2),
 }

@@ -42,7 +42,7 @@ _LEAST_SIDE = 16
 _SIZED = 5  # How many examples are read to learn their size.
 _INVARIANT_SHARE = 0.5
 _GOOD_ENOUGH = 0.05  # At this loss, no further kind of copies is tried.
-# Copies of each example, as far as the totals for a gallery allow.
+# The usual number of copies of each example, as far as the totals for a gallery allow.
 _MOST_COPIES, _LEAST_COPIES = 8, 2
 _TOTAL_COPIES, _TOTAL_PIXELS = 1024, 200e6
 
@@ -106,7 +106,7 @@ def _with_copies(gallery: Gallery, kind: str, runtime: Runtime) -> Augmented:
     pictures = gallery.collection.subset(gallery.positions)
     pixels = len(gallery) * np.mean([height * width for height, width in _some_shapes(gallery)])
     affordable = min(_TOTAL_COPIES / len(gallery), _TOTAL_PIXELS / pixels)
-    copies = int(np.clip(affordable, _LEAST_COPIES, _MOST_COPIES))
+    copies = int(AUGMENTATIONS[kind].effort * np.clip(affordable, _LEAST_COPIES, _MOST_COPIES))
     batches = describe(pictures, None, runtime, partial(_views, kind, copies))
     return Augmented(kind, np.stack([views for batch in batches for views in batch.more]))
 
