@@ -25,6 +25,12 @@ def _cpu_unless_asked(monkeypatch):
     monkeypatch.setenv("GPUCOMP_DEVICE", "cpu")
 
 
+@pytest.fixture(autouse=True)
+def _few_copies(monkeypatch):
+    """A small gallery's copies take seconds. The tests of those copies have them all."""
+    monkeypatch.setattr("gpucomp.similarity.context.few_examples._MOST_COPIES", 2)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

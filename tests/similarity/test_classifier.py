@@ -2,13 +2,14 @@
 
 import copy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from gpucomp import CompressionClassifier, InputError, similarity
 from gpucomp.io import container
-from gpucomp.io.samples import crops, photograph
+from gpucomp.io.samples import TEXTURES, crops, photograph
 from gpucomp.similarity import Options
 from gpucomp.similarity.context import ridge
 
@@ -104,3 +105,11 @@ def test_a_file_of_another_kind_is_neither_replaced_nor_read(texts, tmp_path):
     container.save(path, "compression classifier", 1, {}, {})
     with pytest.raises(InputError, match="damaged"):
         CompressionClassifier.load(path)
+
+
+def test_a_classifier_of_version_1_answers_as_it_did():
+    model = CompressionClassifier.load(Path(__file__).parent / "stored/textures-1.classifier")
+    votes = model.decision_function([photograph(name)[200:332, 200:332] for name in TEXTURES])
+    expected = [[0.958, -0.025, 0.044], [-0.019, 0.868, 0.102], [0.002, 0.151, 0.842]]
+    np.testing.assert_allclose(votes, expected, atol=0.01)
+    assert model.classes_.tolist() == list(TEXTURES)

@@ -14,6 +14,11 @@ from gpucomp.similarity.context.augmentation import AUGMENTATIONS
 from gpucomp.similarity.voter import Voter
 
 
+@pytest.fixture(autouse=True)
+def _few_copies():
+    """Overrides the suite's fixture, so that these tests have the usual number of copies."""
+
+
 def arc(bits):
     return np.where((bits != np.roll(bits, 1, 0)).sum(0) <= 2, bits.sum(0), 9)
 

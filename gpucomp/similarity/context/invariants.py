@@ -41,13 +41,13 @@ def describe(pixels: np.ndarray) -> np.ndarray:
     grey = grey.astype(np.float32)
     step = math.ceil(math.sqrt(grey.size / _MOST_SAMPLES))
     count = grey[::step, ::step].size
-    roots, measured = np.empty((len(RINGS), rings.RESPONSES, count), np.float32), []
+    by_ring, measured = np.empty((len(RINGS), rings.RESPONSES, count), np.float32), []
     for number, (radius, diagonal, sigma) in enumerate(RINGS):
         blurred = cv2.GaussianBlur(grey, (0, 0), sigma) if sigma else grey
         padded = cv2.copyMakeBorder(blurred, radius, radius, radius, radius, cv2.BORDER_REFLECT)
-        measured.append(rings.measure(padded, radius, diagonal, step, roots[number]))
+        measured.append(rings.measure(padded, radius, diagonal, step, by_ring[number]))
     patterns, products = (np.concatenate(part) / count for part in zip(*measured, strict=True))
-    roots = roots.reshape(-1, count)
+    roots = by_ring.reshape(-1, count)
     means = roots.mean(axis=1)
     tables = np.sqrt(patterns), _moments(roots, means), _alignments(products)
     values = np.concatenate([*tables, _correlations(roots - means[:, None])])
