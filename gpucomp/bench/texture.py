@@ -1,9 +1,11 @@
 """Segmentation beside scikit-image's features and forest, and on a GPU beside plain CuPy."""
 
 import copy
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +22,16 @@ from gpucomp.texture.recognizers import Pooled
 from gpucomp.texture.tiling import Labeller
 
 _CLASSES = SCENES[:4]
-_FOREST = "scikit-image's features and forest"
 _FOREST_SAMPLES = 20_000
 _MOMENT_FLOPS = 60  # For a pixel.
+
+
+class _Peer(NamedTuple):
+    """`run` segments a sample of so many pixels."""
+
+    name: str
+    run: Callable[[], object]
+    pixels: int
 
 
 def cases(bench: Bench) -> Iterator[Measurement]:
@@ -30,32 +39,32 @@ def cases(bench: Bench) -> Iterator[Measurement]:
     data = labelled(scene, truth, Labelling(_CLASSES))
     model = learning.learn(data, Options(), bench.resources).model
     if bench.on_gpu:
-        side, peer = bench.pick(300, 16_384, 32_768), "plain CuPy"
-        pace = _plain_pace(bench, model, _repeated(scene, bench.pick(256, 3072, 3072)))
+        side = bench.pick(300, 16_384, 32_768)
+        peer = _plain(bench, model, _repeated(scene, bench.pick(256, 3072, 3072)))
     else:
-        side, peer = bench.pick(300, 6144, 10_000), _FOREST
-        pace = _forest_pace(bench, scene, truth)
+        side, peer = bench.pick(300, 6144, 10_000), _forest(bench, scene, truth)
 
-    def measured(case: str, side: int, seconds: float, note: str = "") -> Measurement:
-        area = side * side
-        note = f"{area / seconds / 1e6:.1f} megapixels a second{note}; the peer's time is scaled up"
+    def measured(case: str, side: int, run: Callable[[], object]) -> Measurement:
+        area, (seconds, sample) = side * side, bench.race(run, peer.run, repeats=2)
         size = f"{case}, {side:,} × {side:,} RGB, {len(_CLASSES)} classes"
-        return Measurement(size, seconds, peer, pace * area, _flops(model) * area, 4 * area, note)
+        scaled, note = (
+            sample * area / peer.pixels,
+            f"{area / seconds / 1e6:.1f} megapixels a second",
+        )
+        return Measurement(size, seconds, peer.name, scaled, _flops(model) * area, 4 * area, note)
 
-    raster = Raster.of(_repeated(scene, side))
-    seconds = bench.seconds(
-        lambda: segmentation.predict(Labeller(model), raster, bench.resources), 2
-    )
-    yield measured("segment an array", side, seconds)
+    predict = partial(segmentation.predict, Labeller(model), Raster.of(_repeated(scene, side)))
+    yield measured("segment an array", side, lambda: predict(bench.resources))
     if bench.on_gpu:  # A machine with a GPU may lack rasterio, and decoding would set the pace.
         return
     side, paths = bench.pick(300, 8192, 20_000), [bench.folder / n for n in ("model", "scene.tif")]
     model.save(paths[0])
     write_geotiff(paths[1], scene, side)
-    labels = bench.folder / "labels.tif"
-    seconds, peak = bench.command("texture", "segment", *paths, "-o", labels, "--memory", "1GB")
-    note = f", {peak / 1e9:.2f} GB at the peak with --memory 1GB" if peak else ""
-    yield measured("texture segment, whole process, a deflated GeoTIFF", side, seconds, note)
+    words = "texture", "segment", *paths, "-o", bench.folder / "labels.tif", "--memory", "1GB"
+    runs = []
+    case = "texture segment --memory 1GB, whole process, a deflated GeoTIFF"
+    found = measured(case, side, lambda: runs.append(bench.command(*words)))
+    yield replace(found, note=", ".join(filter(None, [found.note, runs[-1].note])))
 
 
 def _repeated(scene: np.ndarray, side: int) -> np.ndarray:
@@ -72,33 +81,36 @@ def _flops(model: TextureModel) -> float:
     return (len(model.networks) * network + smoothing) / 16 + _MOMENT_FLOPS * 4 / 3
 
 
-def _forest_pace(bench: Bench, scene: np.ndarray, truth: np.ndarray) -> float:
-    """Seconds a pixel for scikit-image's trainable segmentation, on the same threads."""
+def _forest(bench: Bench, scene: np.ndarray, truth: np.ndarray) -> _Peer:
+    """scikit-image's trainable segmentation. Like gpucomp, it classifies one pixel in 16."""
     from skimage.feature import multiscale_basic_features
     from sklearn.ensemble import RandomForestClassifier
 
-    threads = bench.backend.threads
-    start = time.perf_counter()
-    rows = multiscale_basic_features(
-        scene, sigma_min=1, sigma_max=16, channel_axis=-1, workers=threads
-    ).reshape(truth.size, -1)
-    describing = time.perf_counter() - start
-    drawn = np.random.default_rng(0).choice(truth.size, bench.pick(500, 5000, _FOREST_SAMPLES))
-    forest = RandomForestClassifier(50, max_depth=10, n_jobs=threads, random_state=0)
-    forest.fit(rows[drawn], truth.ravel()[drawn])
-    return (describing + bench.seconds(lambda: forest.predict(rows), 1)) / truth.size
+    def described() -> np.ndarray:
+        planes = multiscale_basic_features(
+            scene, sigma_min=1, sigma_max=16, channel_axis=-1, workers=bench.threads
+        )
+        return planes[2::4, 2::4].reshape(-1, planes.shape[2])
+
+    rows, labels = described(), truth[2::4, 2::4].ravel()
+    drawn = np.random.default_rng(0).choice(len(rows), bench.pick(500, 5000, _FOREST_SAMPLES))
+    forest = RandomForestClassifier(50, max_depth=10, n_jobs=bench.threads, random_state=0)
+    forest.fit(rows[drawn], labels[drawn])
+    name = "scikit-image's features and forest, scaled from a sample"
+    return _Peer(name, lambda: forest.predict(described()), truth.size)
 
 
-def _plain_pace(bench: Bench, model: TextureModel, scene: np.ndarray) -> float:
-    """Seconds a pixel for one tile through the primitives' plain forms, with its transfers."""
+def _plain(bench: Bench, model: TextureModel, scene: np.ndarray) -> _Peer:
+    """One tile through the primitives' plain forms, with its transfers."""
     backend = copy.copy(bench.backend)
     backend.use = lambda family: family(backend)  # type: ignore[method-assign]
     plain = Pooled(model, backend)
     patch = Raster.of(scene).read(Box.whole(scene.shape))
-    seconds = bench.seconds(
-        lambda: bench.backend.download(plain.labels(model.radiometry.tile(patch))[0])
+    return _Peer(
+        "plain CuPy, scaled from a sample",
+        lambda: bench.backend.download(plain.labels(model.radiometry.tile(patch))[0]),
+        patch.pixels[0].size,
     )
-    return seconds / patch.pixels[0].size
 
 
 def write_geotiff(path: Path, scene: np.ndarray, side: int) -> None:

@@ -196,7 +196,7 @@ class Index(OpenIndex):
         """Remove items by path, by folder or by name, and return how many. No file is deleted."""
         targets = [items] if isinstance(items, str | os.PathLike) else items
         with (
-            Runtime.open(self.options.resources) as runtime,
+            Runtime.open(self.options.resources, work=0) as runtime,
             Writer.open(self.path, runtime) as writer,
         ):
             by_key: dict[str, list[Entry]] = defaultdict(list)
