@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from gpucomp.backends.codes import Codes
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
 from gpucomp.io.files import PathLike
@@ -111,7 +110,7 @@ class Job:
         resumable = (
             nullcontext() if output is None else Checkpoint.beside(output, "copies", *identity)
         )
-        with resumable as checkpoint, Runtime.open(resources, [Codes]) as runtime:
+        with resumable as checkpoint, Runtime.open(resources, work=0) as runtime:
             room = _RECENT_SHARE * runtime.host_memory / len(self.archives())
             archives = [replace(archive, recent=Recent(room)) for archive in self.archives()]
             groups = list(_Grouping(archives, runtime, checkpoint).groups())
