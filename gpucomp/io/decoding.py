@@ -154,7 +154,8 @@ def decode(
     Args:
         max_pixels: An 8-bit image is halved until it has no more, by its decoder if that can.
         memory: Wait while the other threads' decoding leaves too little of this many bytes.
-        as_stored: Take only the first page, ignore a colour profile, and lay transparency on white.
+        as_stored: Take only the first page, and ignore a colour profile. An extra band of 8 bits is
+            transparency, laid on white, and a deeper one is ignored.
     """
     if os.path.splitext(path)[1].lower() in RAW_SUFFIXES:  # noqa: PTH122  Ten times as fast.
         raise UnreadableError(f"{path}: camera RAW files are not read; export it as JPEG or TIFF")

@@ -132,22 +132,23 @@ class Scale:
         extent = self.extents[kind]
         return _stretched(extent) if self.given else natural_levels(kind, extent)
 
-    def serving(self, dtype: np.dtype, extent: Extent) -> Scale:
+    def serving(self, dtype: np.dtype, extent: Extent, may_be_black: bool = False) -> Scale:
         """This scale, unless it would clip a file of that `extent` or leave it almost black."""
         if self.given:
             return self
         if kind_of(dtype) in self.extents:
             black, step = self.levels(dtype)
             low, high = ((value - black) / (256 * step) for value in extent)
-            if low >= -_OVERSHOOT and _FEWEST_LEVELS / 256 <= high <= 1 + _OVERSHOOT:
+            is_seen = may_be_black or high >= _FEWEST_LEVELS / 256
+            if is_seen and low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
                 return self
         return replace(self, extents={kind_of(dtype): extent})
 
-    def to_bytes(self, pixels: np.ndarray) -> np.ndarray:
+    def to_bytes(self, pixels: np.ndarray, may_be_black: bool = False) -> np.ndarray:
         """One image as uint8, on this scale or on its own."""
         if not is_deep(pixels):
             return pixels
-        return self.serving(pixels.dtype, extent_of(pixels)).applied(pixels)
+        return self.serving(pixels.dtype, extent_of(pixels), may_be_black).applied(pixels)
 
     def applied(self, pixels: np.ndarray) -> np.ndarray:
         """Deep pixels as uint8 on this very scale. NaN becomes black."""

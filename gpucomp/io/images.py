@@ -43,7 +43,8 @@ def check_size(name: PathLike, width: int, height: int) -> None:
 
 def from_pillow(image: Image.Image, factor: int = 1, as_stored: bool = False) -> np.ndarray:
     """Upright pixels as `decoding.decode` gives them. 8-bit ones are reduced by `factor`."""
-    may_be_infrared, indexed = image.format in MULTISPECTRAL, image.mode in ("P", "PA")
+    may_be_infrared = image.format in MULTISPECTRAL and not as_stored
+    indexed = image.mode in ("P", "PA")
     image.load()
     orientation = appearance.orientation_of(image)
     if image.mode[0] in "IF":
@@ -89,7 +90,9 @@ def from_array(
     if array.ndim == 3 and array.shape[2] != 3:
         extra = array[..., -1] if array.shape[2] > 1 else None
         array = array[..., :3] if array.shape[2] == 4 else array[..., 0]
-        if extra is not None and (has_alpha or appearance.is_transparency(extra)):
+        if extra is not None and (
+            extra.dtype == np.uint8 if as_stored else has_alpha or appearance.is_transparency(extra)
+        ):
             array = appearance.flattened(array, extra, as_stored)
     return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
 

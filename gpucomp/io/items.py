@@ -194,7 +194,10 @@ class Collection:
                     f"{self.names[position]}: holds NaN or infinite pixels; "
                     "fill them in or leave the image out"
                 )
-            pixels = (self.stack_scale.applied if self.stack_scale else self.scale.to_bytes)(pixels)
+            if self.stack_scale:
+                pixels = self.stack_scale.applied(pixels)
+            else:
+                pixels = self.scale.to_bytes(pixels, may_be_black=self.reading.as_stored)
         pixels = images.reduced(pixels, max_pixels)
         if self.reading.grey:
             pixels = images.to_grey(pixels)

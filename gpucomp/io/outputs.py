@@ -153,8 +153,7 @@ def _is_our_json(start: bytes) -> bool:
     if start.split() == [b"[", b"]"]:
         return True
     try:
-        header = ",".join(first := json.loads(start.splitlines()[1].rstrip(b",")))
-        return header.encode() in _HEADERS or list(first)[1].endswith(first["item"])  # A matrix.
+        return ",".join(json.loads(start.splitlines()[1].rstrip(b","))).encode() in _HEADERS
     except (ValueError, LookupError, TypeError):
         return False
 

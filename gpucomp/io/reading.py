@@ -27,8 +27,8 @@ class Reading:
         exclude: Glob patterns of the files and folders to leave out.
         full_size: Count signatures on every pixel, and not on a large image reduced.
         range: The values of black and of white in 16-bit and float images.
-        as_stored: Read as an index of version 1 was filled: the first page only, no colour
-            profile, and transparency over white.
+        as_stored: Read as an index of version 1 was filled. See `decoding.decode`; and a deep
+            image keeps the index's scale however dark it is.
     """
 
     grey: bool = False

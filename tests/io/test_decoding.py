@@ -17,6 +17,8 @@ from PIL import Image, ImageCms, ImageDraw
 from gpucomp import InputError, similarity
 from gpucomp.io import decoding, identical, images
 from gpucomp.io.decoding import read_image
+from gpucomp.io.depth import Scale
+from gpucomp.io.items import Collection
 from gpucomp.io.samples import photograph
 from gpucomp.similarity import Options, Reading
 
@@ -104,6 +106,22 @@ def test_white_is_zero(tmp_path, white):
 def test_signed_bytes_keep_their_order(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.array([[-128, -1, 0, 127]], "i1"))
     assert read_image(tmp_path / "a.tif").tolist() == [[0, 127, 128, 255]]
+
+
+def test_queries_of_a_version_1_index_are_read_as_its_items_were(tmp_path):
+    def read(content):
+        (tmp_path / "a").write_bytes(content)
+        scale = Scale({"integer": (0, 65535)})
+        return Collection.of(tmp_path / "a", Reading(as_stored=True), scale).read(0)
+
+    over_white = Image.alpha_composite(
+        Image.new("RGBA", GREY.shape[::-1], "white"), Image.fromarray(INFRARED)
+    )
+    infrared = read(ONE_PICTURE["infrared.tif"]())
+    np.testing.assert_allclose(infrared, np.asarray(over_white)[..., :3], atol=1)
+    deep_alpha = read(imagecodecs.png_encode(INFRARED.astype("u2") * 257))
+    np.testing.assert_array_equal(deep_alpha, PICTURE)
+    assert read(tiff(DEEP >> 7)).max() == 1
 
 
 def test_a_raw_file_is_not_read_from_its_preview(tmp_path):

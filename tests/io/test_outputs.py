@@ -11,6 +11,7 @@ from gpucomp.io.files import replacing
 from gpucomp.io.outputs import PAGES, TABLES, Guard
 from gpucomp.io.results import Prediction
 from gpucomp.io.tables import Table
+from gpucomp.similarity.all_pairs import matrix_table
 from gpucomp.similarity.auditing import Finding
 from gpucomp.similarity.copies.results import Member
 from gpucomp.similarity.retrieval import Match
@@ -63,7 +64,6 @@ def test_a_table_or_a_page_of_ones_own_is_kept(tmp_path, name, text):
         Prediction._fields,
         Member._fields,
         Finding._fields,
-        ("item", 'a, "b".png', "c.png"),
     ],
 )
 @pytest.mark.parametrize("rows", [1, 2])
@@ -72,6 +72,11 @@ def test_an_earlier_table_is_replaced(tmp_path, header, suffix, rows):
     Table(header, [row] * rows).save(path)
     Table(header, []).save(path)
     assert path.read_text().count("\n") == (1 if suffix == ".csv" else 2)
+
+
+def test_an_earlier_matrix_is_replaced(tmp_path):
+    matrix_table(['a, "b".png', "c.png"], np.eye(2)).save(path := tmp_path / "matrix.csv")
+    assert Guard().table(path).path == path
 
 
 def test_an_earlier_report_is_replaced(tmp_path):
