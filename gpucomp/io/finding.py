@@ -62,6 +62,8 @@ class Listing:
             self._add(item)
         if not self._candidates:
             why = f"left out {counted(self._left_out)}" if self._left_out else "it is empty"
+            if not Path(given[0]).is_dir():
+                raise InputError(f"{given[0]}: `exclude` leaves this file out, so nothing is left")
             raise InputError(f"{given[0]}: the folder holds no files to read ({why})")
         self._merge_links()
         files = [found.name for found in self._candidates if found.value is None]

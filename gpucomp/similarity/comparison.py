@@ -53,7 +53,13 @@ def find_both(
             queries = find(queries, reading)
             listing.reading = replace(reading, images=queries.are_images)
         found = Collection.of(listing, reading)
-    return found, find_queries(found, queries)
+    asked = find_queries(found, queries)
+    if (
+        isinstance(asked, IndexedItems)
+        and asked.reading.conversions() != found.reading.conversions()
+    ):
+        found = find(gallery, asked.reading)  # An index of queries brings its own way of reading.
+    return found, asked
 
 
 def opened(

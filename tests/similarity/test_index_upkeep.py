@@ -126,6 +126,29 @@ def test_an_index_keeps_its_size_and_its_scale(tmp_path, labelled):
     np.testing.assert_array_equal(index.search(faces, 4).scores, before)
 
 
+def test_the_rest_of_a_deep_stack_is_added_on_the_scale_of_its_first_rows(folders):
+    pixels = crops(3, 32)[0].astype(np.uint16)
+    np.save("bright.npy", pixels * 257)
+    np.save("dim.npy", pixels * 16)
+    (index := Index("index")).add("bright.npy")
+    index.add("dim.npy")
+    index.remove("dim.npy[1]")
+    index.add("dim.npy")
+    assert list(index.search("dim.npy[1]", 1)) == [("dim.npy[1]", 1, "dim.npy[1]", 0)]
+
+
+def test_a_gallery_is_read_as_an_index_of_queries_was(index):
+    Index("grey", grey=True).add("gallery")
+    for gallery in ("gallery", index):
+        assert not similarity.search(gallery, "grey", 1).scores.any()
+
+
+def test_excluding_everything_says_so(index):
+    for items in (index, "gallery/coffee/2.png"):
+        with pytest.raises(InputError, match="exclude"):
+            similarity.neighbors(items, 1, similarity.Options(reading=Reading(exclude=("*",))))
+
+
 def test_a_damaged_edition_is_not_believed_and_the_next_add_mends_it(index):
     expected, meta = list(index.neighbors(2)), index.contents().meta
     file = listing.file_of(index.path, meta.edition, "entries")

@@ -91,6 +91,8 @@ class Contents:
                 )
 
             rows = np.flatnonzero([not is_excluded(PurePath(entry.path)) for entry in entries])
+            if entries and not len(rows):
+                raise InputError(f"{self.folder}: `exclude` fits every item, or a folder above it")
             entries = Mapped(self.entries.__getitem__, rows.tolist())
         if not entries:
             raise InputError(f"{self.folder}: the index is empty; fill it with `gpucomp index add`")

@@ -140,8 +140,7 @@ def update(
 
     before, skipped = len(writer.entries), []
     if fresh:
-        additions = found if len(fresh) == len(found) else found.subset(np.array(fresh), True)
-        skipped = writer.describe(_on_one_scale(additions, writer), [entries[at] for at in fresh])
+        skipped = writer.describe(_additions(found, fresh, writer), [entries[at] for at in fresh])
         found.report(skipped)
     added = len(writer.entries) - before
     # A file that has changed and become unreadable is no longer what its signature describes.
@@ -149,6 +148,15 @@ def update(
     writer.change([], [old for old, new in kept if old and new.stamp not in (DELETED, old.stamp)])
     updated = len(fresh) - len(skipped) - added + len(moved)
     return Changes(added, updated, len(positions) - len(fresh) - len(moved), len(skipped), 0)
+
+
+def _additions(found: Collection, fresh: list[int], writer: Writer) -> Collection:
+    """The items to read. A stack's scale is settled on all its rows, however many are new."""
+    if len(fresh) == len(found):
+        return _on_one_scale(found, writer)
+    if found.is_stack:
+        return _on_one_scale(found, writer).subset(np.array(fresh), True)
+    return _on_one_scale(found.subset(np.array(fresh), True), writer)
 
 
 def _on_one_scale(additions: Collection, writer: Writer) -> Collection:
