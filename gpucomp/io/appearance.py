@@ -21,6 +21,7 @@ _TURNS = {
 _BACKGROUNDS = (1.0, 0.0, 0.5)  # White, black and grey, in order of preference.
 _HIDDEN = 0.1  # Colours this close to the background, as a share of white, vanish in it.
 _MOST_HIDDEN = 0.1  # The share of an outline that may vanish.
+_STRIP_PIXELS = 1 << 18
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -88,16 +89,28 @@ def flattened(colour: np.ndarray, alpha: np.ndarray, over_white: bool = False) -
     if not see_through.any():
         return colour
     background = white * (1.0 if over_white else _background(colour, alpha, see_through))
-    shown, shares = colour.copy(), alpha[see_through] / np.float32(opaque)
-    for band in np.moveaxis(np.atleast_3d(shown), 2, 0):
-        mixed = background + shares * (band[see_through].astype(np.float32) - background)
-        band[see_through] = mixed if colour.dtype.kind == "f" else np.rint(mixed)
+    shown = colour.copy()
+    for rows in _strips(alpha):
+        where = see_through[rows]
+        shares = alpha[rows][where] / np.float32(opaque)
+        for band in np.moveaxis(np.atleast_3d(shown[rows]), 2, 0):
+            mixed = background + shares * (band[where].astype(np.float32) - background)
+            band[where] = mixed if colour.dtype.kind == "f" else np.rint(mixed)
     return shown
+
+
+def _strips(plane: np.ndarray) -> list[slice]:
+    """Runs of rows that are small enough to hold as floats."""
+    step = max(1, _STRIP_PIXELS // plane.shape[1])
+    return [slice(top, top + step) for top in range(0, len(plane), step)]
 
 
 def _background(colour: np.ndarray, alpha: np.ndarray, see_through: np.ndarray) -> float:
     near = np.pad(see_through, 1)
     near = see_through | near[2:, 1:-1] | near[:-2, 1:-1] | near[1:-1, 2:] | near[1:-1, :-2]
-    outline = np.atleast_3d(colour)[near & (alpha > 0)] / np.float32(white_of(colour))
-    hidden = [(abs(outline - shade) < _HIDDEN).all(axis=1).sum() for shade in _BACKGROUNDS]
-    return _BACKGROUNDS[np.maximum(hidden, _MOST_HIDDEN * len(outline)).argmin()]
+    near &= alpha > 0
+    hidden = np.zeros(len(_BACKGROUNDS))
+    for rows in _strips(alpha):
+        outline = np.atleast_3d(colour[rows])[near[rows]] / np.float32(white_of(colour))
+        hidden += [(abs(outline - shade) < _HIDDEN).all(axis=1).sum() for shade in _BACKGROUNDS]
+    return _BACKGROUNDS[np.maximum(hidden, _MOST_HIDDEN * np.count_nonzero(near)).argmin()]

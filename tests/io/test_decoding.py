@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageDraw
 
 from gpucomp import InputError, similarity
-from gpucomp.io import decoding, identical, images
+from gpucomp.io import appearance, decoding, identical, images
 from gpucomp.io.decoding import read_image
 from gpucomp.io.depth import Scale
 from gpucomp.io.items import Collection
@@ -122,6 +122,12 @@ def test_queries_of_a_version_1_index_are_read_as_its_items_were(tmp_path):
     deep_alpha = read(imagecodecs.png_encode(INFRARED.astype("u2") * 257))
     np.testing.assert_array_equal(deep_alpha, PICTURE)
     assert read(tiff(DEEP >> 7)).max() == 1
+
+
+def test_transparency_is_flattened_alike_in_any_strips(monkeypatch):
+    whole = appearance.flattened(PICTURE, GREY)
+    monkeypatch.setattr(appearance, "_STRIP_PIXELS", 1000)
+    np.testing.assert_array_equal(appearance.flattened(PICTURE, GREY), whole)
 
 
 def test_a_raw_file_is_not_read_from_its_preview(tmp_path):
