@@ -20,7 +20,7 @@ def reproduce(
         typer.Argument(
             metavar="EXPERIMENT",
             help="coil (COIL-100), textures (VisTex), retrieval (Corel), languages (UDHR), "
-            "buildings (aerial images and masks), eigenfaces (ORL) or digits (MNIST).",
+            "buildings or surveys (aerial images and masks), eigenfaces (ORL) or digits (MNIST).",
         ),
     ],
     data: Annotated[
@@ -43,7 +43,7 @@ def reproduce(
         ),
     ] = None,
     classes: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For buildings: the masks' classes.json.")
+        Path | None, typer.Option(metavar="FILE", help="The aerial masks' classes.json.")
     ] = None,
     output: Annotated[
         Path | None,

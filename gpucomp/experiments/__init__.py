@@ -14,7 +14,16 @@ from gpucomp.io.files import PathLike
 
 __all__ = ["NAMES", "Findings", "Plan", "Score", "reproduce"]
 
-NAMES = ("coil", "textures", "retrieval", "languages", "buildings", "eigenfaces", "digits")
+NAMES = (
+    "coil",
+    "textures",
+    "retrieval",
+    "languages",
+    "buildings",
+    "surveys",
+    "eigenfaces",
+    "digits",
+)
 
 
 def reproduce(name: str, data: PathLike, plan: Plan = Plan()) -> Findings:

@@ -43,7 +43,7 @@ def run(folder: Path, plan: Plan) -> Findings:
         ]
         confusions = np.array([result.confusion for result in results])
         if not confusions.sum(axis=(0, 2)).all():
-            way_out = "raise --sample" if sampled else "check the classes' colours"
+            way_out = "raise `sample`" if sampled else "check the classes' colours"
             raise InputError(f"{folder}: the test images lack buildings or vegetation; {way_out}")
         ours = _recalls(confusions.sum(axis=0)).tolist()
         intervals = _bootstrap(confusions) if sampled else [None] * 3
@@ -103,7 +103,7 @@ def _labelled(folder: Path, class_file: Path) -> Labelled:
         return labelled(folder, None, labelling, strict=True)
     if not class_file.is_file():
         raise InputError(
-            f"{class_file}: no such file; give --classes a file of the masks' colours, such as "
+            f"{class_file}: no such file; give `classes` a file of the masks' colours, such as "
             '{"building": "#3c1098", "vegetation": "#fedd3a"}'
         )
     given = Classes.of(class_file)

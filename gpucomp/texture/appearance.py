@@ -23,8 +23,10 @@ _SCORED, _LEAST_BLOCKS = 256, 32
 _OUTLIER = 12.0  # No block counts as less likely than a typical one by more than this, in nats.
 _GAINS = 1.12 ** np.arange(-5, 7)
 _SHIFT_STEP, _SPARE_STEPS = 8, 4
-_BLUE_HAZE = np.array([0.0, -7, -14])  # What is added to blue, and taken from red.
+_BLUE_HAZE = {"red": 5, "green": 1, "blue": -6}  # A step in undoing the tint of haze.
+_TINT_STEPS = 12  # For each factor of e in the gain.
 _LEAST_MARGIN = 0.7
+_FAMILIAR = 2.0  # Ground that no exposure brings this near to typical is new, and is left alone.
 _SWAP_MARGIN = 3.0
 _MOST_SWAPPED = 13  # Bands. Among more, neighbours are too alike for a swap to matter.
 
@@ -121,12 +123,13 @@ class Appearance:
 
     def _likeliest(self, rows: np.ndarray, names: Sequence[str]) -> tuple[Exposure, float]:
         bands = rows.shape[1] - 1
-        blue = np.array([(name == "blue") - (name == "red") for name in names or [""] * bands])
-        tilts = np.unique(_BLUE_HAZE[:, None] * blue, axis=0)
+        untint = np.array([_BLUE_HAZE.get(name, 0) for name in names or [""] * bands])
         found, rows = [], _thinned(rows)
         for gain in _GAINS.tolist():
             # From keeping black as it is, as exposure does, to keeping white, as haze does.
             steps = round(128 * abs(gain - 1) / _SHIFT_STEP) + _SPARE_STEPS
+            tints = round(_TINT_STEPS * np.log(gain)) if gain > 1 and untint.any() else 0
+            tilts = np.arange(1 + tints)[:, None] * untint
             shifts = np.concatenate([tilts + _SHIFT_STEP * n for n in range(-steps, steps + 1)])
             moves = shifts.astype(np.float32) @ self.whitening[:, :bands]
             deviates = self._deviates(_points(rows, gain))
@@ -143,7 +146,7 @@ class Appearance:
         if len(rows) < _LEAST_BLOCKS:
             return None
         exposure, likelihood = self._likeliest(rows, names)
-        familiar = likelihood > self.typical - _OUTLIER / 2
+        familiar = likelihood > self.typical - _FAMILIAR
         return exposure if familiar and likelihood > self._likelihood(rows) + self.margin else None
 
     def check(

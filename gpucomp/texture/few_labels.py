@@ -31,7 +31,7 @@ _MARGIN = 16  # Cells around an area.
 _MIXING = (0.16, 0.48, 0.8)  # The most that each level of features is mixed with another place's.
 # A network that has seen all classes equally often finds too much of the rare ones. Its counts,
 # to this power, are the priors.
-_PRIOR_POWER = 0.5
+_PRIOR_POWER = 0.65
 
 
 class _Unlabelled(NamedTuple):
@@ -63,7 +63,7 @@ def cropped(chips: Sequence[Chip]) -> list[Chip]:
         pixels = chip.tile.pixels[:, *(slice(CELL * s.start, CELL * s.stop) for s in cells)]
         tile = chip.tile._replace(pixels=pixels.copy(), weights=chip.tile.weights[*cells].copy())
         own = chip.areas[*cells] == area
-        crops.append(Chip(tile, chip.labels[*cells] * own, chip.areas[*cells] * own))
+        crops.append(Chip(tile, chip.labels[*cells] * own, chip.areas[*cells] * own, chip.view))
     return crops
 
 
@@ -107,8 +107,8 @@ def _grown(
     each = max(4, _LABELLED_ROWS // (views * len(crops)))
 
     def work(backend: Backend, task: tuple[int, np.random.Generator]) -> Examples:
-        (view, at), rng = divmod(task[0], len(crops)), task[1]
-        chip = augmentation.augmented(crops[at], rng) if view else crops[at]
+        at, rng = task
+        chip = augmentation.augmented(crops[at % len(crops)], rng)
         pyramid = _downloaded(backend, Pooled(model, backend).describe(chip.tile))
         starts = [
             rng.choice(np.argwhere(chip.labels == number), each)

@@ -11,25 +11,37 @@ from gpucomp.backends.texture import CELL, Network
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.geo.labelling import Labelled
-from gpucomp.texture import appearance, domains, examples, few_labels, held_out, network, paper
+from gpucomp.texture import (
+    appearance,
+    augmentation,
+    domains,
+    examples,
+    few_labels,
+    held_out,
+    network,
+    paper,
+)
 from gpucomp.texture.appearance import Appearance
 from gpucomp.texture.chips import Chip, Sampled, Sampler, census
 from gpucomp.texture.domains import Chosen
-from gpucomp.texture.held_out import HeldOut, Split
+from gpucomp.texture.held_out import Split
 from gpucomp.texture.model import Options, TextureModel
 from gpucomp.texture.radiometry import PixelTile
-from gpucomp.texture.recognizers import LEARNING_SECONDS, NEEDS, Paper, Pooled, recognizer
+from gpucomp.texture.recognizers import LEARNING_SECONDS, NEEDS, Paper, Pooled
+from gpucomp.texture.validation import cross_validated
 from gpucomp.texture.witnesses import Witnesses
 
+#: With full masks, training shows each class by its share to this power.
+PRIOR_POWER = 0.75
+
 _STEPS = 1200
-_PRIOR_POWER = 0.75
+_COLLAGES = 32
 _SMOOTHING = (4, 2, 1)
 _FEW_BORDERS = 0.002  # Under this share, the labels do not show where classes meet.
 _SPARSE = 0.1  # Under this share of the chips' cells, they are areas picked here and there.
 _DENSE = 0.5  # With this share of the cells labelled, the labels show how common each class is.
 _UNLABELLED_PIXELS = 14_000_000
 _APPEARANCE_BLOCKS = 6000
-_SCORED_CELLS = 200_000
 _LEAST_RECALL = 0.25
 
 
@@ -93,13 +105,16 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
         models = [model] * (split.folds.max() + 1)  # For all the labels, and without each fold.
         if options.recognizer == "paper":
             models = _train_paper(model, chips, split, runtime, rng)
+        elif options.recognizer == "pooled" and _are_samples(chips, count) and not unlabelled:
+            shown = chips + augmentation.collages(chips, count, _COLLAGES, rng)
+            models = _train_pooled(model, shown, split, np.ones(count), runtime, rng)
         elif options.recognizer == "pooled" and few:
             model, chips = replace(model, smoothing=few_labels.SMOOTHING), few_labels.cropped(chips)
             networks = few_labels.train(model, chips, unlabelled, split, runtime, rng)
             models = [replace(model, networks=(own,)) for own in networks]
         elif options.recognizer == "pooled":
             models = _train_pooled(model, chips, split, _priors(sampled), runtime, rng)
-        model = _cross_validated(models, chips, split, runtime, rng)
+        model = cross_validated(models, chips, split, unlabelled, runtime, rng)
         _check_assumed(data, model)
         looks = _appearance(model, sampled.chips, unlabelled, rng)
         witnesses = Witnesses.of(sampled, sampler, rng)
@@ -120,6 +135,10 @@ def _are_few(chips: Sequence[Chip]) -> bool:
     return borders < _FEW_BORDERS * labelled or labelled < _SPARSE * cells
 
 
+def _are_samples(chips: Sequence[Chip], count: int) -> bool:
+    return bool((np.count_nonzero(census(chips, count)[:, 1:], axis=1) == 1).all())
+
+
 def _priors(sampled: Sampled) -> np.ndarray:
     """How often training shows each class.
 
@@ -127,7 +146,7 @@ def _priors(sampled: Sampled) -> np.ndarray:
     The less of the images is labelled, the less the labels say of the true shares.
     """
     cells = sampled.cells[1:]
-    return np.asarray(cells ** (_PRIOR_POWER * min(1, cells.sum() / sampled.cells.sum() / _DENSE)))
+    return np.asarray(cells ** (PRIOR_POWER * min(1, cells.sum() / sampled.cells.sum() / _DENSE)))
 
 
 def _trained(
@@ -186,47 +205,6 @@ def _train_paper(
     return [
         replace(model, networks=(own,)) for own in _trained(drawn, np.ones(sizes.sum()), split, rng)
     ]
-
-
-def _cross_validated(
-    models: Sequence[TextureModel],
-    chips: Sequence[Chip],
-    split: Split,
-    runtime: Runtime,
-    rng: np.random.Generator,
-) -> TextureModel:
-    """The first model, with how the others labelled their folds and a temperature to match."""
-    names = models[0].classes.names
-    count = len(names)
-    rate = min(1, _SCORED_CELLS / census(chips, count)[:, 1:].sum())
-
-    def work(
-        backend: Backend, task: tuple[Chip, int, np.random.Generator]
-    ) -> tuple[np.ndarray, ...]:
-        chip, fold, rng = task
-        own = split.folds[chip.areas] == fold
-        scores = backend.download(recognizer(models[fold], backend).scores(chip.tile))[:, own]
-        truths = chip.labels[own].astype(np.intp) - 1
-        pairs = np.bincount(count * truths + scores.argmax(axis=0), minlength=count**2)
-        kept = rng.random(len(truths)) < rate
-        return pairs, scores[:, kept], truths[kept]
-
-    tasks = [
-        (chip, int(fold), *rng.spawn(1))
-        for chip in chips
-        for fold in np.unique(split.folds[chip.areas])
-        if fold
-    ]
-    confusion, temperature = np.zeros((count, count), np.int64), 1.0
-    if tasks:
-        pairs, scores, truths = zip(
-            *runtime.map(work, tasks, "cross-validating", local=True), strict=True
-        )
-        confusion = CELL**2 * np.sum(pairs, axis=0).reshape(count, count)
-        tested = int(np.count_nonzero(split.folds))
-        temperature = held_out.temperature(np.hstack(scores), np.concatenate(truths), tested)
-    areas = tuple(np.bincount(split.classes, minlength=count + 1)[1:].tolist())
-    return replace(models[0], held_out=HeldOut(names, confusion, areas), temperature=temperature)
 
 
 def _check_assumed(data: Labelled, model: TextureModel) -> None:

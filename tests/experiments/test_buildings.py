@@ -5,8 +5,9 @@ import pytest
 
 from gpucomp import TextureSegmenter
 from gpucomp.errors import InputError
-from gpucomp.experiments import Plan, buildings, reproduce
+from gpucomp.experiments import Plan, buildings, reproduce, surveys
 from gpucomp.io.samples import photograph
+from gpucomp.texture import held_out, learning
 from gpucomp.texture.mosaics import mosaic
 
 COLOURS = {"Buildings": "#ff0000", "water": "#0000ff", "Vegetation": "#00ff00"}
@@ -16,6 +17,8 @@ COLOURS = {"Buildings": "#ff0000", "water": "#0000ff", "Vegetation": "#00ff00"}
 def _two_recognizers(monkeypatch):
     kept = {name: buildings._RECOGNIZERS[name] for name in ("paper, richness", "correlation")}
     monkeypatch.setattr(buildings, "_RECOGNIZERS", kept)
+    monkeypatch.setattr(learning, "_STEPS", 200)
+    monkeypatch.setattr(held_out, "_FOLDS", 2)
 
 
 @pytest.fixture
@@ -53,7 +56,7 @@ def test_a_folder_for_each_scene_is_split_and_sampled(scenes, tmp_path):
     assert "Learnt from 2 images and scored on 3" in table.notes[0]
     assert all(s.interval[0] <= s.share <= s.interval[1] for s in table.scores)
     (tmp_path / "classes.json").unlink()
-    with pytest.raises(InputError, match="give --classes"):
+    with pytest.raises(InputError, match="give `classes`"):
         reproduce("buildings", tmp_path)
 
 
@@ -64,3 +67,14 @@ def test_folders_of_samples_need_no_masks(save, tmp_path):
     table = reproduce("buildings", tmp_path)
     assert table.scores[0].queries == 4
     assert table.by_method()["paper, richness"][-1].share > 0.7
+
+
+def test_the_forest_gets_the_same_task(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(surveys, "_TREES", 5)
+    scenes("train", "test")
+    (tmp_path / "classes.json").write_text('{"brick": "#ff0000", "grass": "#00ff00"}')
+    table = reproduce("surveys", tmp_path)
+    assert table.settings == ["brick", "grass", "mean IoU", "mean recall"]
+    ours, forest = ([score.share for score in row] for row in table.by_method().values())
+    assert 0.6 < forest[2] == pytest.approx(np.mean(forest[:2]))
+    assert ours[2] > 0.8
