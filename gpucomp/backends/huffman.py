@@ -19,6 +19,8 @@ from gpucomp.backends.simd import load, store
 
 PEEK, LONGEST = 12, 16
 BITS, END = 31, 32
+#: The entry for a code of more than `PEEK` bits.
+LONG = 64 << 8
 #: Room after a scan, into which a damaged block may run before it is noticed.
 _SLACK = 512
 
@@ -71,29 +73,32 @@ def block_means(
     several: np.ndarray,
     out: np.ndarray,
 ) -> bool:
-    """Fill `out`, of (units, blocks a unit), with the quantised means. False if it is damaged.
+    """Fill `out`, of (units, blocks a unit), with the blocks' means. False if it is damaged.
 
     Args:
-        layout: For each block of a unit, its component and its tables for means and for the rest.
+        layout: For each block of a unit, its component, its two tables, and its mean's step.
         restart: The units after which the means start again from 0, on a new byte.
         single, several: By table, the entry for the next `LONGEST` bits, and for the next `PEEK`.
     """
-    position, last = 0, np.zeros(4, np.int64)
+    position, last, fresh = 0, np.zeros(4, np.int64), 0
     for unit in range(len(out)):
-        if unit % restart == 0:
-            position = (position + 7) & ~7
+        if unit == fresh:
+            position, fresh = (position + 7) & ~7, fresh + restart
             for component in range(4):
                 last[component] = 0
         for block in range(len(layout)):
-            component, rest = layout[block, 0], layout[block, 2]
+            component, rest = np.uint64(layout[block, 0]), np.uint64(layout[block, 2])
             window = _word(scan, position >> 3) << np.uint64(position & 7)
-            entry = np.int64(single[layout[block, 1], window >> np.uint64(64 - LONGEST)])
+            entry = np.int64(several[layout[block, 1], window >> np.uint64(64 - PEEK)])
+            if entry == LONG:
+                entry = np.int64(single[layout[block, 1], window >> np.uint64(64 - LONGEST)])
             if not entry or position > 8 * size:
                 return False
             width, position = entry >> 8, position + (entry & BITS)
             value = np.int64(window >> np.uint64(64 - (entry & BITS))) & ((1 << width) - 1)
-            last[component] += value if 2 * value >= 1 << width else value + 1 - (1 << width)
-            out[unit, block] = last[component]
+            mean = last[component] + value + (2 * value < 1 << width) * (1 - (1 << width))
+            last[component] = mean
+            out[unit, block] = min(max((mean * layout[block, 3] + 1028) >> 3, 0), 255)
             passed = 1
             while passed < 64:
                 window = _word(scan, position >> 3) << np.uint64(position & 7)

@@ -48,29 +48,31 @@ def _means(data: bytes, image: Any) -> Image.Image | None:
     if _BASELINE not in segments or not (in_order and usual and 0 < across * down <= 4):
         return None
     numbers, single, several = _tables(b"".join(segments[_TABLES]))
+    steps = [image.quantization[layer[3]][0] for layer in components]
     layout = [
-        (component, numbers[choice >> 4], numbers[16 + (choice & 15)])
+        (component, numbers[choice >> 4], numbers[16 + (choice & 15)], steps[component])
         for component, choice in enumerate(header[2:-3:2])
         for _ in range(1 if component else across * down)
     ]
     width, height = (-(-side // 8) for side in image.size)
     rows, columns = -(-height // down), -(-width // across)
     restart = int.from_bytes(segments.get(_RESTART, [b""])[-1]) or rows * columns
-    means = np.empty((rows * columns, len(layout)), np.int32)
+    means = np.empty((rows * columns, len(layout)), np.uint8)
     scan, size = huffman.unstuffed(np.frombuffer(data, np.uint8, offset=start))
     if size < 0 or not huffman.block_means(
         scan, size, np.array(layout), restart, single, several, means
     ):
         return None
-    steps = [image.quantization[components[component][3]][0] for component, *_ in layout]
-    levels = ((means * np.int32(steps) + 1028) >> 3).clip(0, 255).astype(np.uint8)
-    luma = levels[:, : across * down].reshape(rows, columns, down, across).swapaxes(1, 2)
-    planes = [luma.reshape(rows * down, columns * across)]
-    planes += (
-        chroma.reshape(rows, columns).repeat(down, 0).repeat(across, 1)
-        for chroma in levels.T[across * down :]
-    )
-    bands = [Image.fromarray(plane[:height, :width]) for plane in planes]
+    luma = np.empty((rows * down, columns * across), np.uint8)
+    for block, (row, column) in enumerate(np.ndindex(down, across)):
+        luma[row::down, column::across] = means[:, block].reshape(rows, columns)
+    bands = [Image.fromarray(luma[:height, :width])]
+    for chroma in means.T[across * down :]:
+        half, box = (
+            Image.fromarray(chroma.reshape(rows, columns).copy()),
+            (0, 0, width / across, height / down),
+        )
+        bands.append(half.resize((width, height), Image.Resampling.NEAREST, box))
     return Image.merge("YCbCr", bands).convert("RGB") if len(bands) == 3 else bands[0]
 
 
@@ -109,13 +111,13 @@ def _tables(data: bytes) -> tuple[dict[int, int], np.ndarray, np.ndarray]:
         tables[data[0]] = [np.pad(values, (0, (1 << LONGEST) - len(values))) for values in spread]
         data = data[17 + len(lengths) :]
     single = np.array([entries for entries, _ in tables.values()])
-    several = np.array([_joined(*table) for table in tables.values()])
+    several = np.array([_joined(*table, key < 16) for key, table in tables.items()])
     return {key: row for row, key in enumerate(tables)}, single, several
 
 
-def _joined(single: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def _joined(single: np.ndarray, lengths: np.ndarray, only_one: bool) -> np.ndarray:
     """For any `PEEK` bits, the sum of the entries of all the codes that lie within them."""
-    from gpucomp.backends.huffman import BITS, END, LONGEST, PEEK
+    from gpucomp.backends.huffman import BITS, END, LONG, LONGEST, PEEK
 
     bits, sums = np.arange(1 << PEEK) << (LONGEST - PEEK), np.zeros(1 << PEEK, np.int64)
     going = np.arange(1 << PEEK)
@@ -124,5 +126,5 @@ def _joined(single: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         fits = (lengths[ahead] > 0) & ((sums[going] & BITS) + lengths[ahead] <= PEEK)
         going, ahead = going[fits], ahead[fits]
         sums[going] += single[ahead]
-        going = going[sums[going] & END == 0]
-    return np.where(sums, sums, 64 << 8).astype(np.uint16)
+        going = going[:0] if only_one else going[sums[going] & END == 0]
+    return np.where(sums, sums, LONG).astype(np.uint16)
