@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucomp.execution import progress, spans
 from gpucomp.io.files import stamp
 from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Collection, StackItem
@@ -24,7 +25,7 @@ from gpucomp.reports.previews import preview, printable
 from gpucomp.server.refusals import Missing
 from gpucomp.similarity.copies.journal import entry_of
 
-_FEW_ITEMS = 10_000
+_FEW_ITEMS, _AT_ONCE = 10_000, 2000
 _ID = re.compile(r"[0-9a-f]{16}")
 
 
@@ -121,11 +122,14 @@ class Inventory:
     def _surveyed(self) -> _Survey:
         keys, numbers = np.empty(len(self), np.uint64), np.empty(len(self), np.int32)
         number_of: dict[str, int] = {}
-        for position in range(len(self)):
-            file, rest = self._place(position)
-            keys[position] = int(id_of(self._resolved(file, rest)), 16)
-            folder = (file or rest).rpartition(os.sep)[0]
-            numbers[position] = number_of.setdefault(folder, len(number_of))
+        with progress.task("listing", len(self)) as advance:
+            for span in spans(len(self), _AT_ONCE):
+                for position in range(span.start, span.stop):
+                    file, rest = self._place(position)
+                    keys[position] = int(id_of(self._resolved(file, rest)), 16)
+                    folder = (file or rest).rpartition(os.sep)[0]
+                    numbers[position] = number_of.setdefault(folder, len(number_of))
+                advance(span.stop - span.start)
         folders, order = [PurePath(folder) for folder in number_of], np.argsort(keys)
         try:
             root = PurePath(os.path.commonpath(folders))

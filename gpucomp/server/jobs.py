@@ -47,6 +47,8 @@ class Meter:
 
     def to_json(self) -> dict[str, Any]:
         total = self.total
+        if self.stopping:
+            return {"step": "stopping", "share": None}
         return {"step": self.step, "share": min(1.0, self.done / total) if total > 1 else None}
 
 

@@ -180,9 +180,19 @@ class Workspace:
                 return {file: stamp(file) for file in self.path.iterdir()}
         return {}
 
+    def _listed(self) -> Inventory:
+        items, old = find(self.source, self.options.reading), self._inventory
+        if old is None:
+            return Inventory(items)
+        if isinstance(items, IndexedItems) and items.contents is getattr(old.items, "contents", 0):
+            return old
+        new = Inventory(items)
+        new.survey()  # Tabs hold ids, which the old one looks up meanwhile.
+        return new
+
     def _open(self) -> Edition:
-        items = find(self.source, self.options.reading)
-        inventory = self._inventory = Inventory(items)
+        inventory = self._inventory = self._listed()
+        items = inventory.items
         self.listings += 1
         method = methods.named(self.options.method)
         if self._runtime is None:
