@@ -1,4 +1,5 @@
 import os
+import queue
 import re
 import signal
 import socket
@@ -87,14 +88,14 @@ def test_the_browser_is_given_a_token_that_works_once(serve, photos):
 
 
 def test_the_command_opens_the_browser_unless_told_not_to(cli, photos, monkeypatch):
-    opened = []
-    monkeypatch.setattr(webbrowser, "open", opened.append)
+    opened = queue.Queue()
+    monkeypatch.setattr(webbrowser, "open", opened.put)
     monkeypatch.setattr(Server, "run", Server.close)
     cli("serve", photos, "--no-browser")
-    assert not opened
-    printed = cli("serve", photos).out.strip()
-    assert opened[0] != printed
-    assert opened[0].partition("=")[0] == printed.partition("=")[0]
+    printed, given = cli("serve", photos).out.strip(), opened.get(timeout=60)
+    assert opened.empty()
+    assert given != printed
+    assert given.partition("=")[0] == printed.partition("=")[0]
 
 
 def test_what_cannot_work_is_refused_at_once(cli, photos):
