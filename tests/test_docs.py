@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpucomp.demo import copies
 from gpucomp.demo.retrieval import lay_out
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import faces, photograph
@@ -32,6 +33,7 @@ def examples(tmp_path_factory):
     """Small stand-ins for the files that the examples name."""
     folder = tmp_path_factory.mktemp("examples")
     lay_out(folder)
+    copies.lay_out(folder)
     write_image(folder / "photo.png", photograph("coffee")[:96, :128])
     for number, face in enumerate(faces()):
         write_image(folder / "faces" / f"{number}.png", face)

@@ -27,6 +27,7 @@ from gpucomp.similarity.structures import inverted_file
 #: The nearest items by the context distance that are verified too.
 LOOK_ALIKES = 8
 
+_LEAST_TILES_TO_SHIP = 8
 _VOTED, _VOTED_WITHIN, _MOST_VOTED = 40, 16, 500
 
 
@@ -143,7 +144,9 @@ def _verify(
     def run(todo: Sequence[slice]) -> Iterator[Rows]:
         tiles = ((asked[at], also[at], rows[at] if comparison.within else None) for at in todo)
         # Shipping the inverted file to a worker takes longer than a few tiles.
-        return runtime.map(work, tiles, "verifying", total=len(todo), local=len(todo) < 8)
+        return runtime.map(
+            work, tiles, "verifying", total=len(todo), local=len(todo) < _LEAST_TILES_TO_SHIP
+        )
 
     parts = resumed(checkpoint, f"verified-{voted}", spans(len(rows), TILE), run)
     return _Found(*map(np.concatenate, zip(*parts, strict=True)))

@@ -242,6 +242,7 @@ def test_other_files_are_identical_or_nothing(tmp_path, cli):
         "b.mov": ("identical", "a.mp4"),
         "torn 2.jpg": ("identical", "torn.jpg"),
     }
+    assert not gpucomp.duplicates([tmp_path / "a.mp4"] * 2).groups
     assert "torn.jpg" in cli("duplicates", tmp_path, "--strict", ok=False).err
     assert "reference itself" in cli("duplicates", tmp_path, "--against", tmp_path, ok=False).err
 

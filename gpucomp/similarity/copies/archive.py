@@ -106,7 +106,8 @@ class Archive:
         if isinstance(items, Collection) or hasattr(items, "shape") or any(map(is_stack, paths)):
             found = Collection.of(items, reading)
             return cls(found, np.full(len(found), found.are_images))
-        names, sources, _, in_folders = Listing(items, replace(reading, raw=True)).found(False)
+        listed = Collection(*Listing(items, replace(reading, raw=True)).found(False)).distinct()
+        names, sources, in_folders = listed.names, listed.sources, listed.skippable
         are_pictures = [
             kinds.kind_of(source) == kinds.IMAGE if isinstance(source, str) else source.ndim > 1
             for source in sources

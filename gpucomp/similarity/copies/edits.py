@@ -56,9 +56,11 @@ def _geometry(link: Link, original: Traits, copy: Traits) -> list[str]:
         words.append(
             "inside a frame or a screenshot" if link.framed > 0 else "part of a wider picture"
         )
-    corners = mapped(transform, CORNERS) * (copy.width, copy.height)
+    corners = mapped(transform, CORNERS) * (copy.width, copy.height * copy.pages)
     across = (corners[1] - corners[0] + corners[2] - corners[3]) / (2 * original.width)
-    down = (corners[3] - corners[0] + corners[2] - corners[1]) / (2 * original.height)
+    down = (corners[3] - corners[0] + corners[2] - corners[1]) / (
+        2 * original.height * original.pages
+    )
     zooms, signed_area = (
         np.hypot(*np.array([across, down]).T),
         across[0] * down[1] - across[1] * down[0],

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -203,7 +203,9 @@ def _firsts(archive: Archive, hashes: dict[int, str]) -> dict[str, int]:
 
     def plainness(position: int) -> tuple[bool, int]:
         path = archive.file(position)
-        return (os.path.islink(path), len(os.path.basename(path))) if path else (False, 0)  # noqa: PTH114, PTH119
+        if path is None:
+            return False, 0
+        return Path(path).is_symlink() or not Path(path).exists(), len(Path(path).name)
 
     sets = defaultdict(list)
     for position, key in hashes.items():

@@ -76,7 +76,7 @@ class Duplicates(Result):
         counts = Counter(member.relation for member in self)
         spare = sum(member.bytes for member in self if member.relation in (IDENTICAL, SAME))
         if not self.groups:
-            return f"no copies among {len(self.items):,} items"
+            return f"no copies among {len(self.items):,} item{'s' * (len(self.items) != 1)}"
         found = ", ".join(f"{counts[relation]:,} {relation}" for relation in RELATIONS[1:])
         return (
             f"{len(self.groups):,} group{'s' * (len(self.groups) > 1)} among {len(self.items):,} "
