@@ -12,8 +12,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from gpucomp.backends.threads import ordered_map
 from gpucomp.bench.measure import Bench, Measurement
-from gpucomp.demo.copies import captioned, screenshot
-from gpucomp.io.samples import SCENES, photograph
+from gpucomp.io.samples import SCENES, captioned, photograph, screenshot
 
 _EDITS: list[Callable[[Image.Image], Image.Image]] = [
     lambda image: image.reduce(2),

@@ -76,6 +76,13 @@ def run(args: Sequence[str] | None = None) -> int:
             return int(done.code or 0)
         except GpucompError as error:
             console.say(f"error: {console.with_flags(str(error))}")
+        except SystemError as error:  # Numba wraps a Ctrl-C that comes as a kernel returns.
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                return _INTERRUPTED
+            raise
         except MemoryError:
             console.say("error: out of memory; lower --memory")
         except OSError as error:

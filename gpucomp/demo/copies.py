@@ -5,11 +5,11 @@ from pathlib import Path
 from textwrap import fill
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
+from PIL import Image, ImageEnhance, ImageOps
 
 from gpucomp import similarity
 from gpucomp.execution import Resources
-from gpucomp.io.samples import SCENES, photograph
+from gpucomp.io.samples import SCENES, captioned, photograph, screenshot
 from gpucomp.reports import alignment
 from gpucomp.reports.figures import drawing, show
 from gpucomp.similarity.copies import Duplicates, duplicates
@@ -17,24 +17,6 @@ from gpucomp.similarity.copies import Duplicates, duplicates
 _SIDE = 320
 _COLUMNS = 5
 _COLOURS = {"keep": "#1a8a5a", "identical": "#3d6fd1", "same": "#3d6fd1", "edited": "#e08a1e"}
-
-
-def captioned(image: Image.Image, words: str) -> Image.Image:
-    image, font = image.copy(), ImageFont.load_default(image.height // 8)
-    place = image.width // 2, image.height * 7 // 8
-    ImageDraw.Draw(image).text(
-        place, words, "white", font, "mm", stroke_width=2, stroke_fill="black"
-    )
-    return image
-
-
-def screenshot(image: Image.Image) -> Image.Image:
-    screen, font = Image.new("RGB", (360, 560), "#f4f4f4"), ImageFont.load_default(20)
-    screen.paste(post := ImageOps.contain(image, (320, 320)), (20, 90))
-    lines = {20: "9:41", 55: "Seen this morning", 110 + post.height: "128 likes, 14 replies"}
-    for top, line in lines.items():
-        ImageDraw.Draw(screen).text((20, top), line, "#222", font)
-    return screen
 
 
 def _on_a_desk(image: Image.Image) -> Image.Image:

@@ -4,6 +4,7 @@ import importlib.util
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from gpucomp.io.decoding import read_image
 
@@ -40,3 +41,22 @@ def crops(count: int, side: int, grey: bool = False, seed: int = 0) -> tuple[np.
         top, left = (rng.integers(extent - side + 1) for extent in source.shape[:2])
         stack[number] = source[top : top + side, left : left + side]
     return stack, [names[number % len(names)] for number in range(count)]
+
+
+def captioned(image: Image.Image, words: str) -> Image.Image:
+    image, font = image.copy(), ImageFont.load_default(image.height // 8)
+    place = image.width // 2, image.height * 7 // 8
+    ImageDraw.Draw(image).text(
+        place, words, "white", font, "mm", stroke_width=2, stroke_fill="black"
+    )
+    return image
+
+
+def screenshot(image: Image.Image) -> Image.Image:
+    """The picture as a post on a phone's screen."""
+    screen, font = Image.new("RGB", (360, 560), "#f4f4f4"), ImageFont.load_default(20)
+    screen.paste(post := ImageOps.contain(image, (320, 320)), (20, 90))
+    lines = {20: "9:41", 55: "Seen this morning", 110 + post.height: "128 likes, 14 replies"}
+    for top, line in lines.items():
+        ImageDraw.Draw(screen).text((20, top), line, "#222", font)
+    return screen

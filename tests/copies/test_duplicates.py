@@ -8,9 +8,8 @@ import pytest
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 import gpucomp
-from gpucomp.demo.copies import captioned, screenshot
 from gpucomp.execution import resuming
-from gpucomp.io.samples import SCENES, faces, photograph
+from gpucomp.io.samples import SCENES, captioned, faces, photograph, screenshot
 from gpucomp.similarity.copies import links, reading
 from tests.copies.pictures import noisy, page, photo, recoded, relations, saved
 
