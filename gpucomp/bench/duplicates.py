@@ -40,7 +40,7 @@ def _mosaics(count: int, width: int, height: int, side: int) -> Iterator[Image.I
         for row, column in np.ndindex(height // side, width // side):
             source = sources[rng.integers(len(sources))]
             top, left = (rng.integers(extent - side + 1) for extent in source.shape[:2])
-            square = np.rot90(source[top : top + side, left : left + side], rng.integers(4))
+            square = np.rot90(source[top : top + side, left : left + side], int(rng.integers(4)))
             pixels[row * side :, column * side :][:side, :side] = square
         yield Image.fromarray(pixels)
 

@@ -111,7 +111,7 @@ def _tables(data: bytes) -> tuple[dict[int, int], np.ndarray, np.ndarray]:
         tables[data[0]] = [np.pad(values, (0, (1 << LONGEST) - len(values))) for values in spread]
         data = data[17 + len(lengths) :]
     single = np.array([entries for entries, _ in tables.values()])
-    several = np.array([_joined(*table, key < 16) for key, table in tables.items()])
+    several = np.array([_joined(own[0], own[1], key < 16) for key, own in tables.items()])
     return {key: row for row, key in enumerate(tables)}, single, several
 
 

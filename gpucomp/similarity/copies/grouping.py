@@ -174,7 +174,7 @@ def _stars(
             (sources if item in apart else keeps).setdefault(item, keep)
         return any(item not in apart for item in linked)
 
-    chains = []
+    chains: list[list[int]] = []
     for attempt in range(_ROUNDS):
         search.compare((item, keep) for keep, *others in trees for item in others)
         compared, trees = trees, []

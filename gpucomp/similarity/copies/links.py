@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+import cv2
 import numpy as np
 
 from gpucomp.errors import InputError
@@ -14,7 +15,7 @@ from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.archive import Archive, Picture
 from gpucomp.similarity.copies.traits import Traits
 from gpucomp.similarity.local import geometry
-from gpucomp.similarity.local.features import Features
+from gpucomp.similarity.local.features import Features, resized
 from gpucomp.similarity.local.geometry import CORNERS, area, mapped, overlap
 from gpucomp.similarity.local.prediction import Prediction, in_pixels, predict, warped
 
@@ -110,7 +111,7 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
     if link is None:
         return None
     items = (sides[0].archive, first), (sides[1].archive, second)
-    whole = is_whole(link.transform, 0.02) and _looks_unchanged(link)
+    whole = _looks_unchanged(link, pictures[0].grey, pictures[1].grey)
     doubtful = link.bits < _BEYOND_DOUBT and not link.framed
     if not (whole or doubtful):
         return link
@@ -120,10 +121,18 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
     return _at_full_size(link, items, traits, memory) if whole else link
 
 
-def _looks_unchanged(link: Link) -> bool:
-    return (
-        link.changed < 0.04 and link.recoloured < 8 and abs(link.sharper) < 0.25 and not link.greyer
+def _looks_unchanged(link: Link, first: np.ndarray, second: np.ndarray) -> bool:
+    """A generous test on the small grey pictures, which spares most pairs the reading in full."""
+    small, large = sorted((first, second), key=np.size)
+    toned = link.recoloured > 8 or link.greyer or abs(link.sharper) > 0.25
+    if toned or not is_whole(link.transform, 0.004 + 1 / min(small.shape)):
+        return False
+    pair = small, resized(large, (small.shape[1], small.shape[0]))
+    a, b = (cv2.GaussianBlur(grey, (7, 7), 1.5) for grey in pair)
+    ranges = (
+        cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) for grey in (a, b)
     )
+    return bool((cv2.absdiff(a, b) <= 14 + np.minimum(*ranges) // 2).all())
 
 
 def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link | None:

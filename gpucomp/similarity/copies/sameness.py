@@ -22,7 +22,7 @@ _CELL, _PATCH = 8, 32
 _STRIP_PIXELS, _MARGIN = 1 << 18, 12
 _TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], "f4")
 # A small digit changes by little more than this, so on paper no loss of quality excuses it.
-_MOST_ON_PAPER, _MOST_ON_RESIZED_PAPER = 19, 11
+_MOST_ON_PAPER, _MOST_ON_RESIZED_PAPER = 19, 12
 _BUSY = 30  # The contrast of the cells in which noise is at its worst.
 
 
