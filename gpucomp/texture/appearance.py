@@ -169,7 +169,8 @@ class Appearance:
         scores = {order: self._likelihood(described_in(order)) for order in _swaps(len(titles))}
         if scores and max(scores.values()) > needed:
             order = max(scores, key=scores.__getitem__)
-            moved = " and ".join(titles[at] for at, found in enumerate(order) if at != found)
+            *some, last = (titles[at] for at, found in enumerate(order) if at != found)
+            moved = f"{', '.join(some)} and {last}"
             raise InputError(
                 f"{source}: {moved} seem to have changed places since the model was learnt; put "
                 "the bands in the model's order, or give `as_is=True`"

@@ -72,16 +72,22 @@ def train(
     crops: Sequence[Chip],
     unlabelled: Sequence[Chip],
     split: Split,
+    priors: np.ndarray,
     runtime: Runtime,
     rng: np.random.Generator,
 ) -> list[Network]:
-    """A network that learns from all the areas, and then one without each fold."""
+    """A network that learns from all the areas, and then one without each fold.
+
+    Args:
+        priors: How often the labels show each class. `unlabelled` chips give an estimate instead.
+    """
     count = len(model.classes)
     drawn = _grown(model, crops, runtime, rng)
     inputs = _mixed(model, drawn.inputs, rng)
     shown = [examples.balanced(drawn.classes, own) for own in split.shown(drawn.areas)]
     steps = _TEACHER_STEPS if unlabelled else _STUDENT_STEPS
-    teachers = [network.train(inputs, drawn.classes, own, count, steps, rng) for own in shown]
+    weighted = (own * priors[drawn.classes] for own in shown)
+    teachers = [network.train(inputs, drawn.classes, own, count, steps, rng) for own in weighted]
     if not unlabelled:
         return teachers
 

@@ -124,7 +124,9 @@ class Imagery:
             if len(sheets) > 1:
                 whole = View.whole(sheets, first.view.scale)
                 with survey.skipping(whole.raster.name):
-                    exposure = None if as_is else self._exposure(whole.probes(), radiometry)
+                    exposure = (
+                        None if as_is else self._exposure(_blocks(whole.probes()), radiometry)
+                    )
             for view in whole.from_each(HALO + ALIGNMENT):
                 raster, scene, _ = alone[view.raster]
                 scenes[raster] = Scene(view, replace(radiometry, exposure=exposure), scene.key)
@@ -149,7 +151,8 @@ class Imagery:
         probes = View.alone(held, scale).probes()
         radiometry.check_range(probes, raster.name)
         scene = Scene(View.alone(replace(raster, collar=held.collar), scale), radiometry, key)
-        if self.appearance and (blocks := _blocks(probes)).size and not radiometry.grey:
+        blocks = _blocks(probes)
+        if self.appearance and blocks.size and not radiometry.grey:
             stored = zip(raster.order or range(raster.count), self.names, strict=True)
             self.appearance.check(
                 lambda order: appearance.described(radiometry.unclipped(blocks[list(order)])),
@@ -157,10 +160,10 @@ class Imagery:
                 [f"band {at + 1} ({name})".removesuffix(" ()") for at, name in stored],
                 raster.name,
             )
-        return scene, self._exposure(probes, radiometry)
+        return scene, self._exposure(blocks, radiometry)
 
-    def _exposure(self, probes: list[Patch], radiometry: Radiometry) -> Exposure | None:
-        if not self.appearance or not (blocks := _blocks(probes)).size:
+    def _exposure(self, blocks: np.ndarray, radiometry: Radiometry) -> Exposure | None:
+        if not self.appearance or not blocks.size:
             return None
         rows = appearance.described(radiometry.unclipped(blocks))
         return self.appearance.exposure(rows, () if radiometry.grey else self.names)

@@ -42,7 +42,7 @@ _SPARSE = 0.1  # Under this share of the chips' cells, they are areas picked her
 _DENSE = 0.5  # With this share of the cells labelled, the labels show how common each class is.
 _UNLABELLED_PIXELS = 14_000_000
 _APPEARANCE_BLOCKS = 6000
-_LEAST_RECALL = 0.25
+_LEAST_RECALL = 0.1
 
 
 class TrainingResult(NamedTuple):
@@ -94,7 +94,8 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
             blocks,
         )
         unlabelled = []
-        if few := _are_few(sampled.chips):
+        # A class of all the rest meets the others everywhere, however small those are.
+        if few := not (data.labelling.background or data.assumed) and _are_few(sampled.chips):
             chips, split = held_out.by_areas(sampled.chips, rng)
             if sampled.cells[1:].sum() < _DENSE * sampled.cells.sum():
                 cuttings = sampler.unlabelled(_UNLABELLED_PIXELS, rng)
@@ -110,7 +111,8 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
             models = _train_pooled(model, shown, split, np.ones(count), runtime, rng)
         elif options.recognizer == "pooled" and few:
             model, chips = replace(model, smoothing=few_labels.SMOOTHING), few_labels.cropped(chips)
-            networks = few_labels.train(model, chips, unlabelled, split, runtime, rng)
+            priors = np.ones(count) if unlabelled else _priors(sampled)
+            networks = few_labels.train(model, chips, unlabelled, split, priors, runtime, rng)
             models = [replace(model, networks=(own,)) for own in networks]
         elif options.recognizer == "pooled":
             models = _train_pooled(model, chips, split, _priors(sampled), runtime, rng)

@@ -87,7 +87,7 @@ def suggest(
         )
         found = runtime.map(unlabelled, enumerate(rng.spawn(len(chips))), "suggesting", local=True)
         places, pure, shares, *parts = map(np.concatenate, zip(*found, strict=True))
-    if not pure.any():
+    if not len(places):
         return []
     rows = clustering.standardised(
         [np.concatenate([a, *b]) for a, b in zip(parts, seen, strict=True)]
@@ -97,7 +97,9 @@ def suggest(
         for raster, stem in zip(data.survey.rasters, data.survey.stems, strict=True)
     }
     suggestions = []
-    for at in _covering(rows[: len(places)], rows[len(places) :], shares, pure, count):
+    for at in _covering(
+        rows[: len(places)], rows[len(places) :], shares, pure | ~pure.any(), count
+    ):
         chip, best = chips[places[at, 0]], int(shares[at].argmax())
         assert chip.view
         y, x = ((CELL * (places[at, 1:] + 0.5) + chip.box[:2]) * chip.view.scale).tolist()

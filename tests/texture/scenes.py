@@ -59,7 +59,7 @@ def read(path):
 
 
 def write_survey(folder):
-    """A small ortho.tif, with its labels as mask.png and classes.json, and as areas.geojson."""
+    """A small ortho.tif, with its labels as mask.png and classes.json, and as areas."""
     image = np.hstack(textures(64))
     write(folder / "ortho.tif", image)
     Image.fromarray(PALETTE[1:].repeat(64, axis=0)[None].repeat(64, axis=0)).save(
@@ -81,6 +81,10 @@ def write_survey(folder):
     (folder / "areas.geojson").write_text(
         json.dumps({"type": "FeatureCollection", "features": features})
     )
+    shapely = pytest.importorskip("shapely")
+    boxes = [shapely.box(64 * at + 8, 8, 64 * at + 56, 56) for at in range(len(NAMES))]
+    frame(boxes, **{"class": NAMES}).to_file(folder / "areas.gpkg")
+    frame([shapely.box(0, 0, 150, 50)]).to_file(folder / "district.gpkg")
 
 
 def frame(shapes, **columns):

@@ -107,3 +107,10 @@ def test_suggestions_show_what_was_never_labelled_and_can_be_learnt_from(cli, tm
     assert "no earlier result" in cli(*learn, *options, ok=False).err
     again = json.loads(cli(*learn, layer, "-o", tmp_path / "m", "--json").out)
     assert sum(again["held_out"]["areas"].values()) > 5
+
+
+def test_one_tiny_sample_in_a_large_raster_is_refused_too():
+    image, mask = np.tile(scene(256, pieces=9)[0], (2, 3, 1)), np.zeros((512, 768), bool)
+    mask[100:112, 100:112] = mask[400:412, 600:612] = True
+    with pytest.raises(InputError, match="mark one class only"):
+        TextureSegmenter().fit(image, mask)

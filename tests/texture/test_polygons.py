@@ -11,7 +11,7 @@ from scipy import ndimage
 from gpucomp import InputError, write_polygons
 from gpucomp.geo import polygons
 from gpucomp.geo.tracing import outlines
-from tests.texture.scenes import grid, write
+from tests.texture.scenes import grid, textures, write
 
 shapely, geopandas, features = map(
     pytest.importorskip, ["shapely", "geopandas", "rasterio.features"]
@@ -61,8 +61,8 @@ def test_small_patches_go_to_their_neighbours(cli, tmp_path, rng, monkeypatch):
         assert (drawn[large] == value).all()
 
 
-def test_classes_keep_their_names_and_an_image_is_refused(segmenter, tmp_path, rng):
-    image = write(tmp_path / "a.tif", rng.integers(110, 140, (40, 40, 3), np.uint8))
+def test_classes_keep_their_names_and_an_image_is_refused(segmenter, tmp_path):
+    image = write(tmp_path / "a.tif", textures(40)[2])
     segmenter.segment(image, tmp_path / "labels.tif", confidence=True)
     (written,) = write_polygons(tmp_path / "labels.tif", tmp_path / "map.gpkg", min_area=1e6)
     assert written == ("sand", 3, 1, 400)

@@ -244,11 +244,12 @@ def test_a_saved_model_is_the_same_model(segmenter, model):
     np.testing.assert_array_equal(loaded.predict(image), segmenter.predict(image))
 
 
-def test_a_model_of_format_1_labels_as_it_did():
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_model_labels_as_it_did(name):
     pytest.importorskip("zstandard")
-    with np.load(FIXTURES / "format-1.npz") as saved:
+    with np.load(FIXTURES / f"{name}.npz") as saved:
         image, planes = saved["image"], saved["planes"]
-    labels, percents = TextureSegmenter.load(FIXTURES / "format-1.model").predict(
+    labels, percents = TextureSegmenter.load(FIXTURES / f"{name}.model").predict(
         image, confidence=True
     )
     assert (labels == planes[0]).mean() > 0.999
