@@ -32,7 +32,7 @@ _NEAREST = 8  # Of each half's words. Their pairs are visited from the likeliest
 _PAIRS = np.array(sorted(np.ndindex(_NEAREST, _NEAREST), key=lambda p: (p[0] + 1) * (p[1] + 1)))[
     :40
 ]
-_ENOUGH = 1500
+_ENOUGH, _LONGEST = 500, 1500
 _WEIGHTS = np.exp(-((np.arange(17) / 9) ** 2)).astype(np.float32)
 
 
@@ -144,7 +144,7 @@ class InvertedFile:
         lists = read_only(self.starts), read_only(self.signatures), read_only(self.tags)
         owners = np.arange(self.count) if owners is None else owners.astype(np.int64, copy=False)
         # Only a word that thousands of copies share is cut short, which keeps their cost linear.
-        most = max(_ENOUGH, 32 * len(self.tags) // WORDS)
+        most = max(_LONGEST, 32 * len(self.tags) // WORDS)
         tally, found = np.zeros((self.count, 2 * postings.BINS + 1), np.float32), []
         for number, query in enumerate(queries):
             ours = visits[number], asked[number], _angles([query])
