@@ -53,8 +53,9 @@ def run(folder: Path, plan: Plan) -> Findings:
         f"Learnt from {len(train.pairs)} images and scored on every labelled pixel of "
         f"{len(test.pairs)} others.",
         f"The forest has {_TREES} trees of depth {_DEPTH} on scikit-image's multiscale features. "
-        "Like gpucomp it weighs the classes by their shares to the power 0.75, classifies every "
-        f"sixteenth pixel, and smooths its probabilities, by {_BLUR} pixels.",
+        "It weighs the classes by their shares to the power 0.75, as gpucomp does where masks "
+        "show their borders. Like gpucomp it classifies every sixteenth pixel, and smooths its "
+        f"probabilities, by {_BLUR} pixels.",
     ]
     return Findings("Intersection over union, in percent", "", scores, notes)
 

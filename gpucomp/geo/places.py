@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpucomp.geo import gdal
+
+_GEOCENTRIC = "EPSG:4978"
 _TRUE_TO_SCALE = 0.01  # A map that is out by less than this is taken at its word, as a GIS does.
 
 
@@ -32,19 +35,19 @@ class Place(NamedTuple):
         crs = self.crs
         if self.transform is None or not crs or not (crs.is_geographic or crs.is_projected):
             return None
-        import pyproj
+        from rasterio._err import CPLE_BaseError
+        from rasterio.warp import transform
 
-        system, matrix = pyproj.CRS(crs.to_wkt()), self.matrix[:2]
-        to_degrees = pyproj.Proj(system) if crs.is_projected else None
+        matrix = self.matrix[:2]
         places = matrix @ np.stack(np.broadcast_arrays(np.atleast_1d(columns), rows, 1.0))
-        steps = [places + step[:, None] for step in (np.zeros(2), matrix[:, 1], matrix[:, 0])]
-        here, *beside = (
-            to_degrees(at[0], at[1], inverse=True) if to_degrees else at for at in steps
-        )
-        ellipsoid = system.get_geod()
-        assert ellipsoid
-        sizes = np.array([ellipsoid.inv(*here, *there)[2] for there in beside])
+        x, y = np.hstack([places, places + matrix[:, 1:2], places + matrix[:, :1]])
+        try:
+            with gdal.settings():
+                points = np.reshape(transform(crs, _GEOCENTRIC, x, y, 0 * x), (3, 3, -1))
+        except CPLE_BaseError:  # The coordinates are impossible, or not on the Earth.
+            return None
+        sizes = np.linalg.norm(points[:, 1:] - points[:, :1], axis=0)
         if crs.is_projected:
             stated = np.hypot(*matrix[:, 1::-1])[:, None] * crs.linear_units_factor[1]
             sizes = np.where(np.abs(sizes / stated - 1) > _TRUE_TO_SCALE, sizes, stated)
-        return sizes if (sizes > 0).all() else None
+        return sizes if ((sizes > 0) & np.isfinite(sizes)).all() else None

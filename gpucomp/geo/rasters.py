@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ class Raster(Layout):
         found = (re.fullmatch(r"CLASS_(\d+)", key) for key in self.tags)
         return {int(tag[1]): self.tags[tag[0]] for tag in found if tag}
 
-    @property
+    @cached_property
     def pixel_size(self) -> tuple[float, float] | None:
         """The middle pixel's height and width on the ground in metres, if that is known."""
         sizes = self.place.pixel_sizes(self.shape[0] / 2, self.shape[1] / 2)

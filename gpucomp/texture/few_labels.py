@@ -72,22 +72,16 @@ def train(
     crops: Sequence[Chip],
     unlabelled: Sequence[Chip],
     split: Split,
-    priors: np.ndarray,
     runtime: Runtime,
     rng: np.random.Generator,
 ) -> list[Network]:
-    """A network that learns from all the areas, and then one without each fold.
-
-    Args:
-        priors: How often the labels show each class. `unlabelled` chips give an estimate instead.
-    """
+    """A network that learns from all the areas, and then one without each fold."""
     count = len(model.classes)
     drawn = _grown(model, crops, runtime, rng)
     inputs = _mixed(model, drawn.inputs, rng)
     shown = [examples.balanced(drawn.classes, own) for own in split.shown(drawn.areas)]
     steps = _TEACHER_STEPS if unlabelled else _STUDENT_STEPS
-    weighted = (own * priors[drawn.classes] for own in shown)
-    teachers = [network.train(inputs, drawn.classes, own, count, steps, rng) for own in weighted]
+    teachers = [network.train(inputs, drawn.classes, own, count, steps, rng) for own in shown]
     if not unlabelled:
         return teachers
 

@@ -40,6 +40,7 @@ _SMOOTHING = (4, 2, 1)
 _FEW_BORDERS = 0.002  # Under this share, the labels do not show where classes meet.
 _SPARSE = 0.1  # Under this share of the chips' cells, they are areas picked here and there.
 _DENSE = 0.5  # With this share of the cells labelled, the labels show how common each class is.
+_FULL = 0.9  # With this share, they are full masks, however few borders a small class gives them.
 _UNLABELLED_PIXELS = 14_000_000
 _APPEARANCE_BLOCKS = 6000
 _LEAST_RECALL = 0.1
@@ -94,8 +95,7 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
             blocks,
         )
         unlabelled = []
-        # A class of all the rest meets the others everywhere, however small those are.
-        if few := not (data.labelling.background or data.assumed) and _are_few(sampled.chips):
+        if few := _are_few(sampled, data):
             chips, split = held_out.by_areas(sampled.chips, rng)
             if sampled.cells[1:].sum() < _DENSE * sampled.cells.sum():
                 cuttings = sampler.unlabelled(_UNLABELLED_PIXELS, rng)
@@ -111,8 +111,7 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
             models = _train_pooled(model, shown, split, np.ones(count), runtime, rng)
         elif options.recognizer == "pooled" and few:
             model, chips = replace(model, smoothing=few_labels.SMOOTHING), few_labels.cropped(chips)
-            priors = np.ones(count) if unlabelled else _priors(sampled)
-            networks = few_labels.train(model, chips, unlabelled, split, priors, runtime, rng)
+            networks = few_labels.train(model, chips, unlabelled, split, runtime, rng)
             models = [replace(model, networks=(own,)) for own in networks]
         elif options.recognizer == "pooled":
             models = _train_pooled(model, chips, split, _priors(sampled), runtime, rng)
@@ -126,8 +125,12 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
     return TrainingResult(model, (sampled.cells[1:] * CELL**2).tolist(), chosen, busiest)
 
 
-def _are_few(chips: Sequence[Chip]) -> bool:
-    borders = labelled = 0
+def _are_few(sampled: Sampled, data: Labelled) -> bool:
+    """Whether the labels are separate areas or samples, and not masks that show the borders."""
+    chips, borders, labelled = sampled.chips, 0, 0
+    has_rest = data.labelling.background or data.assumed
+    if has_rest or sampled.cells[1:].sum() > _FULL * sampled.cells.sum():
+        return _are_samples(chips, len(data.classes))
     for chip in chips:
         for labels in chip.labels, chip.labels.T:
             here, there = labels[:, :-2], labels[:, 2:]
