@@ -37,8 +37,10 @@ def run(folder: Path, plan: Plan) -> Findings:
     scores, regions = [], []
     for name, (options, published) in _RECOGNIZERS.items():
         model = learning.learn(train, options, plan.resources).model
-        results = [
-            evaluation.evaluate(model, test._replace(pairs=[test.pairs[at]]), plan.resources)
+        results = [  # The paper evens out no exposure.
+            evaluation.evaluate(
+                model, test._replace(pairs=[test.pairs[at]]), plan.resources, as_is=True
+            )
             for at in drawn
         ]
         confusions = np.array([result.confusion for result in results])

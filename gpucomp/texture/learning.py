@@ -117,7 +117,9 @@ def learn(data: Labelled, options: Options, resources: Resources = Resources()) 
             models = _train_pooled(model, chips, split, _priors(sampled), runtime, rng)
         model = cross_validated(models, chips, split, unlabelled, runtime, rng)
         _check_assumed(data, model)
-        looks = _appearance(model, sampled.chips, unlabelled, rng)
+        looks = None  # The paper's recognisers lose more than they gain by evening out exposure.
+        if options.recognizer == "pooled":
+            looks = _appearance(model, sampled.chips, unlabelled, rng)
         witnesses = Witnesses.of(sampled, sampler, rng)
     data.survey.report()
     model = replace(model, imagery=replace(model.imagery, appearance=looks), witnesses=witnesses)
