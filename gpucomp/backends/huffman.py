@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gpucomp.backends.jit import kernel
+from gpucomp.backends.jit import Scalar, kernel
 from gpucomp.backends.simd import load, store
 
 PEEK, LONGEST = 12, 16
@@ -80,12 +80,12 @@ def block_means(
         restart: The units after which the means start again from 0, on a new byte.
         single, several: By table, the entry for the next `LONGEST` bits, and for the next `PEEK`.
     """
-    position, last, fresh = 0, np.zeros(4, np.int64), 0
+    position: Scalar = 0
+    last, fresh = np.zeros(4, np.int64), 0
     for unit in range(len(out)):
         if unit == fresh:
             position, fresh = (position + 7) & ~7, fresh + restart
-            for component in range(4):
-                last[component] = 0
+            last[0] = last[1] = last[2] = 0
         for block in range(len(layout)):
             component, rest = np.uint64(layout[block, 0]), np.uint64(layout[block, 2])
             window = _word(scan, position >> 3) << np.uint64(position & 7)
@@ -99,7 +99,7 @@ def block_means(
             mean = last[component] + value + (2 * value < 1 << width) * (1 - (1 << width))
             last[component] = mean
             out[unit, block] = min(max((mean * layout[block, 3] + 1028) >> 3, 0), 255)
-            passed = 1
+            passed: Scalar = 1
             while passed < 64:
                 window = _word(scan, position >> 3) << np.uint64(position & 7)
                 for look in range(3):

@@ -228,10 +228,10 @@ def _dominant_angle(patch: np.ndarray, votes: np.ndarray, bins: np.ndarray) -> f
     wrap = _ANGLE_BINS - 1
     raw, smooth = bins[0], bins[1]
     raw[:] = 0
-    for at in _IN_WINDOW:
-        lower = np.int32(places[at])
-        share = weights[at] * (places[at] - np.float32(lower))
-        raw[lower & wrap] += weights[at] - share
+    for point in _IN_WINDOW:
+        lower = np.int32(places[point])
+        share = weights[point] * (places[point] - np.float32(lower))
+        raw[lower & wrap] += weights[point] - share
         raw[(lower + 1) & wrap] += share
     best = 0
     for at in range(_ANGLE_BINS):

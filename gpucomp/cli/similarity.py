@@ -58,14 +58,18 @@ def compare(
 
         draw_why(pair, output, overwrite=overwrite)
     measures = {"similarity": pair.similarity, "distance": pair.distance}
+    match = pair.match() if options.verifies else None
     if as_json:
-        console.print_json({"a": a, "b": b, "method": pair.method, "sizes": pair.sizes, **measures})
+        found = {"method": pair.method, "sizes": pair.sizes, **measures}
+        console.print_json({"a": a, "b": b, **found, **({"match": match} if match else {})})
         return
     for name, bits in pair.sizes.items():
         size = f"{bits} bits" if "ab" in pair.sizes else f"{bits:.4f} bits a sample"
         print(f"{f'S({name})':<12}{size}")
     for name, value in measures.items():
         print(f"{name:<12}{value:.7g}")
+    if match:
+        print(f"{'match':<12}{match}")
 
 
 @app.command()

@@ -32,9 +32,10 @@ def eighth(path: PathLike, max_pixels: float) -> np.ndarray | None:
             small = _means(decoding.read_bytes(path), image)
         except (LookupError, ValueError, struct.error):
             return None
-        if small is not None:
-            small.info = image.info
-        return small and images.from_pillow(small, factor // 8)
+        if small is None:
+            return None
+        small.info = image.info
+        return images.from_pillow(small, factor // 8)
 
 
 def _means(data: bytes, image: Any) -> Image.Image | None:

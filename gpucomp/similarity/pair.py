@@ -10,6 +10,7 @@ from gpucomp.backends.context.signature import FULL_SCALE, SMOOTHING
 from gpucomp.errors import InputError
 from gpucomp.io.items import Collection, Items
 from gpucomp.similarity.comparison import Comparison
+from gpucomp.similarity.local.features import is_thumbnail
 from gpucomp.similarity.methods.compressors import Compressor
 from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.options import Options
@@ -31,6 +32,16 @@ class Pair(NamedTuple):
     similarity: float
     distance: float
     items: list[np.ndarray]
+
+    def match(self) -> str | None:
+        """In words, how one image lies in the other, if that is verified. Thumbnails never are."""
+        if self.items[0].ndim == 1 or all(map(is_thumbnail, self.items)):
+            return None
+        from gpucomp.similarity.copies.alignment import align
+
+        if (found := align(self.items[0], self.items[1])) is None:
+            return None
+        return f"verified, a copy: {found.edit}" if found.edit else "verified, another view"
 
 
 def compare(a: Items, b: Items, options: Options = Options()) -> Pair:

@@ -188,6 +188,16 @@ def test_a_shared_template_or_scene_makes_no_copy(tmp_path):
     assert not gpucomp.duplicates(tmp_path).groups
 
 
+def test_a_jpeg_is_kept_rather_than_what_was_made_from_it(tmp_path):
+    original = Image.open(saved(photo("astronaut"), tmp_path / "original.jpg", 70))
+    saved(original, tmp_path / "export.png")
+    saved(original, tmp_path / "finer.jpg", 97)
+    names = ["export.png", "finer.jpg"]
+    assert relations(gpucomp.duplicates(tmp_path)) == dict.fromkeys(names, ("same", "original.jpg"))
+    saved(original.resize((600, 600)), tmp_path / "finer.jpg", 90)
+    assert relations(gpucomp.duplicates(tmp_path)) == dict.fromkeys(names, ("same", "original.jpg"))
+
+
 def test_no_member_is_linked_through_a_chain():
     wide = np.hstack([photograph("grass"), photograph("gravel")])[:200]
     found = gpucomp.duplicates([wide[:, left : left + 200] for left in range(0, 800, 70)])

@@ -91,13 +91,14 @@ def test_a_changed_digit_is_drawn_red_and_nothing_else():
 def test_compare_draws_an_aligned_row_only_for_a_match(cli, folder, tmp_path):
     greens = []
     for name in ("astronaut", "coins"):
-        cli(
+        done = cli(
             "compare",
             folder / f"gallery/{name}/0.jpg",
             folder / "desk.jpg",
             "-o",
             tmp_path / "why.png",
         )
+        assert ("verified" in done.out) == (name == "astronaut")
         pixels = np.asarray(Image.open(tmp_path / "why.png").convert("RGB"), int)
         greens.append((abs(pixels - (26, 200, 120)).max(axis=2) < 12).sum())
     assert greens[0] > 500

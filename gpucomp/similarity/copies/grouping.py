@@ -72,10 +72,11 @@ def within(
         sorted(tree, key=lambda item: _quality(traits(item)), reverse=True)
         for tree in for_same.trees()
     ]
-    search.compare((second, best) for best, second, *_ in trees)
-    for tree in trees:
-        if (link := search.link(tree[1], tree[0])) and link.enlarged > 0:
-            tree.append(tree.pop(0))
+    for _ in range(_ROUNDS):
+        search.compare((second, best) for best, second, *_ in trees)
+        for tree in trees:
+            if (link := search.link(tree[1], tree[0])) and link.derived > 0:
+                tree.append(tree.pop(0))
     keeps.update(_stars(search, trees, for_same.edges, is_same, set())[0])
 
     heads = np.arange(size)

@@ -30,7 +30,7 @@ _BEYOND_DOUBT = 3.8  # Bits that outweigh two different times of capture.
 _LEAST_OVERLAP = 0.4
 _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
-_SIGNED = "finer", "added", "sharper", "greyer", "framed", "enlarged"
+_SIGNED = "finer", "added", "sharper", "greyer", "framed", "derived"
 _MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
 
 
@@ -42,7 +42,7 @@ class Link(NamedTuple):
         seen: Whether their pixels were compared, and not only their features.
         same: Whether they differ in nothing but size and compression.
         finer: Among the `same`, ±1 for a larger one that holds more detail.
-        enlarged: Among the `same`, ±1 for a larger one that was made from the smaller.
+        derived: Among the `same`, ±1 for a larger or finer one that was made from the other.
         changed, added, sharper, bits: As in `Prediction`.
         recoloured: The median difference of their colours, in levels.
         greyer: ±1 for the one that has lost its colour.
@@ -59,7 +59,7 @@ class Link(NamedTuple):
     recoloured: float = 0
     greyer: float = 0
     framed: float = 0
-    enlarged: float = 0
+    derived: float = 0
     bits: float = 0
 
     def inverse(self) -> Link:
@@ -244,7 +244,5 @@ def _at_full_size(
         return link
     if first[0] is not second[0]:  # A reference's picture is kept however small it is.
         return Link(np.eye(3), True, True, finer=-sameness.has_more_detail(a, b, ours, theirs))
-    enlarged = sameness.is_enlargement(b, a, theirs, ours) - sameness.is_enlargement(
-        a, b, ours, theirs
-    )
-    return Link(np.eye(3), True, True, enlarged=enlarged)
+    derived = sameness.is_derived(b, a, theirs, ours) - sameness.is_derived(a, b, ours, theirs)
+    return Link(np.eye(3), True, True, derived=derived)

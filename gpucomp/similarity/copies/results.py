@@ -80,7 +80,7 @@ class Duplicates(Result):
         found = ", ".join(f"{counts[relation]:,} {relation}" for relation in RELATIONS[1:])
         return (
             f"{len(self.groups):,} group{'s' * (len(self.groups) > 1)} among {len(self.items):,} "
-            f"items: {found}; {spare / 1e6:,.1f} MB are safe to remove"
+            f"items: {found}; {spare / 1e6:,.1f} MB in identical and same copies"
         )
 
     def move_to(self, folder: PathLike, groups: Iterable[int] | None = None) -> moving.Moves:

@@ -109,11 +109,17 @@ def has_more_detail(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Tr
     return error > 1 + 0.5 * a_traits.steps[0]
 
 
-def is_enlargement(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
-    """Whether `a` was made from the smaller `b`: shrunk again, it still has a JPEG's steps."""
-    if a_traits.pixels <= 1.1 * b_traits.pixels or not earlier_steps(_like(a, b))[0]:
+def is_derived(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
+    """Whether `a` only seems the better of two that are the same, as it was made from `b`.
+
+    It is larger or more finely saved, and yet has the very pixels or the JPEG steps of `b`.
+    """
+    if a_traits.pixels > 1.1 * b_traits.pixels:
+        return bool(earlier_steps(_like(a, b))[0]) and not has_more_detail(a, b, a_traits, b_traits)
+    step = 0.7 * b_traits.steps[0]
+    if a.shape != b.shape or a_traits.steps[0] >= step:
         return False
-    return not has_more_detail(a, b, a_traits, b_traits)
+    return np.array_equal(a, b) or bool(earlier_steps(a)[0] > step)
 
 
 def _like(picture: np.ndarray, model: np.ndarray) -> np.ndarray:

@@ -46,9 +46,9 @@ def traits_of(source: str | np.ndarray) -> Traits:
         return Traits(source.shape[1], source.shape[0], source.nbytes)
     size, modified = stamp(source)
     with decoding.opened(source) as image:
-        facts = ((0, 0), "", False) if image is None else _facts(image)
+        steps, taken, transparent = ((0, 0), "", False) if image is None else _facts(image)
         width, height, pages = decoding.header_of(source, image)
-    return Traits(width, height, size, pages, *facts, modified)
+    return Traits(width, height, size, pages, steps, taken, transparent, modified)
 
 
 def _facts(image: Any) -> tuple[tuple[float, float], str, bool]:
