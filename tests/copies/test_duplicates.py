@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import shutil
 from collections import Counter
 
@@ -195,6 +196,8 @@ def test_a_jpeg_is_kept_rather_than_what_was_made_from_it(tmp_path):
     names = ["export.png", "finer.jpg"]
     assert relations(gpucomp.duplicates(tmp_path)) == dict.fromkeys(names, ("same", "original.jpg"))
     saved(original.resize((600, 600)), tmp_path / "finer.jpg", 90)
+    os.utime(tmp_path / "original.jpg", (1, 1))
+    os.utime(tmp_path / "export.png", (2, 2))
     assert relations(gpucomp.duplicates(tmp_path)) == dict.fromkeys(names, ("same", "original.jpg"))
 
 

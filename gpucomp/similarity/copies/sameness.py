@@ -105,17 +105,28 @@ def has_more_detail(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Tr
     """Whether `a` is larger than `b`, and holds more than `b` enlarged and saved again."""
     if a_traits.pixels <= b_traits.pixels:
         return False
-    error = cv2.norm(to_grey(a), to_grey(_like(b, a))) / math.sqrt(a.shape[0] * a.shape[1])
-    return error > 1 + 0.5 * a_traits.steps[0]
+    return _lost(a, b) > 1 + 0.5 * a_traits.steps[0]
+
+
+def _lost(large: np.ndarray, small: np.ndarray) -> float:
+    """The root mean square of what `small`, enlarged, lacks."""
+    error = cv2.norm(to_grey(large), to_grey(_like(small, large)))
+    return error / math.sqrt(large.shape[0] * large.shape[1])
 
 
 def is_derived(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
     """Whether `a` only seems the better of two that are the same, as it was made from `b`.
 
-    It is larger or more finely saved, and yet has the very pixels or the JPEG steps of `b`.
+    Either it is later and much larger, and its detail ends abruptly where that of `b` does. Or it
+    is more finely saved, and yet has the very pixels or the JPEG steps of `b`.
     """
-    if a_traits.pixels > 1.1 * b_traits.pixels:
-        return bool(earlier_steps(_like(a, b))[0]) and not has_more_detail(a, b, a_traits, b_traits)
+    if a_traits.pixels >= 2 * b_traits.pixels:
+        if a_traits.modified <= b_traits.modified or is_deep(a) or is_deep(b):
+            return False
+        halved = _like(b, b[::2, ::2])
+        return _lost(a, b) < 0.3 * _lost(b, halved) and not has_more_detail(
+            a, b, a_traits, b_traits
+        )
     step = 0.7 * b_traits.steps[0]
     if a.shape != b.shape or a_traits.steps[0] >= step:
         return False
