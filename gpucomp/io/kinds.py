@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gpucomp.io import decoding, images
 
-IMAGE, RAW, VIDEO, DOCUMENT, NOTE = "image", "RAW file", "video", "other file", "note"
+IMAGE, RAW, VIDEO, DOCUMENT, NOTE = "image", "RAW file", "video", "other file", "README or licence file"
 
 _SUFFIXES = {
     IMAGE: images.SUFFIXES,
@@ -33,7 +33,7 @@ def kind_of(path: str) -> str:
     """By the name, or by the content if the name does not tell.
 
     >>> kind_of("IMG_1.HEIC"), kind_of("IMG_1.dng"), kind_of("IMG_1.MOV"), kind_of("README.md")
-    ('image', 'RAW file', 'video', 'note')
+    ('image', 'RAW file', 'video', 'README or licence file')
     """
     if kind := by_name(path):
         return kind

@@ -44,7 +44,7 @@ def test_changed_files_are_read_again_and_deleted_ones_left_out(index, caplog):
     Path(deleted).unlink()
     shutil.copy("queries/coffee/26.png", changed)
     assert answers(index) == answers("index") == answers("gallery")
-    assert "1 changed files were read again, and 1 deleted ones are left out" in caplog.text
+    assert "1 changed and read again, 1 moved or deleted and left out" in caplog.text
     Path(deleted).write_bytes(content)
     Path(changed).write_bytes(b"no longer an image")
     assert answers(index) == answers("gallery")

@@ -131,7 +131,7 @@ class Contents:
         if len(read) or len(kept) < len(items):
             log.info(
                 "%s is out of date, which `index add --prune` mends: "
-                "%d changed files were read again, and %d deleted ones are left out",
+                "%d changed and read again, %d moved or deleted and left out",
                 *(self.folder, len(read), len(items) - len(kept)),
             )
         rows, replaced = items.rows[kept], np.searchsorted(kept, read)
