@@ -330,7 +330,7 @@ def polygons(
             {"output": str(output), "classes": [c._asdict() for c in written]}
         )
     rows = [[name, label, f"{count:,}", f"{area:,.1f}"] for name, label, count, area in written]
-    return console.print_table(["class", "label", "polygons", "area"], rows)
+    return console.print_table(["class", "label", "polygons", "m² or pixels"], rows)
 
 
 @app.command()
