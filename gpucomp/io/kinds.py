@@ -6,7 +6,13 @@ from collections.abc import Iterable
 
 from gpucomp.io import decoding, images
 
-IMAGE, RAW, VIDEO, DOCUMENT, NOTE = "image", "RAW file", "video", "other file", "README or licence file"
+IMAGE, RAW, VIDEO, DOCUMENT, NOTE = (
+    "image",
+    "RAW file",
+    "video",
+    "other file",
+    "README or licence file",
+)
 
 _SUFFIXES = {
     IMAGE: images.SUFFIXES,
