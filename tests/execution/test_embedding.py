@@ -64,7 +64,11 @@ def test_ctrl_c_stops_a_long_job_and_leaves_no_output(tmp_path, rng):
     np.save(tmp_path / "noise.npy", rng.integers(0, 256, (900, 128, 128), np.uint8))
     command = ["neighbors", tmp_path / "noise.npy", "-m", "gzip", "-o", tmp_path / "n.csv"]
     with subprocess.Popen(
-        [sys.executable, "-m", "gpucomp", *command], stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "gpucomp", *command],
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background job ignores Ctrl-C, and so would its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         try:
             assert "will take about" in run.stderr.readline()
