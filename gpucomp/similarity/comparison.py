@@ -29,8 +29,10 @@ def find(items: Items, reading: Reading = Reading()) -> Collection:
 def find_queries(gallery: Collection, queries: Items) -> Collection:
     """Items to compare with `gallery`, read as its own are."""
     reading = replace(gallery.reading, images=gallery.are_images)
-    if queries is gallery or contents_of(queries):
-        found = find(queries, reading)
+    if queries is gallery:
+        found = gallery
+    elif contents := contents_of(queries):
+        found = contents.collection(reading)
     else:
         found = Collection.of(queries, reading, gallery.scale)
     if found.are_images != gallery.are_images:
@@ -45,8 +47,10 @@ def find_both(
     """A gallery and its queries, if any. If either is of images, so are the other's items."""
     if queries is None:
         return find(gallery, reading), None
-    if isinstance(gallery, Collection) or contents_of(gallery):
-        found = find(gallery, reading)
+    if isinstance(gallery, Collection):
+        found = gallery
+    elif contents := contents_of(gallery):
+        found = contents.collection(reading)
     else:
         listing = Listing(gallery, reading)
         if listing.has_images and not listing.are_images:
