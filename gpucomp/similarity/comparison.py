@@ -99,6 +99,11 @@ class Comparison:
     def within(self) -> bool:
         return self.queries is self.gallery
 
+    @property
+    def verifies(self) -> bool:
+        """Whether the options ask for verified matches, and the gallery has the features for it."""
+        return self.options.verifies and self.gallery.has_features(self.runtime)
+
     @classmethod
     @contextmanager
     def open(

@@ -24,7 +24,6 @@ from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.nearest import swapped
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval import Matches, matched, reranked
-from gpucomp.similarity.verification import has_features
 from gpucomp.similarity.voter import DEPTH
 
 _SORTED_AT_ONCE = 1 << 20
@@ -90,8 +89,7 @@ def evaluate(
         )
     with Comparison.open(source, asked, options, options.verifies) as comparison:
         labelled = Labelled.of(comparison, known, wanted)
-        verifies = options.verifies and has_features(comparison)
-        verified = matched(comparison, DEPTH) if verifies else None
+        verified = matched(comparison, DEPTH) if comparison.verifies else None
         near, precision = _retrieved(comparison, labelled, verified)
         matches = verified or near
         audited = audit_of(comparison, labelled, near, matches)

@@ -5,7 +5,7 @@ Folders, stacks, an index and a fitted classifier all become one, and so do quer
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,6 +24,11 @@ from gpucomp.similarity.methods.base import Method
 T = TypeVar("T")
 
 _OPERAND_SHARE, _FEATURE_SHARE = 0.25, 0.1  # Of the memory budget.
+
+
+def kept_features(values: Iterable[bytes], runtime: Runtime) -> Blobs:
+    """A gallery's local features, in memory as far as their share of the budget goes."""
+    return Blobs.of(values, int(_FEATURE_SHARE * runtime.host_memory))
 
 
 class Saved(NamedTuple):
@@ -82,7 +87,7 @@ class Gallery:
                         collector.append(batch.signatures)
                     yield from batch.more
 
-            features = Blobs.of(gathered(), int(_FEATURE_SHARE * runtime.host_memory))
+            features = kept_features(gathered(), runtime)
             collection.report(skipped)
             kept = np.concatenate(positions)
             return cls(collection, kept, method, collector.store(), features if local else None)
@@ -128,8 +133,7 @@ class Gallery:
 
         if self.known_features is not None:
             return self.known_features
-        memory = int(_FEATURE_SHARE * runtime.host_memory)
-        return self.derived("features", lambda: Blobs.of(found(), memory))
+        return self.derived("features", lambda: kept_features(found(), runtime))
 
     def has_features(self, runtime: Runtime) -> bool:
         """Whether any item has local features. Thumbnails and text have none."""

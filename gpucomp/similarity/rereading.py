@@ -8,14 +8,11 @@ import numpy as np
 
 from gpucomp.errors import UnreadableError
 from gpucomp.execution import Runtime
-from gpucomp.execution.blobs import Blobs
 from gpucomp.execution.rows import Collector, windows
 from gpucomp.io.files import stamp
 from gpucomp.io.items import Collection
-from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.gallery import Gallery, kept_features
 from gpucomp.similarity.methods.base import Method
-
-_FEATURE_SHARE = 0.1  # Of the memory budget.
 
 
 class Rereader:
@@ -63,5 +60,5 @@ def _merged(old: Gallery, rows: np.ndarray, items: Collection, runtime: Runtime)
         collector.append(block)
     sources = old.features(runtime), fresh.features(runtime)
     values = (sources[new][row] for new, row in zip(is_new.tolist(), rows.tolist(), strict=True))
-    features = Blobs.of(values, int(_FEATURE_SHARE * runtime.host_memory))
+    features = kept_features(values, runtime)
     return Gallery(items, positions, old.method, collector.store(), features)

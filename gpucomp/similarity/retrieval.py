@@ -139,7 +139,7 @@ def neighbors(
         resumable(table, source, options, k) as checkpoint,
         Comparison.open(source, None, options, options.verifies) as comparison,
     ):
-        if table and checkpoint and not options.rerank and not _verifies(comparison):
+        if table and checkpoint and not options.rerank and not comparison.verifies:
             return _written_as_found(comparison, k, checkpoint, table)
         found = matched(comparison, k, checkpoint)
         if table is not None:
@@ -180,10 +180,6 @@ def _check(k: int) -> None:
         raise InputError(f"k must be 1 or more, not {k}")
 
 
-def _verifies(comparison: Comparison) -> bool:
-    return comparison.options.verifies and verification.has_features(comparison)
-
-
 def _most(comparison: Comparison) -> int:
     """How many matches a query can have."""
     if not (most := len(comparison.gallery) - comparison.within):
@@ -193,7 +189,7 @@ def _most(comparison: Comparison) -> int:
 
 def matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
     """As `ranked`, but with verified matches first if the options and the gallery allow it."""
-    if not _verifies(comparison):
+    if not comparison.verifies:
         return ranked(comparison, k, checkpoint)
     near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices
     rows, scores, transforms = verification.ranking(

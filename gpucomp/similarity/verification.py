@@ -49,11 +49,6 @@ class _Found(NamedTuple):
     transforms: np.ndarray
 
 
-def has_features(comparison: Comparison) -> bool:
-    """Whether any item of the gallery has local features. Thumbnails and text have none."""
-    return comparison.gallery.has_features(comparison.runtime)
-
-
 def ranking(
     comparison: Comparison, near: np.ndarray, k: int, checkpoint: Checkpoint | None = None
 ) -> Ranking:
@@ -103,7 +98,7 @@ def verified_rows(comparison: Comparison, rows: np.ndarray) -> np.ndarray:
     if not len(rows) or not comparison.gallery.collection.are_images:
         return matches
     asked = _query_features(comparison, rows, thumbnails=False)
-    if any(asked) and has_features(comparison):
+    if any(asked) and comparison.gallery.has_features(comparison.runtime):
         found = _verify(comparison, rows, asked, _VOTED, np.empty((len(rows), 0), int))
         best = np.take_along_axis(found.rows, found.weights.argmax(axis=1)[:, None], 1)[:, 0]
         matches = np.where(found.weights.any(axis=1), best, -1)

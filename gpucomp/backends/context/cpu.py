@@ -23,7 +23,7 @@ from gpucomp.backends.context.signature import (
     THUMBNAIL,
     Specification,
 )
-from gpucomp.backends.jit import Scalar, helper, inline, kernel
+from gpucomp.backends.jit import Scalar, helper, inline, kernel, read_only
 
 Plane = np.ndarray
 
@@ -352,10 +352,8 @@ class CpuContexts(Contexts):
             for first in range(start, stop, step):
                 run = slice(first, min(first + step, stop))
                 data, layout = pack(self.backend, items[run])
-                data = data.view()
-                data.flags.writeable = False  # One type to compile for.
                 counts = np.zeros((len(layout), spec.width), uint32)
-                count(data, layout, counts)
+                count(read_only(data), layout, counts)
                 _roots(counts, bounds, signatures[run])
 
         self.backend.split(sign, len(items))
