@@ -11,6 +11,7 @@ from gpucomp import Index
 from gpucomp.backends.context.signature import IMAGES
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.execution import spans
+from gpucomp.io import npy
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options, nearest, structures
@@ -42,8 +43,7 @@ def cases(bench: Bench) -> Iterator[Measurement]:
 def _filled(bench: Bench, count: int) -> Measurement:
     """Index a stack of crops, which is then deleted: at a million it takes 12 GB."""
     with (stack := bench.folder / f"{count}.npy").open("wb") as file:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (count, _SIDE, _SIDE, 3)}
-        np.lib.format.write_array_header_1_0(file, header)
+        npy.write_header(file, np.uint8, (count, _SIDE, _SIDE, 3))
         for span in spans(count, 24_000):
             file.write(crops(span.stop - span.start, _SIDE, seed=span.start)[0].data)
     process = bench.command("index", "add", stack.with_suffix(".index"), stack)

@@ -15,6 +15,7 @@ import numpy as np
 
 from gpucomp import __version__
 from gpucomp.errors import InputError
+from gpucomp.io import npy
 from gpucomp.io.files import PathLike, real, replacing, sole_writer
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,6 @@ class Checkpoint:
             with zipfile.ZipFile(self._place / f"{name}.npz") as archive:
                 if archive.testzip():
                     return None
-            with np.load(self._place / f"{name}.npz") as saved:
-                return tuple(saved[f"arr_{number}"] for number in range(len(saved)))
+            return npy.unzipped(self._place / f"{name}.npz")
         except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
             return None

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from gpucomp.io import npy
 from gpucomp.io.decoding import read_image
 
 # Only files that its wheel holds. Its other samples are downloaded on demand.
@@ -27,7 +28,7 @@ def photograph(name: str, grey: bool = False) -> np.ndarray:
 
 def faces() -> np.ndarray:
     """A hundred grey faces of 25 × 25 from Labeled Faces in the Wild, as uint8."""
-    return np.rint(255 * np.load(_folder() / "lfw_subset.npy")[:100]).astype(np.uint8)
+    return np.rint(255 * np.array(npy.mapped(_folder() / "lfw_subset.npy")[:100])).astype(np.uint8)
 
 
 def crops(count: int, side: int, grey: bool = False, seed: int = 0) -> tuple[np.ndarray, list[str]]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpucomp.errors import InputError
+from gpucomp.io import npy
 from gpucomp.io.files import PathLike
 
 _IDX_NAME = re.compile(r"(idx\d-\w+|\.idx\d?|-ubyte)(\.gz)?$", re.IGNORECASE)
@@ -66,11 +67,18 @@ class StackFile:
     def _idx(self) -> np.ndarray:
         return read_idx(self.path)
 
+    @cached_property
+    def _npy_layout(self) -> dict[str, Any]:
+        """What the header says, which is parsed once and not for each read."""
+        array = npy.mapped(self.path)
+        order = "C" if array.flags.c_contiguous else "F"
+        return {"dtype": array.dtype, "shape": array.shape, "offset": array.offset, "order": order}
+
     def _whole(self) -> np.ndarray:
         if self.path.suffix.lower() != ".npy":
             return self._idx
         try:
-            return np.lib.format.open_memmap(self.path, mode="r")
+            return np.memmap(self.path, mode="r", **self._npy_layout)
         except (OSError, ValueError, EOFError, SyntaxError, TokenError, OverflowError) as error:
             raise InputError(f"{self.path}: not a readable .npy array ({error})") from error
 

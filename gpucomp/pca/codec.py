@@ -14,7 +14,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, fitting, spans
-from gpucomp.io import container, images
+from gpucomp.io import container, images, npy
 from gpucomp.io.files import PathLike, real, replacing
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
@@ -127,10 +127,8 @@ def reconstruct(
         if not stacked:
             list(runtime.map(write, tiles, "writing images", local=True))
             return files
-        shape = count, *layout.shape
         with replacing(targets[0]) as partial, partial.open("wb") as file:
-            header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
+            npy.write_header(file, values.dtype, (count, *layout.shape))
             for block in runtime.map(decode, tiles, "writing images", local=True):
                 file.write((block if values.dtype == np.uint8 else values[block]).data)
     return files

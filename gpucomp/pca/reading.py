@@ -14,6 +14,7 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, as_loaded, fitting, spans
 from gpucomp.execution.rows import Collector, FileRows
+from gpucomp.io import npy
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import StackFile
@@ -124,7 +125,7 @@ def stack_rows(path: PathLike) -> tuple[Rows, tuple[int, ...]]:
     shape = stack.shape[1:]
     if not _is_npy(stack):
         return Rows.of(stack[...]), shape
-    return _on_disk(stack) or Rows.of(np.load(path, mmap_mode="r")), shape
+    return _on_disk(stack) or Rows.of(npy.mapped(path)), shape
 
 
 def _is_npy(stack: StackFile) -> bool:
@@ -133,7 +134,7 @@ def _is_npy(stack: StackFile) -> bool:
 
 def _on_disk(stack: StackFile) -> Rows | None:
     """A `.npy` file whose bytes are the rows, one after another."""
-    mapped = np.load(stack.path, mmap_mode="r")
+    mapped = npy.mapped(stack.path)
     if mapped.dtype != np.uint8 or not mapped.flags.c_contiguous:
         return None
     count, width = Rows.of(mapped).store.shape

@@ -15,7 +15,7 @@ from gpucomp.backends import Array, Backend, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources
 from gpucomp.execution.grid import Resumed, Tile
-from gpucomp.io import tables
+from gpucomp.io import npy, tables
 from gpucomp.io.files import PathLike, publish
 from gpucomp.io.images import Size, size_of
 from gpucomp.io.items import Items, Reading
@@ -155,10 +155,8 @@ class _MatrixFile:
                 f"the matrix of {self.count:,} items takes {size / 1e9:,.1f} GB, which the disk "
                 "does not have; `neighbors` keeps only each item's nearest"
             )
-        shape = self.count, self.count
         with self.path.open("wb") as file:
-            header = {"descr": self.dtype.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
+            npy.write_header(file, self.dtype, (self.count, self.count))
             assert file.tell() == self._HEADER
 
     def write(self, top: int, start: int, block: np.ndarray) -> None:

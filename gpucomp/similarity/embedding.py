@@ -14,6 +14,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import spans
+from gpucomp.io import npy
 from gpucomp.io.files import PathLike, replacing
 from gpucomp.io.items import Items
 from gpucomp.io.outputs import Guard
@@ -56,9 +57,8 @@ def write_embedding(
     source = find(items, options.reading)
     output = Guard(source.paths(), overwrite).claim(output, KIND, [".npy"])
     gallery = _gallery(source, options)
-    header = {"descr": "<f4", "fortran_order": False, "shape": tuple(gallery.signatures.shape)}
     with replacing(output) as partial, partial.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
+        npy.write_header(file, "<f4", tuple(gallery.signatures.shape))
         for _, rows in _vectors(gallery):
             file.write(rows.astype("<f4", copy=False).data)
     return gallery.names

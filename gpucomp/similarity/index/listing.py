@@ -18,6 +18,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import blobs
+from gpucomp.io import npy
 from gpucomp.io.files import replacing, stamp
 from gpucomp.io.folders import INDEX_STEM
 from gpucomp.similarity.index.catalogue import Entry, Meta
@@ -94,7 +95,7 @@ def read_arrays(folder: Path, meta: Meta) -> Arrays:
             path = file_of(folder, meta.edition, name)
             if "." in name:
                 structure, part = name.split(".")
-                arrays.setdefault(structure, {})[part] = np.asarray(np.load(path, "r"))
+                arrays.setdefault(structure, {})[part] = np.asarray(npy.mapped(path))
             elif stamp(path)[0] < 0:
                 return {}
     except Exception:  # noqa: BLE001  NumPy fails in many ways on a damaged header.

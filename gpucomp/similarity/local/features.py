@@ -16,6 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gpucomp.io import npy
+
 #: Names what `describe` computes. Stored values of another version cannot be compared with these.
 VERSION = "hessian-128/1"
 #: A picture with no side longer than this is a thumbnail.
@@ -216,4 +218,4 @@ def root_normalised(histograms: np.ndarray) -> np.ndarray:
 @cache
 def _projection() -> np.ndarray:
     """128 hyperplanes as columns, with their thresholds in the last row. See `learning.py`."""
-    return np.load(Path(__file__).with_name("projection.npy")).astype(np.float32)
+    return np.array(npy.mapped(Path(__file__).with_name("projection.npy")), np.float32)

@@ -21,6 +21,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.backends.codes import INDEX, Codes
 from gpucomp.errors import InputError
+from gpucomp.io import npy
 from gpucomp.similarity.local import features
 
 KEPT_WORDS, TURNED_WORDS = 512, 256
@@ -186,5 +187,6 @@ def _angles(values: Sequence[bytes]) -> np.ndarray:
 @cache
 def _vocabulary() -> tuple[np.ndarray, np.ndarray]:
     """The words of each half. Each of the second half's is followed by its inverse."""
-    kept, turned = np.split(np.load(Path(__file__).with_name("vocabulary.npy")), [KEPT_WORDS])
+    words = np.array(npy.mapped(Path(__file__).with_name("vocabulary.npy")))
+    kept, turned = np.split(words, [KEPT_WORDS])
     return kept, np.column_stack([turned, ~turned]).ravel()
