@@ -91,18 +91,18 @@ class Bench:
     def race(self, *runs: Callable[[], object], repeats: int = 3) -> list[float]:
         """The least time of each of `runs`. They take turns, so a slow spell hits them alike."""
         rounds = 1 if self.size == "tiny" else repeats
-        times = [[self.seconds(run, 1) for run in runs] for _ in range(rounds)]
+        times = [[self._once(run) for run in runs] for _ in range(rounds)]
         return [min(own) for own in zip(*times, strict=True)]
 
     def seconds(self, run: Callable[[], object], repeats: int = 3) -> float:
         """The least time of `repeats` runs. The first, which may compile, is usually not it."""
-        times = []
-        for _ in range(1 if self.size == "tiny" else repeats):
-            start = time.perf_counter()
-            run()
-            self.backend.synchronize()
-            times.append(time.perf_counter() - start)
-        return min(times)
+        return self.race(run, repeats=repeats)[0]
+
+    def _once(self, run: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        run()
+        self.backend.synchronize()
+        return time.perf_counter() - start
 
     def command(self, *words: object) -> Process:
         """Run `gpucomp WORDS` in a new process, on this run's device and threads."""

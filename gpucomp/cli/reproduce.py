@@ -63,14 +63,14 @@ def reproduce(
     plan = experiments.Plan(sample, tuple(methods or ()), tuple(spacings or ()), classes, resources)
     guard = Guard(walk(data) if output and data.is_dir() else (), overwrite)
     plot = guard.claim(output, "plot", FIGURES) if output else None
-    table = experiments.reproduce(experiment, data, plan)
+    findings = experiments.reproduce(experiment, data, plan)
     if as_json:
-        console.print_json({"experiment": experiment, **table.to_json()})
+        console.print_json({"experiment": experiment, **findings.to_json()})
     else:
-        print(table.title, end="\n\n")
-        console.print_table([table.heading, *table.settings], table.rows())
-        print("", *(textwrap.fill(remark, 100) for remark in table.remarks()), sep="\n")
+        print(findings.title, end="\n\n")
+        console.print_table([findings.heading, *findings.settings], findings.rows())
+        print("", *(textwrap.fill(remark, 100) for remark in findings.remarks()), sep="\n")
     if plot is not None:
-        from gpucomp.experiments.plot import draw_table
+        from gpucomp.experiments.plot import draw_findings
 
-        draw_table(table, plot)
+        draw_findings(findings, plot)

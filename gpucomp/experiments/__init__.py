@@ -37,5 +37,5 @@ def reproduce(name: str, data: PathLike, plan: Plan = Plan()) -> Findings:
     for option, value in given.items():
         if value and option not in experiment.TAKES:
             raise InputError(f"the {name} experiment takes no `{option}`")
-    table: Findings = experiment.run(Path(data), plan)
-    return table
+    findings: Findings = experiment.run(Path(data), plan)
+    return findings

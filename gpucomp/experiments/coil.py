@@ -91,7 +91,7 @@ def _memorised(angles: np.ndarray, spacing: int, folder: Path) -> np.ndarray:
     return known
 
 
-def _hits(method: str, views: data.Labelled, memorised: np.ndarray, plan: Plan) -> list[np.ndarray]:
+def _hits(method: str, views: data.Dataset, memorised: np.ndarray, plan: Plan) -> list[np.ndarray]:
     """For each row of `memorised`, which of its queries are recognised. No pair is scored twice."""
     asked = [recognition.queries_for(method, ~known, plan) for known in memorised]
     spacings_of: dict[int, list[int]] = defaultdict(list)

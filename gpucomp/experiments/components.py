@@ -7,14 +7,14 @@ import numpy as np
 from gpucomp import pca
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
-from gpucomp.experiments.data import Labelled
+from gpucomp.experiments.data import Dataset
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Score
 
 NO_FIGURE = "The paper on PCA describes this use but gives no figure for it."
 
 
-def scores(gallery: Labelled, queries: Labelled, sizes: Sequence[int], plan: Plan) -> list[Score]:
+def scores(gallery: Dataset, queries: Dataset, sizes: Sequence[int], plan: Plan) -> list[Score]:
     """For each number of components, the two classifiers' accuracy and the variance kept."""
     shapes = sorted({item.shape for side in (gallery, queries) for item in side.items})
     if len(shapes) > 1:

@@ -21,14 +21,14 @@ _BATCH = 64
 _SIDES = (("gallery", "queries"), ("train", "test"), ("training", "testing"))
 
 
-class Labelled(NamedTuple):
+class Dataset(NamedTuple):
     """Items in memory, and a label for each."""
 
     items: Sequence[np.ndarray]
     labels: np.ndarray
 
-    def take(self, positions: np.ndarray) -> Labelled:
-        return Labelled([self.items[at] for at in positions], self.labels[positions])
+    def take(self, positions: np.ndarray) -> Dataset:
+        return Dataset([self.items[at] for at in positions], self.labels[positions])
 
 
 def find(folder: Path, are_images: bool = True) -> Collection:
@@ -39,12 +39,12 @@ def find(folder: Path, are_images: bool = True) -> Collection:
     return found
 
 
-def load(found: Collection, plan: Plan, labels: Sequence[str] | None = None) -> Labelled:
+def load(found: Collection, plan: Plan, labels: Sequence[str] | None = None) -> Dataset:
     """Read every item. Its label is by default the name of its folder."""
     threads = plan.resources.threads or usable_cores()
     batches = ordered_map(found.read_batch, spans(len(found), _BATCH), threads)
     items = [item for batch in batches for item in batch.items]
-    return Labelled(items, np.array(labels_for(found.names) if labels is None else labels))
+    return Dataset(items, np.array(labels_for(found.names) if labels is None else labels))
 
 
 def require_classes(labels: Sequence[str] | np.ndarray, folder: Path, layout: str) -> None:
@@ -54,7 +54,7 @@ def require_classes(labels: Sequence[str] | np.ndarray, folder: Path, layout: st
         raise InputError(f"{folder}: found no two classes with items to spare; it needs {layout}")
 
 
-def given_split(folder: Path, plan: Plan, are_images: bool = True) -> list[Labelled] | None:
+def given_split(folder: Path, plan: Plan, are_images: bool = True) -> list[Dataset] | None:
     """The gallery and the queries, if `folder` comes divided into such subfolders by label."""
     for names in _SIDES:
         if all((folder / name).is_dir() for name in names):
@@ -68,7 +68,7 @@ def given_split(folder: Path, plan: Plan, are_images: bool = True) -> list[Label
     return None
 
 
-def split(whole: Labelled, share: float) -> list[Labelled]:
+def split(whole: Dataset, share: float) -> list[Dataset]:
     """A gallery of the first `share` of each class, and at least one item; the rest as queries."""
     memorised = np.zeros(len(whole.labels), bool)
     for label in set(whole.labels):

@@ -30,7 +30,7 @@ def run(folder: Path, plan: Plan) -> Findings:
     return Findings("Digits read, in percent", "components", scores, notes)
 
 
-def _as_shipped(folder: Path, plan: Plan) -> list[data.Labelled] | None:
+def _as_shipped(folder: Path, plan: Plan) -> list[data.Dataset] | None:
     """MNIST's training and test sets, gzipped or not, if `folder` holds IDX files."""
     files = [Path(file) for file in walk(folder) if is_stack(file)]
 

@@ -38,7 +38,7 @@ def run(folder: Path, plan: Plan) -> Findings:
     return Findings("Languages recognised, in percent", "", scores, notes)
 
 
-def _split_lines(folder: Path, plan: Plan) -> list[data.Labelled]:
+def _split_lines(folder: Path, plan: Plan) -> list[data.Dataset]:
     """A language is a folder of texts or, where all texts share a folder, a file."""
     found = data.find(folder, are_images=False)
     folders = labels_for(found.names)
@@ -58,7 +58,7 @@ def _split_lines(folder: Path, plan: Plan) -> list[data.Labelled]:
             f"with a paragraph to a line and some of {_SHORTEST} characters or more"
         )
     return [
-        data.Labelled(
+        data.Dataset(
             [np.frombuffer(text, np.uint8) for text, _ in side],
             np.array([language for _, language in side]),
         )

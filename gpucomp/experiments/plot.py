@@ -1,4 +1,4 @@
-"""An experiment's table as a picture."""
+"""An experiment's findings as a picture."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,9 +11,9 @@ from gpucomp.reports.figures import drawing, plain
 _PAPER = {"marker": "D", "markersize": 8, "markerfacecolor": "none", "linestyle": "none"}
 
 
-def draw_table(table: Findings, path: PathLike) -> None:
+def draw_findings(findings: Findings, path: PathLike) -> None:
     """Our figures as curves or bars, with their intervals, and the published ones as diamonds."""
-    settings, methods = table.settings, table.by_method()
+    settings, methods = findings.settings, findings.by_method()
     curves = len(settings) > 3
     step = (0.3 if curves else 0.8) / len(methods)
     with drawing(path, 8.5, 4.8) as figure:
@@ -29,11 +29,11 @@ def draw_table(table: Findings, path: PathLike) -> None:
             for place, score in zip(places, scores, strict=True):
                 _annotate(axes, place, score, colour if curves else "black")
         handles = axes.get_legend_handles_labels()[0]
-        if any(score.published for score in table.scores):
+        if any(score.published for score in findings.scores):
             handles.append(Line2D([], [], color="black", label="published", **_PAPER))  # type: ignore[arg-type]
         figure.legend(handles=handles, loc="outside right center", frameon=False)
         axes.set_xticks(range(len(settings)), map(plain, settings))
-        axes.set(title=table.title, xlabel=table.heading)
+        axes.set(title=findings.title, xlabel=findings.heading)
         axes.set_ylim(top=101.5)
         axes.grid(axis="y", alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)

@@ -37,7 +37,7 @@ def run(folder: Path, plan: Plan) -> Findings:
     return Findings("Textures matched with their partner, in percent", "", scores, notes)
 
 
-def _views(folder: Path, plan: Plan) -> tuple[list[data.Labelled], str]:
+def _views(folder: Path, plan: Plan) -> tuple[list[data.Dataset], str]:
     """The memorised views and the unknown ones, and how they were chosen."""
     if given := data.given_split(folder, plan):
         return given, "the folder's own split"
@@ -50,6 +50,6 @@ def _views(folder: Path, plan: Plan) -> tuple[list[data.Labelled], str]:
         raise InputError(f"{folder}: the experiment needs the images of two textures or more")
     images, labels = data.load(found, plan, found.names)
     middles = [(image, *(extent // 2 for extent in image.shape)) for image in images]
-    first = data.Labelled([image[:y, :x] for image, y, x in middles], labels)
-    second = data.Labelled([image[y:, x:] for image, y, x in middles], labels)
+    first = data.Dataset([image[:y, :x] for image, y, x in middles], labels)
+    second = data.Dataset([image[y:, x:] for image, y, x in middles], labels)
     return [first, second], "a pair is the top left and the bottom right quarter of one image"
