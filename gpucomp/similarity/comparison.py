@@ -80,9 +80,7 @@ def opened(
         check: Look now for the files of an index that have changed. See `Comparison.refreshed`.
     """
     if isinstance(items, IndexedItems) and items.serves(method):
-        if check:
-            items.contents.stale.check()
-        return items.contents.gallery(items, method, runtime)
+        return items.contents.gallery(items.checked(None if check else ()), method, runtime)
     return Gallery.read(items, method, runtime, local)
 
 
@@ -131,9 +129,10 @@ class Comparison:
         items, method = self.gallery.collection, self.gallery.method
         if not isinstance(items, IndexedItems) or not items.serves(method):
             return None
-        if not items.contents.stale.check(items.rows[self.gallery.positions[np.unique(rows)]]):
+        now = items.checked(self.gallery.positions[np.unique(rows)].tolist())
+        if now.stale == items.stale:
             return None
-        return replace(self, gallery=opened(items, method, self.runtime))
+        return replace(self, gallery=items.contents.gallery(now, method, self.runtime))
 
 
 @contextmanager

@@ -5,6 +5,7 @@ Folders, stacks, an index and a fitted classifier all become one, and so do quer
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
@@ -63,6 +64,7 @@ class Gallery:
     known_features: Sequence[bytes] | None = None
     saved: Saved = field(default_factory=Saved)
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _building: dict[Hashable, threading.Lock] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(
@@ -98,13 +100,15 @@ class Gallery:
         return len(self.positions)
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
-        """What `build` gives, made the first time that `key` is asked for and then kept."""
+        """What `build` gives, made once for each `key`, however many threads ask, and then kept."""
         if key not in self._derived:
-            self._derived[key] = build()
+            with self._building.setdefault(key, threading.Lock()):
+                if key not in self._derived:
+                    self._derived[key] = build()
         return self._derived[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_derived": {}}
+        return vars(self) | {"_derived": {}, "_building": {}}
 
     @property
     def names(self) -> list[str]:

@@ -124,15 +124,14 @@ class Archive:
 
     @classmethod
     def _of_index(cls, indexed: IndexedItems, reading: Reading) -> Archive:
-        stale = indexed.contents.stale
-        stale.check()
-        rows = np.where(np.isin(indexed.rows, list(stale.found)), -1, indexed.rows)
+        stale = indexed.contents.stale.check()
+        rows = np.where(np.isin(indexed.rows, list(stale)), -1, indexed.rows)
         names, sources = list(indexed.names), list(indexed.sources)
         items = Collection(names, sources, True, indexed.skippable, reading)
         folders = {str(Path(source).parent) for source in sources if isinstance(source, str)}
         roots = (os.path.commonpath(list(folders)),) if folders else ()
         whole = cls(items, np.full(len(items), indexed.are_images), roots, indexed, rows)
-        present = [stale.found.get(row) != DELETED for row in indexed.rows.tolist()]
+        present = [stale.get(row) != DELETED for row in indexed.rows.tolist()]
         return whole.only(present)._not_set_aside()
 
     def _not_set_aside(self) -> Archive:

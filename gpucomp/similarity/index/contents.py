@@ -28,7 +28,7 @@ from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Catalogue, Entry, Meta
 from gpucomp.similarity.index.listing import FEATURES, SLOT, Mapped
 from gpucomp.similarity.index.signatures import Corrected, Signatures
-from gpucomp.similarity.index.stale import DELETED, Staleness
+from gpucomp.similarity.index.stale import DELETED, Stale, Staleness
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.base import Method
 
@@ -106,13 +106,12 @@ class Contents:
         return Gallery(items, positions, method, self.signatures, self.features, self.saved)
 
     def gallery(self, items: IndexedItems, method: Method, runtime: Runtime) -> Gallery:
-        """The stored gallery, put right for the stale entries that have been found so far."""
+        """The stored gallery, put right for the entries that `items` know to be stale."""
         with self._lock:
-            self.stale.check(np.empty(0, int))
-            key = method, items.reading, Path.cwd(), type(runtime.backend), self.stale.found
+            key = method, items.reading, Path.cwd(), type(runtime.backend), items.stale
             if self._last is None or self._last[0] != key:
                 gallery = self.stored(items, method)
-                if self.stale.found or len(items) < len(self.entries):
+                if items.stale or len(items) < len(self.entries):
                     gallery = self._corrected(items, method, runtime)
                 if "shortlist" not in self.saved.arrays:  # With one, a query reads few rows.
                     gallery = replace(gallery, signatures=resident(gallery.signatures, runtime))
@@ -121,7 +120,7 @@ class Contents:
 
     def _corrected(self, items: IndexedItems, method: Method, runtime: Runtime) -> Gallery:
         """Without the excluded and the deleted files, and with the changed ones read again."""
-        stale = self.stale.found
+        stale = items.stale
         changed = np.flatnonzero(np.isin(items.rows, [at for at in stale if stale[at] != DELETED]))
         fresh = _read_again(items, changed, method, runtime)
         read = changed[fresh.positions] if fresh else changed[:0]
@@ -167,10 +166,21 @@ def _read_again(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IndexedItems(Collection):
-    """An index's items. `rows` are the numbers of their entries, as some may be excluded."""
+    """An index's items.
+
+    Attributes:
+        rows: The numbers of their entries, as some may be excluded.
+        stale: The entries that were stale when these items were `checked`.
+    """
 
     contents: Contents = field(kw_only=True)
     rows: np.ndarray = field(kw_only=True)
+    stale: Stale = field(kw_only=True, default_factory=dict)
+
+    def checked(self, positions: Sequence[int] | None = None) -> IndexedItems:
+        """These items after a look at their files, or at some. See `Staleness.check`."""
+        entries = None if positions is None else self.rows[list(positions)].tolist()
+        return replace(self, stale=self.contents.stale.check(entries))
 
     def entry(self, position: int) -> Entry:
         return self.contents.entries[self.rows[position]]
@@ -204,8 +214,7 @@ class IndexedItems(Collection):
         yield from {entry.path for entry in self.entries() if entry.row != IN_MEMORY}
 
     def fingerprint(self) -> str:
-        self.contents.stale.check()
-        state = self.contents.meta, self.reading, self.contents.stale.found
+        state = self.contents.meta, self.reading, self.contents.stale.check()
         checksums = np.ascontiguousarray(self.contents.signatures.checksums)
         return hashlib.sha256(repr(state).encode() + checksums.tobytes()).hexdigest()
 

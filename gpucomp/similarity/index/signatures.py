@@ -37,7 +37,8 @@ class Signatures(FileRows):
         return mapped, places
 
     def _check(self, rows: Selection, found: np.ndarray, places: np.ndarray) -> None:
-        if (due := self.unchecked[rows]).any():
+        due = self.unchecked[rows].copy()  # A slice is a view, which other threads change.
+        if due.any():
             checksums = [zlib.crc32(found[place].data) for place in places[due].tolist()]
             if checksums != self.checksums[rows][due].tolist():
                 raise catalogue.damaged(self.folder, "a signature is wrong")

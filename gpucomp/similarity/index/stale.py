@@ -1,17 +1,18 @@
 """Which of an index's files have changed or been deleted since they were read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-
-import numpy as np
+from typing import TypeAlias
 
 from gpucomp.io.files import stamp
 from gpucomp.io.identical import content_hash
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 
 DELETED = -1, -1
+#: For the position of each stale entry, its file's size and time now, or `DELETED`.
+Stale: TypeAlias = Mapping[int, tuple[int, int]]
 
 
 def is_deleted(path: str) -> bool:
@@ -30,24 +31,28 @@ def is_deleted(path: str) -> bool:
 
 
 class Staleness:
-    """Remembers the stale entries that it has found.
-
-    Attributes:
-        found: For the position of each, its file's size and time now, or `DELETED`.
-    """
+    """Finds the stale entries. Threads may share it, as each goes by the answer that it got."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries = entries
-        self.found: dict[int, tuple[int, int]] = {}
+        self._known: Stale = {}
         self._hash = cache(lambda path, now: content_hash(path))
 
-    def check(self, positions: np.ndarray | None = None) -> bool:
-        """Look at these entries' files, or at all, and at the stale ones. True if there is news."""
-        asked = (
-            range(len(self.entries)) if positions is None else {*positions.tolist(), *self.found}
-        )
+    def check(self, positions: Iterable[int] | None = None) -> Stale:
+        """The stale entries.
+
+        Args:
+            positions: Look first at these entries and at those known to be stale. Only if that
+                brings news, look at all the others.
+        """
+        known = self._known
+        if positions is None or self._among({*positions, *known}) != known:
+            known = self._known = self._among(range(len(self.entries)))
+        return known
+
+    def _among(self, positions: Iterable[int]) -> Stale:
         found, path, now = {}, None, DELETED
-        for position in asked:
+        for position in positions:
             entry = self.entries[position]
             if entry.row == IN_MEMORY:
                 continue
@@ -55,8 +60,7 @@ class Staleness:
                 path, now = entry.path, stamp(entry.path)
             if now != entry.stamp and self._differs(entry, now):
                 found[position] = now
-        news, self.found = found != self.found, found
-        return news
+        return found
 
     def _differs(self, entry: Entry, now: tuple[int, int]) -> bool:
         if now == DELETED:
