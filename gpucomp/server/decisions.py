@@ -26,12 +26,14 @@ class Decisions:
         keepers: The items that were chosen over the rest of their groups.
         not_duplicates: Pairs of a supposed copy and the keeper that it is not a copy of.
         labels: The labels that were corrected or confirmed.
+        given: The file of labels that those correct, if they are not the gallery's own.
         tables: The hashes of the last tables of labels, by which an edited one is noticed.
     """
 
     keepers: frozenset[str] = frozenset()
     not_duplicates: frozenset[tuple[str, str]] = frozenset()
     labels: Mapping[str, str] = field(default_factory=dict)
+    given: str | None = None
     tables: tuple[str, ...] = ()
 
 
@@ -66,6 +68,7 @@ class DecisionFile:
             "keepers": sorted(map(stored, decisions.keepers)),
             "not_duplicates": sorted([stored(a), stored(b)] for a, b in decisions.not_duplicates),
             "labels": {stored(name): label for name, label in decisions.labels.items()},
+            "given": decisions.given and stored(decisions.given),
             "tables": decisions.tables,
         }
         with replacing(self.path) as partial:
@@ -90,6 +93,7 @@ class DecisionFile:
                     frozenset(map(named, document["keepers"])),
                     frozenset((named(a), named(b)) for a, b in document["not_duplicates"]),
                     {named(name): str(label) for name, label in document["labels"].items()},
+                    document["given"] and named(document["given"]),
                     tuple(document["tables"]),
                 )
             is_newer = document["format"] == _FORMAT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from functools import lru_cache
@@ -21,7 +22,7 @@ from gpucomp.similarity.copies.results import EDITED, IDENTICAL, KEEP, SAME, Pla
 
 SAFE = IDENTICAL, SAME
 #: The states of a copy, besides its relation to the keeper.
-MOVED, DISTINCT = "moved", "distinct"
+MOVED, GONE, DISTINCT = "moved", "gone", "distinct"
 
 
 class Copy(NamedTuple):
@@ -29,7 +30,8 @@ class Copy(NamedTuple):
 
     Attributes:
         name: Its `Inventory.full_name`, at `position`.
-        state: `member.relation` while it waits for a decision, and then `MOVED` or `DISTINCT`.
+        state: `member.relation` while it waits for a decision, or else `MOVED`, `GONE` or
+            `DISTINCT`. A keeper that has gone stays the keeper, so that its copies stay too.
         transform: From the keeper to it, if that is known and they are not identical.
         stamp: Its file's size and time when it was found.
     """
@@ -115,6 +117,8 @@ class Groups:
                     return KEEP
                 if copy.id in moved:
                     return MOVED
+                if self.archive.file(copy.position) and not os.path.lexists(copy.name):
+                    return GONE
                 reversed_ = (keeper.name, copy.name) in decisions.not_duplicates
                 return DISTINCT if copy.name in rejected or reversed_ else copy.member.relation
 

@@ -63,25 +63,24 @@ class Job(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self.state, self.error, self.finished = "idle", "", 0
         self.last: T | None = None
-        self._work, self._meter, self._lock = work, Meter(), threading.Lock()
-        self._thread: threading.Thread | None = None
+        self._work, self._meter = work, Meter()
+        self._ended = threading.Condition()
 
     def start(self) -> bool:
         """False if it is running already."""
-        with self._lock:
+        with self._ended:
             if self.state == "running":
                 return False
             self.state, self.error, self._meter = "running", "", Meter()
-            self._thread = threading.Thread(target=self._run, name="gpucomp-job", daemon=True)
-            self._thread.start()
+            threading.Thread(target=self._run, name="gpucomp-job", daemon=True).start()
             return True
 
     def stop(self) -> None:
         self._meter.stopping = True
 
     def wait(self, seconds: float | None = None) -> None:
-        if self._thread is not None:
-            self._thread.join(seconds)
+        with self._ended:
+            self._ended.wait_for(lambda: self.state != "running", seconds)
 
     def result(self) -> T:
         if self.last is None:
@@ -100,6 +99,8 @@ class Job(Generic[T]):
             expected = isinstance(error, GpucompError | OSError | MemoryError)
             log.warning("%s", in_words(error) if expected else traceback.format_exc())
             self.error, self.state = in_words(error), "failed"
+        with self._ended:
+            self._ended.notify_all()
 
     def to_json(self) -> dict[str, Any]:
         own = {"state": self.state, "error": self.error, "finished": self.finished}

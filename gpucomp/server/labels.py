@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucomp.errors import GpucompError
-from gpucomp.io.files import replacing
+from gpucomp.io.files import real, replacing
 from gpucomp.io.folders import natural_key
 from gpucomp.io.outputs import Guard
 from gpucomp.io.spreadsheets import clean_name
@@ -187,7 +187,9 @@ class Labelling:
             Table(("file", "label"), rows, paths=("file",)).write(partial)
             # Both are ours, so that a kill before the new one has its name does no harm.
             tables = content_hash(str(partial)), earlier
-            self.workspace.decisions.save(replace(decisions, tables=tables))
+            if (given := self.workspace.labels) == str(real(self.table)):
+                given = decisions.given  # The table itself would lack the items that come later.
+            self.workspace.decisions.save(replace(decisions, given=given, tables=tables))
 
     def _bring_up_to_date(self) -> None:
         """The table must have a row for every item, and the gallery may have gained some."""

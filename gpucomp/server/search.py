@@ -123,12 +123,13 @@ class Search:
                 comparison = again
             else:
                 break
+        unranked = len(found.gallery) - len(rows)
         return {
             "matches": [
                 inventory.card(positions[r]) | _match(found, r, box or Box()) for r in kept
             ],
             "deleted": fates.count("deleted"),
-            "more": len(rows) < len(found.gallery) and len(kept) == k < MOST_MATCHES,
+            "more": len(kept) == k < min(MOST_MATCHES, fates.count("here") + unranked),
         }
 
     def _fate(self, inventory: Inventory, position: int, itself: str) -> str:

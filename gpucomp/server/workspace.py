@@ -60,6 +60,7 @@ class Workspace:
     """A gallery, with the folders that hold what is decided about it. They are made when needed.
 
     Args:
+        labels: A file of labels. By default it is the one that was last corrected, if any.
         review: The folder of the decisions and the corrected labels.
         move_to: The folder into which copies are moved.
 
@@ -79,13 +80,12 @@ class Workspace:
         for path in (gallery, labels):
             if path is not None and not os.path.exists(path):  # noqa: PTH110  It forgives odd names.
                 raise InputError(f"{path}: no such file or folder")
-        self.path, self.labels = Path(os.path.abspath(gallery)), labels  # noqa: PTH100  Keeps links.
+        self.path = Path(os.path.abspath(gallery))  # noqa: PTH100  It keeps links.
         self.review = real(review or f"{real(gallery)}.review")
-        self.decisions, self.aside = (
-            DecisionFile(self.review),
-            Aside(move_to or self.review / "moved"),
-        )
-        self.decisions.read()  # A file that is damaged is refused at once.
+        self.decisions = DecisionFile(self.review)
+        earlier = self.decisions.read().given  # A file that is damaged is refused at once.
+        self.labels = str(real(labels)) if labels else earlier
+        self.aside = Aside(move_to or self.review / "moved")
         self.aside.moves()
         self.source: Items = OpenIndex(self.path) if is_index(self.path) else os.fspath(self.path)
         self.options = self._without_our_folders(options)

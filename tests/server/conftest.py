@@ -27,6 +27,8 @@ class Visit:
         self.server.site.jobs["gallery"].wait()
 
     def stranger(self, **settings):
+        """No connection is used twice, as the server may be closing one that has been idle."""
+        settings["limits"] = httpx.Limits(max_keepalive_connections=0)
         return httpx.Client(
             base_url=self.origin, trust_env=False, verify=False, timeout=120, **settings
         )

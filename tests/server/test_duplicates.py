@@ -161,3 +161,22 @@ def test_decisions_that_cannot_be_read_are_never_replaced(review, photos):
         with pytest.raises(InputError, match=cause):
             Workspace(photos)
         assert file.read_text() == text
+
+
+@pytest.mark.parametrize("vanished", ["album/cat.jpg", "sent/cat-small.jpg"])
+def test_a_chosen_keepers_group_outlasts_a_file_that_vanishes(review, photos, vanished):
+    visit, ids = review()
+    visit.post("keep", id=ids["cat-small.jpg"])
+    (photos / vanished).unlink()
+    assert move_safe(visit)["done"] == [ids["coffee-copy.jpg"]]
+    assert states(visit, ids["cat.jpg"])["cat-small.jpg"] == "keep"
+
+
+def test_copies_that_were_moved_and_deleted_are_not_offered_again(review, photos):
+    visit, ids = review()
+    visit.post("keep", id=ids["coffee-copy.jpg"])
+    move_safe(visit)
+    shutil.rmtree(f"{photos}.review/moved")
+    summary = visit.get("duplicates")
+    assert (summary["moved"], summary["safe"], summary["groups"]["all"]) == (0, 0, 1)
+    assert states(visit, ids["coffee.jpg"]) == {"coffee.jpg": "gone", "coffee-copy.jpg": "keep"}

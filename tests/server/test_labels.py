@@ -64,6 +64,22 @@ def test_a_table_that_was_edited_is_left_alone(serve, labelled):
     assert [saved(labelled)[f"{number}.png"] for number in (0, 3, 7)] == ["a", "launch", "chelsea"]
 
 
+def test_a_later_visit_starts_from_the_same_labels(serve, labelled):
+    given = labelled.parent / "given.csv"
+    given.write_text("file,label\n" + "".join(f"{n}.png,{'ab'[n % 2]}\n" for n in range(36)))
+    visit = serve(labelled, labels=given)
+    visit.post("label", id=visit.ids()["7.png"], label="a", shown="b")
+    wanted = saved(labelled)
+    assert (wanted["7.png"], wanted["9.png"]) == ("a", "b")
+
+    serve(labelled, labels=f"{labelled}.review/labels.csv")
+    assert [row["count"] for row in serve(labelled).get("classes")["rows"]] == [19, 17]
+    assert saved(labelled) == wanted
+    given.unlink()
+    assert "given.csv" in serve(labelled).run("labels")["error"]
+    assert saved(labelled) == wanted
+
+
 def test_the_table_tells_apart_paths_that_end_alike(serve, labelled):
     shutil.copytree(labelled / "rocket", labelled / "old/crops/rocket")
     visit = serve(labelled)

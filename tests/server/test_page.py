@@ -56,10 +56,14 @@ def tab(context):
     assert not faults
 
 
-def press(page, key):
-    """Keys do nothing while what they would act on is being replaced."""
+def settled(page):
+    """The page, once its change has been made and shown. Until then it takes no key or click."""
     expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-    page.keyboard.press(key)
+    return page
+
+
+def press(page, key):
+    settled(page).keyboard.press(key)
 
 
 def test_a_search_by_upload_and_by_box(serve, tab, photos):
@@ -93,8 +97,9 @@ def test_a_search_by_upload_and_by_box(serve, tab, photos):
 
 def test_a_move_and_its_undo_across_a_restart(serve, tab, photos):
     visit, before = serve(photos), contents(photos)
-    page, other = tab(visit, "/duplicates"), tab(visit, "/duplicates")
+    page = tab(visit, "/duplicates")
     expect(page.locator(".member")).to_have_text(["Keep", "Identical", "Same", "Edited"])
+    other = tab(visit, "/duplicates")  # Any sooner, it might start a second search.
     press(page, "k")
     expect(page.locator(".details h3")).to_have_text(["Keepcat-copy.jpg", "Identicalcat.jpg"])
     press(page, "ArrowRight")
@@ -110,9 +115,10 @@ def test_a_move_and_its_undo_across_a_restart(serve, tab, photos):
     expect(page.locator(".toast")).to_contain_text("Moved 1 copy aside")
     expect(other.locator(".member.moved")).to_have_count(1)
     other.close()
-    page.get_by_role("button", name="Move the safe copy").click()
+    settled(page).get_by_role("button", name="Move the safe copy").click()
     page.keyboard.press("Enter")
     expect(page.locator(".group")).to_have_count(1)
+    settled(page)
     assert {*before} - {*contents(photos)} == {"album/cat.jpg", "backup/coffee-copy.jpg"}
 
     visit.stop()
@@ -120,11 +126,26 @@ def test_a_move_and_its_undo_across_a_restart(serve, tab, photos):
     page.close()
     page = tab(serve(photos), "/duplicates")
     expect(page.locator(".member")).to_have_text(["Keep", "Not a copy", "Edited"])
-    page.get_by_role("link", name="Moved aside").click()
+    settled(page).get_by_role("link", name="Moved aside").click()
     expect(page.locator(".move")).to_have_count(2)
-    page.get_by_role("button", name="Put all back").click()
+    settled(page).get_by_role("button", name="Put all back").click()
     expect(page.locator("h1")).to_contain_text("8 items")
+    settled(page)
     assert contents(photos) == before
+
+
+def test_a_late_answer_does_not_replace_the_view_that_was_chosen_since(serve, tab, photos):
+    page, held = tab(serve(photos), "/duplicates"), []
+    expect(page.locator(".member")).to_have_count(4)
+    settled(page).route("**/api/groups/*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/groups/*"):
+        press(page, "ArrowDown")
+    page.get_by_role("link", name="Moved aside").click()
+    expect(page.locator(".state")).to_contain_text("Nothing has been moved aside")
+    with page.expect_request_finished(lambda request: "/api/groups/" in request.url):
+        held[0].continue_()
+    page.evaluate("fetch('/api/status').then(() => null)")  # The page takes in that answer first.
+    assert page.locator(".member").count() == 0
 
 
 def test_a_corrected_label(serve, tab, labelled):
@@ -136,9 +157,11 @@ def test_a_corrected_label(serve, tab, labelled):
     press(page, "o")
     page.keyboard.type("kitchen\n")
     expect(second.locator("h3")).to_contain_text("kitchen")
+    settled(page)
     assert "kitchen" in saved(labelled).values()
     press(page, "u")
     expect(second.locator("h3")).not_to_contain_text("kitchen")
+    settled(page)
     wanted = {file.name: file.parent.name for file in labelled.rglob("*.png")}
     assert saved(labelled) == wanted | {"7.png": "chelsea"}
 

@@ -156,3 +156,19 @@ def test_a_job_shows_its_progress_and_can_be_stopped():
     job.start()
     job.wait()
     assert job.result() == "all"
+
+
+def test_a_job_can_be_waited_for_while_it_is_being_started(monkeypatch):
+    job, start = Job(lambda: "all"), threading.Thread.start
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", lambda thread: job.wait(0) or start(thread))
+        job.start()
+    job.wait()
+    assert job.result() == "all"
+
+
+def test_more_matches_are_offered_for_as_long_as_there_are_any(serve, photos):
+    visit = serve(photos)
+    cat = visit.ids()["cat.jpg"]
+    (photos / "sent/cat-small.jpg").unlink()
+    assert [visit.get("search", item=cat, k=k)["more"] for k in (5, 6)] == [True, False]

@@ -64,7 +64,8 @@ export class Duplicates {
     this.tick();
     try {
       if (!isNavigation) this.isStale = true;
-      if (this.isStale ?? true) this.summary = await this.latest(get("duplicates"));
+      // Even a summary that is at hand takes its turn, which ends any earlier call.
+      this.summary = await this.latest((this.isStale ?? true) ? get("duplicates") : Promise.resolve(this.summary));
       this.isStale = false;
       this.showBar();
       this.tick();

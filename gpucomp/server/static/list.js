@@ -22,12 +22,13 @@ export class List {
     this.track = h(".track", {}, this.cells);
     this.notice = h(".filling", { hidden: "" });
     this.element = h(`.list.${className}`, { onscroll: () => this.scrolled() }, this.notice, this.track);
-    Object.assign(this, { total: 0, pages: new Map(), drawn: new Map(), generation: 0, first: 0, last: 0 });
+    Object.assign(this, { total: 0, pages: new Map(), drawn: new Map(), generation: 0, first: 0, last: 0, wanted: null });
     new ResizeObserver(() => this.resized()).observe(this.element);
   }
 
   /** Ask for the rows again, and scroll to the row `at` if that is given. The old ones stay meanwhile. */
   async reload(at = null) {
+    at = this.wanted = at ?? this.wanted; // A reload that overtakes this one must scroll there too.
     const generation = ++this.generation, start = at ?? this.first;
     const span = at === null ? [start, Math.max(start, this.last - 1)] : [start];
     const numbers = [...new Set(span.map((row) => Math.floor(row / PAGE)))];
@@ -42,7 +43,7 @@ export class List {
       if (generation !== this.generation) return;
       this.show(0, failed("This could not be listed", error));
     }
-    this.isReloading = false;
+    Object.assign(this, { isReloading: false, wanted: null });
     this.draw();
     this.fetch();
   }

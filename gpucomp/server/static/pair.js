@@ -5,7 +5,7 @@ import { badge, name, picture, pictureAddress } from "./widgets.js";
 
 const SIDE = 800, ZOOM = 4;
 export const STATES = {
-  keep: "Keep", identical: "Identical", same: "Same", edited: "Edited", distinct: "Not a duplicate", moved: "Moved aside",
+  keep: "Keep", identical: "Identical", same: "Same", edited: "Edited", distinct: "Not a duplicate", moved: "Moved aside", gone: "Gone",
 };
 
 export class Pair {

@@ -103,6 +103,7 @@ export class JobState {
 export function toast(message, { action, isComplaint = false } = {}) {
   const close = button("×", () => element.remove(), { kind: "quiet", "aria-label": "Close" });
   const element = h(isComplaint ? ".toast.complaint" : ".toast", {}, h("p", {}, message), action, close);
+  if (action) action.addEventListener("click", () => element.remove()); // Or a double click would act twice.
   fill(document.getElementById("toasts"), element);
   if (!isComplaint) setTimeout(() => element.remove(), TOAST_MS);
 }
