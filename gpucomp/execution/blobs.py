@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import tempfile
 import threading
@@ -25,20 +26,6 @@ def append(file: IO[bytes], value: bytes) -> tuple[int, int]:
     return start, len(value)
 
 
-class _SharedFile:
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.lock, self.size = file, threading.Lock(), file.seek(0, os.SEEK_END)
-        weakref.finalize(self, file.close)
-
-    def read(self, start: int, size: int) -> bytes:
-        # Forked processes share the position in a file, unless it is only in memory.
-        if self.file.name is not None and hasattr(os, "pread"):
-            return os.pread(self.file.fileno(), size, start)
-        with self.lock:
-            self.file.seek(start)
-            return self.file.read(size)
-
-
 class Blobs(Sequence[bytes]):
     """The values that `append` wrote. The file is closed once nothing refers to them.
 
@@ -53,8 +40,9 @@ class Blobs(Sequence[bytes]):
         places: np.ndarray,
         damaged: Callable[[], Exception] = lambda: GpucompError("a temporary file is damaged"),
     ) -> None:
-        self._shared, self.places, self._damaged = _SharedFile(file), places, damaged
-        self._replaced: dict[int, bytes] = {}
+        self.places, self._file, self._damaged = places, file, damaged
+        self._lock, self._size = threading.Lock(), file.seek(0, os.SEEK_END)
+        weakref.finalize(self, file.close)
 
     @classmethod
     def of(cls, values: Iterable[bytes], memory: int) -> Blobs:
@@ -63,20 +51,14 @@ class Blobs(Sequence[bytes]):
         places = np.fromiter((append(file, value) for value in values), (np.int64, 2))
         return cls(file, places)
 
-    def changed(self, rows: np.ndarray, replaced: dict[int, bytes] | None = None) -> Blobs:
-        """Only these `rows`, with new values at some of their new positions."""
-        other = object.__new__(Blobs)
-        other._shared, other._damaged = self._shared, self._damaged
-        other.places = self.places[rows]
-        other._replaced = {
-            new: self._replaced[int(rows[new])]
-            for new in np.flatnonzero(np.isin(rows, list(self._replaced))).tolist()
-        } | (replaced or {})
-        return other
+    @classmethod
+    def blank(cls, count: int) -> Blobs:
+        """`count` empty values."""
+        return cls(io.BytesIO(), np.zeros((count, 2), np.int64))
 
     def any(self) -> bool:
         """Whether any value is not empty, without reading them."""
-        return bool((self.places[:, 1] > 0).any() or any(self._replaced.values()))
+        return bool((self.places[:, 1] > 0).any())
 
     def __len__(self) -> int:
         return len(self.places)
@@ -85,14 +67,22 @@ class Blobs(Sequence[bytes]):
         if isinstance(at, slice):
             return [self[row] for row in range(len(self))[at]]
         start, size = self.places[at].tolist()
-        if size <= 0 or at in self._replaced:
-            return self._replaced.get(at, b"")
-        if not 0 <= start < start + size < self._shared.size:
+        if size <= 0:
+            return b""
+        if not 0 <= start < start + size < self._size:
             raise self._damaged()
-        stored = self._shared.read(start, size + _CHECKSUM_BYTES)
+        stored = self._read(start, size + _CHECKSUM_BYTES)
         if zlib.crc32(stored[:size]).to_bytes(_CHECKSUM_BYTES) != stored[size:]:
             raise self._damaged()
         return stored[:size]
+
+    def _read(self, start: int, size: int) -> bytes:
+        # Forked processes share the position in a file, unless it is only in memory.
+        if self._file.name is not None and hasattr(os, "pread"):
+            return os.pread(self._file.fileno(), size, start)
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)

@@ -76,7 +76,30 @@ class FileRows:
         return found
 
 
-Store: TypeAlias = Array | FileRows
+class Spliced:
+    """Chosen `rows` of two stores, uncopied. Those of `second` are numbered on from the `first`."""
+
+    def __init__(self, first: Store, second: Store, rows: np.ndarray) -> None:
+        self.first, self.second, self.rows = first, second, rows
+        self.shape, self.dtype = (len(rows), first.shape[1]), first.dtype
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, selection: Selection) -> np.ndarray:
+        rows = self.rows[selection]
+        found, later = np.empty((len(rows), self.shape[1]), self.dtype), rows >= len(self.first)
+        found[~later] = take(self.first, rows[~later], Backend())
+        found[later] = take(self.second, rows[later] - len(self.first), Backend())
+        return found
+
+    def in_place(self, rows: np.ndarray) -> tuple[Array, np.ndarray]:
+        if (self.rows[rows] < len(self.first)).all():
+            return in_place(self.first, self.rows[rows])
+        return self[rows], np.arange(len(rows))
+
+
+Store: TypeAlias = Array | FileRows | Spliced
 
 
 def windows(store: Store, count: int) -> list[slice]:
@@ -102,10 +125,15 @@ def _home(runtime: Runtime, size: int) -> Backend | None:
 
 
 def resident(store: Store, runtime: Runtime) -> Store:
-    """`store` in the fastest memory that holds it. It moves a window at a time, if at all."""
+    """`store` in the fastest memory that holds it."""
     home = _home(runtime, len(store) * store.shape[1] * store.dtype.itemsize)
     if home is None or isinstance(store, home.xp.ndarray | runtime.backend.xp.ndarray):
         return store
+    return copied(store, runtime)
+
+
+def copied(store: Store, runtime: Runtime) -> Store:
+    """The same rows in a store of their own."""
     collector = Collector(runtime, len(store))
     for span in windows(store, len(store)):
         collector.append(store[span])

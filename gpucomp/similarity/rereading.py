@@ -1,18 +1,49 @@
-"""A folder's gallery, kept up to date in memory as an index is on disk."""
+"""Bringing a gallery up to date, by reading only the items that are new or have changed."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
 from gpucomp.errors import UnreadableError
 from gpucomp.execution import Runtime
-from gpucomp.execution.rows import Collector, windows
+from gpucomp.execution.mapped import Mapped
+from gpucomp.execution.rows import Spliced, copied
 from gpucomp.io.files import stamp
 from gpucomp.io.items import Collection
 from gpucomp.similarity.gallery import Gallery, kept_features
 from gpucomp.similarity.methods.base import Method
+
+
+def revised(
+    old: Gallery, items: Collection, rows: np.ndarray, changed: np.ndarray, runtime: Runtime
+) -> Gallery:
+    """The gallery of `items`, which refers to the descriptors of `old` and copies none.
+
+    Args:
+        rows: Each item's row in `old`, or −1 if it has none.
+        changed: The positions, among those with no row, that are to be read. The rest are left out.
+    """
+    fresh, rows = old, rows.copy()
+    if len(changed):
+        try:
+            fresh = Gallery.read(items.subset(changed, True), old.method, runtime, local=True)
+            rows[changed[fresh.positions]] = len(old) + np.arange(len(fresh))
+        except UnreadableError:  # None of them can be read, but the other items may do.
+            if items.reading.strict:
+                raise
+            items.report(items.read_batch(changed).skipped)
+    positions = np.flatnonzero(rows >= 0)
+    rows, count = rows[positions], len(old)
+    held, new = old.features(runtime), fresh.features(runtime)
+    features = Mapped(lambda row: held[row] if row < count else new[row - count], rows)
+    signatures = Spliced(old.signatures, fresh.signatures, rows)
+    rows_now = np.full(count, -1)
+    rows_now[rows[rows < count]] = np.flatnonzero(rows < count)
+    saved = old.saved.renumbered(rows_now)
+    return Gallery(items, positions, old.method, signatures, features, saved)
 
 
 class Rereader:
@@ -31,34 +62,11 @@ class Rereader:
         if old is None or rows.max() < 0:
             gallery = Gallery.read(items, method, runtime, local=True)
         else:
-            gallery = _merged(old, rows, items, runtime)
+            gallery = revised(old, items, rows, np.flatnonzero(rows < 0), runtime)
+            gallery = replace(  # Otherwise each gallery would keep all the earlier ones alive.
+                gallery,
+                signatures=copied(gallery.signatures, runtime),
+                known_features=kept_features(gallery.features(runtime), runtime),
+            )
         self._last = gallery, {state: row for row, state in enumerate(gallery.chosen(states))}
         return gallery
-
-
-def _merged(old: Gallery, rows: np.ndarray, items: Collection, runtime: Runtime) -> Gallery:
-    """The gallery of `items`, of which those with one of the `rows` of `old` are not read."""
-    is_new, fresh = rows < 0, old
-    if len(new := np.flatnonzero(is_new)):
-        try:
-            fresh = Gallery.read(items.subset(new, may_skip=True), old.method, runtime, local=True)
-            rows[new[fresh.positions]] = np.arange(len(fresh))
-        except UnreadableError:
-            if items.reading.strict:
-                raise
-            items.report(items.read_batch(new).skipped)
-    positions = np.flatnonzero(rows >= 0)
-    rows, is_new = rows[positions], is_new[positions]
-
-    collector = Collector(runtime, len(rows))
-    for span in windows(old.signatures, len(rows)):
-        block = np.empty((len(rows[span]), old.signatures.shape[1]), old.signatures.dtype)
-        for source, wanted in ((old, ~is_new[span]), (fresh, is_new[span])):
-            if wanted.any():
-                taken = source.block(rows[span][wanted]).signatures(runtime.backend)
-                block[wanted] = runtime.backend.download(taken)
-        collector.append(block)
-    sources = old.features(runtime), fresh.features(runtime)
-    values = (sources[new][row] for new, row in zip(is_new.tolist(), rows.tolist(), strict=True))
-    features = kept_features(values, runtime)
-    return Gallery(items, positions, old.method, collector.store(), features)

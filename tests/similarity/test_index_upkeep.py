@@ -60,7 +60,7 @@ def test_a_deleted_file_is_left_out_beside_excluded_ones(index):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="No process shares an open file.")
 def test_reading_moves_no_position_that_forked_processes_share(index):
     entries = index.contents().entries
-    lines = entries.values.values._shared.file.fileno()
+    lines = entries.values.values._file.fileno()
     before = os.lseek(lines, 1, os.SEEK_SET)
     assert Path(entries[0].path).exists()
     assert os.lseek(lines, 0, os.SEEK_CUR) == before

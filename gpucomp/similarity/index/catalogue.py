@@ -154,6 +154,14 @@ def data_file(folder: Path, generation: int, kind: str) -> Path:
     return folder / f"{INDEX_STEM}{generation}.{kind}"
 
 
+def committed_sizes(folder: Path, meta: Meta) -> dict[Path, int]:
+    """The bytes that count in the file of signatures, and in that of local features if any."""
+    sizes = {"signatures": meta.slots * meta.signature_bytes}
+    if meta.features:
+        sizes["features"] = meta.feature_bytes
+    return {data_file(folder, meta.generation, kind): size for kind, size in sizes.items()}
+
+
 def damaged(folder: PathLike, cause: object) -> InputError:
     return InputError(
         f"{folder}: this index is damaged ({cause}); delete it and add the items again"
@@ -237,7 +245,11 @@ class Catalogue:
     def begin(self) -> Meta:
         """The description. No writer can commit until this connection closes or rolls back."""
         self.connection.execute("BEGIN")
-        return self.meta()
+        meta = self.meta()
+        for path, size in committed_sizes(self.folder, meta).items():
+            if stamp(path)[0] < size:
+                raise damaged(self.folder, f"{path.name} is missing or cut short")
+        return meta
 
     def entries(self, meta: Meta) -> list[Entry]:
         """Every entry in order, checked."""

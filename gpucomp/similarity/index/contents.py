@@ -6,7 +6,7 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from pathlib import Path, PurePath
@@ -14,23 +14,25 @@ from typing import Any
 
 import numpy as np
 
-from gpucomp.errors import InputError, UnreadableError
+from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.execution.blobs import Blobs
+from gpucomp.execution.mapped import Mapped
 from gpucomp.execution.rows import resident
 from gpucomp.io.depth import Scale
-from gpucomp.io.files import PathLike, stamp
+from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading, StackItem
 from gpucomp.io.labels import Labels, labels_for
 from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Catalogue, Entry, Meta
-from gpucomp.similarity.index.listing import FEATURES, SLOT, Mapped
-from gpucomp.similarity.index.signatures import Corrected, Signatures
+from gpucomp.similarity.index.listing import FEATURES, SLOT
+from gpucomp.similarity.index.signatures import Signatures
 from gpucomp.similarity.index.stale import DELETED, Stale, Staleness
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.rereading import revised
 
 log = logging.getLogger(__name__)
 
@@ -38,24 +40,24 @@ log = logging.getLogger(__name__)
 class Contents:
     """The entries, the stored descriptors, and the gallery that they last gave."""
 
-    def __init__(self, folder: Path, meta: Meta, entries: Sequence[Entry] | None) -> None:
-        """Without `entries`, those of the published edition are read as they are needed."""
-        self.folder, self.meta = folder, meta
-        arrays, rows = listing.read_arrays(folder, meta), None
-        published = arrays.pop("entries", None)
-        if entries is None:
-            assert published is not None
-            entries, numbers = listing.read_entries(folder, meta, published), published["numbers"]
+    def __init__(self, folder: Path, meta: Meta, catalogued: Callable[[], Sequence[Entry]]) -> None:
+        """`catalogued` gives the entries in order. It is not called if an edition lists them."""
+        self.folder, self.meta, self.saved = folder, meta, Saved()
+        edition = listing.read(folder, meta)
+        if edition and meta.published:
+            entries, numbers, structures = edition
+            self.saved = Saved(structures)
         else:
+            entries = catalogued()
             numbers = listing.numbers_of(entries)
-            row_of_slot = np.full(meta.slots, -1)
-            row_of_slot[numbers[:, SLOT]] = np.arange(len(entries))
-            if published:
-                rows = row_of_slot.take(published["numbers"][:, SLOT], mode="clip")
+            if edition:  # An item that has kept its slot has not changed since.
+                row_of_slot = np.full(meta.slots, -1)
+                row_of_slot[numbers[:, SLOT]] = np.arange(len(entries))
+                rows = row_of_slot.take(edition.numbers[:, SLOT], mode="clip")
+                self.saved = Saved(edition.structures, rows)
         if len(numbers) != meta.items:
             raise catalogue.damaged(folder, "entries are missing")
         self.entries: Sequence[Entry] = Mapped(catalogue.follower(folder, meta), entries)
-        self.saved = Saved(arrays, rows)
         self.signatures = Signatures(folder, meta, numbers)
         self.features = self._features(numbers[:, FEATURES])
         self.stale = Staleness(self.entries)
@@ -64,18 +66,14 @@ class Contents:
 
     @classmethod
     def of(cls, path: PathLike) -> Contents:
-        folder = Path(path)
-        with Catalogue.open(folder) as opened:
+        with Catalogue.open(Path(path)) as opened:
             meta = opened.begin()
-            is_published = meta.published and listing.read_arrays(folder, meta)
-            return cls(folder, meta, None if is_published else opened.entries(meta))
+            return cls(opened.folder, meta, partial(opened.entries, meta))
 
     def _features(self, places: np.ndarray) -> Blobs:
         if self.meta.features != features.VERSION:
-            return Blobs.of([b""], 0).changed(np.zeros(len(places), int))
+            return Blobs.blank(len(places))
         path = catalogue.data_file(self.folder, self.meta.generation, "features")
-        if stamp(path)[0] < self.meta.feature_bytes:
-            raise catalogue.damaged(self.folder, f"{path.name} is missing or cut short")
         damaged = partial(catalogue.damaged, self.folder, "an item's local features are wrong")
         return Blobs(path.open("rb"), places, damaged)
 
@@ -112,56 +110,28 @@ class Contents:
             if self._last is None or self._last[0] != key:
                 gallery = self.stored(items, method)
                 if items.stale or len(items) < len(self.entries):
-                    gallery = self._corrected(items, method, runtime)
+                    gallery = self._revised(gallery, items, runtime)
                 if "shortlist" not in self.saved.arrays:  # With one, a query reads few rows.
                     gallery = replace(gallery, signatures=resident(gallery.signatures, runtime))
                 self._last = key, gallery
             return self._last[1]
 
-    def _corrected(self, items: IndexedItems, method: Method, runtime: Runtime) -> Gallery:
+    def _revised(self, stored: Gallery, items: IndexedItems, runtime: Runtime) -> Gallery:
         """Without the excluded and the deleted files, and with the changed ones read again."""
-        stale = items.stale
-        changed = np.flatnonzero(np.isin(items.rows, [at for at in stale if stale[at] != DELETED]))
-        fresh = _read_again(items, changed, method, runtime)
-        read = changed[fresh.positions] if fresh else changed[:0]
-        kept = np.union1d(np.flatnonzero(~np.isin(items.rows, list(stale))), read)
-        if not len(kept):
+        rows = np.where(np.isin(items.rows, list(items.stale)), -1, items.rows)
+        changed = np.isin(items.rows, [at for at, now in items.stale.items() if now != DELETED])
+        gallery = revised(stored, items, rows, np.flatnonzero(changed), runtime)
+        if not len(gallery):
             raise InputError(f"{self.folder}: every file of the index has been deleted")
-        if len(read) or len(kept) < len(items):
+        if (rows < 0).any():
             log.info(
                 "%s is out of date, which `index add --prune` mends: "
                 "%d changed and read again, %d moved or deleted and left out",
-                *(self.folder, len(read), len(items) - len(kept)),
+                *(self.folder, changed[gallery.positions].sum(), len(items) - len(gallery)),
             )
-        rows, replaced = items.rows[kept], np.searchsorted(kept, read)
-        signatures = runtime.backend.download(fresh.signatures[:]) if fresh else self.signatures[:0]
-        local = fresh.features(runtime) if fresh and self.meta.features else ()
-        rows_now = np.full(len(self.entries), -1)
-        rows_now[rows] = np.arange(len(rows))
-        rows_now[rows[replaced]] = -1
-        return Gallery(
-            items,
-            kept,
-            method,
-            Corrected(self.signatures, rows, replaced, signatures),
-            self.features.changed(rows, dict(zip(replaced.tolist(), local, strict=False))),
-            self.saved.renumbered(rows_now),
-        )
-
-
-def _read_again(
-    items: IndexedItems, positions: np.ndarray, method: Method, runtime: Runtime
-) -> Gallery | None:
-    """The gallery of those that can still be read, if any can."""
-    if not len(positions):
-        return None
-    try:
-        return Gallery.read(items.subset(positions, may_skip=True), method, runtime, local=True)
-    except UnreadableError as error:
-        if items.reading.strict:
-            raise
-        log.warning("%s", error)
-        return None
+        if self.meta.features != features.VERSION:  # No item has any, so a changed one gets none.
+            return replace(gallery, known_features=Blobs.blank(len(gallery)))
+        return gallery
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,22 +8,22 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import blobs
+from gpucomp.execution.mapped import Mapped
 from gpucomp.io import npy
-from gpucomp.io.files import replacing, stamp
+from gpucomp.io.files import replacing
 from gpucomp.io.folders import INDEX_STEM
 from gpucomp.similarity.index.catalogue import Entry, Meta
-
-T = TypeVar("T")
 
 #: The columns of the `entries` structure's array `numbers`.
 SLOT, CHECKSUM, FEATURES = 0, 1, slice(2, 4)
@@ -33,22 +33,12 @@ Arrays = dict[str, dict[str, np.ndarray]]
 _CHUNK = 1 << 24
 
 
-class Mapped(Sequence[T]):
-    """`function` of each of `values`, computed when it is asked for. It pickles as a list."""
+class Edition(NamedTuple):
+    """The entries, read when they are asked for, their `numbers_of`, and the search structures."""
 
-    def __init__(self, function: Callable[[Any], T], values: Sequence[Any]) -> None:
-        self.function, self.values = function, values
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, at: Any) -> Any:
-        if isinstance(at, slice):
-            return list(map(self.function, self.values[at]))
-        return self.function(self.values[at])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
+    entries: Sequence[Entry]
+    numbers: np.ndarray
+    structures: Arrays
 
 
 def numbers_of(entries: Sequence[Entry]) -> np.ndarray:
@@ -87,26 +77,18 @@ def checksums(folder: Path, edition: int, names: Iterable[str]) -> dict[str, int
     return found
 
 
-def read_arrays(folder: Path, meta: Meta) -> Arrays:
-    """The last edition's arrays, mapped. There are none if any of its files cannot be opened."""
-    arrays: Arrays = {}
+def read(folder: Path, meta: Meta) -> Edition | None:
+    """The last edition, mapped. There is none before the first, or if any file cannot be opened."""
+    arrays: Arrays = defaultdict(dict)
     try:
-        for name in meta.derived:
-            path = file_of(folder, meta.edition, name)
-            if "." in name:
-                structure, part = name.split(".")
-                arrays.setdefault(structure, {})[part] = np.asarray(npy.mapped(path))
-            elif stamp(path)[0] < 0:
-                return {}
+        for name in meta.derived.keys() - {"entries"}:
+            structure, part = name.split(".")
+            arrays[structure][part] = np.asarray(npy.mapped(file_of(folder, meta.edition, name)))
+        own = arrays.pop("entries")
+        file = file_of(folder, meta.edition, "entries").open("rb")
     except Exception:  # noqa: BLE001  NumPy fails in many ways on a damaged header.
-        return {}
-    return arrays
-
-
-def read_entries(folder: Path, meta: Meta, arrays: Mapping[str, np.ndarray]) -> Sequence[Entry]:
-    def damaged() -> InputError:
-        return InputError(f"{folder}: its list of items is damaged; `index add` writes it again")
-
-    file = file_of(folder, meta.edition, "entries").open("rb")
-    lines = blobs.Blobs(file, arrays["places"], damaged)
-    return Mapped(lambda line: Entry._make(json.loads(line.decode())), lines)
+        return None
+    message = f"{folder}: its list of items is damaged; `index add` writes it again"
+    lines = blobs.Blobs(file, own["places"], partial(InputError, message))
+    entries = Mapped(lambda line: Entry._make(json.loads(line.decode())), lines)
+    return Edition(entries, own["numbers"], dict(arrays))

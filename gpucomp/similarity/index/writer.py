@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,7 +37,6 @@ class Writer:
         self.meta = opened.begin()
         entries = opened.entries(self.meta)
         opened.connection.rollback()
-        Contents(self.folder, replace(self.meta, items=0, derived={}), [])  # Is no file cut short?
         self.meta = opened.upgraded(self.meta)
         if (
             listing.checksums(self.folder, self.meta.edition, self.meta.derived)
@@ -132,10 +131,7 @@ class Writer:
         return skipped
 
     def _sizes(self) -> dict[Path, int]:
-        """The committed length of the file of signatures, and of that of local features."""
-        meta = self.meta
-        sizes = {"signatures": meta.slots * meta.signature_bytes, "features": meta.feature_bytes}
-        return {catalogue.data_file(self.folder, meta.generation, k): n for k, n in sizes.items()}
+        return catalogue.committed_sizes(self.folder, self.meta)
 
     @contextmanager
     def _appending(self) -> Iterator[list[BinaryIO]]:
@@ -153,7 +149,9 @@ class Writer:
 
     def _contents(self) -> Contents:
         """The entries as they stand, in order, on the last edition."""
-        return Contents(self.folder, self.meta, sorted(self.entries.values(), key=Entry.place))
+        return Contents(
+            self.folder, self.meta, partial(sorted, self.entries.values(), key=Entry.place)
+        )
 
     def compact(self) -> None:
         """Copy the live descriptors to new files once they fill only half of the old ones."""
