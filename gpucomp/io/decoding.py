@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.errors import UnreadableError
-from gpucomp.io import appearance, deep_images, images
+from gpucomp.io import appearance, deep_images, images, jpeg
 from gpucomp.io.depth import Scale, is_deep
 from gpucomp.io.files import PathLike
 
@@ -33,6 +33,7 @@ _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b
 # PNG chunks that may bring transparency, a profile, frames or an orientation.
 _TELLING_CHUNKS = {b"tRNS", b"iCCP", b"acTL", b"eXIf", b"iTXt", b"zTXt"}
 _SMALL_PNG = 1 << 20
+_CAMERA_PIXELS = 8_000_000  # From here on, `jpeg.eighth` repays the tables that it builds.
 _SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 0b101
 # Decoding holds the decoder's planes, Pillow's four bytes a pixel, and the array twice.
 _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 14, 16
@@ -275,7 +276,7 @@ class _Decoder(NamedTuple):
         image = _open(io.BytesIO(data))
         images.check_size(self.path, *image.size)
         if not deep_images.is_beyond_pillow(image, data):
-            return self._by_pillow(image)
+            return self._by_pillow(image, data)
         if image.format == "TIFF":
             return self.tiff(data)
         with _budget.reserve(3 * _BYTES_A_DEEP_VALUE * math.prod(image.size), self.memory):
@@ -294,11 +295,13 @@ class _Decoder(NamedTuple):
         first, second = (self.decode(data + 8 * pad + _JPEG_END) for pad in (b"\0", b"\xaa"))
         return first if np.array_equal(first, second) else None
 
-    def _by_pillow(self, image: Any) -> np.ndarray:
+    def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:
         width, height = image.size
         pages = [0] if self.as_stored else _pages(image)
         factor = images.reduction((width - 1) * (height * len(pages) - 1), self.max_pixels)
         images.check_size(self.path, width // factor, len(pages) * height // factor)
+        if factor >= 8 and width * height >= _CAMERA_PIXELS and (small := jpeg.eighth(image, data)):
+            return images.from_pillow(small, factor // 8, self.as_stored)
         if factor > 1 and len(pages) == 1:
             scaled = image.draft(None, (max(1, width // factor), max(1, height // factor)))
             factor //= min(factor, round(width / scaled[1][2])) if scaled else 1

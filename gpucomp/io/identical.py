@@ -9,7 +9,7 @@ from pathlib import Path
 from gpucomp.backends.threads import ordered_map
 from gpucomp.io.files import stamp
 
-_HEAD_BYTES = 1 << 17
+_END_BYTES = 1 << 16
 
 
 def content_hash(path: str) -> str:
@@ -24,11 +24,11 @@ def content_hash(path: str) -> str:
 def originals(paths: Mapping[int, str], threads: int) -> dict[int, int]:
     """For the number of each file that repeats an earlier one, the number of the first.
 
-    A file is read whole only if another has its size and its first bytes.
+    A file is read whole only if another has its size and its first and last bytes.
     """
     in_threads = partial(ordered_map, threads=threads)
     groups = [list(paths)]
-    for key, mapped in ((_size, map), (_head, map), (content_hash, in_threads)):
+    for key, mapped in ((_size, map), (_ends, map), (content_hash, in_threads)):
         groups = _split(groups, paths, key, mapped)
     return {number: group[0] for group in groups for number in group[1:]}
 
@@ -52,9 +52,11 @@ def _size(path: str) -> int:
     return max(0, stamp(path)[0])
 
 
-def _head(path: str) -> int:
+def _ends(path: str) -> int:
     try:
         with Path(path).open("rb") as file:
-            return hash(file.read(_HEAD_BYTES))
+            head = file.read(_END_BYTES)
+            file.seek(max(0, _size(path) - _END_BYTES))
+            return hash((head, file.read()))
     except OSError:
         return 0

@@ -21,8 +21,8 @@ Size: TypeAlias = str | int | tuple[int, int] | None
 
 #: Larger images are refused from their header. Rasters for segmentation have no such limit.
 MAX_PIXELS = 150_000_000
-#: A larger image is halved until it has no more, wherever every pixel is not needed.
-REDUCED_PIXELS = 1_100_000
+#: Images are compared whole up to this size. See `reduction` for larger ones.
+WHOLE_PIXELS = 1_100_000
 
 WRITABLE = suffixes("avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp")
 SUFFIXES = WRITABLE | suffixes("heic heif hif")
@@ -98,14 +98,23 @@ def from_array(
 
 
 def reduction(pixels: int, max_pixels: float) -> int:
-    """The least power of two by which the sides must be divided to leave `max_pixels`."""
+    """The least power of two by which the sides must be divided to leave `max_pixels`.
+
+    An image that is over `WHOLE_PIXELS`, and must come under it, goes on to half as many. A
+    camera's JPEG is then read at an eighth, which is nearly three times as fast as a quarter.
+
+    >>> [reduction(megapixels * 10**6, WHOLE_PIXELS) for megapixels in (1, 2, 8, 10, 24)]
+    [1, 2, 4, 8, 8]
+    """
+    if pixels > max_pixels == WHOLE_PIXELS:
+        max_pixels /= 2
     factor = 1
     while pixels > max_pixels * factor**2:
         factor *= 2
     return factor
 
 
-def reduced(pixels: np.ndarray, max_pixels: float = REDUCED_PIXELS) -> np.ndarray:
+def reduced(pixels: np.ndarray, max_pixels: float = WHOLE_PIXELS) -> np.ndarray:
     """A uint8 image, halved until it has about `max_pixels` or fewer."""
     height, width = pixels.shape[:2]
     # Less a row and a column, so that what was rounded up when reduced is not halved again.

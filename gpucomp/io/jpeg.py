@@ -5,37 +5,27 @@ Only whole baseline files are read. For any other the answer is None, and Pillow
 
 from __future__ import annotations
 
-import math
 import struct
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from gpucomp.io import decoding, images
-from gpucomp.io.files import PathLike
-
 _BASELINE, _TABLES, _SCAN, _RESTART = 0xC0, 0xC4, 0xDA, 0xDD
 
 
-def eighth(path: PathLike, max_pixels: float) -> np.ndarray | None:
-    """Nearly `decoding.decode(path, max_pixels)`, if that is an eighth of the size or less."""
-    with decoding.opened(path) as image:
-        if image is None or image.format not in ("JPEG", "MPO") or image.mode not in ("L", "RGB"):
-            return None
-        factor = images.reduction((image.width - 1) * (image.height - 1), max_pixels)
-        is_ycc = image.info.get("adobe_transform", 1) == 1 and image.layer[0][0] != ord("R")
-        if factor < 8 or not is_ycc or math.prod(image.size) > images.MAX_PIXELS:
-            return None
-        try:
-            small = _means(decoding.read_bytes(path), image)
-        except (LookupError, ValueError, struct.error):
-            return None
-        if small is None:
-            return None
-        small.info = image.info
-        return images.from_pillow(small, factor // 8)
+def eighth(image: Any, data: bytes) -> Image.Image | None:
+    """Nearly Pillow's own eighth of the `image` that it has opened from `data`, with its `info`."""
+    if image.format not in ("JPEG", "MPO") or image.mode not in ("L", "RGB"):
+        return None
+    is_ycc = image.info.get("adobe_transform", 1) == 1 and image.layer[0][0] != ord("R")
+    with suppress(LookupError, ValueError, struct.error):
+        if is_ycc and (small := _means(data, image)):
+            small.info = image.info
+            return small
+    return None
 
 
 def _means(data: bytes, image: Any) -> Image.Image | None:

@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from gpucomp.errors import InputError
 from gpucomp.io.depth import Extent, check_range
-from gpucomp.io.images import REDUCED_PIXELS
+from gpucomp.io.images import WHOLE_PIXELS
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Reading:
     @property
     def max_pixels(self) -> float:
         """The most pixels that a signature is counted on."""
-        return math.inf if self.full_size else REDUCED_PIXELS
+        return math.inf if self.full_size else WHOLE_PIXELS
 
     def conversions(self) -> Reading:
         """Only the options that change an item's pixels."""

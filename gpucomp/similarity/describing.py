@@ -44,10 +44,15 @@ def local_features(collection: Collection, batch: Batch) -> list[bytes]:
 
 
 def describe(
-    collection: Collection, method: Method | None, runtime: Runtime, more: Describer | None = None
+    collection: Collection,
+    method: Method | None,
+    runtime: Runtime,
+    more: Describer | None = None,
+    max_pixels: float | None = None,
 ) -> Iterator[Described]:
     """Batches in order. On a GPU, the threads decode the next ones while one is signed."""
-    max_pixels = method.max_pixels(collection) if method else collection.reading.max_pixels
+    if max_pixels is None:
+        max_pixels = method.max_pixels(collection) if method else collection.reading.max_pixels
     # Sizes may vary, so go by the largest of a few, and by no less than a small photograph.
     sample = range(0, len(collection), -(-len(collection) // _SIZED))
     each = max([1 << 14, *(collection.size_of(position, max_pixels) for position in sample)])

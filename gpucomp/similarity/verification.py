@@ -110,7 +110,7 @@ def _query_features(comparison: Comparison, rows: np.ndarray, thumbnails: bool) 
     if (known := queries.known_features) is not None:
         return known if len(rows) == len(known) else [known[row] for row in rows.tolist()]
     items = queries.collection.subset(queries.positions[rows])
-    batches = describe(items, None, runtime, partial(_described, thumbnails))
+    batches = describe(items, None, runtime, partial(_described, thumbnails), features.QUERY_PIXELS)
     return [value for batch in batches for value in batch.more]
 
 

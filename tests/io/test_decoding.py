@@ -226,3 +226,23 @@ def test_identical_files_are_decoded_once(tmp_path, monkeypatch):
     )
     assert list(similarity.neighbors(tmp_path, 4)) == expected
     assert set(read) == set("0124")
+
+
+def test_a_camera_file_is_read_at_an_eighth_in_any_format_but_at_a_quarter_as_a_query(
+    tmp_path, monkeypatch
+):
+    image = Image.fromarray(GREY).resize((3648, 2736))
+    for name in ("a.jpg", "b.bmp"):
+        image.save(tmp_path / name)
+    shapes, decode = [], decoding.decode
+
+    def noted(*how):
+        pixels = decode(*how)
+        shapes.append(pixels.shape)
+        return pixels
+
+    monkeypatch.setattr(decoding, "decode", noted)
+    similarity.neighbors(tmp_path, 1)
+    assert shapes[-2:] == [(342, 456)] * 2
+    similarity.search(tmp_path / "b.bmp", tmp_path / "a.jpg", 1)
+    assert (684, 912) in shapes

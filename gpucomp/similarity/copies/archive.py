@@ -8,7 +8,6 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -18,7 +17,7 @@ import cv2
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.io import images, jpeg, kinds
+from gpucomp.io import images, kinds
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing
 from gpucomp.io.identical import content_hash
@@ -32,7 +31,6 @@ from gpucomp.similarity.index.stale import DELETED
 from gpucomp.similarity.local import features
 
 _COLOUR_SIDE = 32
-_CAMERA_BYTES = 500_000
 
 
 class Picture(NamedTuple):
@@ -205,11 +203,6 @@ class Archive:
 
     def pixels(self, position: int, memory: float) -> np.ndarray:
         """A picture, reduced to what its features need."""
-        with suppress(InputError):  # The collection tells what is wrong, under the item's name.
-            if self.size(position) > _CAMERA_BYTES:
-                found = jpeg.eighth(self.items.sources[position], features.READ_PIXELS)
-                if found is not None:
-                    return found
         return self.items.read(position, features.READ_PIXELS, memory)
 
     def picture(self, position: int, memory: float = math.inf) -> Picture | None:

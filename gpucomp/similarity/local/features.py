@@ -28,6 +28,8 @@ MOST = 224
 WORKING_PIXELS = 384 * 288
 #: A larger picture may be halved until it has no more pixels than this before it is described.
 READ_PIXELS = 500_000
+#: The same for `describe_query`, which looks closer.
+QUERY_PIXELS = 1_400_000
 
 _HEADER = struct.Struct("<HH")
 _PLACE = np.dtype([("x", "<u2"), ("y", "<u2"), ("scale", "u1"), ("angle", "u1")])
