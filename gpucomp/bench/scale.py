@@ -71,11 +71,10 @@ def _searching(bench: Bench, folder: Path, queries: np.ndarray) -> Iterator[Meas
     with Comparison.open(index, None, options) as job:
         gallery, runtime = job.gallery, job.runtime
         sample = np.unique(np.linspace(0, count - 1, _SAMPLE).astype(int))
-        asked, truth = gallery.subset(sample, runtime.backend), []
-        exact = bench.seconds(
-            lambda: truth.append(nearest.exact(asked, gallery, _K + 1, runtime)), 1
-        )
-        kth = truth[0].costs[:, -1:]  # Each has met itself as well.
+        truth = []
+        exactly = partial(nearest.exact_of_some, gallery, sample, gallery, _K, runtime)
+        exact = bench.seconds(lambda: truth.append(exactly()), 1)
+        kth = truth[0].costs[:, -1:]
         recall = float((_written_scores(table, sample) <= kth * (1 + 1e-6)).mean())
         yield Measurement(
             f"neighbors of {count:,}, whole process",

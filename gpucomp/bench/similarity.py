@@ -106,7 +106,7 @@ def _top_ten(bench: Bench) -> Iterator[Measurement]:
         def search() -> None:
             store = backend.upload(signatures)
             signed = replace(comparison.gallery, positions=np.arange(count), signatures=store)
-            nearest.exact(signed, signed, _K, runtime)
+            list(nearest.exact(signed, signed, _K, runtime))
 
         peers = _peers(bench, backend.upload(real))
         seconds, *others = bench.race(search, *peers.values(), repeats=2)

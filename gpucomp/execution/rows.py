@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from gpucomp.backends import Array, Backend, placed_like
 from gpucomp.errors import GpucompError
+from gpucomp.execution.resuming import Rows, joined
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import fitting, spans
 
@@ -158,23 +159,57 @@ class Collector:
             else:
                 self._target = self._home.xp.empty((self.most, self._width), self._dtype)
         if self._home is None:
-            self._spill(Backend().upload(rows).astype(self._dtype, copy=False))
+            _spill(self._target, Backend().upload(rows).astype(self._dtype, copy=False))
         else:
             self._target[self.count : self.count + len(rows)] = self._home.upload(rows)
         self.count += len(rows)
-
-    def _spill(self, rows: np.ndarray) -> None:
-        try:
-            self._target.write(rows.data)
-            self._target.flush()
-        except OSError as error:
-            raise GpucompError(
-                f"{tempfile.gettempdir()}: {error.strerror} for what does not fit in memory; "
-                "set TMPDIR to a larger disk, or raise `memory`"
-            ) from error
 
     def store(self) -> Store:
         if self._home is not None:
             return self._target[: self.count]
         self._closing.detach()
         return FileRows(self._target, self._dtype, self._width, np.arange(self.count))
+
+
+class Spool:
+    """Gathers `Rows` on the host. Once they outgrow `memory` bytes, they go to temporary files."""
+
+    def __init__(self, memory: int) -> None:
+        self._room = memory
+        self._held: list[Rows] = []
+        self._files: list[IO[bytes]] = []
+
+    def append(self, part: Rows) -> Rows:
+        """Returns `part`, so that a caller can use each as it passes."""
+        self._held.append(part)
+        self._room -= sum(array.nbytes for array in part)
+        if self._room < 0:
+            if not self._files:
+                self._files = [tempfile.TemporaryFile() for _ in part]  # noqa: SIM115
+                for file in self._files:
+                    weakref.finalize(self, file.close)
+            for held in self._held:
+                for file, array in zip(self._files, held, strict=True):
+                    _spill(file, array)
+            self._held = [tuple(array[:0].copy() for array in part)]  # Their types and shapes.
+        return part
+
+    def whole(self) -> Rows:
+        """All the parts joined. Those in files are mapped."""
+        if not self._files:
+            return joined(self._held)
+        return tuple(
+            np.memmap(file, like.dtype, "c").reshape(-1, *like.shape[1:])
+            for file, like in zip(self._files, self._held[0], strict=True)
+        )
+
+
+def _spill(file: IO[bytes], rows: np.ndarray) -> None:
+    try:
+        file.write(np.ascontiguousarray(rows).data)
+        file.flush()
+    except OSError as error:
+        raise GpucompError(
+            f"{tempfile.gettempdir()}: {error.strerror} for what does not fit in memory; "
+            "set TMPDIR to a larger disk, or raise `memory`"
+        ) from error

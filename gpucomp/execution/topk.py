@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.ranking import VACANT, Ranking
 from gpucomp.execution.checkpoint import Checkpoint
 from gpucomp.execution.grid import Grid, Resumed, Tile
+from gpucomp.execution.resuming import joined
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import fitting, spans
 
@@ -24,6 +24,7 @@ Costs: TypeAlias = Callable[[Backend, Tile], Iterable[tuple[int, int, Array]]]
 Barred: TypeAlias = Callable[[slice, slice], np.ndarray]
 
 _QUERIES_A_TILE = 256
+_BYTES_A_PLACE = 64  # While a ranking is unpacked, scored again and sorted.
 
 
 class Nearest(NamedTuple):
@@ -41,50 +42,24 @@ class Nearest(NamedTuple):
         order = np.lexsort((rows, costs))
         return cls(np.take_along_axis(rows, order, 1), np.take_along_axis(costs, order, 1))
 
-    @classmethod
-    def joined(cls, parts: Iterable[Nearest]) -> Nearest:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
     def first(self, k: int) -> Nearest:
         return Nearest(self.rows[:, :k], self.costs[:, :k])
 
-
-class Spool:
-    """Gathers rankings. Once they are large beside the budget, they are kept in temporary files."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._room = runtime.host_memory // 8
-        self._held: list[Nearest] = []
-        self._files: list[IO[bytes]] = []
-
-    def append(self, part: Nearest) -> None:
-        self._room -= part.rows.nbytes + part.costs.nbytes
-        if self._room < 0 and self._held and not self._files:
-            self._files = [tempfile.TemporaryFile() for _ in part]  # noqa: SIM115
-        self._held.append(part)
-        if self._files:
-            for file, arrays in zip(self._files, zip(*self._held, strict=True), strict=True):
-                file.writelines(np.ascontiguousarray(array).data for array in arrays)
-            self._held = [Nearest(part.rows[:0].copy(), part.costs[:0].copy())]
-
-    def whole(self) -> Nearest:
-        """All the rankings. Those in files are mapped."""
-        if not self._files:
-            return Nearest.joined(self._held) if len(self._held) > 1 else self._held[0]
-        mapped = []
-        for file, like in zip(self._files, self._held[0], strict=True):
-            with file:
-                file.flush()
-                mapped.append(np.memmap(file, like.dtype, "c").reshape(-1, like.shape[1]))
-        return Nearest(*mapped)
+    def without(self, own: np.ndarray) -> Nearest:
+        """One place fewer. Each query drops its `own` row if it has met it, and else its last."""
+        met = self.rows == own[:, None]
+        met[:, -1] = True
+        kept = np.arange(met.shape[1]) != met.argmax(axis=1)[:, None]
+        return Nearest(*(values[kept].reshape(len(own), -1) for values in self))
 
 
 def top_k(
     costs: Costs, grid: Grid, k: int, runtime: Runtime, checkpoint: Checkpoint | None = None
-) -> Nearest:
-    """The k least costs in each row of `grid`. A pair of infinite cost is left out.
+) -> Iterator[Nearest]:
+    """The k least costs in each row of `grid`, for as many rows at a time as the budget holds.
 
-    If the grid's two sides are one object, no row meets itself. Ties go to the lower column.
+    A pair of infinite cost is left out. If the grid's two sides are one object, no row meets
+    itself. Ties go to the lower column. During the pass, each of a row's k places takes 8 bytes.
     """
     backend, ranking = runtime.backend, runtime.backend.use(Ranking)
     resumed = Resumed(grid, checkpoint, "nearest")
@@ -92,9 +67,8 @@ def top_k(
 
     def bars(tile: Tile) -> tuple[Array, Array | None]:
         """The keys to beat: the last in each ranking so far."""
-        return best[tile.rows, -1:].copy(), best[
-            tile.columns, -1:
-        ].copy() if tile.mirrored else None
+        of_columns = best[tile.columns, -1:].copy() if tile.mirrored else None
+        return best[tile.rows, -1:].copy(), of_columns
 
     work: Callable[..., Any] = partial(_best_of_tile, costs, k, grid.left is grid.right)
     if runtime.cluster:
@@ -104,8 +78,9 @@ def top_k(
         if tile.mirrored:
             ranking.merge(best[tile.columns], by_column)
         resumed.advance(lambda: [backend.download(best)])
-    values, rows = map(backend.download, ranking.unpack(best))
-    return Nearest(rows, values)
+    for span in spans(len(best), fitting(runtime.host_memory / 8, _BYTES_A_PLACE * k, len(best))):
+        values, rows = map(backend.download, ranking.unpack(best[span]))
+        yield Nearest(rows, values)
 
 
 def _best_of_tile(
@@ -166,7 +141,7 @@ def euclidean(
         # Small pieces, since each is ranked straight after a product that does little work on it.
         most = runtime.backend.use(LinearAlgebra).tile_values // 8 // _QUERIES_A_TILE
         width = fitting(runtime.tile_memory // 2, 8 * _QUERIES_A_TILE, most)
-        return top_k(partial(costs, width), grid, k, runtime).rows
+        return joined(top_k(partial(costs, width), grid, k, runtime))[0]
 
     return replace(runtime, cluster=None).shrinking(job)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend, is_device_array, placed_like
 from gpucomp.errors import InputError
-from gpucomp.execution import Checkpoint, Resources
+from gpucomp.execution import Resources
 from gpucomp.execution.grid import Resumed, Tile
 from gpucomp.io import npy, tables
 from gpucomp.io.files import PathLike, publish
@@ -106,10 +106,8 @@ def write_matrix(
     """
     source = find(items, options.reading)
     path = Guard(source.paths(), overwrite).claim(output, "matrix", (".npy", ".csv"))
-    with (
-        Checkpoint.beside(path, source.fingerprint(), options.identity()) as checkpoint,
-        Comparison.open(source, None, options) as comparison,
-    ):
+    with Comparison.resumable(source, options, path) as (comparison, checkpoint):
+        assert checkpoint is not None
         names, runtime = comparison.gallery.names, comparison.runtime
         file = _MatrixFile(
             checkpoint.folder / "matrix.npy", len(names), comparison.gallery.method.dtype

@@ -1,16 +1,21 @@
-"""Each query's nearest rows, by comparing every pair or through the shortlist."""
+"""Each query's nearest rows, by comparing every pair or through the shortlist, and reranked."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
+from gpucomp.execution.resuming import Rows, in_stretches
+from gpucomp.execution.rows import ALL
 from gpucomp.execution.topk import Nearest
-from gpucomp.similarity import nearest, structures
-from gpucomp.similarity.comparison import Comparison
+from gpucomp.similarity import methods, nearest, structures
+from gpucomp.similarity.comparison import Comparison, runtime_for
+from gpucomp.similarity.gallery import Gallery
 
 _LEAST_SHORTLISTED = 8  # Times k. Of a smaller gallery, a shortlist would hold nearly every item.
+_TILES_A_LANE = 32  # In a stretch of reranking, at whose end the lanes wait for one another.
 
 
 def is_exact(comparison: Comparison) -> bool:
@@ -33,20 +38,41 @@ def nearest_rows(
     """The k nearest of every query, in order, as they are found."""
     queries, gallery, runtime = comparison.queries, comparison.gallery, comparison.runtime
     if is_exact(comparison) or len(gallery) < _LEAST_SHORTLISTED * k:
-        yield nearest.exact(queries, gallery, k, runtime, checkpoint)
+        yield from nearest.exact(queries, gallery, k, runtime, checkpoint)
         return
     search, done = structures.shortlist(gallery, runtime), 0
     owners = np.arange(len(gallery)) if comparison.within else None
     for found in search.stretches(queries.block(), owners, k, runtime, checkpoint):
         if len(short := np.flatnonzero(found.rows[:, -1] < 0)):  # Their cells held too few.
-            found.rows[short], found.costs[short] = _exactly(comparison, done + short, k)
+            exact = nearest.exact_of_some(queries, done + short, gallery, k, runtime)
+            found.rows[short], found.costs[short] = exact
         done += len(found.rows)
         yield found
 
 
-def _exactly(comparison: Comparison, chosen: np.ndarray, k: int) -> Nearest:
-    some = comparison.queries.subset(chosen, comparison.runtime.backend)
-    rows, costs = nearest.exact(some, comparison.gallery, k + comparison.within, comparison.runtime)
-    if comparison.within:
-        costs[rows == chosen[:, None]] = np.inf
-    return Nearest.sorted(rows, costs).first(k)
+def reranked(
+    comparison: Comparison, rows: np.ndarray, checkpoint: Checkpoint | None = None
+) -> Iterator[Rows]:
+    """Each query's candidate `rows` in the order of the second method, and that method's scores.
+
+    It reads only the items that are involved.
+    """
+    options, is_involved = comparison.options, np.zeros(len(comparison.gallery), bool)
+    is_involved[rows] = True
+    involved = np.flatnonzero(is_involved)
+    method = methods.named(str(options.rerank), options.measure)
+    with runtime_for(method, options) as runtime:
+        method = method.fitted(comparison.gallery.collection, runtime)
+        gallery, queries = (
+            Gallery.read(side.collection.subset(side.positions[chosen]), method, runtime)
+            for side, chosen in ((comparison.gallery, involved), (comparison.queries, ALL))
+        )
+
+        def work(span: slice) -> Rows:
+            theirs = np.searchsorted(involved, rows[span])
+            found = nearest.rescored(queries.block(span), gallery, theirs, runtime)
+            return involved[found.rows], method.scores(found.costs)
+
+        pairs = method.pairs_at_once(queries.block(), gallery.block(), runtime)
+        size = math.ceil(_TILES_A_LANE * runtime.workers.lanes * pairs / rows.shape[1])
+        yield from in_stretches("reranking", len(rows), size, work, checkpoint)

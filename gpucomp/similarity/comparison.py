@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpucomp.backends.ranking import Ranking
-from gpucomp.execution import Runtime
+from gpucomp.execution import Checkpoint, Runtime
+from gpucomp.io.files import PathLike
 from gpucomp.io.finding import Listing, mixed
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.similarity import methods
@@ -123,6 +124,30 @@ class Comparison:
             known = opened(items, method, runtime, local, check)
             others = known if asked is None else replace(opened(asked, method, runtime))
             yield cls(known, others, runtime, options)
+
+    @classmethod
+    @contextmanager
+    def resumable(
+        cls,
+        items: Collection,
+        options: Options,
+        output: PathLike | None,
+        *settings: object,
+        local: bool = False,
+    ) -> Iterator[tuple[Comparison, Checkpoint | None]]:
+        """A job among `items` and, if it ends in an `output`, its checkpoint.
+
+        Args:
+            settings: What else the result depends on, besides the items and the options.
+        """
+        with ExitStack() as stack:
+            checkpoint = None
+            if output is not None:
+                identity = items.fingerprint(), options.identity(), *settings
+                checkpoint = stack.enter_context(Checkpoint.beside(output, *identity))
+            # An index's fingerprint has already looked at its files.
+            opening = cls.open(items, None, options, local, check=output is None)
+            yield stack.enter_context(opening), checkpoint
 
     def refreshed(self, rows: np.ndarray) -> Comparison | None:
         """The job on an index's files as they are now, if one at these rows has changed or gone."""

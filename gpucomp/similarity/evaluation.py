@@ -15,15 +15,17 @@ from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.execution import fitting, spans
 from gpucomp.execution.grid import Tile
+from gpucomp.execution.resuming import joined
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
 from gpucomp.similarity.auditing import Audit, Labelled, audit_of
+from gpucomp.similarity.candidates import reranked
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.nearest import swapped
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import Matches, matched, reranked
+from gpucomp.similarity.retrieval import Matches, matched
 from gpucomp.similarity.voter import DEPTH
 
 _SORTED_AT_ONCE = 1 << 20
@@ -116,14 +118,15 @@ def _retrieved(
         hits = classes[ranking] == truth[rows, None]
         tails.append(_precisions(hits) - _precisions(hits[:, :depth]))
         heads.append((order[:, :depth].copy(), costs[:, :depth].copy()))
-    order, costs = (np.concatenate(part) for part in zip(*heads, strict=True))
+    order, costs = joined(heads)
+    scores = method.scores(costs)
     if options.rerank:  # It reorders the head alone, so the tail's precisions stand.
-        (order, costs), method = reranked(comparison, order)
+        order, scores = joined(reranked(comparison, order))
     head = order if verified is None else verified.indices
     totals = np.concatenate(tails) + _precisions(classes[head] == truth[:, None])
     relevant = np.bincount(classes, minlength=truth.max() + 1)[truth] - comparison.within
     precision = (totals[relevant > 0] / relevant[relevant > 0]).mean() if relevant.any() else 0
-    scores = method.scores(costs[:, :DEPTH])
+    scores = scores[:, :DEPTH]
     return Matches(comparison.queries, comparison.gallery, order[:, :DEPTH], scores), float(
         precision
     )

@@ -13,7 +13,7 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
 from gpucomp.execution.grid import Resumed, Tile
-from gpucomp.execution.topk import Nearest
+from gpucomp.execution.resuming import joined
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
@@ -26,7 +26,7 @@ from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import ranked, resumable
+from gpucomp.similarity.retrieval import ranked
 
 _LINKS_A_ROUND = 10
 
@@ -71,15 +71,15 @@ def duplicates(
         raise InputError('`within` is a distance, so it cannot go with `measure="similarity"`')
     source = find(gallery, options.reading).distinct()
     output = Guard(source.paths(), overwrite).table(output)
-    with (
-        resumable(output, source, options, "within", within) as checkpoint,
-        Comparison.open(source, None, options) as comparison,
+    with Comparison.resumable(source, options, output, "within", within) as (
+        comparison,
+        checkpoint,
     ):
         roots = np.arange(len(comparison.gallery))
         if len(roots) > 1 and options.rerank:
             found = ranked(comparison, options.candidates, checkpoint)
             close = found.scores <= within
-            roots = _joined(roots, np.nonzero(close)[0], found.indices[close])
+            roots = _united(roots, np.nonzero(close)[0], found.indices[close])
         elif is_exact(comparison) or len(roots) == 1:
             roots = _linked(comparison, within, checkpoint)
         else:
@@ -100,7 +100,7 @@ def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None
     roots = resumed.arrays[0] if resumed.done else np.arange(len(items))
     work = partial(_close_pairs, items.method, items.method.costs_at(within))
     for (rows, columns), _ in resumed.grid.map(work, runtime):
-        roots[:] = _joined(roots, rows, columns)
+        roots[:] = _united(roots, rows, columns)
         resumed.advance(lambda: [roots])
     return roots
 
@@ -120,9 +120,9 @@ def _linked_by_shortlist(
         parts = others.stretches(
             items.block(asking), roots[asking], _LINKS_A_ROUND, runtime, checkpoint
         )
-        found, checkpoint = Nearest.joined(parts), None
-        close = found.costs <= items.method.costs_at(within)
-        roots = _joined(roots, asking[np.nonzero(close)[0]], found.rows[close])
+        (rows, costs), checkpoint = joined(parts), None
+        close = costs <= items.method.costs_at(within)
+        roots = _united(roots, asking[np.nonzero(close)[0]], rows[close])
         asking = asking[close[:, -1]]
     return roots
 
@@ -136,7 +136,7 @@ def _close_pairs(
     return rows + tile.rows.start, columns + tile.columns.start
 
 
-def _joined(roots: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+def _united(roots: np.ndarray, these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """The roots once each of `these` is in one group with its partner in `those`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -11,14 +11,14 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Checkpoint, Runtime, spans
 from gpucomp.execution.grid import Tile
+from gpucomp.execution.resuming import joined
 from gpucomp.execution.topk import Nearest, top_k
 from gpucomp.similarity.block import Block
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.grid import grid_of, pieces
 from gpucomp.similarity.methods.base import Method
 
-#: Candidates kept beyond k when rounded costs choose them.
-SPARE = 6
+_SPARE = 6  # Candidates kept beyond k when rounded costs choose them.
 _HALF_ROUNDING = 2e-3  # What half precision may be expected to do to a cost.
 
 
@@ -28,19 +28,53 @@ def exact(
     k: int,
     runtime: Runtime,
     checkpoint: Checkpoint | None = None,
+) -> Iterator[Nearest]:
+    """The k nearest by comparing every pair, for one stretch of the queries after another.
+
+    If `queries is gallery`, no item matches itself. Where the method's tiles round, they only
+    choose a few more than k candidates, which are then scored precisely.
+    """
+    method, within, done = gallery.method, queries is gallery, 0
+    grid = grid_of(queries, gallery, runtime)
+    if not within:
+        grid = replace(grid, right=gallery.prepared(runtime))
+    costs = partial(_costs, method, swapped(gallery))
+    if not method.rounds:
+        yield from top_k(costs, grid, k, runtime, checkpoint)
+        return
+    available = len(gallery) - within
+    for rough in top_k(costs, grid, min(k + _SPARE, available), runtime, checkpoint):
+        span = slice(done, done := done + len(rough.rows))
+        asking = queries.block(span)
+        own = np.arange(span.start, span.stop) if within else np.full(len(asking), -1)
+        found = rescored(asking, gallery, rough.rows, runtime)
+        has_left_out = k + _SPARE < available
+        if has_left_out and runtime.workers.half_precision:
+            chosen, bars = _doubtful(rough, found, k)
+            if len(chosen):  # Their candidates are chosen again, in single precision.
+                some = replace(grid, left=asking.at(chosen), upper=False)
+                again = top_k(partial(_under, method, bars), some, k + _SPARE + 1, runtime)
+                found.rows[chosen] = Nearest(*joined(again)).without(own[chosen]).rows
+                found = rescored(asking, gallery, found.rows, runtime)
+        yield (_break_ties(found, own, gallery, k) if has_left_out else found).first(k)
+
+
+def exact_of_some(
+    queries: Gallery, chosen: np.ndarray, gallery: Gallery, k: int, runtime: Runtime
 ) -> Nearest:
-    """The k nearest by comparing every pair. If `queries is gallery`, no item matches itself."""
-    if not gallery.method.rounds:
-        return scan(queries, gallery, k, runtime, checkpoint)
-    available = len(gallery) - (queries is gallery)
-    rough = scan(queries, gallery, min(k + SPARE, available), runtime, checkpoint)
-    found = rescored(queries, gallery, rough.rows, runtime)
-    if k + SPARE < available and runtime.workers.half_precision:
-        doubtful, bars = _doubtful(rough, found, k)
-        if len(doubtful):
-            found.rows[doubtful] = _again(queries, doubtful, bars, gallery, k, runtime)
-            found = rescored(queries, gallery, found.rows, runtime)
-    return break_ties(queries, gallery, found, k)
+    """As `exact`, for the `chosen` queries alone."""
+    some, within = queries.subset(chosen, runtime.backend), queries is gallery
+    found = Nearest(*joined(exact(some, gallery, k + within, runtime)))
+    return found.without(chosen) if within else found
+
+
+def _costs(
+    method: Method, swap: bool, backend: Backend, tile: Tile
+) -> Iterator[tuple[int, int, Array]]:
+    if not swap:
+        return pieces(method, backend, tile.left, tile.right, rough=True)
+    turned = pieces(method, backend, tile.right, tile.left, rough=True)
+    return ((start, top, costs.T) for top, start, costs in turned)
 
 
 def _doubtful(rough: Nearest, precise: Nearest, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,23 +91,6 @@ def _doubtful(rough: Nearest, precise: Nearest, k: int) -> tuple[np.ndarray, np.
     return chosen, np.maximum(last, kth)[chosen] + rounding
 
 
-def _again(
-    queries: Gallery,
-    chosen: np.ndarray,
-    bars: np.ndarray,
-    gallery: Gallery,
-    k: int,
-    runtime: Runtime,
-) -> np.ndarray:
-    """The candidates of the `chosen` queries, told apart in single precision."""
-    grid = replace(grid_of(queries, gallery, runtime, upper=False), left=queries.block(chosen))
-    rows = top_k(partial(_under, gallery.method, bars), grid, k + SPARE + 1, runtime).rows
-    # The queries have met their own items. Each query drops itself, or else its last candidate.
-    unwanted = (rows == chosen[:, None]) & (queries is gallery)
-    unwanted[~unwanted.any(axis=1), -1] = True
-    return rows[~unwanted].reshape(len(rows), -1)
-
-
 def _under(
     method: Method, bars: np.ndarray, backend: Backend, tile: Tile
 ) -> Iterator[tuple[int, int, Array]]:
@@ -88,50 +105,24 @@ def _under(
             yield top, start, costs
 
 
-def break_ties(queries: Gallery, gallery: Gallery, found: Nearest, k: int) -> Nearest:
-    """The best k of the candidates that were `found`, with ties going to the lower row.
+def _break_ties(found: Nearest, own: np.ndarray, gallery: Gallery, k: int) -> Nearest:
+    """The candidates that were `found`, with ties going to the lower row.
 
     If the kth candidate ties with the last, the gallery may have more exact copies of that item
-    than there were places, and rounding has chosen among them. The earliest take their places.
+    than there were places, and rounding has chosen among them. The earliest take their places,
+    but for the query's `own` row.
     """
     rows, costs = found
-    within = queries is gallery
-    tied = np.flatnonzero(costs[:, k - 1] == costs[:, -1])
-    if len(tied) and rows.shape[1] < len(gallery) - within:
-        hashes = gallery.derived("hashes", gallery.block().hashes)
-        by_hash = np.argsort(hashes, kind="stable")  # Copies lie together, the earliest first.
-        starts = np.searchsorted(hashes[by_hash], hashes[rows[tied, -1]])
-        for query, start in zip(tied, starts, strict=True):
-            places = np.flatnonzero(hashes[rows[query]] == hashes[rows[query, -1]])
-            earliest = by_hash[start : start + len(places) + 1]
-            if within:
-                earliest = earliest[earliest != query]
-            rows[query, places] = earliest[: len(places)]
-    return Nearest.sorted(rows, costs).first(k)
-
-
-def scan(
-    queries: Gallery,
-    gallery: Gallery,
-    k: int,
-    runtime: Runtime,
-    checkpoint: Checkpoint | None = None,
-) -> Nearest:
-    """The k least costs of each query, as the method's rough `tile` gives them."""
-    grid = grid_of(queries, gallery, runtime)
-    if queries is not gallery:
-        grid = replace(grid, right=gallery.prepared(runtime))
-    costs = partial(_costs, gallery.method, swapped(gallery))
-    return top_k(costs, grid, k, runtime, checkpoint)
-
-
-def _costs(
-    method: Method, swap: bool, backend: Backend, tile: Tile
-) -> Iterator[tuple[int, int, Array]]:
-    if not swap:
-        return pieces(method, backend, tile.left, tile.right, rough=True)
-    turned = pieces(method, backend, tile.right, tile.left, rough=True)
-    return ((start, top, costs.T) for top, start, costs in turned)
+    if not len(tied := np.flatnonzero(costs[:, k - 1] == costs[:, -1])):
+        return found
+    hashes = gallery.derived("hashes", gallery.block().hashes)
+    by_hash = np.argsort(hashes, kind="stable")  # Copies lie together, the earliest first.
+    starts = np.searchsorted(hashes[by_hash], hashes[rows[tied, -1]])
+    for query, start in zip(tied, starts, strict=True):
+        places = np.flatnonzero(hashes[rows[query]] == hashes[rows[query, -1]])
+        earliest = by_hash[start : start + len(places) + 1]
+        rows[query, places] = earliest[earliest != own[query]][: len(places)]
+    return Nearest.sorted(rows, costs)
 
 
 def swapped(gallery: Gallery) -> bool:
@@ -143,20 +134,18 @@ def swapped(gallery: Gallery) -> bool:
     return not gallery.method.symmetric and not gallery.collection.are_images
 
 
-def rescored(queries: Gallery, gallery: Gallery, rows: np.ndarray, runtime: Runtime) -> Nearest:
+def rescored(queries: Block, gallery: Gallery, rows: np.ndarray, runtime: Runtime) -> Nearest:
     """Each query's candidate `rows`, scored in full precision and sorted. Ties go to the lower."""
     method, each = gallery.method, rows.shape[1]
 
     def job(runtime: Runtime) -> np.ndarray:
-        pairs = method.pairs_at_once(queries.block(), gallery.block(), runtime)
+        pairs = method.pairs_at_once(queries, gallery.block(), runtime)
         blocks = [
             (span, part)
             for span in spans(len(rows), max(1, pairs // each))
             for part in spans(each, pairs)
         ]
-        tiles = (
-            (queries.block(span), gallery.block(rows[span, part].ravel())) for span, part in blocks
-        )
+        tiles = ((queries[span], gallery.block(rows[span, part].ravel())) for span, part in blocks)
         work = partial(_paired, method, swapped(gallery))
         # Shipping a signature to a worker takes longer than scoring it.
         results = runtime.map(work, tiles, "scoring", total=len(blocks), local=not method.rereads)

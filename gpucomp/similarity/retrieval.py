@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import chain, cycle, islice, repeat
 from typing import Any, NamedTuple
@@ -12,21 +11,22 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, spans
-from gpucomp.execution.topk import Nearest, Spool
+from gpucomp.execution.resuming import Rows
+from gpucomp.execution.rows import Spool
 from gpucomp.io import tables
-from gpucomp.io.files import Output, PathLike, publish
+from gpucomp.io.files import PathLike, publish
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
-from gpucomp.similarity import methods, nearest, verification
-from gpucomp.similarity.candidates import nearest_rows
-from gpucomp.similarity.comparison import Comparison, find, runtime_for
+from gpucomp.similarity import verification
+from gpucomp.similarity.candidates import nearest_rows, reranked
+from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.local import geometry
 from gpucomp.similarity.options import Options
 
-_PATHS = "query", "match"
 _ROWS_AT_ONCE = 1 << 16
+_RANKING_SHARE = 0.1  # Of the memory budget.
 
 
 class Match(NamedTuple):
@@ -61,43 +61,50 @@ class Matches(Result):
         return ~np.isnan(self.transforms[..., 0, 0])
 
     def __iter__(self) -> Iterator[Match]:
-        return map(Match._make, self._rows())
-
-    def _rows(self) -> Iterator[tuple[Any, ...]]:
-        at_once = spans(len(self.indices), max(1, _ROWS_AT_ONCE // self.indices.shape[1]))
-        parts = (Nearest(self.indices[span], self.scores[span]) for span in at_once)
-        return _rows(self.queries, self.gallery, parts)
+        parts = [(self.indices, self.scores)]
+        return map(Match._make, _table(self.queries, self.gallery, parts, False).rows)
 
     def collections(self) -> dict[str, Collection]:
         return {"query": self.queries.collection, "match": self.gallery.collection}
 
     def table(self) -> tables.Table:
         if self.transforms is None:
-            return tables.Table(Match._fields, self._rows(), paths=_PATHS)
-        verified = self.verified.ravel()
-        ways = self.transforms.reshape(-1, 3, 3)[verified]
-        in_query, in_match = (map(_box, geometry.boxes(w)) for w in (np.linalg.inv(ways), ways))
-        rows = (
-            (*match, True, next(in_query), next(in_match)) if sure else (*match, False, "", "")
-            for match, sure in zip(self._rows(), verified.tolist(), strict=True)
-        )
-        return tables.Table((*Match._fields, "verified", "in_query", "in_match"), rows, _PATHS)
+            return _table(self.queries, self.gallery, [(self.indices, self.scores)], False)
+        parts = [(self.indices, self.scores, self.transforms)]
+        return _table(self.queries, self.gallery, parts, True)
 
 
-def _rows(
-    queries: Gallery, gallery: Gallery, parts: Iterable[Nearest]
-) -> Iterator[tuple[Any, ...]]:
-    """The fields of each `Match`, from the rows and scores of some of the queries at a time."""
+def _table(
+    queries: Gallery, gallery: Gallery, parts: Iterable[Rows], verified: bool
+) -> tables.Table:
+    """The table of some `Matches`, whose arrays may come in `parts`."""
     asking = iter(queries.names)
 
-    def rows_of(part: Nearest) -> Iterator[tuple[Any, ...]]:
-        count, k = part.rows.shape
+    def rows_of(part: Rows) -> Iterator[tuple[Any, ...]]:
+        count, k = part[0].shape
         name = gallery.names.__getitem__ if k * len(queries) > len(gallery) else gallery.name
         asked = chain.from_iterable(repeat(query, k) for query in islice(asking, count))
-        matches, ranks = map(name, part.rows.ravel().tolist()), cycle(range(1, k + 1))
-        return zip(asked, ranks, matches, part.costs.ravel().tolist(), strict=False)
+        matches, scores = map(name, part[0].ravel().tolist()), part[1].ravel().tolist()
+        places = _places(part[2].reshape(-1, 3, 3)) if verified else ()
+        return zip(asked, cycle(range(1, k + 1)), matches, scores, *places, strict=False)
 
-    return chain.from_iterable(map(rows_of, parts))
+    pieces = (
+        tuple(array[span] for array in part)
+        for part in parts
+        for span in spans(len(part[0]), max(1, _ROWS_AT_ONCE // part[0].shape[1]))
+    )
+    header = (*Match._fields, "verified", "in_query", "in_match") if verified else Match._fields
+    return tables.Table(header, chain.from_iterable(map(rows_of, pieces)), ("query", "match"))
+
+
+def _places(transforms: np.ndarray) -> list[list[Any]]:
+    """Three columns: whether each match is verified, and its box in the query and in the match."""
+    verified = ~np.isnan(transforms[:, 0, 0])
+    columns, ways = [verified.tolist()], transforms[verified]
+    for way in (np.linalg.inv(ways), ways):
+        boxes = map(_box, geometry.boxes(way))
+        columns.append([next(boxes) if sure else "" for sure in columns[0]])
+    return columns
 
 
 def _box(edges: np.ndarray) -> str:
@@ -129,50 +136,25 @@ def neighbors(
     """Each item's k nearest other items.
 
     Args:
-        output: A file to `save` them to. Finished tiles are kept beside it, so that the same call
-            goes on from there after an interruption.
+        output: A file to `save` them to. It is written as they are found. Finished tiles are
+            kept beside it, so that the same call goes on from there after an interruption.
     """
     _check(k)
     source = find(gallery, options.reading).distinct()
     table = Guard(source.documents(), overwrite).table(output)
-    with (
-        resumable(table, source, options, k) as checkpoint,
-        Comparison.open(source, None, options, options.verifies) as comparison,
-    ):
-        if table and checkpoint and not options.rerank and not comparison.verifies:
-            return _written_as_found(comparison, k, checkpoint, table)
-        found = matched(comparison, k, checkpoint)
-        if table is not None:
-            found.save(table)
-    return found
-
-
-def _written_as_found(
-    comparison: Comparison, k: int, checkpoint: Checkpoint, output: Output
-) -> Matches:
-    gallery, spool = comparison.gallery, Spool(comparison.runtime)
-
-    def parts() -> Iterator[Nearest]:
-        for rows, costs in nearest_rows(comparison, min(k, _most(comparison)), checkpoint):
-            spool.append(part := Nearest(rows, gallery.method.scores(costs)))
-            yield part
-
-    draft = checkpoint.folder / f"table{output.suffix}"
-    try:
-        tables.Table(Match._fields, _rows(gallery, gallery, parts()), _PATHS).write(draft)
-        publish(draft, output)
-    finally:
-        draft.unlink(missing_ok=True)
-    return Matches(gallery, gallery, *spool.whole())
-
-
-def resumable(
-    output: PathLike | None, source: Collection, options: Options, *settings: object
-) -> AbstractContextManager[Checkpoint | None]:
-    """The checkpoint of a job that ends in the table `output`, if there is one."""
-    if output is None:
-        return nullcontext()
-    return Checkpoint.beside(output, source.fingerprint(), options.identity(), *settings)
+    with Comparison.resumable(source, options, table, k, local=options.verifies) as job:
+        comparison, checkpoint = job
+        if table is None or checkpoint is None:
+            return matched(comparison, k)
+        items, spool = comparison.gallery, _spool(comparison)
+        parts = map(spool.append, _matched(comparison, k, checkpoint))
+        draft = checkpoint.folder / f"table{table.suffix}"  # So that a kill leaves no stray file.
+        try:
+            _table(items, items, parts, comparison.verifies).write(draft)
+            publish(draft, table)
+        finally:
+            draft.unlink(missing_ok=True)
+        return Matches(items, items, *spool.whole())
 
 
 def _check(k: int) -> None:
@@ -180,51 +162,46 @@ def _check(k: int) -> None:
         raise InputError(f"k must be 1 or more, not {k}")
 
 
-def _most(comparison: Comparison) -> int:
-    """How many matches a query can have."""
-    if not (most := len(comparison.gallery) - comparison.within):
-        raise InputError(f"{comparison.gallery.name(0)} is the only item, so it has no neighbours")
-    return most
-
-
-def matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
+def matched(comparison: Comparison, k: int) -> Matches:
     """As `ranked`, but with verified matches first if the options and the gallery allow it."""
-    if not comparison.verifies:
-        return ranked(comparison, k, checkpoint)
-    near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices
-    rows, scores, transforms = verification.ranking(
-        comparison, near, min(k, near.shape[1]), checkpoint
-    )
-    gallery = comparison.gallery
-    return Matches(comparison.queries, gallery, rows, gallery.method.scores(scores), transforms)
+    found = _gathered(comparison, _matched(comparison, k, None))
+    return Matches(comparison.queries, comparison.gallery, *found)
 
 
 def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
     """The best k by the method alone, or as many as the gallery has."""
-    queries, gallery, options = comparison.queries, comparison.gallery, comparison.options
-    wanted = min(_most(comparison), max(k, options.candidates) if options.rerank else k)
-    spool = Spool(comparison.runtime)
-    for part in nearest_rows(comparison, wanted, checkpoint):
+    found = _gathered(comparison, _ranked(comparison, k, checkpoint))
+    return Matches(comparison.queries, comparison.gallery, *found)
+
+
+def _matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> Iterator[Rows]:
+    """The arrays of `matched`, for one stretch of the queries after another."""
+    if not comparison.verifies:
+        return _ranked(comparison, k, checkpoint)
+    near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices
+    parts = verification.rankings(comparison, near, min(k, near.shape[1]), checkpoint)
+    method = comparison.gallery.method
+    return ((rows, method.scores(costs), transforms) for rows, costs, transforms in parts)
+
+
+def _ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> Iterator[Rows]:
+    gallery, options = comparison.gallery, comparison.options
+    if not (most := len(gallery) - comparison.within):
+        raise InputError(f"{gallery.name(0)} is the only item, so it has no neighbours")
+    if not options.rerank:
+        found = nearest_rows(comparison, min(k, most), checkpoint)
+        return ((rows, gallery.method.scores(costs)) for rows, costs in found)
+    found = nearest_rows(comparison, min(max(k, options.candidates), most), checkpoint)
+    parts = reranked(comparison, _gathered(comparison, found)[0], checkpoint)
+    return ((rows[:, :k], scores[:, :k]) for rows, scores in parts)
+
+
+def _spool(comparison: Comparison) -> Spool:
+    return Spool(int(_RANKING_SHARE * comparison.runtime.host_memory))
+
+
+def _gathered(comparison: Comparison, parts: Iterable[Rows]) -> Rows:
+    spool = _spool(comparison)
+    for part in parts:
         spool.append(part)
-    found, method = spool.whole(), gallery.method
-    if options.rerank:
-        found, method = reranked(comparison, found.rows)
-    return Matches(queries, gallery, found.rows[:, :k], method.scores(found.costs[:, :k]))
-
-
-def reranked(comparison: Comparison, rows: np.ndarray) -> tuple[nearest.Nearest, methods.Method]:
-    """Candidate `rows` in the order of the second method, which reads only the items involved."""
-    options = comparison.options
-    method = methods.named(str(options.rerank), options.measure)
-    involved, numbers = np.unique(rows, return_inverse=True)
-    with runtime_for(method, options) as runtime:
-        method = method.fitted(comparison.gallery.collection, runtime)
-        gallery, queries = (
-            Gallery.read(side.collection.subset(side.positions[chosen]), method, runtime)
-            for side, chosen in (
-                (comparison.gallery, involved),
-                (comparison.queries, slice(None)),
-            )
-        )
-        found = nearest.rescored(queries, gallery, numbers.reshape(rows.shape), runtime)
-    return nearest.Nearest(involved[found.rows], found.costs), method
+    return spool.whole()

@@ -14,11 +14,12 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.execution import Checkpoint, spans
-from gpucomp.execution.resuming import Rows, resumed
+from gpucomp.execution.resuming import Rows, joined, resumed
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity import nearest
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.describing import describe
+from gpucomp.similarity.gallery import kept_features
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.geometry import VERIFIED, Fit
 from gpucomp.similarity.local.matching import TILE, Matcher
@@ -49,17 +50,24 @@ class _Found(NamedTuple):
     transforms: np.ndarray
 
 
-def ranking(
+def rankings(
     comparison: Comparison, near: np.ndarray, k: int, checkpoint: Checkpoint | None = None
-) -> Ranking:
-    """The best k, given the rows that are `near` each query by the context distance."""
+) -> Iterator[Ranking]:
+    """The best k, tile by tile, given the rows `near` each query by the context distance."""
     voted = min(max(k, _VOTED_WITHIN if comparison.within else _VOTED), _MOST_VOTED)
-    everyone = np.arange(len(comparison.queries))
+    everyone, done = np.arange(len(comparison.queries)), 0
     asked = _query_features(comparison, everyone, thumbnails=True)
-    found = _verify(comparison, everyone, asked, voted, near[:, :LOOK_ALIKES], checkpoint)
+    for found in _verify(comparison, everyone, asked, voted, near[:, :LOOK_ALIKES], checkpoint):
+        span = slice(done, done := done + len(found.rows))
+        yield _ranking(comparison, span, found, near[span], k)
+
+
+def _ranking(
+    comparison: Comparison, span: slice, found: _Found, near: np.ndarray, k: int
+) -> Ranking:
     rows = np.hstack([np.where(found.rows < 0, near[:, :1], found.rows), near[:, LOOK_ALIKES:]])
     by_cost, costs = nearest.rescored(
-        comparison.queries, comparison.gallery, rows, comparison.runtime
+        comparison.queries.block(span), comparison.gallery, rows, comparison.runtime
     )
     order = np.argsort(rows, axis=1, kind="stable")
     rows = np.take_along_axis(rows, order, 1)
@@ -73,7 +81,8 @@ def ranking(
     scores[:, 1:][rows[:, 1:] == rows[:, :-1]] = np.inf  # A row counts where it came first.
     best = np.argsort(scores, axis=1, kind="stable")[:, :k]
     places = np.take_along_axis(order, best, 1)
-    transforms = found.transforms[everyone[:, None], np.minimum(places, found.rows.shape[1] - 1)]
+    queries = np.arange(len(rows))[:, None]
+    transforms = found.transforms[queries, np.minimum(places, found.rows.shape[1] - 1)]
     transforms[places >= found.rows.shape[1]] = np.nan
     rows, scores = (np.take_along_axis(values, best, 1) for values in (rows, scores))
     transforms[(scores == 0) & np.isnan(transforms[..., 0, 0])] = np.eye(3)
@@ -99,7 +108,8 @@ def verified_rows(comparison: Comparison, rows: np.ndarray) -> np.ndarray:
         return matches
     asked = _query_features(comparison, rows, thumbnails=False)
     if any(asked) and comparison.gallery.has_features(comparison.runtime):
-        found = _verify(comparison, rows, asked, _VOTED, np.empty((len(rows), 0), int))
+        parts = _verify(comparison, rows, asked, _VOTED, np.empty((len(rows), 0), int))
+        found = _Found(*joined(parts))
         best = np.take_along_axis(found.rows, found.weights.argmax(axis=1)[:, None], 1)[:, 0]
         matches = np.where(found.weights.any(axis=1), best, -1)
     return matches
@@ -111,7 +121,7 @@ def _query_features(comparison: Comparison, rows: np.ndarray, thumbnails: bool) 
         return known if len(rows) == len(known) else [known[row] for row in rows.tolist()]
     items = queries.collection.subset(queries.positions[rows])
     batches = describe(items, None, runtime, partial(_described, thumbnails), features.QUERY_PIXELS)
-    return [value for batch in batches for value in batch.more]
+    return kept_features((value for batch in batches for value in batch.more), runtime)
 
 
 def _described(thumbnails: bool, collection: Collection, batch: Batch) -> list[bytes]:
@@ -130,7 +140,7 @@ def _verify(
     voted: int,
     also: np.ndarray,
     checkpoint: Checkpoint | None = None,
-) -> _Found:
+) -> Iterator[_Found]:
     gallery, runtime = comparison.gallery, comparison.runtime
     matcher = Matcher.on(runtime, inverted_file(gallery, runtime), gallery.features(runtime))
     runtime = runtime.on_host()  # The thread that feeds a GPU would take the steps one by one.
@@ -144,7 +154,7 @@ def _verify(
         )
 
     parts = resumed(checkpoint, f"verified-{voted}", spans(len(rows), TILE), run)
-    return _Found(*map(np.concatenate, zip(*parts, strict=True)))
+    return map(_Found._make, parts)
 
 
 def _verify_tile(

@@ -15,7 +15,7 @@ from gpucomp.execution import Runtime
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Reading, structures
 from gpucomp.similarity.comparison import Comparison
-from gpucomp.similarity.index import catalogue, listing
+from gpucomp.similarity.index import catalogue, listing, stale
 from gpucomp.similarity.local.inverted import InvertedFile
 
 CONTEXT = similarity.Options("context")
@@ -231,3 +231,11 @@ def test_version_1_gains_local_features_on_its_next_add_and_loses_no_item(photog
     assert index.add("photos/0-renamed.png") == (0, 1, 0, 0, 0)
     assert (index.info().version, len(index), index.info().with_features) == (2, 6, 5)
     np.testing.assert_array_equal(index.neighbors(2, method="context").scores, expected)
+
+
+def test_a_job_with_a_checkpoint_looks_at_each_file_once(index, monkeypatch):
+    Path("gallery/coffee/2.png").unlink()
+    expected, looks, stamp = list(similarity.neighbors("gallery", 2)), [], stale.stamp
+    monkeypatch.setattr(stale, "stamp", lambda path: looks.append(path) or stamp(path))
+    assert list(similarity.neighbors(index, 2, output="n.csv")) == expected
+    assert len([path for path in looks if Path(path).exists()]) == 23

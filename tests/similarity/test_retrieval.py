@@ -1,12 +1,16 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gpucomp import InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.products import Products
-from gpucomp.execution import grid
+from gpucomp.execution import grid, topk
 from gpucomp.io.samples import crops
-from gpucomp.similarity import Options
+from gpucomp.io.tables import Table
+from gpucomp.similarity import Options, candidates, nearest, retrieval, verification
 from gpucomp.similarity.methods.context import Context
 from tests.emulation.arrays import traffic
 from tests.similarity.conftest import ranked
@@ -203,3 +207,24 @@ def test_queries_given_as_a_collection_take_the_gallery_scale(labelled):
     dark = bright // 8
     found = similarity.search([bright, dark], similarity.find([dark]), 1)
     assert (found.indices.tolist(), found.scores.tolist()) == ([[1]], [[0]])
+
+
+@pytest.mark.parametrize("options", [Options(), Options("context"), Options(rerank="zstd:1")])
+def test_neighbors_writes_each_stretch_as_it_is_found(tmp_path, monkeypatch, options):
+    images = crops(7, 140)[0]
+    expected = similarity.neighbors(images, 2, options)
+    monkeypatch.setattr(topk, "_BYTES_A_PLACE", 10**9)
+    monkeypatch.setattr(verification, "TILE", 1)
+    monkeypatch.setattr(candidates, "_TILES_A_LANE", 1e-9)
+    monkeypatch.setattr(retrieval, "_RANKING_SHARE", 0)
+    scored, seen, rescored, write = [], [], nearest.rescored, Table.write
+    monkeypatch.setattr(nearest, "rescored", lambda *job: scored.append(1) or rescored(*job))
+
+    def watched(table, path):
+        write(replace(table, rows=(seen.append(len(scored)) or row for row in table.rows)), path)
+
+    monkeypatch.setattr(Table, "write", watched)
+    found = similarity.neighbors(images, 2, options, tmp_path / "n.json")
+    assert len(set(seen)) == 7
+    assert isinstance(found.indices, np.memmap)
+    assert json.loads((tmp_path / "n.json").read_text()) == found.to_json() == expected.to_json()

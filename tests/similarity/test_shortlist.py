@@ -1,7 +1,6 @@
 """The shortlist against exact search, in memory and stored with an index."""
 
 import csv
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,8 +12,7 @@ from gpucomp import Index, InputError, Resources, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.cells import Cells, Partition
 from gpucomp.backends.ranking import Ranking
-from gpucomp.execution import Runtime
-from gpucomp.execution.topk import Nearest, Spool
+from gpucomp.execution import resuming
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options, structures
 from gpucomp.similarity.shortlist import building, searching
@@ -123,6 +121,7 @@ def test_an_index_answers_from_what_a_killed_writer_had_committed(tmp_path, monk
 def test_an_interrupted_search_goes_on_and_its_table_is_whole(tmp_path, monkeypatch):
     (index := Index(tmp_path / "index")).add(IMAGES[:300])
     monkeypatch.setattr(searching, "_MOST_A_STRETCH", 100)
+    monkeypatch.setattr(resuming, "_SECONDS", 0)
     calls, nearest = [], searching.Search._nearest
 
     def failing(*job):
@@ -132,8 +131,9 @@ def test_an_interrupted_search_goes_on_and_its_table_is_whole(tmp_path, monkeypa
     monkeypatch.setattr(searching.Search, "_nearest", failing)
     with pytest.raises(ZeroDivisionError):
         similarity.neighbors(index, 3, output=tmp_path / "n.csv")
+    monkeypatch.setattr(searching, "_MOST_A_STRETCH", 70)  # As with another budget.
     found = similarity.neighbors(index, 3, output=tmp_path / "n.csv")
-    assert len(calls) == 4
+    assert len(calls) == 5
     with (tmp_path / "n.csv").open() as file:
         written = [(row["query"], row["match"]) for row in csv.DictReader(file)]
     assert (
@@ -151,19 +151,3 @@ def test_parquet_holds_the_table_and_replaces_only_its_own(tmp_path):
     parquet.write_table(parquet.read_table(path).replace_schema_metadata(), path)
     with pytest.raises(InputError, match="no earlier result"):
         found.save(path)
-
-
-def test_rankings_beyond_the_budget_leave_memory(rng):
-    parts = [
-        Nearest(rng.integers(9, size=(2000, 10)), rng.random((2000, 10), "f4")) for _ in range(9)
-    ]
-    with Runtime.open(Resources(memory="1MB")) as runtime:
-        spool = Spool(runtime)
-    tracemalloc.start()
-    for part in parts:
-        spool.append(Nearest(part.rows.copy(), part.costs.copy()))
-    whole, peak = spool.whole(), tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1e6
-    for found, expected in zip(whole, Nearest.joined(parts), strict=True):
-        np.testing.assert_array_equal(found, expected)

@@ -29,7 +29,7 @@ _SAMPLES_A_CELL, _ROUNDS = 32, 8
 _AT_ONCE = 1024
 _TUNING_QUERIES, _TUNING_K = 300, 10
 # The cells must hold this share of the exact nearest, and the whole search find this share.
-_IN_THE_CELLS, _FOUND = 0.996, 0.985
+_IN_THE_CELLS, _FOUND = 0.9956, 0.985
 _LEAST_PROBES = 8
 _CAUTIONS = (0.35, 0.4, 0.45, 0.5, 0.6, 0.8, 1.0)
 
@@ -181,11 +181,11 @@ def _tuned(shortlist: Shortlist, gallery: Gallery, runtime: Runtime) -> Shortlis
     """The fewest probes and the least caution that find nearly all of some items' exact nearest."""
     backend, k = runtime.backend, min(_TUNING_K, len(gallery) - 1)
     chosen = _sample(len(gallery), _TUNING_QUERIES)
-    queries = gallery.subset(chosen, backend)
-    truth = nearest.exact(queries, gallery, k + 1, runtime)  # Each has met itself as well.
+    queries = gallery.block(chosen)
+    truth = nearest.exact_of_some(gallery, chosen, gallery, k, runtime)
 
     search = Search.of(gallery, shortlist, backend)
-    vectors = search.shrunk(queries.signatures, backend)
+    vectors = search.shrunk(queries.signatures(backend), backend)
     costs = backend.download(centroid_costs(vectors, search.partition.centroids))
     cell_of = np.empty(len(gallery), np.int64)
     cell_of[shortlist.rows] = shortlist.cells
@@ -194,7 +194,7 @@ def _tuned(shortlist: Shortlist, gallery: Gallery, runtime: Runtime) -> Shortlis
 
     for caution in _CAUTIONS:
         shortlist = replace(shortlist, probes=np.array([probes]), caution=np.array([caution]))
-        found = replace(search, shortlist=shortlist).nearest(queries.block(), chosen, k, runtime)
+        found = replace(search, shortlist=shortlist).nearest(queries, chosen, k, runtime)
         if (recall := (found.costs <= truth.costs[:, -1:]).mean()) >= _FOUND:
             break
     return replace(shortlist, recall=np.array([recall]))

@@ -13,7 +13,8 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.cells import Cells, Partition
 from gpucomp.backends.ranking import Ranking
-from gpucomp.execution import Checkpoint, Runtime, even_size, fitting, progress, spans
+from gpucomp.execution import Checkpoint, Runtime, even_size, fitting, spans
+from gpucomp.execution.resuming import in_stretches, joined
 from gpucomp.execution.topk import Nearest
 from gpucomp.similarity.block import Block
 from gpucomp.similarity.gallery import Gallery
@@ -70,26 +71,19 @@ class Search:
         Args:
             owners: Those of the queries, if they have any. By default an item's is its row.
         """
-        owners, done = np.full(len(queries), -1) if owners is None else owners, 0
-        while checkpoint and (saved := checkpoint.load(f"shortlisted-{done}")):
-            done += len(saved[0])
-            yield Nearest(*saved)
+        theirs = np.full(len(queries), -1) if owners is None else owners
         each = 2 * queries.width + 12 * _stops(k)[-1]
         size = fitting(min(runtime.memory, runtime.host_memory) / 3, each, _MOST_A_STRETCH)
-        with progress.task("searching", len(queries) - done) as advance:
-            for start in range(done, len(queries), size):
-                span = slice(start, start + size)
-                with progress.shown(progress.silent):
-                    found = self._nearest(queries[span], owners[span], k, runtime)
-                if checkpoint and span.stop < len(queries):
-                    checkpoint.save(f"shortlisted-{start}", *found)
-                advance(len(found.rows))
-                yield found
+
+        def work(span: slice) -> Nearest:
+            return self._nearest(queries[span], theirs[span], k, runtime)
+
+        return map(Nearest._make, in_stretches("searching", len(queries), size, work, checkpoint))
 
     def nearest(
         self, queries: Block, owners: np.ndarray | None, k: int, runtime: Runtime
     ) -> Nearest:
-        return Nearest.joined(self.stretches(queries, owners, k, runtime))
+        return Nearest(*joined(self.stretches(queries, owners, k, runtime)))
 
     def _nearest(self, queries: Block, owners: np.ndarray, k: int, runtime: Runtime) -> Nearest:
         stops, backend = _stops(k), runtime.backend
