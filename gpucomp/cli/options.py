@@ -1,7 +1,9 @@
 """Options that many commands share, each declared once."""
 
+import ctypes
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +13,8 @@ import typer
 from gpucomp.cli import console
 
 Command = Callable[..., Any]
+
+_M_ARENA_MAX, _BUDGET_AN_ARENA = -8, 200_000_000
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Report = Annotated[
@@ -79,7 +83,15 @@ def _resources(
 ) -> Any:
     from gpucomp.execution import Resources
 
-    return Resources(device, threads, memory, client)
+    resources = Resources(device, threads, memory, client)
+    _limit_arenas(max(1, resources.budget // _BUDGET_AN_ARENA))
+    return resources
+
+
+def _limit_arenas(most: int) -> None:
+    """glibc gives each thread an arena, which keeps up to 64 MB of the memory that it has freed."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, most)
 
 
 #: Gives a command `resources: Resources`, from --device, --threads, --memory and --scheduler.

@@ -5,10 +5,9 @@ from __future__ import annotations
 import io
 import math
 import os
-import threading
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -18,8 +17,9 @@ from PIL import Image
 
 from gpucomp.errors import UnreadableError
 from gpucomp.io import appearance, deep_images, images, jpeg
+from gpucomp.io.budget import Budget
 from gpucomp.io.depth import Scale, is_deep
-from gpucomp.io.files import PathLike
+from gpucomp.io.files import PathLike, stamp
 
 #: Camera RAW files are known by name. Many are TIFFs, whose first image is only a small preview.
 RAW_SUFFIXES = images.suffixes(
@@ -32,7 +32,8 @@ _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 # PNG chunks that may bring transparency, a profile, frames or an orientation.
 _TELLING_CHUNKS = {b"tRNS", b"iCCP", b"acTL", b"eXIf", b"iTXt", b"zTXt"}
-_SMALL_PNG = 1 << 20
+_SMALL_PNG = 1 << 20  # Pixels.
+_SMALL_FILE = 1 << 20  # Bytes that are not worth counting.
 _CAMERA_PIXELS = 8_000_000  # From here on, `jpeg.eighth` repays the tables that it builds.
 _SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 0b101
 # Decoding holds the decoder's planes, Pillow's four bytes a pixel, and the array twice.
@@ -47,31 +48,8 @@ class Header(NamedTuple):
     pages: int
 
 
-class _Budget:
-    """The memory that the threads of this process are decoding with. One may always go on."""
-
-    def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        self.changed, self.used = threading.Condition(), 0
-
-    @contextmanager
-    def reserve(self, size: int, limit: float) -> Iterator[None]:
-        with self.changed:
-            self.changed.wait_for(lambda: not self.used or self.used + size <= limit)
-            self.used += size
-        try:
-            yield
-        finally:
-            with self.changed:
-                self.used -= size
-                self.changed.notify_all()
-
-
-_budget = _Budget()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_budget.forget)
+# A thread holds a file's bytes while it waits to decode them, so each has a budget of its own.
+_files, _pixels = Budget(), Budget()
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -146,7 +124,11 @@ def header_of(path: PathLike, image: Any) -> Header:
 
 
 def decode(
-    path: PathLike, max_pixels: float = math.inf, memory: float = math.inf, as_stored: bool = False
+    path: PathLike,
+    max_pixels: float = math.inf,
+    memory: float = math.inf,
+    as_stored: bool = False,
+    finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> np.ndarray:
     """An image file as (height, width) or (height, width, 3), upright, at its own depth.
 
@@ -157,10 +139,13 @@ def decode(
         memory: Wait while the other threads' decoding leaves too little of this many bytes.
         as_stored: Take only the first page, and ignore a colour profile. An extra band of 8 bits is
             transparency, laid on white, and a deeper one is ignored.
+        finish: Converts the pixels, while they still count against `memory`.
     """
     if os.path.splitext(path)[1].lower() in RAW_SUFFIXES:  # noqa: PTH122  Ten times as fast.
         raise UnreadableError(f"{path}: camera RAW files are not read; export it as JPEG or TIFF")
-    return decode_bytes(read_bytes(path), path, max_pixels, memory, as_stored)
+    size = stamp(path)[0]
+    with _files.reserve(size, memory / 2) if size > _SMALL_FILE else nullcontext():
+        return decode_bytes(read_bytes(path), path, max_pixels, memory, as_stored, finish)
 
 
 def decode_bytes(
@@ -169,26 +154,17 @@ def decode_bytes(
     max_pixels: float = math.inf,
     memory: float = math.inf,
     as_stored: bool = False,
+    finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> np.ndarray:
     """As `decode`, for a file's content. `path` only names it in errors."""
     if not data:
         raise UnreadableError(f"{path}: the file is empty")
     if data.startswith(_PNG) and (pixels := _plain_png(data, _chunks(path, data))) is not None:
-        return images.reduced(pixels, max_pixels)
-    decoder = _Decoder(path, max_pixels, memory, as_stored)
-    with _explained(path):
-        try:
-            return decoder.decode(data)
-        except (OSError, ValueError, KeyError) as error:
-            if data.startswith(_TIFF) and _is_unknown_to_pillow(error):
-                return decoder.tiff(data)
-            if data.startswith(_JPEG) and (whole := decoder.unended_jpeg(data)) is not None:
-                return whole
-            raise
-
-
-def _is_unknown_to_pillow(error: Exception) -> bool:
-    return isinstance(error, Image.UnidentifiedImageError | KeyError)
+        return finish(images.reduced(pixels, max_pixels))
+    with ExitStack() as reserved:
+        with _explained(path):
+            pixels = _Decoder(path, max_pixels, memory, as_stored, reserved).decode(data)
+        return finish(pixels)
 
 
 @contextmanager
@@ -271,28 +247,45 @@ class _Decoder(NamedTuple):
     max_pixels: float
     memory: float
     as_stored: bool
+    reserved: ExitStack
 
     def decode(self, data: bytes) -> np.ndarray:
+        try:
+            return self._decode(data)
+        except (OSError, ValueError, KeyError) as error:
+            is_unknown_to_pillow = isinstance(error, Image.UnidentifiedImageError | KeyError)
+            if data.startswith(_TIFF) and is_unknown_to_pillow:
+                return self._tiff(data)
+            if data.startswith(_JPEG) and (whole := self._unended_jpeg(data)) is not None:
+                return whole
+            raise
+
+    def _reserve(self, size: int) -> None:
+        self.reserved.close()  # A second attempt must not wait for what the first one holds.
+        self.reserved.enter_context(_pixels.reserve(size, self.memory))
+
+    def _decode(self, data: bytes) -> np.ndarray:
         image = _open(io.BytesIO(data))
         images.check_size(self.path, *image.size)
         if not deep_images.is_beyond_pillow(image, data):
             return self._by_pillow(image, data)
         if image.format == "TIFF":
-            return self.tiff(data)
-        with _budget.reserve(3 * _BYTES_A_DEEP_VALUE * math.prod(image.size), self.memory):
-            has_alpha = image.format not in images.MULTISPECTRAL
-            return self._shown(deep_images.deep_colour(image, data), has_alpha)
+            return self._tiff(data)
+        self._reserve(3 * _BYTES_A_DEEP_VALUE * math.prod(image.size))
+        has_alpha = image.format not in images.MULTISPECTRAL
+        return self._shown(deep_images.deep_colour(image, data), has_alpha)
 
-    def tiff(self, data: bytes) -> np.ndarray:
-        pages = deep_images.tiff_pages(data)[: 1 if self.as_stored else None]
-        width = max(page.imagewidth for page in pages)
-        images.check_size(self.path, width, sum(page.imagelength for page in pages))
-        with _budget.reserve(_BYTES_A_DEEP_VALUE * sum(page.size for page in pages), self.memory):
+    def _tiff(self, data: bytes) -> np.ndarray:
+        with io.BytesIO(data) as file:  # Its pages refer to each other, and would keep it alive.
+            pages = deep_images.tiff_pages(file)[: 1 if self.as_stored else None]
+            width = max(page.imagewidth for page in pages)
+            images.check_size(self.path, width, sum(page.imagelength for page in pages))
+            self._reserve(_BYTES_A_DEEP_VALUE * sum(page.size for page in pages))
             return _one_below_another(map(self._shown, deep_images.decoded(pages)))
 
-    def unended_jpeg(self, data: bytes) -> np.ndarray | None:
+    def _unended_jpeg(self, data: bytes) -> np.ndarray | None:
         """A JPEG that lacks only its end marker looks the same whatever follows its last byte."""
-        first, second = (self.decode(data + 8 * pad + _JPEG_END) for pad in (b"\0", b"\xaa"))
+        first, second = (self._decode(data + 8 * pad + _JPEG_END) for pad in (b"\0", b"\xaa"))
         return first if np.array_equal(first, second) else None
 
     def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:
@@ -314,7 +307,8 @@ class _Decoder(NamedTuple):
             images.check_size(self.path, *image.size)
             return images.from_pillow(image, factor, self.as_stored)
 
-        with _budget.reserve(needed, self.memory), closing(image):
+        self._reserve(needed)
+        with closing(image):
             return _one_below_another(map(page, pages))
 
     def _shown(self, stored: deep_images.Stored, has_alpha: bool = False) -> np.ndarray:

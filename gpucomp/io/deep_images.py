@@ -1,8 +1,7 @@
 """The images that Pillow cannot give whole: colour of over 8 bits, and the rarer kinds of TIFF."""
 
-import io
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -69,11 +68,11 @@ def deep_colour(image: Any, data: bytes) -> Stored:
     return Stored(bands, appearance.orientation_of(image), image.info.get("icc_profile"))
 
 
-def tiff_pages(data: bytes) -> list[Any]:
+def tiff_pages(file: IO[bytes]) -> list[Any]:
     """A TIFF's pages, not yet decoded, less its overviews and masks."""
     import tifffile
 
-    pages = [page.aspage() for page in tifffile.TiffFile(io.BytesIO(data)).pages]
+    pages = [page.aspage() for page in tifffile.TiffFile(file).pages]
     return [page for page in pages if not (page.is_reduced or page.is_mask)] or [pages[0]]
 
 

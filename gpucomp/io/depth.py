@@ -16,6 +16,8 @@ from gpucomp.errors import InputError
 #: The least and the largest value of some pixels.
 Extent = tuple[float, float]
 
+#: An extent is measured on no more values, as measuring copies them several times.
+MOST_VALUES = 1 << 22
 _NO_DATA = 3  # One value this many times as large as any other is a code for no data.
 _HOT_SHARE, _HOT_PIXELS = 0.001, 8  # An image may have this many hot pixels, whichever is more.
 _OVERSHOOT = 0.25  # Resampled floats ring past their range.
@@ -60,6 +62,7 @@ def _is_signed(kind: str, extent: Extent) -> bool:
 
 def extent_of(pixels: np.ndarray) -> Extent:
     """The range of the finite values, less a code for no data and a few hot pixels."""
+    pixels = pixels[:: 1 + (pixels.size - 1) // MOST_VALUES]
     values = pixels[np.isfinite(pixels)] if pixels.dtype.kind == "f" else pixels.ravel()
     if not values.size:
         return 0.0, 0.0

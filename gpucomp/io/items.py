@@ -5,16 +5,17 @@ from __future__ import annotations
 import hashlib
 import logging
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.io import decoding, folders, images
-from gpucomp.io.depth import Scale, extent_of, is_deep, kind_of, union
+from gpucomp.io.depth import MOST_VALUES, Scale, extent_of, is_deep, kind_of, union
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing, on_host
 from gpucomp.io.labels import Labels, labels_for
@@ -26,7 +27,6 @@ log = logging.getLogger(__name__)
 #: A path, an array, a Pillow image or bytes; a list of those; a stack; or a `Collection`.
 Items: TypeAlias = Any
 
-_SCAN_BYTES = 16 << 20
 _SCANNED_PIXELS = 4096  # An 8-bit file that a scan must decode to know is decoded this small.
 
 
@@ -84,7 +84,7 @@ class Collection:
             scale = Scale.spanning(self.reading.range)
         if not self.is_stack or not is_deep(self.sources):
             return replace(self, scale=scale or Scale.chosen(self._perhaps_deep()))
-        step = max(1, _SCAN_BYTES // math.prod(self.sources.shape[1:]))
+        step = max(1, MOST_VALUES // math.prod(self.sources.shape[1:]))
         blocks = (on_host(self.sources[at : at + step]) for at in range(0, len(self), step))
         extent = union(extent_of(block[..., :3] if block.ndim == 4 else block) for block in blocks)
         scale = scale or Scale({kind_of(self.sources.dtype): extent})
@@ -95,7 +95,7 @@ class Collection:
         for position, source in enumerate(singles):
             if not isinstance(source, str) or decoding.may_be_deep(source):
                 with suppress(UnreadableError):  # It is reported when its turn comes.
-                    yield self._native(position, _SCANNED_PIXELS, math.inf)
+                    yield self._read(position, _SCANNED_PIXELS, math.inf)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -149,20 +149,27 @@ class Collection:
         extra = list(folders.repeated(list(named)))
         return self.subset(np.delete(np.arange(len(self)), extra), True) if extra else self
 
-    def _native(self, position: int, max_pixels: float, memory: float) -> np.ndarray:
+    def _read(
+        self,
+        position: int,
+        max_pixels: float,
+        memory: float,
+        finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> np.ndarray:
+        """One item at its own depth, and then as `finish` converts it if it is an image."""
         name, source = self.names[position], self.sources[position]
         if self.is_stack or isinstance(source, StackItem):
             if not self.is_stack and source.row >= len(source.stack):
                 raise UnreadableError(f"{name}: the stack no longer has this row")
             row = source if self.is_stack else source.stack[source.row]
-            return images.from_array(on_host(row), name, as_stored=self.reading.as_stored)
+            return finish(images.from_array(on_host(row), name, as_stored=self.reading.as_stored))
         if source is None:
             raise InputError(f"{name} was indexed from memory, so only its signature was kept")
         if not isinstance(source, str):
-            return source
+            return finish(source) if self.are_images else source
         try:
             if self.are_images:
-                return decoding.decode(source, max_pixels, memory, self.reading.as_stored)
+                return decoding.decode(source, max_pixels, memory, self.reading.as_stored, finish)
             if data := decoding.read_bytes(source):
                 return np.frombuffer(data, np.uint8)
             raise UnreadableError(f"{source}: the file is empty")
@@ -171,7 +178,7 @@ class Collection:
 
     def original(self, position: int, memory: float = math.inf) -> np.ndarray:
         """One item whole and at its own depth, whatever the `reading` would do to it."""
-        return self._native(position, math.inf, memory)
+        return self._read(position, math.inf, memory)
 
     def read(
         self, position: int, max_pixels: float = math.inf, memory: float = math.inf
@@ -184,10 +191,10 @@ class Collection:
         """
         if self.reading.size:
             max_pixels = max(max_pixels, 16 * math.prod(self.reading.size))
-        pixels = self._native(position, max_pixels, memory)
-        return self._finished(pixels, position, max_pixels) if self.are_images else pixels
+        finish = partial(self._finished, position, max_pixels)
+        return self._read(position, max_pixels, memory, finish)
 
-    def _finished(self, pixels: np.ndarray, position: int, max_pixels: float) -> np.ndarray:
+    def _finished(self, position: int, max_pixels: float, pixels: np.ndarray) -> np.ndarray:
         if is_deep(pixels):
             if self.reading.finite and not np.isfinite(pixels).all():
                 raise InputError(
@@ -224,7 +231,7 @@ class Collection:
                 as_stored, rows = self.reading.as_stored, []
                 for item, position in zip(on_host(block), positions.tolist(), strict=True):
                     native = images.from_array(item, "stack", as_stored=as_stored)
-                    rows.append(self._finished(native, position, max_pixels))
+                    rows.append(self._finished(position, max_pixels, native))
                 block = np.stack(rows)
             return Batch(positions, block, [])
         kept, items, skipped = [], [], []

@@ -1,9 +1,11 @@
 """Files that viewers show without complaint, and large ones."""
 
+import gc
 import io
 import struct
-import threading
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import imagecodecs
 import numpy as np
@@ -16,6 +18,7 @@ from PIL import Image, ImageCms, ImageDraw
 
 from gpucomp import InputError, similarity
 from gpucomp.io import appearance, decoding, identical, images
+from gpucomp.io.budget import Budget
 from gpucomp.io.decoding import read_image
 from gpucomp.io.depth import Scale
 from gpucomp.io.items import Collection
@@ -192,24 +195,47 @@ def test_reduced_a_resave_is_near_and_only_signatures_are_reduced(large):
     assert similarity.compare(a, a, Options("histogram")).items[0].shape == (1801, 2561, 3)
 
 
-def test_threads_wait_for_memory_to_decode_with(large, monkeypatch):
-    busy, most = [], []
+@pytest.mark.parametrize("name", ["phone.HEIC", "unended.jpg", "turned.tif", "deep.ppm"])
+def test_a_file_and_its_pixels_count_against_memory_until_they_are_8_bit(
+    tmp_path, monkeypatch, name
+):
+    (path := tmp_path / name).write_bytes(ONE_PICTURE[name]())
+    items, held, reduced = Collection.of(path), [], images.reduced
 
-    def slowly(*_):
-        busy.append(1)
-        time.sleep(0.02)
-        most.append(len(busy))
-        busy.pop()
-        return PICTURE
+    def noted(*how):
+        held.append((decoding._files.used, decoding._pixels.used))
+        return reduced(*how)
 
-    monkeypatch.setattr(images, "from_pillow", slowly)
-    job = {"target": decoding.decode, "args": [large / "a.jpg"], "kwargs": {"memory": 100e6}}
-    threads = [threading.Thread(**job) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert most == [1, 1, 1, 1]
+    monkeypatch.setattr(decoding, "_SMALL_FILE", 0)
+    monkeypatch.setattr(images, "reduced", noted)
+    items.read(0, memory=1)
+    assert held[-1][0] == path.stat().st_size
+    assert held[-1][1] > 4 * PICTURE.size
+    assert decoding._files.used == decoding._pixels.used == 0
+
+
+def test_threads_take_turns_within_a_budget():
+    budget, held = Budget(), []
+
+    def work(size):
+        with budget.reserve(size, 10):
+            time.sleep(0.001)  # Lets the others try.
+            held.append((size, budget.used))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, [4, 4, 30, 7] * 8))
+    assert all(used <= max(size, 10) for size, used in held)
+
+
+def test_a_deep_tiff_is_freed_without_the_garbage_collector():
+    data = ONE_PICTURE["turned.tif"]()
+    references = sys.getrefcount(data)
+    gc.disable()
+    try:
+        decoding.decode_bytes(data, "a.tif")
+        assert sys.getrefcount(data) == references
+    finally:
+        gc.enable()
 
 
 def test_identical_files_are_decoded_once(tmp_path, monkeypatch):
