@@ -61,12 +61,7 @@ def updated(saved: Saved, features: Sequence[bytes], backend: Backend) -> Invert
     if arrays is None:
         return InvertedFile.of(features, backend)
     found = InvertedFile.from_arrays(arrays)
-    if rows is None:
-        return found
-    kept, new = rows[rows >= 0], np.setdiff1d(np.arange(len(features)), rows)
-    found = found.subset(np.flatnonzero(rows >= 0))
-    found = found.extended((features[row] for row in new.tolist()), backend)
-    return found.subset(np.argsort(np.concatenate([kept, new])))
+    return found if rows is None else found.updated(rows, features, backend)
 
 
 def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarray]]:

@@ -87,11 +87,12 @@ def test_an_image_takes_under_8_kb(values):
     assert (stored + sum(map(len, many))) / len(many) < 8000
 
 
-def test_an_inverted_file_does_not_depend_on_how_it_grew(values, backend):
-    whole = InvertedFile.of(values[1:6], backend)
-    grown = (
-        InvertedFile.of(values[:2]).extended([b"", *values[2:]]).subset(np.array([1, 3, 4, 5, 6]))
-    )
+def test_an_inverted_file_does_not_depend_on_how_it_grew(values, backend, monkeypatch):
+    now = [values[1], b"", *values[2:6]]
+    whole = InvertedFile.of(now, backend)
+    monkeypatch.setattr(inverted, "_ITEMS_AT_ONCE", 3)
+    monkeypatch.setattr(inverted, "_POSTINGS_AT_ONCE", 100)
+    grown = InvertedFile.of(values[:3]).updated(np.array([-1, 0, 2]), now, Backend())
     for name, array in InvertedFile.from_arrays(grown.arrays()).arrays().items():
         assert np.array_equal(array, whole.arrays()[name])
 

@@ -9,18 +9,18 @@ collection, and so the file does not depend on the order in which it grew.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.backends.codes import INDEX, Codes
 from gpucomp.errors import InputError
+from gpucomp.execution import spans
 from gpucomp.io import npy
 from gpucomp.similarity.local import features
 
@@ -28,13 +28,16 @@ KEPT_WORDS, TURNED_WORDS = 512, 256
 WORDS = KEPT_WORDS * TURNED_WORDS
 MOST_ITEMS = 1 << 27
 
-_ITEMS_AT_ONCE = 512
+_ITEMS_AT_ONCE, _POSTINGS_AT_ONCE = 512, 1 << 18
 _NEAREST = 8  # Of each half's words. Their pairs are visited from the likeliest on.
 _PAIRS = np.array(sorted(np.ndindex(_NEAREST, _NEAREST), key=lambda p: (p[0] + 1) * (p[1] + 1)))[
     :40
 ]
 _ENOUGH, _LONGEST = 500, 1500
 _WEIGHTS = np.exp(-((np.arange(17) / 9) ** 2)).astype(np.float32)
+
+#: The words, signatures and tags of some features.
+_Postings: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Votes(NamedTuple):
@@ -54,10 +57,10 @@ class InvertedFile:
     tags: np.ndarray
 
     @classmethod
-    def of(cls, values: Iterable[bytes], backend: Backend | None = None) -> InvertedFile:
+    def of(cls, values: Sequence[bytes], backend: Backend | None = None) -> InvertedFile:
         """The inverted file of items whose features are `values`, from `features.describe`."""
-        nothing = np.empty(0, np.uint32)
-        return cls._sorted(0, nothing, np.empty(0, np.uint64), nothing).extended(values, backend)
+        empty = cls(0, np.zeros(WORDS + 1, int), np.empty(0, np.uint64), np.empty(0, np.uint32))
+        return empty.updated(np.empty(0, int), values, backend or Backend())
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> InvertedFile:
@@ -75,51 +78,41 @@ class InvertedFile:
             "tags": self.tags,
         }
 
-    def extended(self, values: Iterable[bytes], backend: Backend | None = None) -> InvertedFile:
-        """This file with more items after its own."""
-        from gpucomp.backends.postings import ANGLE_BITS, ITEM_SHIFT, TURNED
+    def updated(self, rows: np.ndarray, values: Sequence[bytes], backend: Backend) -> InvertedFile:
+        """The file of `values`, among which this file's items now have these `rows`, or −1.
 
-        parts, count, values = (
-            [(self._words(), self.signatures, self.tags)],
-            self.count,
-            iter(values),
-        )
-        while batch := list(islice(values, _ITEMS_AT_ONCE)):
-            if count + len(batch) > MOST_ITEMS:
-                raise InputError(f"local features can be searched in up to {MOST_ITEMS:,} items")
-            codes = np.concatenate([features.codes_in(value) for value in batch])
-            probe = probes(backend or Backend(), codes, 1)[:, 0]
-            items = np.repeat(count + np.arange(len(batch)), list(map(features.count_in, batch)))
-            tags = (items << ITEM_SHIFT) | ((probe & 1) << ANGLE_BITS) | _angles(batch)
-            signatures = _signatures(codes) ^ (TURNED * (probe & 1).astype(np.uint64))
-            parts.append(((probe >> 1).astype(np.uint32), signatures, tags.astype(np.uint32)))
-            count += len(batch)
-        return self._sorted(count, *map(np.concatenate, zip(*parts, strict=True)))
+        It is a counting sort in two passes, so that little is held besides the result.
+        """
+        if len(values) > MOST_ITEMS:
+            raise InputError(f"local features can be searched in up to {MOST_ITEMS:,} items")
+        new = np.setdiff1d(np.arange(len(values)), rows)
 
-    def subset(self, positions: np.ndarray) -> InvertedFile:
-        """The file of some of the items, numbered by their places in `positions`."""
+        def batches() -> Iterator[_Postings]:
+            for span in spans(len(self.tags), _POSTINGS_AT_ONCE):
+                yield self._renumbered(span, rows)
+            for span in spans(len(new), _ITEMS_AT_ONCE):
+                yield _postings(new[span], [values[row] for row in new[span].tolist()], backend)
+
+        sizes = np.zeros(WORDS, int)
+        for words, _, _ in batches():
+            sizes += np.bincount(words, minlength=WORDS)
+        starts = np.append(0, sizes.cumsum())
+        signatures, tags = np.empty(starts[-1], np.uint64), np.empty(starts[-1], np.uint32)
+        free = starts[:-1].copy()  # Where each word's next posting goes.
+        for words, *theirs in batches():
+            order, sizes = np.argsort(words, kind="stable"), np.bincount(words, minlength=WORDS)
+            free += sizes
+            places = np.repeat(free - sizes.cumsum(), sizes) + np.arange(len(words))
+            signatures[places], tags[places] = (column[order] for column in theirs)
+        return InvertedFile(len(values), starts, signatures, tags)
+
+    def _renumbered(self, span: slice, rows: np.ndarray) -> _Postings:
         from gpucomp.backends.postings import ITEM_SHIFT
 
-        numbers = np.full(self.count, -1, np.int32)
-        numbers[positions] = np.arange(len(positions))
-        items = numbers[self.tags >> ITEM_SHIFT]
-        kept = items >= 0
-        tags = (items[kept].view(np.uint32) << ITEM_SHIFT) | (self.tags[kept] % (1 << ITEM_SHIFT))
-        return self._sorted(len(positions), self._words()[kept], self.signatures[kept], tags)
-
-    def _words(self) -> np.ndarray:
-        return np.repeat(np.arange(WORDS, dtype=np.uint32), np.diff(self.starts))
-
-    @classmethod
-    def _sorted(
-        cls, count: int, words: np.ndarray, signatures: np.ndarray, tags: np.ndarray
-    ) -> InvertedFile:
-        # Sorting the words with their places below them is several times as fast as `argsort`.
-        order = (words.astype(np.int64) << 40) | np.arange(len(words))
-        order.sort()
-        starts = np.searchsorted(order, np.arange(WORDS + 1) << 40)
-        order &= (1 << 40) - 1
-        return cls(count, starts, signatures[order], tags[order])
+        words = np.repeat(np.arange(WORDS), np.diff(self.starts.clip(span.start, span.stop)))
+        items, rest = np.divmod(self.tags[span], 1 << ITEM_SHIFT)
+        kept = rows[items] >= 0
+        return words[kept], self.signatures[span][kept], ((rows[items] << ITEM_SHIFT) | rest)[kept]
 
     def shortlists(
         self,
@@ -153,6 +146,16 @@ class InvertedFile:
             votes = postings.vote(lists, ours, _WEIGHTS, _ENOUGH, most, *skipped, tally)
             found.append(_best(*votes, k))
         return found
+
+
+def _postings(items: np.ndarray, values: Sequence[bytes], backend: Backend) -> _Postings:
+    from gpucomp.backends.postings import ANGLE_BITS, ITEM_SHIFT, TURNED
+
+    codes = np.concatenate([features.codes_in(value) for value in values])
+    words, mirrored = np.divmod(probes(backend, codes, 1)[:, 0], 2)
+    owners = np.repeat(items, list(map(features.count_in, values)))
+    tags = (owners << ITEM_SHIFT) | (mirrored << ANGLE_BITS) | _angles(values)
+    return words, _signatures(codes) ^ (TURNED * mirrored.astype(np.uint64)), tags
 
 
 def _best(items: np.ndarray, scores: np.ndarray, k: int) -> Votes:
