@@ -27,6 +27,8 @@ _HEADERS = (
     b"item,row",
 )
 _MATRIX = re.compile(rb'item,("(?:[^"]|"")+"|[^,\n]+).*\n\1,')  # It has its first name twice.
+#: A tree of ours is one line, in which every name is quoted and every branch has a length.
+_TREE = re.compile(rb"(?:\(*+'(?:[^']|'')*+'(?::[-+.e\d]++\)?)*+,?)++;\r?\n")
 #: How the content security policy in the head of every report starts.
 _PAGE_POLICY = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src"
 #: In the metadata of our Parquet files. pandas does not carry it over to a file of its own.
@@ -134,7 +136,7 @@ def _file_id(path: PathLike) -> tuple[int, int]:
 
 
 def _is_expendable(output: Output) -> bool:
-    """Whether this is a table or a page of ours, or a tree."""
+    """Whether this is a table, a page or a tree of ours."""
     if output.suffix not in (*TABLES, *PAGES, *NEWICK) or decoding.looks_like_image(output):
         return False
     if output.suffix == ".parquet":
@@ -145,7 +147,7 @@ def _is_expendable(output: Output) -> bool:
         return start.splitlines()[0] in _HEADERS or bool(_MATRIX.match(start))
     if output.suffix == ".json":
         return _is_our_json(start)
-    return output.suffix in NEWICK or _PAGE_POLICY in start
+    return bool(_TREE.fullmatch(start)) if output.suffix in NEWICK else _PAGE_POLICY in start
 
 
 def _is_our_json(start: bytes) -> bool:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gpucomp import InputError
 from gpucomp.io import container
 from gpucomp.io.files import replacing
-from gpucomp.io.outputs import PAGES, TABLES, Guard
+from gpucomp.io.outputs import NEWICK, PAGES, TABLES, Guard
 from gpucomp.io.results import Prediction
 from gpucomp.io.tables import Table
 from gpucomp.similarity.all_pairs import matrix_table
@@ -47,12 +47,15 @@ def test_an_input_is_protected_under_any_of_its_names(tmp_path):
         ("truth.json", '[\n  {"query": "a", "relevant": ["b"]}\n]\n'),
         ("numbers.json", "[1, 2, 3]"),
         ("index.html", "<!doctype html><title>Mine</title>"),
+        ("species.nwk", "((ape:1,man:1):2,rat:3);\n"),
+        ("supported.nwk", "(('a':1,'b':1)95:2,'c':3);\n"),
+        ("two.nwk", "('a':1,'b':1);\n('a':2,'b':1);\n"),
     ],
 )
-def test_a_table_or_a_page_of_ones_own_is_kept(tmp_path, name, text):
+def test_a_table_a_tree_or_a_page_of_ones_own_is_kept(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match="no earlier result"):
-        Guard().claim(tmp_path / name, "table", [*TABLES, *PAGES])
+        Guard().claim(tmp_path / name, "table", [*TABLES, *PAGES, *NEWICK])
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".json"])

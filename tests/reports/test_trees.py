@@ -40,6 +40,7 @@ def read_newick(text):
 def test_newick_holds_the_names_and_the_lengths(cli, awkward, tmp_path):
     found = family(awkward)
     cli("tree", awkward, "-o", file := tmp_path / "tree.nwk")
+    cli("tree", awkward, "-o", file)  # It knows its own earlier result.
     text = file.read_text("utf-8")
     assert text == cli("tree", awkward).out
     assert json.loads(cli("tree", awkward, "--json").out)["newick"] == text.rstrip()
