@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import logging
 import os
 import re
 from collections import Counter
@@ -15,8 +14,6 @@ from typing import Any, TypeAlias
 from gpucomp.errors import InputError
 from gpucomp.io.folders import natural_key
 from gpucomp.io.spreadsheets import Row, check_width, clean_name, read_text, rows_of
-
-log = logging.getLogger(__name__)
 
 Colour: TypeAlias = tuple[int, int, int]
 #: An index or grey value, or a colour.
@@ -160,12 +157,10 @@ def _from_table(text: str, source: str) -> dict[str, Any]:
     if header:
         rows = [row for row in rows if row.line > header.line and row.cells != header.cells]
         check_width(header, rows, source)
-    else:
-        while rows and len(rows[0].filled()) == 1:
-            log.info(
-                "%s, line %d: this has no value, so it is taken as a title", source, rows[0].line
-            )
-            del rows[0]
+    else:  # Only an empty row tells a title from a class that lacks its value.
+        titles = list(itertools.takewhile(lambda row: len(row.filled()) == 1, rows))
+        if len(titles) < len(rows) and titles and rows[len(titles)].line > titles[-1].line + 1:
+            rows = rows[len(titles) :]
     name_column, value_columns = _columns(header.heads() if header else [], rows, source)
     pairs = []
     for row in rows:

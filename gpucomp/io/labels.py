@@ -22,6 +22,7 @@ Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None
 _LABEL_HEADS = ("label", "class", "category", "person", "target")
 _COUNTER_HEADS = ("row", "#", "n", "no")
 _PATH_HEAD = re.compile(r"(file|image|img|photo|picture|path)(name|path|id|file)?")
+_FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
 _GUARD = re.compile(r"^'(?=[-=+@])")  # Keeps a spreadsheet from taking a label for a formula.
 
 
@@ -37,26 +38,25 @@ def labels_for(
     (['cats', 'dogs'], ['8'])
     """
     chosen = range(len(names)) if positions is None else positions.tolist()
-    if labels is None or isinstance(labels, str | os.PathLike):
-        return _looked_up([names[position] for position in chosen], labels)
+    if isinstance(labels, str | os.PathLike):
+        if not is_stack(labels):
+            return _LabelTable([names[position] for position in chosen], labels).labels()
+        source, labels = labels, StackFile(labels)[...]
+        if labels.shape != (len(names),):
+            raise InputError(f"{source}: labels of shape {labels.shape} for {len(names)} items")
+    if labels is None:
+        return _folder_names([names[position] for position in chosen])
     if len(labels) != len(names):
         raise InputError(f"there are {len(labels)} labels for {len(names)} items")
     return [str(labels[position]) for position in chosen]
 
 
-def _looked_up(names: Sequence[str], source: PathLike | None) -> list[str]:
-    if source is None:
-        if stacked := next((name for name in names if _in_stack(name)), None):
-            raise InputError(f"{stacked} is in no folder that could label it: give `labels`")
-        folders = [os.path.dirname(name) for name in names]  # noqa: PTH120  Ten times as fast.
-        named = {folder: clean_name(Path(os.path.abspath(folder)).name) for folder in set(folders)}  # noqa: PTH100
-        return [named[folder] for folder in folders]
-    if is_stack(source):
-        values = StackFile(source)[...]
-        if values.shape != (len(names),):
-            raise InputError(f"{source}: labels of shape {values.shape} for {len(names)} items")
-        return [str(value) for value in values.tolist()]
-    return _LabelTable(names, source).labels()
+def _folder_names(names: Sequence[str]) -> list[str]:
+    if stacked := next((name for name in names if _in_stack(name)), None):
+        raise InputError(f"{stacked} is in no folder that could label it: give `labels`")
+    folders = [os.path.dirname(name) for name in names]  # noqa: PTH120  Ten times as fast.
+    named = {folder: clean_name(Path(os.path.abspath(folder)).name) for folder in set(folders)}  # noqa: PTH100
+    return [named[folder] for folder in folders]
 
 
 def _in_stack(name: str) -> bool:
@@ -184,6 +184,8 @@ class _LabelTable:
         for row in (row for row in rows if row.cell(label_column)):
             cell, label = row.cells[column], _GUARD.sub("", row.cells[label_column])
             where, positions = f"{self.source}, line {row.line}: {cell}", self.find(cell)
+            if _FAILED_FORMULA.fullmatch(label):
+                raise InputError(f"{where} has the spreadsheet's error {label} for a label")
             if len({self.finder.whole[position] for position in positions}) > 1:
                 first, last = self.names[positions[0]], self.names[positions[-1]]
                 raise InputError(f"{where} could be {first} or {last}; give more of its path")

@@ -54,6 +54,7 @@ def read_text(path: PathLike) -> str:
 
 def rows_of(text: str, source: PathLike) -> list[Row]:
     """The rows that are not empty. The separator is the one that the most lines have."""
+    text = re.sub(r"^sep=.(?=[\r\n])", "", text)  # Excel's hint at the separator.
     lines = re.sub(r'"[^"]*"', "", text).splitlines()
     separator = max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 
 from gpucomp.errors import InputError
@@ -79,11 +80,17 @@ def test_numbers_are_not_taken_for_numbered_files(saved, text):
         ("row,image,label\n1,5,b\n2,6,b\n3,7,a\n4,8,a", r"no label for 1\.jpg"),
         ("row,image\n1,4\n2,3\n3,2\n4,1", "which column"),
         ("", "no row names any"),
+        ("file,label\n1.jpg,a\n2.jpg,#N/A", r"line 3: 2\.jpg has the spreadsheet's error #N/A"),
     ],
 )
 def test_a_doubtful_label_file_names_the_cause(saved, text, message):
     with pytest.raises(InputError, match=message):
         labels_for(NUMBERED, saved(text))
+
+
+def test_an_array_of_labels_stays_in_step_when_a_file_is_skipped(tmp_path):
+    np.save(tmp_path / "labels.npy", [5, 6, 7, 8])
+    assert labels_for(NUMBERED, tmp_path / "labels.npy", np.array([0, 2, 3])) == ["5", "7", "8"]
 
 
 def test_a_name_that_fits_two_items_is_refused(saved):
@@ -100,6 +107,8 @@ def test_a_name_that_fits_two_items_is_refused(saved):
         "name,rgb,,\nfacade,255,0,9\nred,0,7,0",
         "class,r,g,b\nfacade,255.0,0.0,9.0\nred,0,7,0",
         "#ff0009,facade\n#000700,red",
+        "Survey,\n2024\n,\nfacade,#ff0009\nred,#000700",
+        "sep=;\nfacade;#ff0009\nred;#000700",
         "facade,255,0,9,walls\nred,0,7,0,",
     ],
 )
@@ -113,6 +122,8 @@ def test_class_tables_follow_their_headers(saved, text):
         ("1,roof,255,0,0\n2,grass,0,255,0", "columns 1 and 5 could both"),
         ("roof,1,#ff0000\ngrass,2,#00ff00", "columns 2 and 3 could both"),
         ("roof,reddish\ngrass,2\nsand,3", "line 1: write a name and its value"),
+        ("roof,\ngrass,2\nsand,3", "line 1: write a name and its value"),
+        ("roof\ngrass,2\nsand,3", "line 1: write a name and its value"),
         ("name,value,note\nroof,255,0,0", "line 2: more cells"),
         ("name,value\nroof,1\ngrass,2\n,3", "line 4: write a name"),
     ],
