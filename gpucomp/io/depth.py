@@ -105,10 +105,13 @@ class Scale:
         extents: The range of a collection's `integer` pixels and of its `float` pixels.
         given: Whether the user gave that range. It is then stretched from black to white, and
             serves every image. Otherwise an image that does not fit has a scale of its own.
+        dark: Whether rows of a stack are almost black on it. Being as dark is then no sign that
+            an image is of another depth.
     """
 
     extents: Mapping[str, Extent] = field(default_factory=dict)
     given: bool = False
+    dark: bool = False
 
     @classmethod
     def spanning(cls, extent: Extent) -> Scale:
@@ -127,7 +130,7 @@ class Scale:
         """The scale whose `asdict` was stored."""
         pairs = dict(meta["extents"]).items()
         extents = {kind: (float(low), float(high)) for kind, (low, high) in pairs}
-        return cls(extents, bool(meta.get("given")))
+        return cls(extents, bool(meta.get("given")), bool(meta.get("dark")))
 
     def levels(self, dtype: np.dtype) -> tuple[float, float]:
         """The value that becomes black, and the width of one 8-bit level."""
@@ -142,10 +145,19 @@ class Scale:
         if kind_of(dtype) in self.extents:
             black, step = self.levels(dtype)
             low, high = ((value - black) / (256 * step) for value in extent)
-            is_seen = may_be_black or high >= _FEWEST_LEVELS / 256
+            is_seen = may_be_black or self.dark or high >= _FEWEST_LEVELS / 256
             if is_seen and low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
                 return self
         return replace(self, extents={kind_of(dtype): extent})
+
+    def suiting(self, rows: Iterable[np.ndarray]) -> Scale:
+        """This scale, and `dark` if need be, so that it serves each row of a stack on its own."""
+        dark = replace(self, dark=True)
+        for row in () if self.given or self.dark else rows:
+            file = row.dtype, extent_of(row)
+            if any(file[1]) and self.serving(*file) is not self and dark.serving(*file) is dark:
+                return dark
+        return self
 
     def to_bytes(self, pixels: np.ndarray, may_be_black: bool = False) -> np.ndarray:
         """One image as uint8, on this scale or on its own."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -84,11 +85,19 @@ class Collection:
             scale = Scale.spanning(self.reading.range)
         if not self.is_stack or not is_deep(self.sources):
             return replace(self, scale=scale or Scale.chosen(self._perhaps_deep()))
-        step = max(1, MOST_VALUES // math.prod(self.sources.shape[1:]))
-        blocks = (on_host(self.sources[at : at + step]) for at in range(0, len(self), step))
-        extent = union(extent_of(block[..., :3] if block.ndim == 4 else block) for block in blocks)
+        extent = union(map(extent_of, self._blocks()))
         scale = scale or Scale({kind_of(self.sources.dtype): extent})
-        return replace(self, scale=scale, stack_scale=scale.serving(self.sources.dtype, extent))
+        stack_scale = scale.serving(self.sources.dtype, extent)
+        if stack_scale == scale:
+            scale = scale.suiting(chain.from_iterable(self._blocks()))
+        return replace(self, scale=scale, stack_scale=stack_scale)
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        """A stack's rows, some at a time, without any alpha."""
+        step = max(1, MOST_VALUES // math.prod(self.sources.shape[1:]))
+        for start in range(0, len(self), step):
+            block = on_host(self.sources[start : start + step])
+            yield block[..., :3] if block.ndim == 4 else block
 
     def _perhaps_deep(self) -> Iterator[np.ndarray]:
         singles = self.sources if self.are_images and not self.is_stack else ()

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from gpucomp import InputError, Resources, pairwise, similarity
+from gpucomp import Index, InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.products import Products
 from gpucomp.execution import grid, topk
@@ -228,3 +229,29 @@ def test_neighbors_writes_each_stretch_as_it_is_found(tmp_path, monkeypatch, opt
     assert len(set(seen)) == 7
     assert isinstance(found.indices, np.memmap)
     assert json.loads((tmp_path / "n.json").read_text()) == found.to_json() == expected.to_json()
+
+
+@pytest.mark.parametrize("deep", [np.uint16(257), np.float32(1 / 255)])
+def test_an_almost_black_row_of_a_deep_stack_finds_itself(folders, labelled, deep):
+    stack = labelled[0][:6, ..., 0] * deep
+    stack[2] = stack[2] / 90
+    stack[2, 0, 0] = stack.max()  # A hot pixel.
+    np.save("bright.npy", stack[3:])
+    np.save("rows.npy", stack)
+    Image.fromarray(stack[2]).save("row.tif")
+    (index := Index("index")).add("bright.npy")
+    index.add("rows.npy")
+    for gallery in ("rows.npy", index):
+        for query in ("rows.npy[2]", "row.tif", [stack[2]], stack[2:3]):
+            assert next(iter(similarity.search(gallery, query, 1)))[2:] == ("rows.npy[2]", 0)
+    # The index's rows are read again one by one.
+    assert list(index.neighbors(method="histogram", k=9))[-1].score == pytest.approx(
+        list(similarity.neighbors(np.r_[stack[3:], stack], 9, Options("histogram")))[-1].score
+    )
+
+
+def test_a_query_of_another_depth_still_finds_its_row_beside_a_blank_one(labelled):
+    stack = labelled[0][:4, ..., 0].astype(np.float32)
+    stack[0] = 0
+    found = similarity.search(stack, [stack[2] / 255], 1)
+    assert (found.indices.tolist(), found.scores.tolist()) == ([[2]], [[0]])

@@ -160,11 +160,11 @@ def _additions(found: Collection, fresh: list[int], writer: Writer) -> Collectio
 
 
 def _on_one_scale(additions: Collection, writer: Writer) -> Collection:
-    """The index's first deep images choose its scale, and it never changes after that."""
-    own = additions.scaled().scale
-    scale = replace(own, extents={**own.extents, **writer.meta.scale.extents})
-    writer.meta = replace(writer.meta, scale=scale)
-    return additions.scaled(scale)
+    """The index's first deep images choose its ranges, and they never change after that."""
+    own, held = additions.scaled().scale, writer.meta.scale
+    scaled = additions.scaled(replace(own, extents={**own.extents, **held.extents}, dark=held.dark))
+    writer.meta = replace(writer.meta, scale=scaled.scale)
+    return scaled
 
 
 def complete(writer: Writer) -> None:
