@@ -125,16 +125,15 @@ def _bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def _lines(label: str, total: float) -> Iterator[Callable[[float], None]]:
-    from gpucomp.execution.progress import duration
+    from gpucomp.execution.progress import Pace, duration
 
-    start = last = time.monotonic()
-    done = 0.0
+    pace, last, done = Pace(total), time.monotonic(), 0.0
 
     def advance(amount: float) -> None:
         nonlocal done, last
         done += amount
-        if (now := time.monotonic()) - last > _LOG_SECONDS and 0 < done < total:
-            last = now
-            say(f"{label}: {done / total:.0%}, {duration((now - start) * (total / done - 1))} left")
+        if (left := pace.advance(amount)) and time.monotonic() - last > _LOG_SECONDS:
+            last = time.monotonic()
+            say(f"{label}: {done / total:.0%}, {duration(left)} left")
 
     yield advance

@@ -17,11 +17,7 @@ _SETTLE_SECONDS = 3.0
 _LONG_SECONDS = 20.0
 
 
-def silent(label: str, total: float) -> AbstractContextManager[Advance]:
-    return nullcontext(lambda amount: None)
-
-
-_display: ContextVar[Display] = ContextVar("display", default=silent)
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
 
 
 @contextmanager
@@ -45,25 +41,37 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+class Pace:
+    """Estimates the time left. The first wait and the longest other one may be for a compiler."""
+
+    def __init__(self, total: float) -> None:
+        self._left = total
+        self._last: float | None = None
+        # Each is a pair of seconds and units of work.
+        self._counted = self._longest = 0.0, 0.0
+
+    def advance(self, amount: float) -> float | None:
+        """Count some work as done. Gives the seconds left, once enough has been timed."""
+        now, self._left = time.monotonic(), self._left - amount
+        if self._last is not None:
+            shorter, self._longest = sorted([(now - self._last, amount), self._longest])
+            self._counted = self._counted[0] + shorter[0], self._counted[1] + shorter[1]
+        self._last, (seconds, units) = now, self._counted
+        return self._left * seconds / units if units and seconds > _SETTLE_SECONDS else None
+
+
 @contextmanager
 def task(label: str, total: float) -> Iterator[Advance]:
     """Report `total` units of work. A long job says how long it will take once its rate shows."""
-    since: float | None = None  # The clock starts after the first unit, which pays for compiling.
-    timed, left, estimated = 0.0, total, False
-    with _display.get()(label, total) as draw:
+    display, pace, estimated = _display.get(), Pace(total), False
+    with display(label, total) if display else nullcontext(lambda amount: None) as draw:
 
         def advance(amount: float) -> None:
-            nonlocal since, timed, left, estimated
+            nonlocal estimated
             draw(amount)
-            left -= amount
-            if since is None:
-                since = time.monotonic()
-                return
-            timed += amount
-            elapsed = time.monotonic() - since
-            if not estimated and elapsed > _SETTLE_SECONDS and timed:
+            if not estimated and (seconds := pace.advance(amount)) is not None:
                 estimated = True
-                if (remaining := left * elapsed / timed) > _LONG_SECONDS:
-                    log.info("%s will take about %s", label, duration(remaining))
+                if seconds > _LONG_SECONDS:
+                    log.info("%s will take about %s", label, duration(seconds))
 
         yield advance

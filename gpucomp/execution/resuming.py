@@ -53,8 +53,7 @@ def in_stretches(
     def run(todo: Sequence[int]) -> Iterator[Rows]:
         with progress.task(label, len(todo)) as advance:
             for start in todo[::size]:
-                with progress.shown(progress.silent):
-                    rows = work(slice(start, min(start + size, count)))
+                rows = work(slice(start, min(start + size, count)))
                 advance(len(rows[0]))
                 yield rows
 

@@ -1,11 +1,12 @@
-import itertools
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 from gpucomp import GpucompError, InputError, Resources
+from gpucomp.cli import console
 from gpucomp.execution import Checkpoint, Runtime, parse_size, progress
 
 
@@ -45,13 +46,23 @@ def test_memory_is_halved_until_the_job_fits():
             runtime.shrinking(job)
 
 
-def test_a_long_job_says_once_how_long_it_will_take(monkeypatch, caplog):
-    clock = itertools.count(step=2)
-    monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))
-    with caplog.at_level("INFO"), progress.task("comparing", 303) as advance:
-        for _ in range(10):
+@pytest.mark.parametrize("compiling", [{}, {0: 40}, {0: 40, 2: 25}])
+def test_a_long_job_says_how_long_it_will_take_without_its_compiling(
+    monkeypatch, caplog, capsys, compiling
+):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    for module in (progress, console):
+        monkeypatch.setattr(module, "time", clock)
+    with (
+        caplog.at_level("INFO"),
+        progress.shown(console.Bars()),
+        progress.task("comparing", 305) as advance,
+    ):
+        for tile in range(8):
+            clock.now += 2 + compiling.get(tile, 0)
             advance(1)
     assert caplog.messages == ["comparing will take about 10 min"]
+    assert capsys.readouterr().err.endswith("%, 10 min left\n")
 
 
 @pytest.mark.parametrize(
