@@ -65,10 +65,12 @@ extern "C" __global__ void moments(const float* __restrict__ luma, int rows, int
         mean += p[y][x] / 16, high = fmaxf(high, p[y][x]), low = fminf(low, p[y][x]);
     }
 #pragma unroll
-    for (int plane = 0; plane < 6; ++plane) planes[plane * area + cell] = sums[plane] / 16;
-    planes[6 * area + cell] = skew / (square + 16 * NOISE);
-    planes[7 * area + cell] = high - mean;
-    planes[8 * area + cell] = mean - low;
+    for (int plane = 0; plane < 5; ++plane) planes[plane * area + cell] = sums[plane] / 16;
+    planes[5 * area + cell] = skew / (square + 16 * NOISE);
+    planes[6 * area + cell] = sums[0] / 16 + NOISE;
+    planes[7 * area + cell] = sums[5] / 16 + NOISE;
+    planes[8 * area + cell] = high - mean + 1;
+    planes[9 * area + cell] = mean - low + 1;
 #pragma unroll
     for (int y = 0; y < 2; ++y) {
         const float *a = p[2 * y + 1], *b = p[2 * y + 2];

@@ -42,14 +42,14 @@ def described(
     """A chip's features, and the three parts of its cells' descriptions, smoothed within edges."""
     xp, texture, bands = backend.xp, backend.use(Texture), len(chip.tile.pixels)
     pyramid = features.describe(backend, chip.tile, None)
-    finest, colours = pyramid.levels[0], 1 + (bands if bands > 1 else 0)
+    finest, colours = pyramid.levels[0], features.colour_planes(bands)
     errors, nearest, contrasts = Matcher(backend, [words])(
         texture.cells(backend.upload(chip.tile.pixels))[0]
     )
     uses = [(nearest == word).astype(np.float32) for word in range(len(words))]
     coarse = xp.concatenate([pyramid.levels[1][-7:], errors / (contrasts + 1), *uses])
     planes = xp.concatenate([finest, enlarge(xp, coarse, finest.shape[1:])])
-    guide = features.guide(xp, pyramid, bands)
+    guide = features.guide(xp, finest, bands)
     smoothed = backend.download(texture.smooth(planes, guide, pyramid.weights[0], SMOOTHING))
     return pyramid, np.split(smoothed, [colours, len(finest) + 7])
 

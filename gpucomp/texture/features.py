@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.texture import NOISE, Texture, luma_weights
-from gpucomp.texture.matches import Matcher, richness
+from gpucomp.texture.matches import Matcher, Matches, richness
 from gpucomp.texture.radiometry import PixelTile
 
 #: Cells of 4, 8 and 16 pixels. Wider views of colour tell one scene from another, not the classes.
@@ -25,7 +25,6 @@ ALIGNMENT = 64
 HALO = 256
 
 _DARK = 16.0  # Added before a logarithm, so that noise in shadows stays small.
-_TEXTURE_PLANES = 10
 # The differences between cells, in logarithms, that smoothing takes for an edge.
 _BRIGHTNESS_EDGE, _COLOUR_EDGE, _ROUGHNESS_EDGE = 0.15, 0.04, 1.2
 
@@ -37,9 +36,14 @@ class Pyramid(NamedTuple):
     weights: list[Array]
 
 
+def colour_planes(bands: int) -> int:
+    """Each level starts with these: brightness and, unless it is the only band, each band's ratio."""
+    return 1 + bands if bands > 1 else 1
+
+
 def widths(bands: int, matched: int) -> list[int]:
     """The planes in each level of `describe`, where `matched` classes have domains."""
-    colours = 1 + (bands if bands > 1 else 0)
+    colours = colour_planes(bands)
     fits = 2 * matched + 1 if matched else 0
     return [colours + 7, *(2 * colours + 7 * (n + 1) + fits for n in range(1, LEVELS))]
 
@@ -47,10 +51,10 @@ def widths(bands: int, matched: int) -> list[int]:
 def describe(backend: Backend, tile: PixelTile, matcher: Matcher | None) -> Pyramid:
     """Each level has its own scale of texture, and all the finer scales pooled."""
     xp, texture = backend.xp, backend.use(Texture)
-    luma, means = texture.cells(backend.upload(tile.pixels))
+    image, means = texture.cells(backend.upload(tile.pixels))
     weights = [backend.upload(tile.weights).astype(np.float32)]
     colours = _colours(xp, means)
-    image = luma
+    matches = matcher and matcher(image)
     scales: list[Array] = []
     fits: list[Array] = []
     levels = []
@@ -60,10 +64,12 @@ def describe(backend: Backend, tile: PixelTile, matcher: Matcher | None) -> Pyra
             colours, coarser = texture.shrink(colours, finer)
             scales, fits = ([texture.shrink(p, finer)[0] for p in some] for some in (scales, fits))
             weights.append(coarser)
-        if level == 1 and matcher:
-            fits = [_fits(xp, matcher, luma, weights[1])]
+        if level == 1 and matcher and matches:
+            fits = [_fits(xp, matches, weights[1], max(matcher.counts))]
         moments, image = texture.moments(image)
-        scales.append(_poolable(xp, moments))
+        # Orientations stay vectors, so that they cancel when pooled unless the edges agree.
+        xp.log(moments[6:], out=moments[6:])
+        scales.append(moments)
         mean, square = colours[: len(colours) // 2], colours[len(colours) // 2 :]
         spread = [xp.log(xp.maximum(square - mean * mean, 0) + 1e-4)] if level else []
         textures = [part for planes in scales for part in _textures(xp, planes)]
@@ -81,9 +87,9 @@ def with_context(backend: Backend, pyramid: Pyramid, scores: Array) -> list[Arra
     return joined + pooled[LEVELS:]
 
 
-def guide(xp: Array, pyramid: Pyramid, bands: int) -> Array:
+def guide(xp: Array, finest: Array, bands: int) -> Array:
     """The planes whose edges smoothing keeps to: brightness, the bands' ratios, and roughness."""
-    finest, colours = pyramid.levels[0], 1 + (bands if bands > 1 else 0)
+    colours = colour_planes(bands)
     ratios = finest[1:colours] * (1 / _COLOUR_EDGE / max(1, bands / 3) ** 0.5)
     roughness = finest[colours + 3 : colours + 4] * (1 / _ROUGHNESS_EDGE)
     return xp.concatenate([finest[:1] * (1 / _BRIGHTNESS_EDGE), ratios, roughness])
@@ -92,7 +98,7 @@ def guide(xp: Array, pyramid: Pyramid, bands: int) -> Array:
 def _colours(xp: Array, means: Array) -> Array:
     """Brightness, about zero for mid-grey, and each band's ratio to it; then their squares."""
     bands = len(means)
-    count = 1 + (bands if bands > 1 else 0)
+    count = colour_planes(bands)
     planes = xp.empty((2 * count, *means.shape[1:]), np.float32)
     logs = xp.add(means, _DARK, out=planes[count - bands : count])
     logs *= 1 / 128
@@ -104,25 +110,16 @@ def _colours(xp: Array, means: Array) -> Array:
     return planes
 
 
-def _poolable(xp: Array, moments: Array) -> Array:
-    """Orientations stay vectors, so that they cancel when pooled unless the edges agree."""
-    planes = xp.empty((_TEXTURE_PLANES, *moments.shape[1:]), np.float32)
-    planes[:5], planes[5] = moments[:5], moments[6]
-    for plane, (moment, floor) in enumerate([(0, NOISE), (5, NOISE), (7, 1), (8, 1)], 6):
-        xp.log(moments[moment] + floor, out=planes[plane])
-    return planes
-
-
 def _textures(xp: Array, planes: Array) -> tuple[Array, Array]:
     """How far the edges are parallel, and how far they are square to each other; then the rest."""
     cos, sin = planes[1:5:2], planes[2:5:2]
     return xp.sqrt(cos * cos + sin * sin) / (planes[0] + NOISE), planes[5:]
 
 
-def _fits(xp: Array, matcher: Matcher, luma: Array, weights: Array) -> Array:
+def _fits(xp: Array, matches: Matches, weights: Array, most: int) -> Array:
     """The classes' mean error relative to the contrast, and each one's excess and richness."""
-    errors, nearest, contrasts = matcher(luma)
+    errors, nearest, contrasts = matches
     relative = errors / (contrasts + 1)
     mean: Array = sum(relative) / len(relative)
-    rich = richness(xp, errors, nearest, weights, max(matcher.counts))
+    rich = richness(xp, errors, nearest, weights, most)
     return xp.concatenate([mean[None], relative - mean, rich])

@@ -115,7 +115,9 @@ def _grown(
             for number in np.unique(chip.labels[chip.labels > 0])
         ]
         cells = np.concatenate([np.empty((0, 2), int), *starts]).T
-        ends = _walked(features.guide(np, pyramid, model.radiometry.bands), chip, cells, rng)
+        ends = _walked(
+            features.guide(np, pyramid.levels[0], model.radiometry.bands), chip, cells, rng
+        )
         inputs = examples.interpolated(pyramid.levels, *ends)
         return Examples(inputs, chip.labels[*cells].astype(np.intp) - 1, chip.areas[*cells])
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.fractal import Matching
-from gpucomp.backends.texture import Network, Texture, enlarge
+from gpucomp.backends.texture import WHOLE, Network, Texture, Window, enlarge
+from gpucomp.geo.boxes import Box
 from gpucomp.texture import features, paper
 from gpucomp.texture.features import Pyramid
 from gpucomp.texture.matches import Matcher, richness
@@ -37,15 +38,17 @@ class Recognizer:
     def _domains(self) -> list[np.ndarray]:
         return list(self.model.domains)
 
-    def scores(self, tile: PixelTile) -> Array:
+    def scores(self, tile: PixelTile, cells: Box | None = None) -> Array:
+        """In a box of the tile's cells, or in all of them."""
         raise NotImplementedError
 
-    def shares(self, tile: PixelTile) -> Array:
+    def shares(self, tile: PixelTile, cells: Box | None = None) -> Array:
         """The scores as calibrated probabilities. A model of format 1 has no calibration."""
-        scores, temperature = self.scores(tile), self.model.temperature
+        scores, temperature = self.scores(tile, cells), self.model.temperature
         if not temperature:
             return scores
-        logs = self.xp.log(self.xp.maximum(scores, 1e-6))
+        logs = self.xp.maximum(scores, 1e-6)
+        self.xp.log(logs, out=logs)
         logs *= 1 / temperature
         return softmax(self.xp, logs)
 
@@ -71,19 +74,23 @@ class Pooled(Recognizer):
             levels = features.with_context(self.backend, pyramid, self.opinion(levels, network))
         return levels
 
-    def opinion(self, levels: list[Array], network: Network) -> Array:
-        return softmax(self.xp, self.texture.outputs(levels, network))
+    def opinion(self, levels: list[Array], network: Network, window: Window = WHOLE) -> Array:
+        return softmax(self.xp, self.texture.outputs(levels, network, window))
 
-    def smoothed(self, planes: Array, pyramid: Pyramid) -> Array:
+    def smoothed(self, planes: Array, pyramid: Pyramid, window: Window = WHOLE) -> Array:
+        """`planes` hold the cells of `window`."""
         if not self.model.smoothing:
             return planes
-        guide = features.guide(self.xp, pyramid, self.model.radiometry.bands)
-        return self.texture.smooth(planes, guide, pyramid.weights[0], self.model.smoothing)
+        guide = features.guide(self.xp, pyramid.levels[0][:, *window], self.model.radiometry.bands)
+        return self.texture.smooth(planes, guide, pyramid.weights[0][window], self.model.smoothing)
 
-    def scores(self, tile: PixelTile) -> Array:
-        pyramid = self.describe(tile)
-        levels = self.inputs(pyramid, len(self.networks) - 1)
-        return self.smoothed(self.opinion(levels, self.networks[-1]), pyramid)
+    def scores(self, tile: PixelTile, cells: Box | None = None) -> Array:
+        """The last network and the filter skip most of a tile's halo, which is only context."""
+        pyramid, whole = self.describe(tile), Box.whole(tile.weights.shape)
+        near = (cells or whole).grown(sum(self.model.smoothing), whole.shape)
+        levels, window = self.inputs(pyramid, len(self.networks) - 1), near.within(whole)
+        scores = self.smoothed(self.opinion(levels, self.networks[-1], window), pyramid, window)
+        return scores[:, *(cells or whole).within(near)]
 
 
 class _ByDistance(Recognizer):
@@ -93,16 +100,16 @@ class _ByDistance(Recognizer):
         """Each class's distance, from 0 to 1, and its nearest domain."""
         raise NotImplementedError
 
-    def scores(self, tile: PixelTile) -> Array:
-        xp = self.xp
+    def scores(self, tile: PixelTile, cells: Box | None = None) -> Array:
+        xp, whole = self.xp, Box.whole(tile.weights.shape)
         luma, _ = self.texture.cells(self.backend.upload(tile.pixels))
         distances, nearest = self.distances(luma)
         if self.model.options.richness:
-            cells = self.backend.upload(tile.weights)
-            weights = cells[::2, ::2] | cells[1::2, ::2] | cells[::2, 1::2] | cells[1::2, 1::2]
+            data = self.backend.upload(tile.weights)
+            weights = data[::2, ::2] | data[1::2, ::2] | data[::2, 1::2] | data[1::2, 1::2]
             rich = richness(xp, distances, nearest, weights, max(self.matcher.counts))
             distances = paper.final_distances(xp, distances, rich) / 2
-        return enlarge(xp, 1 - distances, tile.weights.shape)
+        return enlarge(xp, 1 - distances, whole.shape)[:, *(cells or whole).within(whole)]
 
 
 class Paper(_ByDistance):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucomp.backends import Array, Backend
+from gpucomp.backends.texture import CELL
 from gpucomp.backends.threads import ordered_map
 from gpucomp.errors import UnreadableError
 from gpucomp.execution import Runtime, even_size
@@ -67,7 +68,8 @@ class _Task(NamedTuple):
 
 class _Loaded(NamedTuple):
     tile: PixelTile
-    inner: tuple[Any, Any]  # The rows and the columns of the tile that are the raster's pixels.
+    cells: Box  # Those of the tile whose scores the labels are interpolated from.
+    inner: tuple[Any, Any]  # The rows and the columns of those that are the raster's pixels.
     valid: np.ndarray | None
     picture: np.ndarray
 
@@ -161,11 +163,15 @@ class Labeller:
         valid = np.logical_and.reduce(masks) if masks else None
         if valid is not None and not valid.any():
             return self._blank(box, picture)
-        inner: Any = view.covering(box).within(outer)
+        tile, covering = radiometry.tile(view.assemble(outer, patch)), view.covering(box)
+        cells = Box(*(edge // CELL for edge in covering.moved(-outer.top, -outer.left)))
+        cells = cells.grown(2, tile.weights.shape)
+        top, left = outer.top + CELL * cells.top, outer.left + CELL * cells.left
+        inner: Any = covering.moved(-top, -left).within(Box.whole(outer.shape))
         if view.resamples:
             rows, columns = view.positions(box)
-            inner = np.ix_(rows - outer.top, columns - outer.left)
-        return _Loaded(radiometry.tile(view.assemble(outer, patch)), inner, valid, picture)
+            inner = np.ix_(rows - top, columns - left)
+        return _Loaded(tile, cells, inner, valid, picture)
 
     def _work(self, backend: Backend, loaded: _Loaded | Labels) -> Labels:
         if isinstance(loaded, Labels):
@@ -181,7 +187,7 @@ class Labeller:
                 own if loaded.valid is None else own * backend.upload(loaded.valid)
             )
 
-        scores = ready.shares(loaded.tile)
+        scores = ready.shares(loaded.tile, loaded.cells)
         planes = fetched(ready.texture.decide(scores)[: 1 + self.confidence])
         shares = fetched(ready.texture.in_pixels(scores / sum(scores))) if self.shares else None
         return Labels(planes, loaded.picture, shares)

@@ -42,7 +42,7 @@ def test_moments_of_a_ramp():
     planes, half = PLAIN.moments(3 * x + 4 * y)
     angle = np.arctan2(4, 3)
     waves = [wave(turns * angle) for turns in (2, 4) for wave in (np.cos, np.sin)]
-    expected = [5, *(5 * np.array(waves)), 0, 0, 10.5, 10.5]
+    expected = [5, *(5 * np.array(waves)), 0, 5.3, 0.3, 11.5, 11.5]
     np.testing.assert_allclose(planes[:, 1, 1], expected, atol=1e-3)
     assert half[0, 0] == 3.5
 
@@ -79,6 +79,18 @@ def test_the_network_sees_every_level_interpolated(backend, rng, shape, depth, o
         there = Network(*map(backend.upload, network))
         found = form.outputs([backend.upload(planes) for planes in levels], there)
         np.testing.assert_allclose(backend.download(found), expected, atol=1e-4)
+
+
+def test_a_window_has_the_outputs_of_the_whole_to_the_last_bit(rng):
+    texture, shapes = Backend(threads=2).use(Texture), [(150, 75), (75, 38), (38, 19), (19, 10)]
+    levels = [rng.normal(size=(3, *shape)).astype("f4") for shape in shapes]
+    sizes = (12, WIDE), WIDE, (WIDE, NARROW), NARROW, (NARROW, 2), 2
+    network = Network(*(rng.normal(0, 0.3, size).astype("f4") for size in sizes))
+    whole = texture.outputs(levels, network)
+    np.testing.assert_allclose(whole, PLAIN.outputs(levels, network), atol=1e-4)
+    for _ in range(40):
+        window = tuple(slice(*sorted(rng.choice(n + 1, 2, replace=False))) for n in shapes[0])
+        np.testing.assert_array_equal(texture.outputs(levels, network, window), whole[:, *window])
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -49,15 +49,15 @@ def test_scores_do_not_depend_on_the_tile_to_the_last_bit(rng, name, few):
     raster = Raster.of(np.ma.array(pixels, mask=np.dstack([holes] * 3)))
     ready = recognizers.recognizer(model, Backend())
 
-    def scores(box):
-        """With the cells one beyond the box, which its edge pixels also read."""
-        return ready.shares(model.radiometry.tile(raster.read(box)))
+    def scores(box, cells=None):
+        return ready.shares(model.radiometry.tile(raster.read(box)), cells)
 
     whole, shape = scores(Box.whole(raster.shape)), raster.shape
     for box in Box(320, 320, 384, 448), Box(512, 512, *shape):
         outer = box.grown(features.HALO, shape)
+        # With the cells one beyond the box, which its edge pixels also read.
         cells, own = (Box(*(-(-edge // 4) for edge in b)) for b in (box.grown(4, shape), outer))
-        found = scores(outer)[:, *cells.within(own)]
+        found = scores(outer, cells.moved(-own.top, -own.left))
         np.testing.assert_array_equal(found, whole[:, *cells.within(Box.whole(whole.shape[1:]))])
 
 
@@ -160,11 +160,11 @@ def fuse(monkeypatch):
 
     labels = recognizers.Recognizer.shares
 
-    def counted(self, tile):
+    def counted(self, tile, cells):
         Fuse.tiles += 1
         if Fuse.tiles == Fuse.blows:
             raise Fuse.error
-        return labels(self, tile)
+        return labels(self, tile, cells)
 
     monkeypatch.setattr(recognizers.Recognizer, "shares", counted)
     return Fuse

@@ -8,7 +8,8 @@ lies. That is what makes labels independent of the tiling, to the last bit.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,13 +19,17 @@ CELL = 4
 #: The units in a network's first and second layers.
 WIDE, NARROW = 64, 32
 #: The planes that `moments` gives.
-MOMENTS = 9
+MOMENTS = 10
 #: ITU-R 601, in 256ths, so that brightness and its 2 × 2 means are exact in float32.
 LUMA = (77 / 256, 150 / 256, 29 / 256)
 #: Gradients and ripples of about this many grey levels are noise.
 NOISE = 0.3
 #: The widest spacing of a pass of `smooth`, in cells.
 WIDEST_STEP = 8
+
+#: Some rows and columns of cells.
+Window: TypeAlias = tuple[slice, slice]
+WHOLE: Window = slice(None), slice(None)
 
 
 class Network(NamedTuple):
@@ -40,6 +45,11 @@ class Network(NamedTuple):
     second_bias: Array
     last: Array
     last_bias: Array
+
+    def shares(self, levels: Sequence[Array]) -> list[Array]:
+        """The rows of `first` that each level's planes go through."""
+        starts = accumulate(map(len, levels), initial=0)
+        return [self.first[start:stop] for start, stop in pairwise(starts)]
 
 
 def luma_weights(bands: int) -> np.ndarray:
@@ -74,8 +84,9 @@ class Texture(Primitives):
         """The texture in each cell of a float32 image, and the image at half the size.
 
         With Scharr's gradient m·exp(iθ) and the Laplacian l, the planes are the cell's means of m,
-        m·cos 2θ, m·sin 2θ, m·cos 4θ, m·sin 4θ and |l|; the mean of l·|l| relative to that of l²,
-        which tells ridges from ruts; and how far its greatest and least pixels are from its mean.
+        m·cos 2θ, m·sin 2θ, m·cos 4θ and m·sin 4θ; and the mean of l·|l| relative to that of l²,
+        which tells ridges from ruts. Then come four sizes, each raised by its noise so that it has
+        a logarithm: the means of m and |l|, and the greatest and least pixels' gaps from the mean.
         """
         xp = self.xp
         p = xp.pad(luma, 1, mode="edge")
@@ -86,13 +97,14 @@ class Texture(Primitives):
         m = xp.sqrt(gx * gx + gy * gy + 1e-4)
         cos, sin, size = (gx * gx - gy * gy) / m, 2 * gx * gy / m, xp.abs(ripple)
         terms = [m, cos, sin, (cos * cos - sin * sin) / m, 2 * cos * sin / m, size]
-        *means, signed, square, mean = (
+        *means, ripples, signed, square, mean = (
             _blocks(term, CELL).mean(axis=(1, 3))
             for term in (*terms, ripple * size, size * size, luma)
         )
         cells = _blocks(luma, CELL)
         extremes = cells.max(axis=(1, 3)) - mean, mean - cells.min(axis=(1, 3))
-        planes = xp.stack([*means, signed / (square + NOISE), *extremes])
+        sizes = means[0] + NOISE, ripples + NOISE, extremes[0] + 1, extremes[1] + 1
+        planes = xp.stack([*means, signed / (square + NOISE), *sizes])
         return planes, _blocks(luma, 2).mean(axis=(1, 3))
 
     def shrink(self, planes: Array, weights: Array) -> tuple[Array, Array]:
@@ -105,19 +117,16 @@ class Texture(Primitives):
         means = both[:-1] / xp.maximum(both[-1], 1e-30)
         return xp.ascontiguousarray(means), xp.ascontiguousarray(both[-1])
 
-    def outputs(self, levels: Sequence[Array], network: Network) -> Array:
-        """The network's outputs in each finest cell, given all the levels interpolated there.
+    def outputs(self, levels: Sequence[Array], network: Network, window: Window = WHOLE) -> Array:
+        """The network's outputs in the finest cells of `window`, given all the levels there.
 
         Interpolation and the first layer are both linear, so each level goes through its share of
         that layer at its own size, and only the sum is enlarged. The wide context is nearly free.
         """
-        shares, stop = [], 0
-        for planes in levels:
-            shares.append(network.first[stop : (stop := stop + len(planes))])
-        sums = network.first_bias.reshape(1, 1, WIDE)
+        shares, sums = network.shares(levels), network.first_bias.reshape(1, 1, WIDE)
         for planes, share in zip(levels[:0:-1], shares[:0:-1], strict=True):
             sums = self._spread(planes, share, sums)
-        return self._finish(levels[0], shares[0], sums, network)
+        return self._finish(levels[0], shares[0], sums, network)[:, *window]
 
     def _spread(self, planes: Array, share: Array, coarser: Array) -> Array:
         """The first layer's sums as (height, width, WIDE): this level's, plus the coarser ones."""
@@ -129,7 +138,7 @@ class Texture(Primitives):
 
     def _finish(self, planes: Array, share: Array, coarser: Array, network: Network) -> Array:
         xp = self.xp
-        wide = xp.maximum(Texture._spread(self, planes, share, coarser), 0).reshape(-1, WIDE)
+        wide = xp.maximum(self._spread(planes, share, coarser), 0).reshape(-1, WIDE)
         narrow = xp.maximum(wide @ network.second + network.second_bias, 0)
         outputs = network.last.T @ narrow.T + network.last_bias[:, None]
         return outputs.reshape(-1, *planes.shape[1:])

@@ -9,16 +9,20 @@ from gpucomp.backends import simd
 from gpucomp.backends.texture import (
     CELL,
     MOMENTS,
+    WHOLE,
     WIDE,
     WIDEST_STEP,
     Network,
     Texture,
+    Window,
     cpu_cells,
     cpu_network,
     luma_weights,
 )
+from gpucomp.backends.texture.cpu_network import RUN
 
-_ROWS = 16
+_ROWS, _STRIP = 16, 64
+_NO_LAYER = np.zeros((1, 1), np.float32)
 
 
 def _floats(array: np.ndarray) -> np.ndarray:
@@ -30,6 +34,14 @@ def _aligned(array: np.ndarray) -> np.ndarray:
     copy = simd.empty(array.shape, np.float32)
     copy[...] = array
     return copy
+
+
+def _coarser(
+    top: int, bottom: int, left: int, right: int, shape: tuple[int, ...]
+) -> tuple[int, int, int, int]:
+    """What a part of one level reads of the next, which has `shape`, from an even column."""
+    rows = max(top - 1, 0) // 2, min(bottom // 2 + 1, shape[1])
+    return *rows, max(left - 1, 0) // 4 * 2, min(right // 2 + 1, shape[2])
 
 
 class CpuTexture(Texture):
@@ -72,36 +84,37 @@ class CpuTexture(Texture):
         self.backend.split(run, height, _ROWS)
         return both[:-1], both[-1]
 
-    def _spread(self, planes: np.ndarray, share: np.ndarray, coarser: np.ndarray) -> np.ndarray:
-        sums = simd.empty((*planes.shape[1:], WIDE), np.float32)
-        self._run(planes, share, coarser, [np.zeros((1, 1), np.float32)] * 2, sums)
-        return sums
-
-    def _finish(
-        self, planes: np.ndarray, share: np.ndarray, coarser: np.ndarray, network: Network
+    def outputs(
+        self, levels: Sequence[np.ndarray], network: Network, window: Window = WHOLE
     ) -> np.ndarray:
-        outputs = np.empty((len(network.last_bias), *planes.shape[1:]), np.float32)
+        """A strip at a time, so that the coarser levels' sums never leave the cache."""
+        levels = [_floats(planes) for planes in levels]
+        shares = [_aligned(share) for share in network.shares(levels)]
         second = _aligned(np.vstack([network.second, network.second_bias]))
         last = _floats(np.vstack([network.last, network.last_bias]).T)
-        self._run(planes, share, coarser, [second, last], outputs)
-        return outputs
-
-    def _run(
-        self,
-        planes: np.ndarray,
-        share: np.ndarray,
-        coarser: np.ndarray,
-        layers: list[np.ndarray],
-        result: np.ndarray,
-    ) -> None:
-        inputs = _floats(planes), _aligned(share), _floats(coarser), layers[0], layers[1]
-        widest = max(WIDE, len(planes))
+        top, bottom, _ = window[0].indices(levels[0].shape[1])
+        left, right, _ = window[1].indices(levels[0].shape[2])
+        outputs = np.empty((len(last), bottom - top, right - (left & ~1)), np.float32)
 
         def run(start: int, stop: int) -> None:
-            one, other = _aligned(np.zeros((2, cpu_network.RUN * widest), np.float32))
-            cpu_network.layers(*inputs, one, other, result, start, stop)
+            row_size = max(len(planes) * (planes.shape[2] + 4) for planes in levels)
+            scratch = tuple(_aligned(np.zeros(n)) for n in (row_size, RUN * WIDE, RUN * WIDE))
+            for row in range(top + start, top + stop, _STRIP):
+                parts = [(row, min(row + _STRIP, top + stop), left & ~1, right)]
+                for planes in levels[1:]:
+                    parts.append(_coarser(*parts[-1], planes.shape))
+                coarser = _floats(network.first_bias).reshape(1, 1, WIDE), (0, 0)
+                for level in range(len(levels) - 1, 0, -1):
+                    y0, y1, x0, x1 = parts[level]
+                    sums = simd.empty((y1 - y0, x1 - x0, WIDE), np.float32), (y0, x0)
+                    first = levels[level], shares[level], *coarser
+                    cpu_network.layers(*first, _NO_LAYER, _NO_LAYER, scratch, *sums, y0, y1)
+                    coarser = sums
+                first, corner = (levels[0], shares[0], *coarser), (top, left & ~1)
+                cpu_network.layers(*first, second, last, scratch, outputs, corner, *parts[0][:2])
 
-        self.backend.split(run, planes.shape[1], _ROWS)
+        self.backend.split(run, bottom - top, _STRIP)
+        return outputs[..., left & 1 :]
 
     def smooth(
         self, planes: np.ndarray, guide: np.ndarray, weights: np.ndarray, steps: Sequence[int]

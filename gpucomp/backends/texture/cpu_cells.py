@@ -94,11 +94,13 @@ def moments(
                 )
                 mean, high, low = mean + own, max(high, own), min(low, own)
             mean *= 1 / _AREA
-            for plane, sums in enumerate((edges, cos2, sin2, cos4, sin4 * 2.0, ripples)):
+            for plane, sums in enumerate((edges, cos2, sin2, cos4, sin4 * 2.0)):
                 store(row, plane * stride + cell, sums * (1 / _AREA))
-            store(row, 6 * stride + cell, signed / (square + NOISE * _AREA))
-            store(row, 7 * stride + cell, high - mean)
-            store(row, 8 * stride + cell, mean - low)
+            store(row, 5 * stride + cell, signed / (square + NOISE * _AREA))
+            store(row, 6 * stride + cell, edges * (1 / _AREA) + NOISE)
+            store(row, 7 * stride + cell, ripples * (1 / _AREA) + NOISE)
+            store(row, 8 * stride + cell, high - mean + 1.0)
+            store(row, 9 * stride + cell, mean - low + 1.0)
         for plane in range(MOMENTS):
             source, target = row[plane], planes[plane, top]
             for x in range(width):
