@@ -46,12 +46,22 @@ class Box(NamedTuple):
             top, left, min(shape[0], self.bottom + margin), min(shape[1], self.right + margin)
         )
 
+    def thinned(self, step: int) -> tuple[tuple[slice, slice], Box]:
+        """Of every `step`-th row and column of the image: those in this box, and their own box.
+
+        >>> Box(0, 5, 4, 13).thinned(4)
+        ((slice(0, None, 4), slice(3, None, 4)), Box(top=0, left=2, bottom=1, right=4))
+        """
+        kept = slice(-self.top % step, None, step), slice(-self.left % step, None, step)
+        return kept, Box(*(-(-edge // step) for edge in self))
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
     def within(self, outer: Box) -> tuple[slice, slice]:
         """Where this box lies in an array that holds `outer`."""
-        return (
-            slice(self.top - outer.top, self.bottom - outer.top),
-            slice(self.left - outer.left, self.right - outer.left),
-        )
+        return self.moved(-outer.top, -outer.left).slices
 
 
 def grid(shape: tuple[int, int], height: int, width: int) -> list[Box]:

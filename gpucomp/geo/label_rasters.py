@@ -1,12 +1,13 @@
 """Writing a label raster, a box at a time, so that it opens in place in a GIS."""
 
 import errno
+import shutil
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,6 +16,7 @@ from gpucomp.errors import InputError
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import Classes
+from gpucomp.geo.places import Place
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.files import Output, publish, replacing
 
@@ -35,6 +37,18 @@ _CLOUD_OPTIMISED = {
     "resampling": "nearest",
     "bigtiff": "if_safer",
 }
+_DRAFT = {
+    "tiled": True,
+    "blockxsize": BLOCK,
+    "blockysize": BLOCK,
+    "interleave": "band",
+    "compress": "zstd",
+    "zstd_level": 1,
+    "bigtiff": "if_safer",
+}
+
+#: Puts (bands, height, width) values into a box.
+Write: TypeAlias = Callable[[Box, np.ndarray], None]
 
 
 def is_format_1(path: Path) -> bool:
@@ -60,24 +74,23 @@ class Writer:
     threads: int
 
     @contextmanager
-    def labelling(
-        self, path: Output, like: Raster, confidence: bool
-    ) -> Iterator[Callable[[Box, np.ndarray], None]]:
+    def labelling(self, path: Output, like: Raster, confidence: bool) -> Iterator[Write]:
         """Yield a function that writes the labels, and then any confidence, into a box."""
-        with self._writing(path, like, 1 + confidence, 0, "palette") as dataset:
+        with self._writing(path, like, 1 + confidence, 0, "palette") as (dataset, write):
             colours = zip((0, *self.labels), [(0, 0, 0), *self.classes.colours()], strict=True)
             dataset.write_colormap(1, dict(colours))
             dataset.update_tags(1, **self._names)
             dataset.descriptions = ("class", "confidence in percent")[: dataset.count]
-            yield lambda box, bands: dataset.write(bands, window=box.window)
+            yield write
         _write_sidecar(path.path, like, dict(zip(self.labels, self.classes.names, strict=True)))
 
     @contextmanager
-    def sharing(self, path: Output, like: Raster) -> Iterator[Callable[[Box, np.ndarray], None]]:
+    def sharing(self, path: Output, like: Raster) -> Iterator[Write]:
         """Yield a function that writes each class's probability, in percent, into a box."""
-        with self._writing(path, like, len(self.classes), NO_SHARE, "minisblack") as dataset:
-            dataset.descriptions, dataset.units = self.classes.names, ("%",) * dataset.count
-            yield lambda box, bands: dataset.write(bands, window=box.window)
+        count = len(self.classes)
+        with self._writing(path, like, count, NO_SHARE, "minisblack") as (dataset, write):
+            dataset.descriptions, dataset.units = self.classes.names, ("%",) * count
+            yield write
         _write_sidecar(path.path, like, {})
 
     @property
@@ -87,34 +100,33 @@ class Writer:
     @contextmanager
     def _writing(
         self, path: Output, like: Raster, count: int, nodata: int, photometric: str
-    ) -> Iterator[Any]:
+    ) -> Iterator[tuple[Any, Write]]:
         """A cloud-optimised GeoTIFF can only be copied from a finished raster, as can a PNG."""
         from rasterio._err import CPLE_BaseError
         from rasterio.errors import RasterioError
         from rasterio.shutil import copy
 
-        draft = self.scratch.absolute() / f"{photometric}-draft.tif"
-        finished = draft.with_name(f"{photometric}{path.suffix}")
-        for file in self.scratch.glob(f"{photometric}*"):
-            file.unlink()  # GDAL would try to read what an interrupted run left.
-        with gdal.settings(self.threads):
-            try:
-                with _created(draft, like, count, nodata, photometric) as dataset:
-                    dataset.update_tags(**self._names, **_FORMAT)
-                    yield dataset
-                _verify(draft)
+        folder = self.scratch.absolute() / photometric
+        shutil.rmtree(folder, ignore_errors=True)  # GDAL would read what an interrupted run left.
+        folder.mkdir()
+        draft, finished = folder / "draft.tif", folder / f"finished{path.suffix}"
+        try:
+            with gdal.settings(), _draft(draft, like, count, nodata, photometric) as opened:
+                opened[0].update_tags(**self._names, **_FORMAT)
+                yield opened
+            with gdal.settings(self.threads):
                 if path.suffix == ".png":
                     copy(draft, finished, driver="PNG", zlevel=3, write_metadata_as_text="YES")
                     _verify_end(finished)
                 else:
                     copy(draft, finished, driver="COG", **_CLOUD_OPTIMISED)
                     _verify(finished)
-            except (RasterioError, CPLE_BaseError) as error:
+        except (RasterioError, CPLE_BaseError) as error:
+            raise _unwritten(path.path) from error
+        except OSError as error:
+            if str(error.filename).startswith(str(folder)):
                 raise _unwritten(path.path) from error
-            except OSError as error:
-                if error.filename in (str(draft), str(finished)):
-                    raise _unwritten(path.path) from error
-                raise
+            raise
         path.path.parent.mkdir(parents=True, exist_ok=True)
         publish(finished, path)
 
@@ -123,23 +135,49 @@ def _unwritten(path: Path) -> OSError:
     return OSError(errno.ENOSPC, "could not be written in full; is the disk full?", str(path))
 
 
-def _created(path: Path, like: Raster, count: int, nodata: int, photometric: str) -> Any:
-    import rasterio
+@contextmanager
+def _draft(
+    path: Path, like: Raster, count: int, nodata: int, photometric: str
+) -> Iterator[tuple[Any, Write]]:
+    """A quickly compressed raster, with each overview in the `.ovr` file of the one before.
 
-    crs, transform, gcps = like.place
-    crs = crs or rasterio.CRS()  # Control points need one, if only an empty one.
-    layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band"}
-    packing = {
-        "compress": "zstd",
-        "zstd_level": 1,
-        "bigtiff": "if_safer",
-        "photometric": photometric,
-    }
-    with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-        return rasterio.open(
-            path, "w", "GTiff", *like.shape[::-1], count, crs, transform, "uint8", nodata,
-            gcps=list(gcps) or None, **layout, **packing,
-        )  # fmt: skip
+    They are thinned from each box as it comes. GDAL would take as long to make them as to copy all.
+    """
+    whole, files, datasets = Box.whole(like.shape), [path], []
+    while max(like.shape) > BLOCK << len(files) - 1:
+        files.append(Path(f"{files[-1]}.ovr"))
+
+    def write(box: Box, bands: np.ndarray) -> None:
+        for level, dataset in enumerate(datasets):
+            kept, place = box.thinned(2**level)
+            if place.area:
+                dataset.write(bands[:, *kept], window=place.window)
+
+    with ExitStack() as stack:
+        for level, file in enumerate(files):
+            shape, place = whole.thinned(2**level)[1].shape, Place() if level else like.place
+            datasets.append(
+                stack.enter_context(_created(file, shape, place, count, nodata, photometric))
+            )
+        yield datasets[0], write
+    for file in files:
+        _verify(file)
+
+
+def _created(
+    path: Path, shape: tuple[int, int], place: Place, count: int, nodata: int, photometric: str
+) -> Any:
+    from rasterio import CRS
+    from rasterio.errors import NotGeoreferencedWarning
+    from rasterio.io import DatasetWriter
+
+    crs = place.crs or CRS()  # Control points need one, if only an empty one.
+    # Only for this module, since `catch_warnings` is not safe among threads.
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=__name__)
+    return DatasetWriter(
+        path.as_posix(), "w", "GTiff", *shape[::-1], count, crs, place.transform, "uint8", nodata,
+        gcps=list(place.gcps) or None, photometric=photometric, **_DRAFT,
+    )  # fmt: skip
 
 
 def _verify(path: Path) -> None:

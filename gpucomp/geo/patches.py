@@ -89,7 +89,7 @@ class Reader:
         """The values in `box` as the file holds them."""
         raster = self.raster
         if self.whole is not None:
-            return self.whole.crop(*box.within(Box.whole(raster.shape)))
+            return self.whole.crop(*box.slices)
         with gdal.reading(raster.name):
             layers = self._through_rows(box) if raster.sequential else self._direct(box)
             masks = [self.dataset.read_masks(1, window=box.window) > 0] if raster.masked else []

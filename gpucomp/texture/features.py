@@ -37,7 +37,7 @@ class Pyramid(NamedTuple):
 
 
 def colour_planes(bands: int) -> int:
-    """Each level starts with these: brightness and, unless it is the only band, each band's ratio."""
+    """Each level starts with brightness and, if there are several bands, each one's ratio to it."""
     return 1 + bands if bands > 1 else 1
 
 

@@ -25,13 +25,9 @@ def as_rgb(bands: np.ndarray, names: Sequence[str] = ()) -> np.ndarray:
     return np.moveaxis(bands[[0, 1, 2] if len(bands) >= 3 else [0, 0, 0]], 0, 2)
 
 
-def shown(box: Box, shape: tuple[int, int]) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+def shown(box: Box, shape: tuple[int, int]) -> tuple[tuple[slice, slice], Box]:
     """Which of a box's pixels the picture of a raster of `shape` shows, and where it has them."""
-    step, spans = -(-max(shape) // _SIDE), ((box.top, box.bottom), (box.left, box.right))
-    return (
-        tuple(slice(-start % step, None, step) for start, _ in spans),
-        tuple(slice(-(-start // step), -(-stop // step)) for start, stop in spans),
-    )
+    return box.thinned(-(-max(shape) // _SIDE))
 
 
 class Preview(NamedTuple):
@@ -44,7 +40,7 @@ class Preview(NamedTuple):
 
     @classmethod
     def blank(cls, shape: tuple[int, int]) -> Preview:
-        size = [part.stop for part in shown(Box.whole(shape), shape)[1]]
+        size = shown(Box.whole(shape), shape)[1].shape
         labels, truth = np.zeros((2, *size), np.uint8)
         return cls(np.zeros((*size, 3), np.uint8), labels, truth, shape)
 
@@ -52,9 +48,9 @@ class Preview(NamedTuple):
         self, box: Box, picture: np.ndarray, labels: np.ndarray, truth: np.ndarray | None = None
     ) -> None:
         source, target = shown(box, self.shape)
-        self.image[target], self.labels[target] = picture, labels[source]
+        self.image[target.slices], self.labels[target.slices] = picture, labels[source]
         if truth is not None:
-            self.truth[target] = truth[source]
+            self.truth[target.slices] = truth[source]
 
     def overlay(self, classes: Classes) -> np.ndarray:
         """The labels' colours over the image."""

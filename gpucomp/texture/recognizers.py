@@ -86,11 +86,13 @@ class Pooled(Recognizer):
 
     def scores(self, tile: PixelTile, cells: Box | None = None) -> Array:
         """The last network and the filter skip most of a tile's halo, which is only context."""
-        pyramid, whole = self.describe(tile), Box.whole(tile.weights.shape)
-        near = (cells or whole).grown(sum(self.model.smoothing), whole.shape)
-        levels, window = self.inputs(pyramid, len(self.networks) - 1), near.within(whole)
-        scores = self.smoothed(self.opinion(levels, self.networks[-1], window), pyramid, window)
-        return scores[:, *(cells or whole).within(near)]
+        pyramid, cells = self.describe(tile), cells or Box.whole(tile.weights.shape)
+        near, last = (
+            cells.grown(sum(self.model.smoothing), tile.weights.shape),
+            len(self.networks) - 1,
+        )
+        scores = self.opinion(self.inputs(pyramid, last), self.networks[last], near.slices)
+        return self.smoothed(scores, pyramid, near.slices)[:, *cells.within(near)]
 
 
 class _ByDistance(Recognizer):
@@ -101,7 +103,7 @@ class _ByDistance(Recognizer):
         raise NotImplementedError
 
     def scores(self, tile: PixelTile, cells: Box | None = None) -> Array:
-        xp, whole = self.xp, Box.whole(tile.weights.shape)
+        xp = self.xp
         luma, _ = self.texture.cells(self.backend.upload(tile.pixels))
         distances, nearest = self.distances(luma)
         if self.model.options.richness:
@@ -109,7 +111,9 @@ class _ByDistance(Recognizer):
             weights = data[::2, ::2] | data[1::2, ::2] | data[::2, 1::2] | data[1::2, 1::2]
             rich = richness(xp, distances, nearest, weights, max(self.matcher.counts))
             distances = paper.final_distances(xp, distances, rich) / 2
-        return enlarge(xp, 1 - distances, whole.shape)[:, *(cells or whole).within(whole)]
+        return enlarge(xp, 1 - distances, tile.weights.shape)[
+            :, *(cells.slices if cells else WHOLE)
+        ]
 
 
 class Paper(_ByDistance):

@@ -55,7 +55,7 @@ def predict(
     planes = np.empty((count, *raster.shape), np.float32 if labeller.shares else np.uint8)
 
     def keep(tile: tuple[Labels, Piece]) -> None:
-        labels, place = tile[0].checked(), tile[1].box.within(Box.whole(raster.shape))
+        labels, place = tile[0].checked(), tile[1].box.slices
         planes[:, *place] = _coded(model, labels.planes) if labels.shares is None else labels.shares
 
     def job(runtime: Runtime) -> None:

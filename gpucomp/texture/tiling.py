@@ -125,7 +125,7 @@ class Labeller:
         if model.options.recognizer != "pooled":
             return 40 + count + sum(map(len, model.domains)) / 16 + shares
         planes = sum(width / 4**level for level, width in enumerate(model.widths))
-        return 13 + planes / 2 + 2 * count + shares
+        return 8 + planes / 3 + 2 * count + shares
 
     def map(
         self, scenes: Sequence[Scene], pieces: Sequence[Piece], runtime: Runtime
@@ -167,7 +167,7 @@ class Labeller:
         cells = Box(*(edge // CELL for edge in covering.moved(-outer.top, -outer.left)))
         cells = cells.grown(2, tile.weights.shape)
         top, left = outer.top + CELL * cells.top, outer.left + CELL * cells.left
-        inner: Any = covering.moved(-top, -left).within(Box.whole(outer.shape))
+        inner: Any = covering.moved(-top, -left).slices
         if view.resamples:
             rows, columns = view.positions(box)
             inner = np.ix_(rows - top, columns - left)

@@ -86,6 +86,9 @@ def test_a_geotiff_opens_in_place(cli, model, tmp_path, image, expected, tiled):
         assert (file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"], file.overviews(1)) == ("COG", [2, 4])
         assert file.colormap(1)[2] == (0, 200, 0, 255)
         assert [file.tags()[f"CLASS_{number}"] for number in (1, 2, 3)] == list(NAMES)
+    for level in 0, 1:
+        with rasterio.open(out, overview_level=level) as file:
+            np.testing.assert_array_equal(file.read(), expected[:, :: 2 << level, :: 2 << level])
     assert summary["images"][0]["pixels"] == np.bincount(expected[0].ravel()).tolist()
     assert "<Category>trees</Category>" in (out.parent / "labels.tif.aux.xml").read_text()
     assert len(list(out.parent.iterdir())) == 2
