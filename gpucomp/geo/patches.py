@@ -61,6 +61,10 @@ class Layout:
         return 1 if (self.palette[:, :3] == self.palette[:, :1]).all() else 3
 
     @property
+    def area(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
     def pixel_bytes(self) -> int:
         return self.count * self.dtype.itemsize + 1
 

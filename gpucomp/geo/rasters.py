@@ -265,8 +265,7 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
 
 def _as_a_viewer_shows(raster: Raster, driver: str) -> Raster:
     """Hand a photograph to Pillow where GDAL would ignore its orientation or its inks."""
-    area = raster.shape[0] * raster.shape[1]
-    if area > images.MAX_PIXELS or raster.masked or raster.nodata is not None:
+    if raster.area > images.MAX_PIXELS or raster.masked or raster.nodata is not None:
         return raster
     try:
         with Image.open(raster.files[0]) as image:
@@ -275,7 +274,11 @@ def _as_a_viewer_shows(raster: Raster, driver: str) -> Raster:
             inked = image.mode == "CMYK"
     except (OSError, SyntaxError, ValueError):  # Such as a TIFF of many bands.
         return raster
-    if orientation in (0, 1) and not inked and (driver != "JPEG" or area > _PILLOW_JPEG_PIXELS):
+    if (
+        orientation in (0, 1)
+        and not inked
+        and (driver != "JPEG" or raster.area > _PILLOW_JPEG_PIXELS)
+    ):
         return raster
     height, width = raster.shape
     return replace(

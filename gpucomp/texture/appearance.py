@@ -19,7 +19,7 @@ from gpucomp.errors import InputError
 
 _BLOCK = np.arange(0, 16, 2)
 _COMPONENTS, _FITTED, _NOISE = 16, 6000, 4.0
-_SCORED, _LEAST_BLOCKS = 256, 32
+_SCORED = 256
 _OUTLIER = 12.0  # No block counts as less likely than a typical one by more than this, in nats.
 _GAINS = 1.12 ** np.arange(-5, 7)
 _SHIFT_STEP, _SPARE_STEPS = 8, 4
@@ -38,6 +38,15 @@ class Exposure(NamedTuple):
     shifts: tuple[float, ...]
 
 
+class Comparison(NamedTuple):
+    """`described` blocks' mean log-likelihood as they are, and under the likeliest exposure."""
+
+    rows: np.ndarray
+    plain: float
+    best: float
+    exposure: Exposure
+
+
 def blocks(
     pixels: np.ndarray, eligible: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
@@ -46,8 +55,9 @@ def blocks(
     Args:
         eligible: One flag for each pixel, or for each cell of 4 × 4.
     """
-    step, places = round(pixels.shape[1] / len(eligible)), np.flatnonzero(eligible)
-    drawn = places[rng.integers(len(places), size=count)]
+    step = round(pixels.shape[1] / len(eligible))
+    drawn = rng.integers(np.count_nonzero(eligible), size=count)
+    drawn = drawn if eligible.all() else np.flatnonzero(eligible)[drawn]
     middles = step * np.column_stack(np.divmod(drawn, eligible.shape[1])) + step // 2
     rows, columns = (
         np.clip(middles[:, n, None] + _BLOCK - 7, 0, pixels.shape[n + 1] - 1) for n in (0, 1)
@@ -104,55 +114,61 @@ class Appearance:
         fitted = cls(*(part.astype(np.float32) for part in (mixture.means_, whitening, peaks)))
         fitted = replace(fitted, typical=float(fitted._each(points).mean()))
         # No class, seen on its own, may pass for another under a different light.
-        gains = [
-            fitted._likeliest(own, names)[1] - fitted._likelihood(own)
-            for own in classes
-            if len(own)
-        ]
+        compared = [fitted.compare(own, names) for own in classes if len(own)]
+        gains = [own.best - own.plain for own in compared]
         return replace(fitted, margin=max([_LEAST_MARGIN, *(1.25 * gain for gain in gains)]))
 
     def _deviates(self, points: np.ndarray) -> np.ndarray:
         return np.asarray((points.astype(np.float32) - self.means[:, None]) @ self.whitening)
 
     def _each(self, points: np.ndarray) -> np.ndarray:
-        densities = self.peaks[:, None] - np.square(self._deviates(points)).sum(axis=2) / 2
+        densities = self.peaks[:, None] - _half_squares(self._deviates(points))
         return np.asarray(densities.max(axis=0))
 
     def _likelihood(self, rows: np.ndarray) -> float:
         return float(self._each(_points(_thinned(rows))).clip(self.typical - _OUTLIER).mean())
 
-    def _likeliest(self, rows: np.ndarray, names: Sequence[str]) -> tuple[Exposure, float]:
+    def compare(self, rows: np.ndarray, names: Sequence[str]) -> Comparison:
+        """Try a grid of exposures on `described` blocks, whose bands have these `names`."""
         bands = rows.shape[1] - 1
         untint = np.array([_BLUE_HAZE.get(name, 0) for name in names or [""] * bands])
-        found, rows = [], _thinned(rows)
+        found, some = [], _thinned(rows)
         for gain in _GAINS.tolist():
             # From keeping black as it is, as exposure does, to keeping white, as haze does.
             steps = round(128 * abs(gain - 1) / _SHIFT_STEP) + _SPARE_STEPS
             tints = round(_TINT_STEPS * np.log(gain)) if gain > 1 and untint.any() else 0
             tilts = np.arange(1 + tints)[:, None] * untint
-            shifts = np.concatenate([tilts + _SHIFT_STEP * n for n in range(-steps, steps + 1)])
-            moves = shifts.astype(np.float32) @ self.whitening[:, :bands]
-            deviates = self._deviates(_points(rows, gain))
-            densities = -moves @ deviates.swapaxes(1, 2)
-            densities -= np.square(moves).sum(axis=2)[..., None] / 2
-            densities += (self.peaks[:, None] - np.square(deviates).sum(axis=2) / 2)[:, None]
-            scores = densities.max(axis=0).clip(self.typical - _OUTLIER).mean(axis=1)
-            exposure = Exposure(gain, tuple(shifts[scores.argmax()].tolist()))
-            found.append((exposure, float(scores.max() + bands * np.log(gain))))  # The Jacobian.
-        return max(found, key=lambda pair: pair[1])
+            shifts = tilts + _SHIFT_STEP * np.arange(-steps, steps + 1)[:, None, None]
+            shifts = shifts.reshape(-1, bands)
+            scores = self._shifted(_points(some, gain), shifts) + bands * np.log(gain)  # Jacobian.
+            found.append((float(scores.max()), gain, tuple(shifts[scores.argmax()].tolist())))
+        best, *exposure = max(found, key=lambda own: own[0])
+        return Comparison(rows, self._likelihood(rows), best, Exposure(*exposure))
 
-    def exposure(self, rows: np.ndarray, names: Sequence[str]) -> Exposure | None:
-        """What makes `described` blocks look as the learnt ones do, or None if they do already."""
-        if len(rows) < _LEAST_BLOCKS:
-            return None
-        exposure, likelihood = self._likeliest(rows, names)
-        familiar = likelihood > self.typical - _FAMILIAR
-        return exposure if familiar and likelihood > self._likelihood(rows) + self.margin else None
+    def _shifted(self, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """The points' mean log-likelihood under each shift.
+
+        In each component, peak − |deviate + move|² / 2 is one product for all the pairs.
+        """
+        moves = shifts.astype(np.float32) @ self.whitening[:, :-1]
+        deviates = self._deviates(points)
+        own = self.peaks[:, None] - _half_squares(deviates)
+        left = np.dstack([-moves, -_half_squares(moves), np.ones_like(moves[..., 0])])
+        right = np.dstack([deviates, np.ones_like(own), own]).swapaxes(1, 2).copy()
+        densities = np.full((len(shifts), len(points)), self.typical - _OUTLIER, np.float32)
+        for of_shifts, of_points in zip(left, right, strict=True):
+            np.maximum(densities, of_shifts @ of_points, out=densities)
+        return np.asarray(densities.mean(axis=1))
+
+    def exposure(self, compared: Comparison) -> Exposure | None:
+        """What makes the blocks look as the learnt ones do, or None if they do already."""
+        needed = max(self.typical - _FAMILIAR, compared.plain + self.margin)
+        return compared.exposure if compared.best > needed else None
 
     def check(
         self,
+        compared: Comparison,
         described_in: Callable[[Sequence[int]], np.ndarray],
-        names: Sequence[str],
         titles: Sequence[str],
         source: str,
     ) -> None:
@@ -162,10 +178,9 @@ class Appearance:
             described_in: Gives the raster's `described` blocks with its bands in some order.
             titles: What to call each band in a message.
         """
-        rows = described_in(range(len(titles)))
-        if len(rows) < _LEAST_BLOCKS or self._likelihood(rows) > self.typical - _SWAP_MARGIN:
+        if compared.plain > self.typical - _SWAP_MARGIN:
             return
-        needed = max(self._likeliest(rows, names)[1] + _SWAP_MARGIN, self.typical - _SWAP_MARGIN)
+        needed = max(compared.best + _SWAP_MARGIN, self.typical - _SWAP_MARGIN)
         scores = {order: self._likelihood(described_in(order)) for order in _swaps(len(titles))}
         if scores and max(scores.values()) > needed:
             order = max(scores, key=scores.__getitem__)
@@ -181,7 +196,7 @@ class Appearance:
             (self.means[:, :-1] + 2 * spreads).max(0),
         )
         reach = np.maximum(high - low, 64) / 2
-        least, most = np.percentile(rows[:, :-1] - 128, (5, 95), axis=0)
+        least, most = np.percentile(compared.rows[:, :-1] - 128, (5, 95), axis=0)
         far = (least > high + reach) | (most < low - reach)
         if far.any() and ((least < high) & (most > low)).any():
             at = int(far.argmax())
@@ -190,6 +205,10 @@ class Appearance:
                 "anything that the model was learnt on; give it the same units and datum, learn "
                 "a model on this raster, or give `as_is=True`"
             )
+
+
+def _half_squares(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("...k,...k->...", vectors, vectors) / 2)
 
 
 def _thinned(rows: np.ndarray) -> np.ndarray:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpucomp.backends.texture import CELL
-from gpucomp.backends.threads import ordered_map
 from gpucomp.errors import InputError
-from gpucomp.execution import Runtime, progress
+from gpucomp.execution import Runtime
 from gpucomp.geo.boxes import Box, grid
 from gpucomp.geo.labelling import Labelled
 from gpucomp.geo.masks import Truth, strided
@@ -21,10 +20,8 @@ from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Survey
 from gpucomp.geo.views import View
-from gpucomp.texture.imagery import Imagery, in_memory, key_of
+from gpucomp.texture.imagery import Imagery, in_memory, key_of, read_each
 from gpucomp.texture.radiometry import PixelTile, Radiometry, depth_of
-
-T = TypeVar("T")
 
 #: The least that a class can be learnt from: about what one point marks.
 LEAST_PIXELS = 80
@@ -130,21 +127,6 @@ class Sampler:
                     raise
         return cls(survey, imagery, grey, runtime, views)
 
-    def _each(
-        self, rasters: Sequence[Raster], read: Callable[[Raster], list[T]], label: str
-    ) -> list[T]:
-        def attempt(raster: Raster) -> list[T]:
-            with self.survey.skipping(raster.name):
-                return read(raster)
-            return []
-
-        found = []
-        with progress.task(label, len(rasters)) as advance:
-            for some in ordered_map(attempt, rasters, self.runtime.threads):
-                found += some
-                advance(1)
-        return found
-
     def _opened(self, raster: Raster) -> tuple[View, View]:
         """Its view without any collar, and the same to read from, which may hold all its pixels."""
         view = self.views[raster]
@@ -166,10 +148,12 @@ class Sampler:
                 "rest one with `background`"
             )
         truths = dict(data.pairs)
-        squares = self._each(
+        squares = read_each(
+            self.survey,
             list(truths),
             lambda one: _squares(one, self.views[one], truths[one], count),
             "reading labels",
+            self.runtime,
         )
         self.survey.require(squares)
         cells = np.sum([square.cells for square in squares], axis=0)
@@ -178,10 +162,12 @@ class Sampler:
         chosen, boxes = _chosen(squares, self._affordable(_MOST_PIXELS), rng), defaultdict(list)
         for square in chosen:
             boxes[square.raster].append(square.box)
-        cuttings = self._each(
+        cuttings = read_each(
+            self.survey,
             [raster for raster in truths if raster in boxes],
             lambda one: _cut(*self._opened(one), truths[one], sorted(boxes[one])),
             "reading images",
+            self.runtime,
         )
         if self.survey.skipped:
             self.survey.require(cuttings)
@@ -216,7 +202,7 @@ class Sampler:
                 if patch.valid is None or patch.valid.any()
             ]
 
-        return self._each(list(boxes), cut, "reading unlabelled pixels")
+        return read_each(self.survey, list(boxes), cut, "reading unlabelled pixels", self.runtime)
 
 
 def _kind(raster: Raster, grey: bool) -> str:

@@ -153,11 +153,7 @@ def evaluate(
     def job(runtime: Runtime) -> tuple[list[Evaluation], list[Example]]:
         # Half the memory is for numbering the regions.
         halved = replace(runtime, memory=runtime.memory // 2, host_memory=runtime.host_memory // 2)
-        pieces = [
-            Piece(at, box)
-            for at, scene in enumerate(scenes)
-            for box in labeller.boxes(scene.view, halved)
-        ]
+        pieces = labeller.pieces(scenes, halved)
         parts, kept = [], list[Example]()
         with closing(labeller.map(scenes, pieces, runtime)) as results:
             tiles = zip(pieces, results, strict=True)
@@ -168,9 +164,9 @@ def evaluate(
                     parts.append(replace(part, examples=()))
         return parts, kept
 
-    work = PIXEL_SECONDS * sum(raster.shape[0] * raster.shape[1] for raster in truths)
+    work = PIXEL_SECONDS * sum(raster.area for raster in truths)
     with Runtime.open(resources, NEEDS, work) as runtime:
-        ready = model.imagery.scenes(data.survey, truths, model.radiometry, runtime.threads, as_is)
+        ready = model.imagery.scenes(data.survey, truths, model.radiometry, runtime, as_is)
         rasters, scenes = list(ready), list(ready.values())
         parts, kept = runtime.shrinking(job)
     data.survey.require(parts)

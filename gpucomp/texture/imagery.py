@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import logging
 import zlib
-from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpucomp.backends.threads import blas_threads, ordered_map
+from gpucomp.backends import Backend
 from gpucomp.errors import InputError
-from gpucomp.execution import progress
+from gpucomp.execution import Runtime
 from gpucomp.geo import bands
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.patches import Patch
@@ -22,16 +22,18 @@ from gpucomp.geo.surveys import Survey
 from gpucomp.geo.vectors import Areas
 from gpucomp.geo.views import View, mosaics
 from gpucomp.texture import appearance
-from gpucomp.texture.appearance import Appearance, Exposure
+from gpucomp.texture.appearance import Appearance
 from gpucomp.texture.features import ALIGNMENT, HALO
 from gpucomp.texture.radiometry import Radiometry
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _SAME_SIZE = 1.1  # Training shows the network larger changes of scale than this.
 _COARSEST, _FINEST = 10, 16  # How many times the model's pixel size a raster's may be off.
 _SMALL = 16_000_000  # Pixels. A file that is read from the top is decoded once for all its checks.
-_BLOCKS = 512
+_BLOCKS, _LEAST_BLOCKS = 512, 32
 
 
 class Scene(NamedTuple):
@@ -94,79 +96,81 @@ class Imagery:
         survey: Survey,
         wanted: Collection[Raster],
         radiometry: Radiometry,
-        threads: int,
+        runtime: Runtime,
         as_is: bool = False,
     ) -> dict[Raster, Scene]:
         """Make each readable raster of those `wanted` ready, or refuse before any work is done.
 
-        The survey's other rasters serve only as their neighbours.
+        The survey's other rasters serve only as their neighbours. Files that had to be decoded
+        whole keep their pixels, in up to a quarter of the memory.
 
         Args:
             as_is: Take the values and the pixel size as they are, and look for no collar.
         """
-
-        def inspect(raster: Raster) -> tuple[Raster, Scene, Exposure | None] | None:
-            with survey.skipping(raster.name):
-                return raster, *self._inspected(raster, radiometry, as_is)
-            return None
-
-        alone, groups = {}, ([sheet.raster for sheet in some] for some in mosaics(survey.rasters))
+        groups = ([sheet.raster for sheet in some] for some in mosaics(survey.rasters))
         needed = [one for group in groups if any(r in wanted for r in group) for one in group]
-        limit = blas_threads(1) if len(needed) > 1 else nullcontext()
-        with progress.task("checking the images", len(needed)) as advance, limit:
-            for found in ordered_map(inspect, needed, threads):
-                alone.update({found[1].view.raster: found} if found else {})
-                advance(1)
-        scenes, evened = {}, []
-        for sheets in mosaics(list(alone)):
-            _, first, exposure = alone[sheets[0].raster]
-            whole = first.view
-            if len(sheets) > 1:
-                whole = View.whole(sheets, first.view.scale)
-                with survey.skipping(whole.raster.name):
-                    exposure = (
-                        None if as_is else self._exposure(_blocks(whole.probes()), radiometry)
-                    )
-            for view in whole.from_each(HALO + ALIGNMENT):
-                raster, scene, _ = alone[view.raster]
-                scenes[raster] = Scene(view, replace(radiometry, exposure=exposure), scene.key)
-                evened += [raster.name] if exposure else []
-        resampled = [raster.name for raster, scene in scenes.items() if scene.view.resamples]
-        collared = [raster.name for raster, scene in scenes.items() if scene.view.raster.collar]
-        _tell("resampled to the model's pixel size", resampled)
-        _tell("took a plain collar as no data", collared)
-        _tell("evened out the haze or exposure", evened)
-        return {raster: scenes[raster] for raster in wanted if raster in scenes}
+        sizes = np.cumsum([_is_small(one) * one.pixel_bytes * one.area for one in needed])
+        kept = set(compress(needed, sizes <= runtime.host_memory // 4 * (not runtime.cluster)))
 
-    def _inspected(
-        self, given: Raster, radiometry: Radiometry, as_is: bool
-    ) -> tuple[Scene, Exposure | None]:
+        def inspect(raster: Raster) -> list[tuple[Raster, Scene]]:
+            return [(raster, self._inspected(raster, radiometry, as_is, raster in kept))]
+
+        found = read_each(survey, needed, inspect, "checking the images", runtime)
+        alone = {scene.view.raster: (raster, scene) for raster, scene in found}
+        scenes = {}
+        for sheets in mosaics(list(alone)):
+            first = alone[sheets[0].raster][1]
+            whole, shared = View.whole(sheets, first.view.scale), first.radiometry
+            if len(sheets) > 1 and not as_is:
+                with survey.skipping(whole.raster.name):
+                    shared = self._evened(radiometry, whole.probes())
+            for view in whole.from_each(HALO + ALIGNMENT):
+                raster, scene = alone[view.raster]
+                scenes[raster] = Scene(view, shared, scene.key)
+        scenes = {raster: scenes[raster] for raster in wanted if raster in scenes}
+        for done, holds in _NOTES.items():
+            if names := [raster.name for raster, scene in scenes.items() if holds(scene)]:
+                more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+                log.info("%s: %s%s", done, names[0], more)
+        return scenes
+
+    def _inspected(self, given: Raster, radiometry: Radiometry, as_is: bool, keep: bool) -> Scene:
         raster = self.arranged(given, radiometry.grey)
         radiometry.check_kind(raster)
-        held = in_memory(raster)
+        held, scale = in_memory(raster), (1.0, 1.0)
         key = key_of(held)
-        if as_is:
-            return Scene(View.alone(replace(raster)), radiometry, key), None
-        held, scale = held.without_collar(), self.scale(raster)
-        probes = View.alone(held, scale).probes()
-        radiometry.check_range(probes, raster.name)
-        scene = Scene(View.alone(replace(raster, collar=held.collar), scale), radiometry, key)
-        blocks = _blocks(probes)
-        if self.appearance and blocks.size and not radiometry.grey:
-            stored = zip(raster.order or range(raster.count), self.names, strict=True)
-            self.appearance.check(
-                lambda order: appearance.described(radiometry.unclipped(blocks[list(order)])),
-                self.names,
-                [f"band {at + 1} ({name})".removesuffix(" ()") for at, name in stored],
-                raster.name,
-            )
-        return scene, self._exposure(blocks, radiometry)
+        if not as_is:
+            held, scale = held.without_collar(), self.scale(raster)
+            probes = View.alone(held, scale).probes()
+            radiometry.check_range(probes, raster.name)
+            radiometry = self._evened(radiometry, probes, None if radiometry.grey else raster)
+        held = replace(held, array=held.array if keep else raster.array)
+        return Scene(View.alone(held, scale), radiometry, key)
 
-    def _exposure(self, blocks: np.ndarray, radiometry: Radiometry) -> Exposure | None:
-        if not self.appearance or not blocks.size:
-            return None
-        rows = appearance.described(radiometry.unclipped(blocks))
-        return self.appearance.exposure(rows, () if radiometry.grey else self.names)
+    def _evened(
+        self, radiometry: Radiometry, probes: list[Patch], checked: Raster | None = None
+    ) -> Radiometry:
+        """With the exposure that the probes need. The bands of `checked` must be as expected."""
+        if not self.appearance or (blocks := _blocks(probes)).shape[1] < _LEAST_BLOCKS:
+            return radiometry
+
+        def described(order: Sequence[int]) -> np.ndarray:
+            return appearance.described(radiometry.unclipped(blocks[list(order)]))
+
+        names = () if radiometry.grey else self.names
+        compared = self.appearance.compare(described(range(len(blocks))), names)
+        if checked:
+            stored = zip(checked.order or range(checked.count), names, strict=True)
+            titles = [f"band {at + 1} ({name})".removesuffix(" ()") for at, name in stored]
+            self.appearance.check(compared, described, titles, checked.name)
+        return replace(radiometry, exposure=self.appearance.exposure(compared))
+
+
+_NOTES: dict[str, Callable[[Scene], object]] = {
+    "resampled to the model's pixel size": lambda scene: scene.view.resamples,
+    "took a plain collar as no data": lambda scene: scene.view.raster.collar,
+    "evened out the haze or exposure": lambda scene: scene.radiometry.exposure,
+}
 
 
 def _names(raster: Raster) -> tuple[str, ...]:
@@ -186,14 +190,31 @@ def _blocks(probes: list[Patch]) -> np.ndarray:
     return np.concatenate(found, axis=1) if found else np.empty((0, 0, 0))
 
 
-def _tell(done: str, names: list[str]) -> None:
-    if names:
-        log.info("%s: %s%s", done, names[0], f" and {len(names) - 1} more" * (len(names) > 1))
+def read_each(
+    survey: Survey,
+    rasters: Sequence[Raster],
+    read: Callable[[Raster], list[T]],
+    label: str,
+    runtime: Runtime,
+) -> list[T]:
+    """All that `read` finds in those of the survey's `rasters` that are not damaged."""
+
+    def attempt(backend: Backend, raster: Raster) -> list[T]:
+        with survey.skipping(raster.name):
+            return read(raster)
+        return []
+
+    found = runtime.on_host().map(attempt, rasters, label, local=True)
+    return [one for some in found for one in some]
+
+
+def _is_small(raster: Raster) -> bool:
+    return raster.array is None and raster.sequential and raster.area <= _SMALL
 
 
 def in_memory(raster: Raster) -> Raster:
     """Read whole, if it is small and would be decoded from the top for each look at it."""
-    if raster.array is not None or not raster.sequential or np.prod(raster.shape) > _SMALL:
+    if not _is_small(raster):
         return raster
     with raster.reader() as reader:
         return replace(raster, array=reader.stored(Box.whole(raster.shape)))

@@ -14,7 +14,6 @@ import numpy as np
 from gpucomp.backends.threads import handed_over, ordered_map
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
-from gpucomp.geo.boxes import Box
 from gpucomp.geo.label_rasters import NO_SHARE, Writer
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Survey, is_path
@@ -59,14 +58,14 @@ def predict(
         planes[:, *place] = _coded(model, labels.planes) if labels.shares is None else labels.shares
 
     def job(runtime: Runtime) -> None:
-        pieces = [Piece(0, box) for box in labeller.boxes(scene.view, runtime)]
-        with closing(labeller.map([scene], pieces, runtime)) as results:
+        pieces = labeller.pieces(scenes, runtime)
+        with closing(labeller.map(scenes, pieces, runtime)) as results:
             list(ordered_map(keep, zip(results, pieces, strict=True), runtime.threads, 2))
 
-    with Runtime.open(resources, NEEDS, PIXEL_SECONDS * planes[0].size) as runtime:
+    with Runtime.open(resources, NEEDS, PIXEL_SECONDS * raster.area) as runtime:
         survey = Survey(rasters=[raster])
-        scene = model.imagery.scenes(survey, [raster], model.radiometry, runtime.threads, as_is)[
-            raster
+        scenes = [
+            *model.imagery.scenes(survey, [raster], model.radiometry, runtime, as_is).values()
         ]
         runtime.shrinking(job)
     return planes
@@ -109,9 +108,9 @@ def segment(
     labeller = Labeller(
         model, outputs.confidence, bool(outputs.preview), bool(outputs.probabilities)
     )
-    work = PIXEL_SECONDS * sum(raster.shape[0] * raster.shape[1] for raster in areas)
+    work = PIXEL_SECONDS * sum(raster.area for raster in areas)
     with Runtime.open(resources, NEEDS, work) as runtime:
-        ready = model.imagery.scenes(survey, areas, model.radiometry, runtime.threads, as_is)
+        ready = model.imagery.scenes(survey, areas, model.radiometry, runtime, as_is)
         survey.require(list(ready))
         scenes = [scene._replace(wanted=areas[raster]) for raster, scene in ready.items()]
         with Checkpoint.beside(anchor, *identity) as checkpoint:
@@ -170,12 +169,7 @@ class _Job:
 
     def run(self, runtime: Runtime) -> list[Segmented]:
         counts = [self._done(at) for at in range(len(self.scenes))]
-        pieces = [
-            Piece(at, box)
-            for at, scene in enumerate(self.scenes)
-            if counts[at] is None
-            for box in self.labeller.boxes(scene.view, runtime)
-        ]
+        pieces = [p for p in self.labeller.pieces(self.scenes, runtime) if counts[p.scene] is None]
         model = self.labeller.model
         writer = Writer(model.classes, model.labels, self.checkpoint.folder, runtime.threads)
 
@@ -244,7 +238,7 @@ class _Job:
     ) -> np.ndarray:
         raster, target, model = self.scenes[at].view.raster, self.targets[at], self.labeller.model
         counts, preview = np.zeros(len(model.labels) + 1, np.int64), Preview.blank(raster.shape)
-        bands = 1 + self.labeller.confidence
+        bands, names = 1 + self.labeller.confidence, []
         with ExitStack() as stack:
             write = stack.enter_context(writer.labelling(target.labels, raster, bands == 2))
             if target.probabilities:
@@ -252,6 +246,7 @@ class _Job:
             for (_, box), labels, pixels in tiles:
                 write(box, _coded(model, labels.checked().planes[:bands]))
                 counts += pixels
+                names.append(_name(Piece(at, box)))
                 if target.probabilities:
                     share(box, labels.planes[bands:])
                 if target.preview:
@@ -259,8 +254,8 @@ class _Job:
         if target.preview:
             write_image(target.preview, preview.with_legend(model.classes))
         self.checkpoint.save(f"done-{at}", self._stamps(at), counts)
-        for tile in self.checkpoint.folder.glob(f"tile-{at}-*"):
-            tile.unlink()
+        for name in names:
+            (self.checkpoint.folder / f"{name}.npz").unlink()
         return counts
 
 

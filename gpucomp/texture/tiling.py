@@ -99,11 +99,21 @@ class Labeller:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ready": None}
 
-    def boxes(self, view: View, runtime: Runtime) -> list[Box]:
-        """Tiles of the view's raster, as large as the memory allows, so that halos cost little."""
+    def pieces(self, scenes: Sequence[Scene], runtime: Runtime) -> list[Piece]:
+        """The scenes' tiles, as large as the memory allows, so that halos cost little."""
+        decoded = [s.view.raster for s in scenes if s.view.raster.files and s.view.raster.array]
+        host = runtime.host_memory - gdal.CACHE_BYTES
+        host -= sum(raster.area * raster.pixel_bytes for raster in decoded)
+        return [
+            Piece(at, box)
+            for at, scene in enumerate(scenes)
+            for box in self._boxes(scene.view, host, runtime)
+        ]
+
+    def _boxes(self, view: View, host: int, runtime: Runtime) -> list[Box]:
         raster, threads, workers = view.raster, runtime.threads, runtime.workers
         (height, width), (down, across) = raster.shape, view.scale
-        host, rows = runtime.host_memory - gdal.CACHE_BYTES, int(_MOST_SIDE * down)
+        rows = int(_MOST_SIDE * down)
         if raster.sequential:  # Up to a third of the memory holds the rows that tiles are cut from.
             halos = int(2 * HALO * down)
             rows = min(rows, host // 3 // (width * raster.pixel_bytes) - halos)
