@@ -16,7 +16,7 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.execution import Runtime, spans
-from gpucomp.similarity.shortlist.searching import Search
+from gpucomp.similarity.shortlist.searching import ShortlistSearch
 
 _K = 10
 _CANDIDATES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
@@ -27,7 +27,7 @@ _PAIR_SECONDS = 2.5e-6  # Of one thread, for choosing among the settings that re
 
 @dataclass(frozen=True)
 class Peer:
-    search: Search
+    search: ShortlistSearch
     runtime: Runtime
     name: str
     index: Any
@@ -49,7 +49,7 @@ class Peer:
     @classmethod
     def fastest(
         cls,
-        search: Search,
+        search: ShortlistSearch,
         sample: np.ndarray,
         kth: np.ndarray,
         recall: float,
@@ -103,12 +103,12 @@ class Peer:
         return np.take_along_axis(rows, costs.argsort(axis=1)[:, :_K], 1)
 
 
-def _width(search: Search) -> int:
+def _width(search: ShortlistSearch) -> int:
     """With a column for the penalty, and a multiple of 16 for FAISS's quick paths."""
     return int(search.shortlist.codes.shape[1]) // 16 * 16 + 16
 
 
-def _filled(search: Search, name: str) -> Any:
+def _filled(search: ShortlistSearch, name: str) -> Any:
     shortlist, cells = search.shortlist, search.shortlist.cells
 
     def vectors(at: slice) -> np.ndarray:

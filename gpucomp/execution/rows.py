@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -23,6 +24,7 @@ Selection: TypeAlias = slice | np.ndarray
 ALL = slice(None)
 _WINDOW_BYTES, _WINDOW_ROWS = 32 << 20, 1024
 _MEMORY_SHARE = 0.4  # The rest is for the tiles.
+_SPOOL_SHARE = 0.1
 _MAPPING = threading.Lock()  # Mapping an open file moves its position.
 
 
@@ -172,10 +174,10 @@ class Collector:
 
 
 class Spool:
-    """Gathers `Rows` on the host. Once they outgrow `memory` bytes, they go to temporary files."""
+    """Gathers `Rows` on the host. Beyond a share of the budget, they go to temporary files."""
 
-    def __init__(self, memory: int) -> None:
-        self._room = memory
+    def __init__(self, runtime: Runtime) -> None:
+        self._room = _SPOOL_SHARE * runtime.host_memory
         self._held: list[Rows] = []
         self._files: list[IO[bytes]] = []
 
@@ -194,8 +196,10 @@ class Spool:
             self._held = [tuple(array[:0].copy() for array in part)]  # Their types and shapes.
         return part
 
-    def whole(self) -> Rows:
-        """All the parts joined. Those in files are mapped."""
+    def filled(self, last: Iterable[Rows] = ()) -> Rows:
+        """All the parts joined, once the `last` have been appended. Those in files are mapped."""
+        for part in last:
+            self.append(part)
         if not self._files:
             return joined(self._held)
         return tuple(

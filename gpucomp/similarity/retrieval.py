@@ -26,7 +26,6 @@ from gpucomp.similarity.local import geometry
 from gpucomp.similarity.options import Options
 
 _ROWS_AT_ONCE = 1 << 16
-_RANKING_SHARE = 0.1  # Of the memory budget.
 
 
 class Match(NamedTuple):
@@ -146,7 +145,7 @@ def neighbors(
         comparison, checkpoint = job
         if table is None or checkpoint is None:
             return matched(comparison, k)
-        items, spool = comparison.gallery, _spool(comparison)
+        items, spool = comparison.gallery, Spool(comparison.runtime)
         parts = map(spool.append, _matched(comparison, k, checkpoint))
         draft = checkpoint.folder / f"table{table.suffix}"  # So that a kill leaves no stray file.
         try:
@@ -154,7 +153,7 @@ def neighbors(
             publish(draft, table)
         finally:
             draft.unlink(missing_ok=True)
-        return Matches(items, items, *spool.whole())
+        return Matches(items, items, *spool.filled())
 
 
 def _check(k: int) -> None:
@@ -164,13 +163,13 @@ def _check(k: int) -> None:
 
 def matched(comparison: Comparison, k: int) -> Matches:
     """As `ranked`, but with verified matches first if the options and the gallery allow it."""
-    found = _gathered(comparison, _matched(comparison, k, None))
+    found = Spool(comparison.runtime).filled(_matched(comparison, k, None))
     return Matches(comparison.queries, comparison.gallery, *found)
 
 
 def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
     """The best k by the method alone, or as many as the gallery has."""
-    found = _gathered(comparison, _ranked(comparison, k, checkpoint))
+    found = Spool(comparison.runtime).filled(_ranked(comparison, k, checkpoint))
     return Matches(comparison.queries, comparison.gallery, *found)
 
 
@@ -192,16 +191,5 @@ def _ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> It
         found = nearest_rows(comparison, min(k, most), checkpoint)
         return ((rows, gallery.method.scores(costs)) for rows, costs in found)
     found = nearest_rows(comparison, min(max(k, options.candidates), most), checkpoint)
-    parts = reranked(comparison, _gathered(comparison, found)[0], checkpoint)
+    parts = reranked(comparison, Spool(comparison.runtime).filled(found)[0], checkpoint)
     return ((rows[:, :k], scores[:, :k]) for rows, scores in parts)
-
-
-def _spool(comparison: Comparison) -> Spool:
-    return Spool(int(_RANKING_SHARE * comparison.runtime.host_memory))
-
-
-def _gathered(comparison: Comparison, parts: Iterable[Rows]) -> Rows:
-    spool = _spool(comparison)
-    for part in parts:
-        spool.append(part)
-    return spool.whole()

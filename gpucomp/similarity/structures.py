@@ -12,7 +12,7 @@ from gpucomp.execution import Runtime
 from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.local.inverted import InvertedFile
 from gpucomp.similarity.shortlist import building
-from gpucomp.similarity.shortlist.searching import Search
+from gpucomp.similarity.shortlist.searching import ShortlistSearch
 from gpucomp.similarity.shortlist.structure import Shortlist
 
 log = logging.getLogger(__name__)
@@ -30,11 +30,11 @@ def inverted_file(gallery: Gallery, runtime: Runtime) -> InvertedFile:
     return gallery.derived("inverted", build)
 
 
-def shortlist(gallery: Gallery, runtime: Runtime) -> Search:
+def shortlist(gallery: Gallery, runtime: Runtime) -> ShortlistSearch:
     """The search through the gallery's shortlist."""
 
-    def ready() -> Search:
-        return Search.of(gallery, _shortlist(gallery, runtime), runtime.backend)
+    def ready() -> ShortlistSearch:
+        return ShortlistSearch.of(gallery, _shortlist(gallery, runtime), runtime.backend)
 
     return gallery.derived(f"shortlist on {type(runtime.backend)}", ready)
 
@@ -42,7 +42,7 @@ def shortlist(gallery: Gallery, runtime: Runtime) -> Search:
 def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) -> Shortlist:
     arrays, rows = gallery.saved.arrays.get("shortlist"), gallery.saved.rows
     if arrays is not None:
-        saved = Shortlist.from_arrays(arrays)
+        saved = Shortlist(**arrays)
         if rows is None:
             return saved
         if not (may_rebuild and building.is_outgrown(saved, rows, gallery)):
@@ -70,5 +70,5 @@ def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarra
     if gallery.has_features(runtime):
         arrays["inverted"] = inverted_file(gallery, runtime).arrays()
     if len(gallery) > EXACT_ITEMS:
-        arrays["shortlist"] = _shortlist(gallery, runtime, may_rebuild=True).arrays()
+        arrays["shortlist"] = _shortlist(gallery, runtime, may_rebuild=True)._asdict()
     return arrays

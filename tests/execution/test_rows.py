@@ -40,12 +40,11 @@ def test_the_top_k_is_the_head_of_a_stable_sort(device, rng, upper):
     np.testing.assert_array_equal(found.costs, np.sort(matrix)[:, :4])
 
 
-@pytest.mark.parametrize("memory", [10**5, 10**9])
-def test_a_spool_joins_its_parts_and_holds_no_more_than_its_budget(rng, memory):
+@pytest.mark.parametrize("memory", ["1MB", "1GB"])
+def test_a_spool_joins_its_parts_and_holds_no_more_than_its_share(rng, memory):
     parts = [(rng.integers(9, size=(900, 10)), rng.random((900, 3, 3), "f4")) for _ in range(9)]
-    spool = rows.Spool(memory)
-    for part in parts:
-        spool.append(part)
-    for found, arrays in zip(spool.whole(), zip(*parts, strict=True), strict=True):
-        assert isinstance(found, np.memmap) == (memory == 10**5)
+    with Runtime.open(Resources(memory=memory)) as runtime:
+        whole = rows.Spool(runtime).filled(parts)
+    for found, arrays in zip(whole, zip(*parts, strict=True), strict=True):
+        assert isinstance(found, np.memmap) == (memory == "1MB")
         np.testing.assert_array_equal(found, np.concatenate(arrays))

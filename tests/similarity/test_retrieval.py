@@ -8,10 +8,10 @@ from PIL import Image
 from gpucomp import Index, InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.products import Products
-from gpucomp.execution import grid, topk
+from gpucomp.execution import grid, rows, topk
 from gpucomp.io.samples import crops
 from gpucomp.io.tables import Table
-from gpucomp.similarity import Options, candidates, nearest, retrieval, verification
+from gpucomp.similarity import Options, candidates, nearest, verification
 from gpucomp.similarity.methods.context import Context
 from tests.emulation.arrays import traffic
 from tests.similarity.conftest import ranked
@@ -217,7 +217,7 @@ def test_neighbors_writes_each_stretch_as_it_is_found(tmp_path, monkeypatch, opt
     monkeypatch.setattr(topk, "_BYTES_A_PLACE", 10**9)
     monkeypatch.setattr(verification, "TILE", 1)
     monkeypatch.setattr(candidates, "_TILES_A_LANE", 1e-9)
-    monkeypatch.setattr(retrieval, "_RANKING_SHARE", 0)
+    monkeypatch.setattr(rows, "_SPOOL_SHARE", 0)
     scored, seen, rescored, write = [], [], nearest.rescored, Table.write
     monkeypatch.setattr(nearest, "rescored", lambda *job: scored.append(1) or rescored(*job))
 

@@ -79,7 +79,9 @@ def test_an_exact_copy_is_never_missed(monkeypatch):
 
 
 def test_a_query_whose_cells_hold_too_few_is_searched_exactly(monkeypatch):
-    monkeypatch.setattr(searching.Search, "_probes", lambda self, v, *_: np.zeros((len(v), 1), int))
+    monkeypatch.setattr(
+        searching.ShortlistSearch, "_probes", lambda self, v, *_: np.zeros((len(v), 1), int)
+    )
     found, exact = (similarity.neighbors(IMAGES[:400], 50, o) for o in (Options(), EXACT))
     assert recall(found, exact) == 1
 
@@ -122,13 +124,13 @@ def test_an_interrupted_search_goes_on_and_its_table_is_whole(tmp_path, monkeypa
     (index := Index(tmp_path / "index")).add(IMAGES[:300])
     monkeypatch.setattr(searching, "_MOST_A_STRETCH", 100)
     monkeypatch.setattr(resuming, "_SECONDS", 0)
-    calls, nearest = [], searching.Search._nearest
+    calls, nearest = [], searching.ShortlistSearch._nearest
 
     def failing(*job):
         calls.append(1)
         return nearest(*job) if len(calls) != 3 else 1 / 0
 
-    monkeypatch.setattr(searching.Search, "_nearest", failing)
+    monkeypatch.setattr(searching.ShortlistSearch, "_nearest", failing)
     with pytest.raises(ZeroDivisionError):
         similarity.neighbors(index, 3, output=tmp_path / "n.csv")
     monkeypatch.setattr(searching, "_MOST_A_STRETCH", 70)  # As with another budget.

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.execution.rows import Spool
 from gpucomp.similarity import nearest
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.shortlist.searching import Search
+from gpucomp.similarity.shortlist.searching import ShortlistSearch
 from gpucomp.similarity.shortlist.structure import (
     PENALTY,
     Projection,
@@ -34,29 +38,38 @@ _LEAST_PROBES = 8
 _CAUTIONS = (0.35, 0.4, 0.45, 0.5, 0.6, 0.8, 1.0)
 
 
+class _Encoded(NamedTuple):
+    """Some items' columns of a `Shortlist`, and their cells, in any order."""
+
+    cells: np.ndarray
+    codes: np.ndarray
+    steps: np.ndarray
+    biases: np.ndarray
+    rows: np.ndarray
+    penalties: np.ndarray
+    hashes: np.ndarray
+    hashed_rows: np.ndarray
+
+
 def built(gallery: Gallery, runtime: Runtime) -> Shortlist:
+    """A new shortlist, tuned to the gallery."""
     runtime = replace(runtime, cluster=None)
-    projection, download = _projection(gallery, runtime), runtime.backend.download
+    projection = _projection(gallery, runtime)
     centroids = _centroids(gallery, projection, runtime)
-    nothing, no_rows = np.empty(0, np.float32), np.empty(0, np.int64)
-    empty = Shortlist(
-        mean=download(projection.mean),
-        components=download(projection.components),
-        centroids=download(centroids),
-        starts=np.zeros(len(centroids) + 1, np.int64),
-        codes=np.empty((0, centroids.shape[1]), np.int8),
-        steps=nothing,
-        biases=nothing,
-        rows=no_rows,
-        penalties=nothing,
-        hashes=np.empty(0, np.uint32),
-        hashed_rows=no_rows,
-        counts=np.array([len(gallery), -len(gallery)]),
-        probes=no_rows,
-        caution=nothing,
-        recall=nothing,
-    )
-    return _tuned(updated(empty, no_rows, gallery, runtime), gallery, runtime)
+    parts = _encoded(gallery, np.arange(len(gallery)), projection, centroids, runtime)
+    fitted = map(runtime.backend.download, (projection.mean, projection.components, centroids))
+    columns = _arranged(parts, len(centroids), runtime)
+    shortlist = Shortlist(*fitted, **columns, counts=np.array([len(gallery), 0]))
+    return _tuned(shortlist, gallery, runtime)
+
+
+def updated(old: Shortlist, rows: np.ndarray, gallery: Gallery, runtime: Runtime) -> Shortlist:
+    """The shortlist of `gallery`, in which the items of `old` now have these `rows`, or −1."""
+    search = ShortlistSearch.of(gallery, old, runtime.backend)
+    new = np.setdiff1d(np.arange(len(gallery)), rows)
+    added = _encoded(gallery, new, search.projection, search.partition.centroids, runtime)
+    columns = _arranged(chain(_renumbered(old, rows), added), len(old.centroids), runtime)
+    return old._replace(**columns, counts=old.counts + np.array([0, len(new)]))
 
 
 def is_outgrown(shortlist: Shortlist, rows: np.ndarray, gallery: Gallery) -> bool:
@@ -79,18 +92,10 @@ def _projection(gallery: Gallery, runtime: Runtime) -> Projection:
     sample = gallery.block(_sample(len(gallery), _SAMPLE_VALUES // specification.width))
     rows = pca.Rows.of(embedded(specification, sample.signatures(backend), backend))
     basis = pca.fit(rows, pca.UpTo(COMPONENTS), runtime)
-    return Projection(
-        *(backend.upload(a.astype(np.float32)) for a in (basis.mean, basis.components))
+    mean, components = (
+        backend.upload(a.astype(np.float32)) for a in (basis.mean, basis.components)
     )
-
-
-def _shrunk(
-    gallery: Gallery, projection: Projection, backend: Backend, rows: np.ndarray
-) -> tuple[Array, Array, Array]:
-    """The signatures of some rows, their vectors, and what those have lost."""
-    assert gallery.method.specification is not None
-    signatures = gallery.block(rows).signatures(backend)
-    return signatures, *projection.shrunk(gallery.method.specification, signatures, backend)
+    return Projection(specification, mean, components)
 
 
 def _batches(rows: np.ndarray, gallery: Gallery, runtime: Runtime) -> list[np.ndarray]:
@@ -102,8 +107,11 @@ def _centroids(gallery: Gallery, projection: Projection, runtime: Runtime) -> Ar
     """Lloyd's k-means on a sample."""
     backend, count = runtime.backend, min(len(gallery), 2 * math.isqrt(len(gallery)))
     batches = _batches(_sample(len(gallery), _SAMPLES_A_CELL * count), gallery, runtime)
-    shrunk = runtime.map(partial(_shrunk, gallery, projection), batches, "sampling")
-    parts = [vectors for _, vectors, _ in shrunk]
+
+    def shrink(backend: Backend, rows: np.ndarray) -> Array:
+        return projection.shrunk(gallery.block(rows).signatures(backend), backend)[0]
+
+    parts = list(runtime.map(shrink, batches, "sampling"))
     vectors = backend.download(backend.xp.concatenate(parts))
     centroids = vectors[_sample(len(vectors), count)]
 
@@ -120,61 +128,51 @@ def _centroids(gallery: Gallery, projection: Projection, runtime: Runtime) -> Ar
 
 
 def _encoded(
-    gallery: Gallery, projection: Projection, centroids: Array, backend: Backend, rows: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """The cells, codes, steps, biases, penalties and hashes of some rows."""
-    xp = backend.xp
-    signatures, vectors, lost = _shrunk(gallery, projection, backend, rows)
-    cells = centroid_costs(vectors, centroids).argmin(axis=1)
-    offsets = vectors - centroids[cells]
-    steps = xp.maximum(abs(offsets).max(axis=1), np.float32(1e-20)) / 127
-    codes = xp.rint(offsets / steps[:, None])
-    penalties = np.float32(PENALTY) * lost
-    biases = (codes * codes).sum(axis=1) * steps * steps + penalties
-    found = cells, codes.astype(np.int8), steps, biases, penalties
-    return *map(backend.download, found), hashes_of(backend.download(signatures))
+    gallery: Gallery, rows: np.ndarray, projection: Projection, centroids: Array, runtime: Runtime
+) -> Iterator[_Encoded]:
+    """These rows in batches. A code is a vector's offset from its centroid, rounded to 8 bits."""
+
+    def encode(backend: Backend, rows: np.ndarray) -> _Encoded:
+        xp, signatures = backend.xp, gallery.block(rows).signatures(backend)
+        vectors, lost = projection.shrunk(signatures, backend)
+        cells = centroid_costs(vectors, centroids).argmin(axis=1)
+        offsets = vectors - centroids[cells]
+        steps = xp.maximum(abs(offsets).max(axis=1), np.float32(1e-20)) / 127
+        codes = xp.rint(offsets / steps[:, None])
+        penalties = np.float32(PENALTY) * lost
+        biases = (codes * codes).sum(axis=1) * steps * steps + penalties
+        hashes = hashes_of(backend.download(signatures))
+        found = cells, codes.astype(np.int8), steps, biases, rows, penalties, hashes, rows
+        return _Encoded._make(map(backend.download, found))
+
+    return runtime.map(encode, _batches(rows, gallery, runtime), "shortlisting", local=True)
 
 
-def updated(old: Shortlist, rows: np.ndarray, gallery: Gallery, runtime: Runtime) -> Shortlist:
-    """The shortlist of `gallery`, in which the items of `old` now have these `rows`, or −1."""
-    upload, count = runtime.backend.upload, len(gallery)
-    kept = np.flatnonzero(rows[old.rows] >= 0)
-    theirs = rows[old.rows[kept]]
-    new = np.setdiff1d(np.arange(count), theirs, assume_unique=True)
-    codes = np.empty((count, old.codes.shape[1]), np.int8)
-    cells, hashes = np.empty(count, np.int64), np.empty(count, np.uint32)
-    steps, biases, penalties = np.empty((3, count), np.float32)
-    columns: tuple[np.ndarray, ...] = cells, codes, steps, biases, penalties, hashes
+def _renumbered(old: Shortlist, rows: np.ndarray) -> Iterator[_Encoded]:
+    """The items that are still there, in batches, with their new `rows`."""
+    cells, now, hashed_now = old.cells, rows[old.rows], rows[old.hashed_rows]
+    kept, hashed = np.flatnonzero(now >= 0), np.flatnonzero(hashed_now >= 0)
+    for span in spans(len(kept), 64 * _AT_ONCE):
+        columns = cells, old.codes, old.steps, old.biases, now, old.penalties
+        by_cell = [column[kept[span]] for column in columns]
+        yield _Encoded._make([*by_cell, old.hashes[hashed[span]], hashed_now[hashed[span]]])
 
-    for column, held in zip(
-        columns, (old.cells, old.codes, old.steps, old.biases, old.penalties), strict=False
-    ):
-        for span in spans(len(kept), 64 * _AT_ONCE):
-            column[theirs[span]] = held[kept[span]]
-    hashed = rows[old.hashed_rows]
-    hashes[hashed[hashed >= 0]] = old.hashes[hashed >= 0]
-    projection = Projection(upload(old.mean), upload(old.components))
-    work = partial(_encoded, gallery, projection, upload(old.centroids))
-    batches = _batches(new, gallery, runtime)
-    for found, batch in zip(
-        runtime.map(work, batches, "shortlisting", local=True), batches, strict=True
-    ):
-        for column, values in zip(columns, found, strict=True):
-            column[batch] = values
 
-    order, by_hash = np.argsort(cells, kind="stable"), np.argsort(hashes, kind="stable")
-    return replace(
-        old,
-        starts=np.searchsorted(cells[order], np.arange(len(old.centroids) + 1)),
-        codes=codes[order],
-        steps=steps[order],
-        biases=biases[order],
-        rows=order,
-        penalties=penalties[order],
-        hashes=hashes[by_hash],
-        hashed_rows=by_hash,
-        counts=old.counts + np.array([0, len(new)]),
-    )
+def _arranged(parts: Iterable[_Encoded], cells: int, runtime: Runtime) -> dict[str, np.ndarray]:
+    """The fields of a `Shortlist` that hold its items, in the order of cells and of hashes."""
+    items = _Encoded(*Spool(runtime).filled(parts))
+    by_cell = np.lexsort((items.rows, items.cells))
+    by_hash = np.lexsort((items.hashed_rows, items.hashes))
+    return {
+        "starts": np.searchsorted(items.cells[by_cell], np.arange(cells + 1)),
+        "codes": items.codes[by_cell],
+        "steps": items.steps[by_cell],
+        "biases": items.biases[by_cell],
+        "rows": items.rows[by_cell],
+        "penalties": items.penalties[by_cell],
+        "hashes": items.hashes[by_hash],
+        "hashed_rows": items.hashed_rows[by_hash],
+    }
 
 
 def _tuned(shortlist: Shortlist, gallery: Gallery, runtime: Runtime) -> Shortlist:
@@ -184,17 +182,18 @@ def _tuned(shortlist: Shortlist, gallery: Gallery, runtime: Runtime) -> Shortlis
     queries = gallery.block(chosen)
     truth = nearest.exact_of_some(gallery, chosen, gallery, k, runtime)
 
-    search = Search.of(gallery, shortlist, backend)
+    search = ShortlistSearch.of(gallery, shortlist, backend)
     vectors = search.shrunk(queries.signatures(backend), backend)
     costs = backend.download(centroid_costs(vectors, search.partition.centroids))
     cell_of = np.empty(len(gallery), np.int64)
     cell_of[shortlist.rows] = shortlist.cells
+    # For each of the exact nearest, how many cells are nearer to its query than its own is.
     ranks = np.take_along_axis(costs.argsort(axis=1).argsort(axis=1), cell_of[truth.rows], 1)
     probes = max(_LEAST_PROBES, math.ceil(np.quantile(ranks, _IN_THE_CELLS)) + 1)
 
     for caution in _CAUTIONS:
-        shortlist = replace(shortlist, probes=np.array([probes]), caution=np.array([caution]))
+        shortlist = shortlist._replace(probes=np.array([probes]), caution=np.array([caution]))
         found = replace(search, shortlist=shortlist).nearest(queries, chosen, k, runtime)
         if (recall := (found.costs <= truth.costs[:, -1:]).mean()) >= _FOUND:
             break
-    return replace(shortlist, recall=np.array([recall]))
+    return shortlist._replace(recall=np.array([recall]))

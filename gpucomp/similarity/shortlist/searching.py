@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -29,32 +28,32 @@ _MOST_PAIRS, _BYTES_A_PAIR = 4096, 1 << 16
 
 
 @dataclass(frozen=True)
-class Search:
+class ShortlistSearch:
     """A shortlist made ready on a backend.
 
     Attributes:
         owners: For each row of the gallery. A query never matches a row of its own owner.
+            If there are none, each row is its own.
     """
 
     gallery: Gallery
+    method: Context
     shortlist: Shortlist
     projection: Projection
     partition: Partition
     owners: np.ndarray | None = None
 
     @classmethod
-    def of(cls, gallery: Gallery, shortlist: Shortlist, backend: Backend) -> Search:
-        upload, s = backend.upload, shortlist
+    def of(cls, gallery: Gallery, shortlist: Shortlist, backend: Backend) -> ShortlistSearch:
+        method, upload, s = gallery.method, backend.upload, shortlist
+        assert isinstance(method, Context)
+        projection = Projection(method.specification, upload(s.mean), upload(s.components))
         vectors = map(upload, (s.codes, s.steps, s.biases, s.rows))
         partition = Partition(upload(s.centroids), s.starts, *vectors)
-        return cls(gallery, s, Projection(upload(s.mean), upload(s.components)), partition)
+        return cls(gallery, method, shortlist, projection, partition)
 
-    @property
-    def method(self) -> Context:
-        assert isinstance(self.gallery.method, Context)
-        return self.gallery.method
-
-    def among_others(self, owners: np.ndarray, backend: Backend) -> Search:
+    def among_others(self, owners: np.ndarray, backend: Backend) -> ShortlistSearch:
+        """The search in which the gallery's rows have these `owners`."""
         theirs = backend.upload(owners[self.shortlist.rows])
         return replace(self, partition=self.partition._replace(owners=theirs), owners=owners)
 
@@ -69,7 +68,7 @@ class Search:
         """The k nearest of the queries, in order, as many at a time as the memory holds.
 
         Args:
-            owners: Those of the queries, if they have any. By default an item's is its row.
+            owners: Those of the queries, if they have any.
         """
         theirs = np.full(len(queries), -1) if owners is None else owners
         each = 2 * queries.width + 12 * _stops(k)[-1]
@@ -86,23 +85,11 @@ class Search:
         return Nearest(*joined(self.stretches(queries, owners, k, runtime)))
 
     def _nearest(self, queries: Block, owners: np.ndarray, k: int, runtime: Runtime) -> Nearest:
-        stops, backend = _stops(k), runtime.backend
-        signatures = backend.xp.empty((len(queries), queries.width), np.uint16)
-        rows = np.empty((len(queries), stops[-1]), np.int32)
-        reaches = np.empty((len(queries), len(stops)), np.float32)
-
-        def shortlist(backend: Backend, tile: slice) -> None:
-            signatures[tile] = queries[tile].signatures(backend)
-            rows[tile], reaches[tile] = self._candidates(signatures[tile], owners[tile], k, backend)
-
-        most = fitting(runtime.tile_memory / 3, 64 * stops[-1], _MOST_A_TILE)
-        size = even_size(len(queries), min(most, max(_AT_ONCE, -(-len(queries) // backend.lanes))))
-        for _ in runtime.map(shortlist, spans(len(queries), size), "shortlisting", local=True):
-            pass
-
+        """Score each query's candidates in rounds, until no better one is likely."""
+        signatures, rows, reaches = self._shortlisted(queries, owners, k, runtime)
         ranking = Backend().use(Ranking)
         best, asking = ranking.vacant(len(queries), k), np.arange(len(queries))
-        for number, (start, stop) in enumerate(pairwise([0, *stops])):
+        for number, (start, stop) in enumerate(pairwise([0, *_stops(k)])):
             candidates = rows[asking, start:stop]
             costs, theirs = self.costs(signatures, asking, candidates, runtime), best[asking]
             for span in spans(len(asking), _MOST_A_TILE):
@@ -115,10 +102,28 @@ class Search:
                 break
         return Nearest(*ranking.unpack(best)[::-1])
 
+    def _shortlisted(
+        self, queries: Block, owners: np.ndarray, k: int, runtime: Runtime
+    ) -> tuple[Array, np.ndarray, np.ndarray]:
+        """The queries' signatures, and their `_candidates`."""
+        stops, backend = _stops(k), runtime.backend
+        signatures = backend.xp.empty((len(queries), queries.width), np.uint16)
+        rows = np.empty((len(queries), stops[-1]), np.int32)
+        reaches = np.empty((len(queries), len(stops)), np.float32)
+
+        def fill(backend: Backend, tile: slice) -> None:
+            signatures[tile] = queries[tile].signatures(backend)
+            rows[tile], reaches[tile] = self._candidates(signatures[tile], owners[tile], k, backend)
+
+        most = fitting(runtime.tile_memory / 3, 64 * stops[-1], _MOST_A_TILE)
+        size = even_size(len(queries), min(most, max(_AT_ONCE, -(-len(queries) // backend.lanes))))
+        for _ in runtime.map(fill, spans(len(queries), size), "shortlisting", local=True):
+            pass
+        return signatures, rows, reaches
+
     def shrunk(self, signatures: Array, backend: Backend) -> Array:
-        project = partial(self.projection.shrunk, self.method.specification)
         parts = (signatures[span] for span in spans(len(signatures), _AT_ONCE))
-        return backend.xp.concatenate([project(part, backend)[0] for part in parts])
+        return backend.xp.concatenate([self.projection.shrunk(part, backend)[0] for part in parts])
 
     def _probes(self, vectors: Array, k: int, backend: Backend) -> np.ndarray:
         """Each vector's nearest cells, from the nearest on."""
@@ -164,6 +169,7 @@ class Search:
         The pairs are taken in the gallery's order, so that its file is read from start to end.
         """
         costs, flat = np.full(rows.size, np.inf, np.float32), rows.ravel()
+        # A row goes above its pair's place in one number, which sorts faster than `argsort`.
         pairs = (flat.astype(np.int64) << 32) | np.arange(rows.size)
         pairs.sort()
         pairs = pairs[np.count_nonzero(flat < 0) :]

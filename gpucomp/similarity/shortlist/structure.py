@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -34,14 +32,13 @@ def hashes_of(signatures: np.ndarray) -> np.ndarray:
 class Projection(NamedTuple):
     """The mean and the principal components of a sample of the `embedded` signatures."""
 
+    specification: Specification
     mean: Array
     components: Array
 
-    def shrunk(
-        self, specification: Specification, signatures: Array, backend: Backend
-    ) -> tuple[Array, Array]:
+    def shrunk(self, signatures: Array, backend: Backend) -> tuple[Array, Array]:
         """The vectors, and the squared length that each has lost."""
-        centred = embedded(specification, signatures, backend)
+        centred = embedded(self.specification, signatures, backend)
         centred -= self.mean
         vectors = centred @ self.components.T
         whole = backend.xp.einsum("ij,ij->i", centred, centred)
@@ -56,12 +53,12 @@ def centroid_costs(vectors: Array, centroids: Array) -> Array:
     return costs
 
 
-@dataclass(frozen=True)
-class Shortlist:
-    """Arrays on the host, which may be mapped from an index's files.
+class Shortlist(NamedTuple):
+    """Arrays on the host, which may be mapped from an index. A number is an array of one.
 
     Attributes:
-        starts, codes, steps, biases: As in `backends.cells.Partition`.
+        mean, components: The `Projection`.
+        centroids, starts, codes, steps, biases: As in `backends.cells.Partition`.
         rows, penalties: Each vector's row in the gallery, and the penalty within its bias.
         hashes, hashed_rows: The checksums of the signatures in rising order, and whose each is.
         counts: How many items it was built from, and how many have been added since.
@@ -82,16 +79,9 @@ class Shortlist:
     hashes: np.ndarray
     hashed_rows: np.ndarray
     counts: np.ndarray
-    probes: np.ndarray
-    caution: np.ndarray
-    recall: np.ndarray
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Shortlist:
-        return cls(**arrays)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {part.name: getattr(self, part.name) for part in fields(self)}
+    probes: np.ndarray = np.array([1])
+    caution: np.ndarray = np.array([1.0])
+    recall: np.ndarray = np.array([np.nan])
 
     @property
     def cells(self) -> np.ndarray:
@@ -101,7 +91,6 @@ class Shortlist:
     def copies(self, hashes: np.ndarray, count: int) -> np.ndarray:
         """For each of `hashes`, the first `count` rows that have it, and then −1s."""
         places = np.searchsorted(self.hashes, hashes)[:, None] + np.arange(count)
-        found = (self.hashes.take(places, mode="clip") == hashes[:, None]) & (
-            places < len(self.hashes)
-        )
+        found = self.hashes.take(places, mode="clip") == hashes[:, None]
+        found &= places < len(self.hashes)
         return np.where(found, self.hashed_rows.take(places, mode="clip"), -1)
