@@ -77,10 +77,6 @@ def info(index: IndexPath, as_json: AsJson = False) -> None:
     if as_json:
         console.print_json(facts)
     else:
-        print(
-            "\n".join(
-                f"{name.replace('_', ' '):<15}{value}"
-                for name, value in facts.items()
-                if value is not None
-            )
-        )
+        for name, value in facts.items():
+            if value is not None:
+                print(f"{name.replace('_', ' '):<15}{value}")

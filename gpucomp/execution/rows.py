@@ -52,10 +52,6 @@ class FileRows:
         if not isinstance(file, Path):
             weakref.finalize(self, file.close)
 
-    def close(self) -> None:
-        if not isinstance(self.file, Path):
-            self.file.close()
-
     def __len__(self) -> int:
         return len(self.slots)
 

@@ -84,13 +84,17 @@ def duplicates(
             roots = _linked(comparison, within, checkpoint)
         else:
             roots = _linked_by_shortlist(comparison, within, checkpoint)
-        order = np.argsort(roots, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(roots[order])) + 1)
-        members = sorted((group for group in groups if len(group) > 1), key=len, reverse=True)
-        result = Groups(comparison.gallery, members)
+        result = Groups(comparison.gallery, _members(roots))
         if output is not None:
             result.save(output)
     return result
+
+
+def _members(roots: np.ndarray) -> list[np.ndarray]:
+    grouped = np.flatnonzero(np.bincount(roots)[roots] > 1)
+    order = grouped[np.argsort(roots[grouped], kind="stable")]
+    groups = np.split(order, np.flatnonzero(np.diff(roots[order])) + 1)
+    return sorted(filter(len, groups), key=len, reverse=True)
 
 
 def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None) -> np.ndarray:

@@ -21,7 +21,7 @@ from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.labels import Labels
 from gpucomp.similarity import retrieval
 from gpucomp.similarity.index import catalogue, updates
-from gpucomp.similarity.index.catalogue import Catalogue, Entry
+from gpucomp.similarity.index.catalogue import Catalogue, Entry, Meta
 from gpucomp.similarity.index.contents import OpenIndex
 from gpucomp.similarity.index.updates import Changes
 from gpucomp.similarity.index.writer import Writer
@@ -91,10 +91,14 @@ class Index(OpenIndex):
         return f"Index({os.fspath(self)!r})"
 
     def __len__(self) -> int:
+        return self._meta().items
+
+    def _meta(self) -> Meta:
+        """That of an empty index, if none has been made yet."""
         if not catalogue.is_index(self.path):
-            return 0
+            return Meta()
         with Catalogue.open(self.path) as opened:
-            return opened.meta().items
+            return opened.meta()
 
     def info(self) -> Info:
         contents = self.contents()
@@ -169,11 +173,9 @@ class Index(OpenIndex):
         return changes._replace(pruned=len(deleted) if prune else 0)
 
     def _reading(self) -> Reading:
-        asked = self.options.reading
-        if not len(self):
+        asked, meta = self.options.reading, self._meta()
+        if not meta.items:
             return asked
-        with Catalogue.open(self.path) as opened:
-            meta = opened.meta()
         return replace(asked, images=meta.are_images and not asked.raw).over(meta.reading)
 
     def _admit(self, found: Collection, writer: Writer) -> None:

@@ -32,6 +32,8 @@ VERSION = 2
 SIGNATURE_TYPE = np.dtype("<u2")
 #: An entry's `row` if it is a whole file, and if it was added from memory under a name.
 WHOLE_FILE, IN_MEMORY = -1, -2
+#: The fields of an entry that tell of its file, and those that reading the file gives.
+FILE, DESCRIPTORS = slice(6), slice(6, None)
 
 _CATALOGUE = f"{INDEX_STEM}sqlite"
 _BUSY_SECONDS = 60

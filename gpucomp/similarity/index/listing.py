@@ -9,8 +9,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -55,26 +54,27 @@ def write(folder: Path, edition: int, entries: Sequence[Entry], arrays: Arrays) 
     with replacing(file_of(folder, edition, "entries")) as new, new.open("wb") as file:
         lines = (blobs.append(file, json.dumps(entry).encode()) for entry in entries)
         places = np.fromiter(lines, (np.int64, 2), len(entries))
-    names = ["entries"]
-    for structure, parts in (
-        arrays | {"entries": {"places": places, "numbers": numbers_of(entries)}}
-    ).items():
+    names, own = ["entries"], {"places": places, "numbers": numbers_of(entries)}
+    for structure, parts in (arrays | {"entries": own}).items():
         for part, array in parts.items():
             names.append(f"{structure}.{part}")
             with replacing(file_of(folder, edition, names[-1])) as new, new.open("wb") as file:
                 np.save(file, array, allow_pickle=False)
-    return checksums(folder, edition, names)
+    return {name: _checksum(file_of(folder, edition, name)) for name in names}
 
 
-def checksums(folder: Path, edition: int, names: Iterable[str]) -> dict[str, int]:
-    """The CRC-32 of each file that can be read."""
-    found = {}
-    for name in names:
-        with suppress(OSError), file_of(folder, edition, name).open("rb") as file:
-            found[name] = 0
-            for chunk in iter(partial(file.read, _CHUNK), b""):
-                found[name] = zlib.crc32(chunk, found[name])
-    return found
+def is_intact(folder: Path, meta: Meta) -> bool:
+    """Whether the last edition's files are as they were written. It reads them whole."""
+    files = {file_of(folder, meta.edition, name): crc for name, crc in meta.derived.items()}
+    return all(path.is_file() and _checksum(path) == crc for path, crc in files.items())
+
+
+def _checksum(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            crc = zlib.crc32(chunk, crc)
+    return crc
 
 
 def read(folder: Path, meta: Meta) -> Edition | None:

@@ -18,7 +18,7 @@ from gpucomp.io.identical import content_hash
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import labels_for
 from gpucomp.io.stacks import StackFile
-from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
+from gpucomp.similarity.index.catalogue import DESCRIPTORS, FILE, IN_MEMORY, WHOLE_FILE, Entry
 from gpucomp.similarity.index.contents import collection_of
 from gpucomp.similarity.index.stale import DELETED, is_deleted
 from gpucomp.similarity.index.writer import Writer
@@ -87,52 +87,62 @@ def _is_labelled_by_folder(writer: Writer) -> bool:
     return all(e.label in ("", name) for e, name in zip(held, _folder_labels(held), strict=True))
 
 
-def _former_entries(entries: list[Entry], writer: Writer) -> tuple[dict[int, Entry], set[int]]:
+def _recognised(entries: list[Entry], writer: Writer) -> tuple[dict[int, Entry], set[int]]:
     """By position: the entry of each new file that has moved, and the new links to known files."""
-    new = [
-        at for at, e in enumerate(entries) if e.row == WHOLE_FILE and e.key not in writer.entries
-    ]
-    sizes, present = {entries[at].size for at in new}, {entry.key for entry in entries}
-    gone: dict[tuple[int, str | int], list[Entry]] = defaultdict(list)
-    there: list[str] = []
+    files = ((at, entry) for at, entry in enumerate(entries) if entry.row == WHOLE_FILE)
+    new = {at: entry for at, entry in files if entry.key not in writer.entries}
+    sizes, listed = {entry.size for entry in new.values()}, {entry.key for entry in entries}
+    there, gone = [], []
     for old in writer.entries.values():
-        if old.row != WHOLE_FILE or old.size not in sizes:
-            continue
-        if old.key in present or stamp(old.path) != DELETED:
-            there.append(old.path)
-        else:  # An entry of version 1 has no hash, but a move keeps a file's time.
-            gone[old.size, old.content or old.modified].append(old)
-    moved, vanished_sizes = {}, {size for size, _ in gone}
-    for at in (at for at in new if entries[at].size in vanished_sizes):
-        entry = entries[at]
-        if former := gone[entry.size, content_hash(entry.path)] or gone[entry.stamp]:
-            moved[at] = former.pop(0)
-    repeated = folders.repeated([*there, *(entries[at].path for at in new)]) if there else {}
-    ends = ((max(pair), min(pair)) for pair in repeated.items())
-    return moved, {new[last - len(there)] for last, first in ends if first < len(there) <= last}
+        if old.row == WHOLE_FILE and old.size in sizes:
+            (there if old.key in listed or stamp(old.path) != DELETED else gone).append(old)
+    return _moved(new, gone), _links(new, there)
+
+
+def _moved(new: dict[int, Entry], gone: list[Entry]) -> dict[int, Entry]:
+    """A file is known by its hash. An entry of version 1 has none, but a move keeps the time."""
+    former: dict[tuple[int, str | int], list[Entry]] = defaultdict(list)
+    for old in gone:
+        former[old.size, old.content or old.modified].append(old)
+    moved, sizes = {}, {old.size for old in gone}
+    for at, entry in new.items():
+        if entry.size in sizes and (
+            same := former[entry.size, content_hash(entry.path)] or former[entry.stamp]
+        ):
+            moved[at] = same.pop(0)
+    return moved
+
+
+def _links(new: dict[int, Entry], known: list[Entry]) -> set[int]:
+    if not known:
+        return set()
+    positions = [*[None] * len(known), *new]
+    repeated = folders.repeated([entry.path for entry in (*known, *new.values())])
+    pairs = ((positions[min(pair)], positions[max(pair)]) for pair in repeated.items())
+    return {later for first, later in pairs if first is None and later is not None}
 
 
 def update(
     found: Collection, entries: list[Entry], labels: list[str] | None, writer: Writer
 ) -> Changes:
-    by_folder = labels is None and _is_labelled_by_folder(writer)
-    defaults = labels or (_folder_labels(entries) if by_folder else [""] * len(entries))
-    moved, links = _former_entries(entries, writer)
+    """Bring the index up to date with the `found` items, whose `entries` are given their labels."""
+    if labels is None:
+        labels = _folder_labels(entries) if _is_labelled_by_folder(writer) else [""] * len(entries)
+    moved, links = _recognised(entries, writer)
+    # Of two items with one path or name, the later counts.
     positions = sorted({e.key: at for at, e in enumerate(entries) if at not in links}.values())
     fresh, amended, hash_of = [], [], cache(content_hash)
 
     def has_changed(old: Entry, new: Entry) -> bool:
         return old.stamp != new.stamp and not (old.content and old.content == hash_of(new.path))
 
-    for position in positions:
-        entry = entries[position]
-        old = moved.get(position) or writer.entries.get(entry.key)
-        label = defaults[position] or (old.label if old else "")
-        entries[position] = entry = entry._replace(label=label)
+    for at in positions:
+        old = moved.get(at) or writer.entries.get(entries[at].key)
+        entries[at] = entry = entries[at]._replace(label=labels[at] or (old.label if old else ""))
         if old is None or entry.row == IN_MEMORY or has_changed(old, entry):
-            fresh.append(position)
+            fresh.append(at)
         elif (old.key, old.label, old.stamp) != (entry.key, entry.label, entry.stamp):
-            amended.append(Entry(*entry[:6], *old[6:]))
+            amended.append(Entry(*entry[FILE], *old[DESCRIPTORS]))
     # A stack that has become shorter no longer has its last rows.
     path = entries[0].path
     surplus = [e for e in writer.entries.values() if e.path == path and e.row >= len(found)]
@@ -152,29 +162,23 @@ def update(
 
 def _additions(found: Collection, fresh: list[int], writer: Writer) -> Collection:
     """The items to read. A stack's scale is settled on all its rows, however many are new."""
-    if len(fresh) == len(found):
-        return _on_one_scale(found, writer)
-    if found.is_stack:
-        return _on_one_scale(found, writer).subset(np.array(fresh), True)
-    return _on_one_scale(found.subset(np.array(fresh), True), writer)
-
-
-def _on_one_scale(additions: Collection, writer: Writer) -> Collection:
-    """The index's first deep images choose its ranges, and they never change after that."""
-    own, held = additions.scaled().scale, writer.meta.scale
-    scaled = additions.scaled(replace(own, extents={**own.extents, **held.extents}, dark=held.dark))
-    writer.meta = replace(writer.meta, scale=scaled.scale)
-    return scaled
+    whole = found.is_stack or len(fresh) == len(found)
+    items = found if whole else found.subset(np.array(fresh), True)
+    # The index's first deep images choose its ranges, and they never change after that.
+    own, held = items.scaled().scale, writer.meta.scale
+    items = items.scaled(replace(own, extents={**own.extents, **held.extents}, dark=held.dark))
+    writer.meta = replace(writer.meta, scale=items.scale)
+    return items if len(items) == len(fresh) else items.subset(np.array(fresh), True)
 
 
 def complete(writer: Writer) -> None:
     """Read the files again whose entries have no local features yet, if they are still there."""
     stamp_of = cache(stamp)
     lacking = (e for e in writer.entries.values() if e.features_size < 0 and e.row != IN_MEMORY)
-    entries = [Entry(*e[:4], *now) for e in lacking if (now := stamp_of(e.path)) != DELETED]
+    present = ((entry, stamp_of(entry.path)) for entry in lacking)
+    entries = [e._replace(size=now[0], modified=now[1]) for e, now in present if now != DELETED]
     if entries:
         log.info("reading %d earlier items again, to store their local features", len(entries))
-        for reason in writer.describe(
-            collection_of(entries, writer.meta, writer.meta.reading), entries
-        ):
+        items = collection_of(entries, writer.meta, writer.meta.reading)
+        for reason in writer.describe(items, entries):
             log.warning("kept the old signature of %s", reason)

@@ -12,6 +12,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from gpucomp.execution import Runtime, blobs, spans
 from gpucomp.io.files import exclusive, replacing, stamp
 from gpucomp.io.folders import INDEX_STEM
@@ -20,7 +22,7 @@ from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity import structures
 from gpucomp.similarity.describing import describe, local_features
 from gpucomp.similarity.index import catalogue, listing
-from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
+from gpucomp.similarity.index.catalogue import FILE, IN_MEMORY, Catalogue, Entry
 from gpucomp.similarity.index.contents import Contents
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.context import Context
@@ -38,10 +40,7 @@ class Writer:
         entries = opened.entries(self.meta)
         opened.connection.rollback()
         self.meta = opened.upgraded(self.meta)
-        if (
-            listing.checksums(self.folder, self.meta.edition, self.meta.derived)
-            != self.meta.derived
-        ):
+        if not listing.is_intact(self.folder, self.meta):
             self.meta = replace(self.meta, derived={}, published=False)
         self.entries = {entry.key: entry for entry in entries}
         now = map(catalogue.follower(self.folder, self.meta), entries)
@@ -81,13 +80,8 @@ class Writer:
         if self.meta.features != features.VERSION:
             catalogue.data_file(self.folder, self.meta.generation, "features").touch()
             self.meta = replace(self.meta, features=features.VERSION, derived={}, published=False)
-            self.change(
-                [
-                    e._replace(features_size=-1)
-                    for e in self.entries.values()
-                    if e.features_size >= 0
-                ]
-            )
+            having = (entry for entry in self.entries.values() if entry.features_size >= 0)
+            self.change([entry._replace(features_size=-1) for entry in having])
 
     def describe(self, collection: Collection, entries: list[Entry]) -> list[str]:
         """Store each item's descriptors under its entry. Returns why any had to be skipped."""
@@ -110,20 +104,17 @@ class Writer:
                 skipped += batch.skipped
                 if not len(batch.positions):
                     continue
-                rows = self.runtime.backend.download(batch.signatures).astype(
-                    catalogue.SIGNATURE_TYPE
-                )
+                rows = self.runtime.backend.download(batch.signatures)
+                rows = np.ascontiguousarray(rows, catalogue.SIGNATURE_TYPE)
                 signatures.write(rows.data)
-                for position, row, (blob, content) in zip(
-                    batch.positions.tolist(), rows, batch.more, strict=True
-                ):
-                    entry = entries[position]
+                theirs = (entries[position] for position in batch.positions.tolist())
+                for entry, row, (blob, content) in zip(theirs, rows, batch.more, strict=True):
                     if entry.row >= 0:
                         content = hash_of_stack(entry.path)
                     elif content and stamp(entry.path) != entry.stamp:  # It changed as it was read.
                         content = ""
                     stored = self.meta.slots + len(done), zlib.crc32(row.data), content
-                    done.append(Entry._make((*entry[:6], *stored, *blobs.append(local, blob))))
+                    done.append(Entry._make((*entry[FILE], *stored, *blobs.append(local, blob))))
                 if time.monotonic() > due:
                     commit()
                     due = time.monotonic() + _COMMIT_SECONDS
@@ -158,20 +149,13 @@ class Writer:
         if not self.meta.slots or self.meta.slots < 2 * len(self.entries):
             return
         old, generation, entries = self._contents(), self.meta.generation + 1, []
-        with (
-            replacing(catalogue.data_file(self.folder, generation, "signatures")) as new,
-            new.open("wb") as file,
-        ):
-            for span in spans(len(old.entries), 4096):
-                file.write(old.signatures[span].data)
-        with (
-            replacing(catalogue.data_file(self.folder, generation, "features")) as new,
-            new.open("wb") as file,
-        ):
+        new_file = partial(catalogue.data_file, self.folder, generation)
+        with replacing(new_file("signatures")) as new, new.open("wb") as file:
+            file.writelines(old.signatures[span].data for span in spans(len(old.entries), 4096))
+        with replacing(new_file("features")) as new, new.open("wb") as file:
             for slot, (entry, blob) in enumerate(zip(old.entries, old.features, strict=True)):
-                entries.append(
-                    entry._replace(slot=slot, features_start=blobs.append(file, blob)[0])
-                )
+                start, _ = blobs.append(file, blob)
+                entries.append(entry._replace(slot=slot, features_start=start))
             meta = replace(self.meta, slots=len(entries), feature_bytes=file.tell())
         del old
         self.meta = replace(meta, generation=generation, derived={}, published=False)
@@ -193,11 +177,8 @@ class Writer:
 
     def sweep(self) -> None:
         """Delete the files of descriptors and the editions that nothing points to."""
-        meta = self.meta
-        live = {
-            *self._sizes(),
-            *(listing.file_of(self.folder, meta.edition, n) for n in meta.derived),
-        }
+        edition = (listing.file_of(self.folder, self.meta.edition, n) for n in self.meta.derived)
+        live = {*self._sizes(), *edition}
         for path in self.folder.iterdir():
             if path.suffix in (".signatures", ".features", ".derived") and path not in live:
                 with suppress(PermissionError):  # Windows keeps a file that a reader has open.
