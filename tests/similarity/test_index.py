@@ -3,7 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +72,15 @@ def test_items_whose_files_are_gone_stay_until_pruned(index):
     Path("gallery/coffee/2.png").unlink()
     assert (index.add("gallery").pruned, len(index)) == (0, 24)
     assert (index.add("gallery", prune=True).pruned, len(index)) == (1, 23)
+
+
+def test_pruning_spares_the_items_that_only_the_index_holds(index, labelled):
+    np.save("gallery/crops.npy", labelled[0][:3])
+    index.add("gallery/crops.npy")
+    index.add(labelled[0][:1], names=[str(Path("gallery/coffee/drawn.png").absolute())])
+    Path("gallery/crops.npy").unlink()
+    assert (index.add("gallery", prune=True).pruned, len(index)) == (0, 28)
+    assert index.remove("gallery/crops.npy") == 3
 
 
 def test_removing_reclaims_space_and_spares_readers(index):
@@ -153,14 +162,22 @@ def test_a_second_writer_is_told_why_not_while_readers_go_on(index, monkeypatch)
 
 
 def test_writers_at_once_wait_their_turn(folders):
-    writers = [
-        threading.Thread(target=Index("index").add, args=[f]) for f in Path("gallery").iterdir()
-    ]
-    for thread in writers:
-        thread.start()
-    for thread in writers:
-        thread.join()
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(Index("index").add, Path("gallery").iterdir()))
     assert list(Index("index").neighbors()) == list(similarity.neighbors("gallery"))
+
+
+def test_an_index_that_another_writer_has_just_made_is_no_stranger(tmp_path, monkeypatch):
+    is_index = catalogue.is_index
+
+    def overtaken(path):
+        monkeypatch.setattr(catalogue, "is_index", is_index)
+        catalogue.create(path)
+        return False
+
+    monkeypatch.setattr(catalogue, "is_index", overtaken)
+    catalogue.create(tmp_path / "index")
+    assert [path.name for path in tmp_path.iterdir()] == ["index"]
 
 
 KILLED = """
@@ -198,7 +215,7 @@ def test_damage_gives_a_clear_error_or_the_right_result(index, in_catalogue, whe
         whole[:at] + bytes([whole[at] ^ flip]) + whole[at + 1 :] if flip else whole[:at]
     )
     try:
-        outcome = list(index.neighbors(2))
+        outcome = list(Index("index").neighbors(2))
     except GpucompError as error:
         outcome = expected if str(error).startswith("index") else error
     finally:

@@ -7,7 +7,6 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpucomp.backends.context import Contexts
@@ -166,9 +165,9 @@ class Index(OpenIndex):
             log.info("kept %d items whose files are gone; `prune=True` removes them", len(deleted))
         if away:
             log.info(
-                "kept %d items of folders that are missing or empty, such as %s; "
-                "`index remove` takes a folder's items out",
-                *(len(away), Path(away[0].path).parent),
+                "kept %d items, such as %s, whose folder or stack is missing or empty; "
+                "name it to `index remove` to take them out",
+                *(len(away), away[0].full_name),
             )
         return changes._replace(pruned=len(deleted) if prune else 0)
 

@@ -172,9 +172,10 @@ def damaged(folder: PathLike, cause: object) -> InputError:
 
 def create(folder: Path) -> None:
     """Make an empty index in one step, unless `folder` is one already."""
-    if is_index(folder):
+    is_taken = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+    if is_index(folder):  # Asked second, since another process may make it at any moment.
         return
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if is_taken:
         raise InputError(f"{folder}: not an index, and not empty; give a new name for the index")
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -30,6 +30,11 @@ def is_deleted(path: str) -> bool:
     return False
 
 
+def was_deleted(entry: Entry) -> bool:
+    """A stack is like a folder: if it is gone, it may only be away."""
+    return entry.row == WHOLE_FILE and is_deleted(entry.path)
+
+
 class Staleness:
     """Finds the stale entries. Threads may share it, as each goes by the answer that it got."""
 
@@ -64,6 +69,6 @@ class Staleness:
 
     def _differs(self, entry: Entry, now: tuple[int, int]) -> bool:
         if now == DELETED:
-            return entry.row == WHOLE_FILE and is_deleted(entry.path)  # A stack is like a folder.
+            return was_deleted(entry)
         same_size = entry.content and now[0] == entry.size
         return not same_size or self._hash(entry.path, now) != entry.content

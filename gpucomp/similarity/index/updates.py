@@ -20,7 +20,7 @@ from gpucomp.io.labels import labels_for
 from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.index.catalogue import DESCRIPTORS, FILE, IN_MEMORY, WHOLE_FILE, Entry
 from gpucomp.similarity.index.contents import collection_of
-from gpucomp.similarity.index.stale import DELETED, is_deleted
+from gpucomp.similarity.index.stale import DELETED, was_deleted
 from gpucomp.similarity.index.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -46,14 +46,14 @@ def under(paths: list[str], writer: Writer) -> list[Entry]:
 
 
 def missing(items: Items, writer: Writer) -> tuple[list[Entry], list[Entry]]:
-    """In the folders given, the entries of deleted files, and of those whose folder is gone too."""
+    """In the folders given, the entries of deleted files, and of those that may only be away."""
     given = items if isinstance(items, list | tuple) else [items]
     paths = [os.fspath(item) for item in given if isinstance(item, str | os.PathLike)]
     deleted: list[Entry] = []
     away: list[Entry] = []
     for entry in under(paths, writer):
-        if stamp(entry.path) == DELETED:
-            (deleted if is_deleted(entry.path) else away).append(entry)
+        if entry.row != IN_MEMORY and stamp(entry.path) == DELETED:
+            (deleted if was_deleted(entry) else away).append(entry)
     return deleted, away
 
 
