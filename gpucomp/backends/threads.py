@@ -1,13 +1,15 @@
 """The thread pool, and the limit on BLAS's own threads."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from queue import Queue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -79,6 +81,14 @@ def handed_over(items: Iterable[T], consume: Callable[[Iterator[T]], R]) -> R:
         return result.result()
 
 
+@lru_cache(1)
+def _blas_libraries(modules: int) -> Any:
+    """Finding them takes 3 ms, and only importing more `modules` can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 class _BlasLimits:
     """BLAS has one thread count for the process: hold it at the least that any caller wants."""
 
@@ -91,11 +101,10 @@ class _BlasLimits:
         self.wanted: list[int] = []
 
     def _apply(self) -> None:
-        from threadpoolctl import threadpool_limits
-
         self.applied.close()
         if self.wanted:
-            self.applied.enter_context(threadpool_limits(min(self.wanted), user_api="blas"))
+            libraries = _blas_libraries(len(sys.modules))
+            self.applied.enter_context(libraries.limit(limits=min(self.wanted)))
 
     @contextmanager
     def __call__(self, threads: int) -> Iterator[None]:

@@ -1,11 +1,11 @@
-"""LAPACK's partial eigensolver, for jobs that repay loading it."""
+"""Scatter matrices with little work beside BLAS, and LAPACK's partial eigensolver."""
 
 from contextlib import nullcontext
 
 import numpy as np
 
 from gpucomp.backends.base import Array
-from gpucomp.backends.linalg import LinearAlgebra
+from gpucomp.backends.linalg import EXACT_TERMS, MIDDLE, LinearAlgebra
 from gpucomp.backends.threads import blas_threads
 
 _PARTIAL_SIDE = 600
@@ -19,6 +19,22 @@ class CpuLinearAlgebra(LinearAlgebra):
 
     def operand(self, tile: Array) -> np.ndarray:
         return self.backend.download(tile)
+
+    def byte_scatter(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """In three quarters of the matrix, as NumPy is slow to mirror a symmetric product."""
+        side = block.shape[1]
+        half = side // 32 * 16  # Whole vectors.
+        sums, first, second = np.zeros(side), np.zeros((half, half)), np.zeros((side - half,) * 2)
+        across = np.zeros((half, side - half))
+        for start in range(0, len(block), EXACT_TERMS):
+            signed = (block[start : start + EXACT_TERMS] - np.uint8(MIDDLE)).view(np.int8)
+            run = signed.astype(np.float32)
+            left, right = run[:, :half], run[:, half:]
+            sums += np.ones(len(run), np.float32) @ run
+            first += left.T @ left
+            across += left.T @ right
+            second += right.T @ right
+        return sums, np.block([[first, across], [across.T, second]])
 
     def leading_eigen(self, matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         side = len(matrix)
