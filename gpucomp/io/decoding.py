@@ -7,7 +7,7 @@ import math
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -129,6 +129,7 @@ def decode(
     memory: float = math.inf,
     as_stored: bool = False,
     finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    data: bytes | None = None,
 ) -> np.ndarray:
     """An image file as (height, width) or (height, width, 3), upright, at its own depth.
 
@@ -140,30 +141,21 @@ def decode(
         as_stored: Take only the first page, and ignore a colour profile. An extra band of 8 bits is
             transparency, laid on white, and a deeper one is ignored.
         finish: Converts the pixels, while they still count against `memory`.
+        data: The file's content, if it is not on disk.
     """
     if os.path.splitext(path)[1].lower() in RAW_SUFFIXES:  # noqa: PTH122  Ten times as fast.
         raise UnreadableError(f"{path}: camera RAW files are not read; export it as JPEG or TIFF")
-    size = stamp(path)[0]
-    with _files.reserve(size, memory / 2) if size > _SMALL_FILE else nullcontext():
-        return decode_bytes(read_bytes(path), path, max_pixels, memory, as_stored, finish)
-
-
-def decode_bytes(
-    data: bytes,
-    path: PathLike,
-    max_pixels: float = math.inf,
-    memory: float = math.inf,
-    as_stored: bool = False,
-    finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
-) -> np.ndarray:
-    """As `decode`, for a file's content. `path` only names it in errors."""
-    if not data:
-        raise UnreadableError(f"{path}: the file is empty")
-    if data.startswith(_PNG) and (pixels := _plain_png(data, _chunks(path, data))) is not None:
-        return finish(images.reduced(pixels, max_pixels))
-    with ExitStack() as reserved:
+    with ExitStack() as file_held, ExitStack() as pixels_held:
+        if data is None:
+            if (size := stamp(path)[0]) > _SMALL_FILE:
+                file_held.enter_context(_files.reserve(size, memory / 2))
+            data = read_bytes(path)
+        if not data:
+            raise UnreadableError(f"{path}: the file is empty")
+        if data.startswith(_PNG) and (pixels := _plain_png(data, _chunks(path, data))) is not None:
+            return finish(images.reduced(pixels, max_pixels))
         with _explained(path):
-            pixels = _Decoder(path, max_pixels, memory, as_stored, reserved).decode(data)
+            pixels = _Decoder(path, max_pixels, memory, as_stored, pixels_held).decode(data)
         return finish(pixels)
 
 
@@ -182,14 +174,6 @@ def _explained(path: PathLike) -> Iterator[None]:
         raise UnreadableError(f"{path}: {cause}") from error
 
 
-@cache
-def _png_decoder() -> Any:
-    """libspng, which is nearly twice as fast as Pillow on small files."""
-    import imagecodecs
-
-    return imagecodecs.spng_decode
-
-
 def _chunks(path: PathLike, data: bytes) -> set[bytes]:
     """The names of a PNG file's chunks. Neither decoder looks at the checksums of the pixels."""
     names, start, view = set(), 8, memoryview(data)
@@ -204,12 +188,17 @@ def _chunks(path: PathLike, data: bytes) -> set[bytes]:
 
 
 def _plain_png(data: bytes, chunks: set[bytes]) -> np.ndarray | None:
-    """A small, whole PNG file of 8-bit grey or RGB that holds nothing else for a viewer to heed."""
+    """A small, whole PNG file of 8-bit grey or RGB that holds nothing else for a viewer to heed.
+
+    libspng is nearly twice as fast as Pillow on those.
+    """
     plain = data[24:26] in (b"\x08\0", b"\x08\x02") and chunks.isdisjoint(_TELLING_CHUNKS)
     if not plain or int.from_bytes(data[16:20]) * int.from_bytes(data[20:24]) > _SMALL_PNG:
         return None
+    import imagecodecs
+
     with suppress(RuntimeError, ValueError):
-        return _png_decoder()(data)
+        return imagecodecs.spng_decode(data)
     return None
 
 

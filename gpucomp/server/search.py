@@ -94,7 +94,7 @@ class Search:
         with self._turn:
             if items.are_images:
                 most = MOST_PIXELS if box else items.reading.max_pixels
-                pixels = decoding.decode_bytes(data, name, most, as_stored=items.reading.as_stored)
+                pixels = decoding.decode(name, most, as_stored=items.reading.as_stored, data=data)
                 whole = Picture(Inventory(find_queries(items, [pixels])), 0)
                 card = {"picture": data_uri(whole.pixels(), _QUERY_SIDE)}
                 query: Items = [box.cut(pixels) if box else pixels]

@@ -137,6 +137,8 @@ def test_a_raw_file_is_not_read_from_its_preview(tmp_path):
     (path := tmp_path / "a.DNG").write_bytes(tiff(PICTURE))
     with pytest.raises(InputError, match="camera RAW"):
         read_image(path)
+    with pytest.raises(InputError, match="camera RAW"):
+        decoding.decode("uploaded.nef", data=tiff(PICTURE))
 
 
 @pytest.mark.parametrize("ink", ["white", "black"])
@@ -232,7 +234,7 @@ def test_a_deep_tiff_is_freed_without_the_garbage_collector():
     references = sys.getrefcount(data)
     gc.disable()
     try:
-        decoding.decode_bytes(data, "a.tif")
+        decoding.decode("a.tif", data=data)
         assert sys.getrefcount(data) == references
     finally:
         gc.enable()

@@ -21,8 +21,8 @@ def names(rows):
 def test_matches_are_the_librarys_and_the_folder_is_read_once(serve, photos, monkeypatch):
     visit, query = serve(photos), photos / "sent/cat-meme.jpg"
     wanted = similarity.search(photos, query, 8)
-    read, decode = [], decoding.decode
-    monkeypatch.setattr(decoding, "decode", lambda *a: read.append(a[0]) or decode(*a))
+    read, read_bytes = [], decoding.read_bytes
+    monkeypatch.setattr(decoding, "read_bytes", lambda path: read.append(path) or read_bytes(path))
 
     found = visit.upload(query.read_bytes())["matches"]
     assert [(row["path"], row["score"]) for row in found] == [(m.match, m.score) for m in wanted]
