@@ -32,14 +32,14 @@ def _reading(
     strict: Strict = False,
 ) -> Any:
     from gpucomp.io.depth import parse_range
-    from gpucomp.io.images import parse_size
+    from gpucomp.io.images import size_of
     from gpucomp.io.reading import Reading
 
     return Reading(
         grey=grey,
         strict=strict,
         raw=raw,
-        size=parse_size(resize) if resize else None,
+        size=size_of(resize or None),
         images=images,
         exclude=tuple(exclude or ()),
         full_size=full_size,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gpucomp.io.files import PathLike
+from gpucomp.io.files import PathLike, real
 
 #: How the names of an index's own files start. They are never items.
 INDEX_STEM = "gpucomp-index."
@@ -35,7 +35,7 @@ def walk(
     link is yielded, so that its reader can report it. A subfolder that cannot be listed is given
     to `on_error`, if there is one, and passed over.
     """
-    root = _real(folder)
+    root = real(folder)
     seen: set[Path] = set()
 
     def leads_nowhere_new(target: Path, here: Path) -> bool:
@@ -62,7 +62,7 @@ def walk(
             except OSError:  # Links that only point at each other.
                 continue
             if is_folder:
-                target = _real(entry) if entry.is_symlink() else here / entry.name
+                target = real(entry) if entry.is_symlink() else here / entry.name
                 if not (target in seen or (entry.is_symlink() and leads_nowhere_new(target, here))):
                     yield from files(entry.path, target)
             elif is_file or not Path(entry).exists():
@@ -92,7 +92,3 @@ def repeated(paths: Sequence[str]) -> dict[int, int]:
 
 def _is_clutter(name: str) -> bool:
     return name.startswith((".", INDEX_STEM)) or name.lower() in _CLUTTER
-
-
-def _real(path: PathLike) -> Path:
-    return Path(os.path.realpath(path))

@@ -1,9 +1,8 @@
 """Telling which files hold the same bytes."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 
 from gpucomp.backends.threads import ordered_map
@@ -26,26 +25,14 @@ def originals(paths: Mapping[int, str], threads: int) -> dict[int, int]:
 
     A file is read whole only if another has its size and its first and last bytes.
     """
-    in_threads = partial(ordered_map, threads=threads)
-    groups = [list(paths)]
-    for key, mapped in ((_size, map), (_ends, map), (content_hash, in_threads)):
-        groups = _split(groups, paths, key, mapped)
-    return {number: group[0] for group in groups for number in group[1:]}
-
-
-def _split(
-    groups: list[list[int]],
-    paths: Mapping[int, str],
-    key: Callable[[str], Hashable],
-    mapped: Callable[..., Iterable[Hashable]],
-) -> list[list[int]]:
-    """The groups of two or more that also agree in `key`, which is false for an unreadable file."""
-    members = [(group[0], number) for group in groups for number in group]
-    values, parts = mapped(key, [paths[number] for _, number in members]), defaultdict(list)
-    for (first, number), value in zip(members, values, strict=True):
-        if value:
-            parts[first, value].append(number)
-    return [part for part in parts.values() if len(part) > 1]
+    keys: dict[int, Hashable] = dict.fromkeys(paths)
+    for telling in (_size, _ends, content_hash):  # Each is false for an unreadable file.
+        values = ordered_map(telling, [paths[number] for number in keys], threads)
+        keys = {at: (keys[at], value) for at, value in zip(keys, values, strict=True) if value}
+        counts = Counter(keys.values())
+        keys = {at: key for at, key in keys.items() if counts[key] > 1}
+    first = {key: at for at, key in reversed(keys.items())}
+    return {at: first[key] for at, key in keys.items() if first[key] != at}
 
 
 def _size(path: str) -> int:

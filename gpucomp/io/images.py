@@ -155,18 +155,14 @@ def write_image(path: PathLike, pixels: np.ndarray) -> None:
 
 
 def size_of(resize: Size) -> tuple[int, int] | None:
-    """The (height, width) that an argument `resize` asks for, if any."""
-    if isinstance(resize, tuple | list):
-        resize = "x".join(map(str, resize[::-1]))
-    return None if resize is None else parse_size(str(resize))
+    """The (height, width) that an argument `resize` asks for, if any.
 
-
-def parse_size(text: str) -> tuple[int, int]:
-    """The (height, width) of a size written as width by height, or as one number for a square.
-
-    >>> parse_size("92x112"), parse_size("64")
-    ((112, 92), (64, 64))
+    >>> size_of("92x112"), size_of(64), size_of((112, 92))
+    ((112, 92), (64, 64), (112, 92))
     """
+    if resize is None:
+        return None
+    text = "x".join(map(str, resize[::-1])) if isinstance(resize, tuple | list) else str(resize)
     match = re.fullmatch(r"0*([1-9]\d*)(?:\s*[x×,*]\s*0*([1-9]\d*))?", text.strip().lower())
     if not match:
         raise InputError(f"{text!r} is not a size: write width x height, as in 92x112")

@@ -53,11 +53,11 @@ class StackFile:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return self._whole().shape
+        return self.whole().shape
 
     @cached_property
     def dtype(self) -> np.dtype:
-        return self._whole().dtype.newbyteorder("=")
+        return self.whole().dtype.newbyteorder("=")
 
     @property
     def ndim(self) -> int:
@@ -74,7 +74,8 @@ class StackFile:
         order = "C" if array.flags.c_contiguous else "F"
         return {"dtype": array.dtype, "shape": array.shape, "offset": array.offset, "order": order}
 
-    def _whole(self) -> np.ndarray:
+    def whole(self) -> np.ndarray:
+        """The array itself, mapped or held, and in the file's byte order."""
         if self.path.suffix.lower() != ".npy":
             return self._idx
         try:
@@ -86,7 +87,7 @@ class StackFile:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        return np.array(self._whole()[key], self.dtype, order="C")
+        return np.array(self.whole()[key], self.dtype, order="C")
 
 
 def read_idx(path: PathLike) -> np.ndarray:

@@ -6,6 +6,7 @@ import logging
 import math
 import os
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -196,7 +197,7 @@ def _save(path: PathLike, archive: Archive) -> int:
     }
     if values.dtype != np.uint8:
         arrays["values"] = values
-    meta = {"layout": layout.to_meta(), "step": quantised.step, "stacked": stacked}
+    meta = {"layout": asdict(layout), "step": quantised.step, "stacked": stacked}
     return container.save(path, _KIND, _VERSION, meta, arrays)
 
 

@@ -20,7 +20,7 @@ from gpucomp.backends import Array, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
 from gpucomp.io.items import Collection, Reading
-from gpucomp.io.stacks import is_stack
+from gpucomp.io.stacks import StackFile, is_stack
 from gpucomp.pca import incremental, solvers
 from gpucomp.pca.basis import Basis, components_for, project, project_on_backend, residual_norms
 from gpucomp.pca.layout import Layout
@@ -28,7 +28,6 @@ from gpucomp.pca.matrix import Rows
 from gpucomp.pca.reading import images_of, read_rows, stack_rows
 
 _SOLVER_NAMES = {
-    **{name: name for name in solvers.SOLVERS},
     **dict.fromkeys(("full", "covariance_eigh", "arpack"), "exact"),
     "randomized": "iterative",
 }
@@ -204,7 +203,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _rows(self, X: Any, runtime: Runtime, reset: bool) -> Rows:
         layout = None if reset else self._layout
         if isinstance(X, str | os.PathLike) and is_stack(X):
-            rows, shape = stack_rows(X)
+            stack = StackFile(X)
+            rows, shape = stack_rows(stack), stack.shape[1:]
             described = rows.store
         elif _is_collection(X):
             # Strict, as a skipped file would put the rows out of step with their labels.

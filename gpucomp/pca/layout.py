@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -68,11 +68,9 @@ class Layout:
         pixels = np.rint(vectors).clip(0, 255).astype(np.uint8)
         return pixels.reshape(*vectors.shape[:-1], *self.picture_shape)
 
-    def to_meta(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def from_meta(cls, meta: dict[str, Any]) -> Layout:
+        """The layout whose `asdict` was stored."""
         shape = tuple(int(side) for side in meta["shape"])
         if len(shape) < 2 or shape[2:] not in ((), (3,)) or min(shape) < 1:
             raise ValueError(f"no image has the shape {shape}")

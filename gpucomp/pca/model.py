@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +82,7 @@ class Model:
     def _write(self, path: PathLike) -> None:
         basis = self.basis
         meta = {
-            "layout": self.layout.to_meta(),
+            "layout": asdict(self.layout),
             "count": basis.count,
             "total_variance": basis.total_variance,
             "solver": basis.solver,

@@ -14,8 +14,6 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, as_loaded, fitting, spans
 from gpucomp.execution.rows import Collector, FileRows
-from gpucomp.io import npy
-from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.stacks import StackFile
 from gpucomp.pca import solvers
@@ -116,29 +114,15 @@ def _in_place(collection: Collection, layout: Layout) -> Rows | None:
         return None
     if not isinstance(stack, StackFile):
         return Rows.of(stack)
-    return _on_disk(stack) if _is_npy(stack) else Rows.of(stack[...])
+    return stack_rows(stack) if stack.whole().flags.c_contiguous else None
 
 
-def stack_rows(path: PathLike) -> tuple[Rows, tuple[int, ...]]:
-    """The samples in a `.npy` or IDX file, in their own units, and the shape of one."""
-    stack = StackFile(path)
-    shape = stack.shape[1:]
-    if not _is_npy(stack):
-        return Rows.of(stack[...]), shape
-    return _on_disk(stack) or Rows.of(npy.mapped(path)), shape
-
-
-def _is_npy(stack: StackFile) -> bool:
-    return stack.path.suffix.lower() == ".npy"
-
-
-def _on_disk(stack: StackFile) -> Rows | None:
-    """A `.npy` file whose bytes are the rows, one after another."""
-    mapped = npy.mapped(stack.path)
-    if mapped.dtype != np.uint8 or not mapped.flags.c_contiguous:
-        return None
-    count, width = Rows.of(mapped).store.shape
-    return Rows(FileRows(stack.path, np.uint8, width, np.arange(count), mapped.offset))
+def stack_rows(stack: StackFile) -> Rows:
+    """The samples in a `.npy` or IDX file, in their own units."""
+    rows = Rows.of(whole := stack.whole())
+    if isinstance(whole, np.memmap) and whole.dtype == np.uint8 and whole.flags.c_contiguous:
+        return Rows(FileRows(stack.path, np.uint8, rows.width, np.arange(len(rows)), whole.offset))
+    return rows
 
 
 def _decode(

@@ -22,20 +22,17 @@ class LinearAlgebra(Primitives):
         """`tile` as an array of this backend, with any strides."""
         return self.backend.upload(tile)
 
-    def _products(self) -> Products:
-        return Products(self.backend)
-
     def byte_scatter(self, block: Array) -> tuple[Array, Array]:
         """The column sums of B and the matrix BᵀB, where B is the uint8 `block` less 128.
 
         Both are float64 and exact, at the speed of single or half precision.
         """
-        products, side = self._products(), block.shape[1]
+        products, side = self.backend.use(Products), block.shape[1]
         sums, scatter = self.xp.zeros(side), self.xp.zeros((side, side))
         for start in range(0, len(block), EXACT_TERMS):
             run = block[start : start + EXACT_TERMS].T.astype(np.float32)
             run -= MIDDLE
-            operand = run if products.lossless else products.narrow(run)
+            operand = products.narrow(run)
             sums += run.sum(axis=1)
             scatter += products.multiply(operand, operand)
         return sums, scatter

@@ -1,17 +1,13 @@
-"""Scatter matrices on the tensor cores, and cuSOLVER with its failures made loud."""
+"""cuSOLVER, with its failures made loud."""
 
 from gpucomp.backends.base import Array, Backend
 from gpucomp.backends.cuda import CudaPrimitives
 from gpucomp.backends.linalg import LinearAlgebra
-from gpucomp.backends.products import Products
 
 _HOST_SIDE = 400  # cuSOLVER is slow to start, and most cards are slow in float64.
 
 
 class CudaLinearAlgebra(CudaPrimitives, LinearAlgebra):
-    def _products(self) -> Products:
-        return self.backend.use(Products)
-
     def leading_eigen(self, matrix: Array, count: int) -> tuple[Array, Array]:
         import cupyx
 

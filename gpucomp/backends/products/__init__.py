@@ -13,8 +13,6 @@ class Products(Primitives):
     """
 
     cuda = "gpucomp.backends.products.cuda:CudaProducts"
-    #: Whether `narrow` keeps float32 values as they are. If not, score the candidates again.
-    lossless = True
 
     def narrow(self, rows: Array) -> Array:
         """A 2-D array as an operand of `multiply`."""

@@ -15,8 +15,6 @@ _ALIGNMENT = 8  # Tensor cores are at their fastest on rows of a multiple of 16 
 
 
 class CudaProducts(CudaPrimitives, Products):
-    lossless = False
-
     def narrow(self, rows: Array) -> Array:
         count, width = rows.shape
         padded = self.xp.zeros((count, -(-width // _ALIGNMENT) * _ALIGNMENT), np.float16)
