@@ -4,9 +4,10 @@ It runs on the CPU threads that decode, whichever the backend.
 """
 
 import numpy as np
+from numpy import float32, uint8
 
 from gpucomp.backends.context.signature import ARC_LENGTH
-from gpucomp.backends.jit import helper, kernel
+from gpucomp.backends.jit import Scalar, helper, inline, kernel
 
 #: The symbols of `measure`: two arc lengths of ten values each, and one bit.
 PATTERNS = 10 * 10 * 2
@@ -15,93 +16,94 @@ RESPONSES = 5
 
 _ANGLES = np.arange(8) * np.pi / 4
 _SINUSOIDS = [wave(turns * _ANGLES) for turns in (1, 2, 3) for wave in (np.cos, np.sin)]
-_WAVES = np.array([np.ones(8), *_SINUSOIDS], np.float32) / 8
+_WAVES = np.array([np.ones(8), *_SINUSOIDS], float32) / 8
 
 
 @kernel
 def measure(
-    padded: np.ndarray, radius: int, diagonal: int, step: int, roots: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Look at the ring around every `step`th pixel of a float32 image, `padded` by `radius`.
+    image: np.ndarray,
+    ring: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    roots: np.ndarray,
+    patterns: np.ndarray,
+    products: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """Look at the ring around each pixel of a float32 image that lies on `rows` and `columns`.
 
     Args:
-        roots: (`RESPONSES`, pixels), which receives the square root of each response's size.
-
-    Returns:
-        The counts of the patterns; and for edges and for lines, the sums of the products
-        cos², sin² and cos · sin of their Fourier terms.
+        ring: (8, 2) the neighbours' offsets, in order round it. The border repeats outwards.
+        roots: (`RESPONSES`, pixels) receives the root of each response's size, less its mean.
+        patterns: (`PATTERNS`,) zeros, to which each pattern's count is added.
+        products: (2, 3) receives, for edges and for lines, the sums of the products cos², sin² and
+            cos · sin of their Fourier terms.
+        moments: (`RESPONSES`, 2) receives the sums of the roots and of their fourth powers.
     """
-    centres, differences = _sample(padded, radius, diagonal, step, roots.shape[1])
-    return _count_patterns(centres, differences), _respond(differences, roots)
+    centres, around = np.empty(roots.shape[1], float32), np.empty((8, roots.shape[1]), float32)
+    _sample(image, rows, columns, np.zeros(2, np.int64), centres)
+    for neighbour in range(8):
+        _sample(image, rows, columns, ring[neighbour], around[neighbour])
+    _count_patterns(centres, around, patterns)
+    _respond(centres, around, roots, products)
+    for response in range(RESPONSES):
+        _centre(roots[response], moments[response])
 
 
 @helper
 def _sample(
-    padded: np.ndarray, r: int, d: int, step: int, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The centres, and (8, pixels) how much brighter each neighbour is, clockwise from the west."""
-    centres, differences = np.empty(count, np.float32), np.empty((8, count), np.float32)
-    at = 0
-    for y in range(r, padded.shape[0] - r, step):
-        for x in range(r, padded.shape[1] - r, step):
-            centres[at] = centre = padded[y, x]
-            differences[0, at] = padded[y, x - r] - centre
-            differences[1, at] = padded[y - d, x - d] - centre
-            differences[2, at] = padded[y - r, x] - centre
-            differences[3, at] = padded[y - d, x + d] - centre
-            differences[4, at] = padded[y, x + r] - centre
-            differences[5, at] = padded[y + d, x + d] - centre
-            differences[6, at] = padded[y + r, x] - centre
-            differences[7, at] = padded[y + d, x - d] - centre
-            at += 1
-    return centres, differences
+    image: np.ndarray, rows: np.ndarray, columns: np.ndarray, offset: np.ndarray, out: np.ndarray
+) -> None:
+    across = np.empty(len(columns), np.uint32)  # Unsigned, which spares a test at each use.
+    for x in range(len(columns)):
+        across[x] = min(max(columns[x] + offset[1], 0), image.shape[1] - 1)
+    for y in range(len(rows)):
+        row, line = image[min(max(rows[y] + offset[0], 0), len(image) - 1)], out[y * len(across) :]
+        for x in range(len(across)):
+            line[x] = row[across[x]]
 
 
 @helper
-def _count_patterns(centres: np.ndarray, differences: np.ndarray) -> np.ndarray:
+def _count_patterns(centres: np.ndarray, around: np.ndarray, counts: np.ndarray) -> None:
     """Completed local binary patterns (Guo, Zhang and Zhang 2010).
 
     A symbol says which neighbours are brighter, which differ by more than is usual in the picture,
     and whether the centre is brighter than the picture.
     """
-    count, total_difference, total_grey = len(centres), 0.0, 0.0
+    count, usual, total_grey = len(centres), float32(0), 0.0
     for at in range(count):
-        total_grey += centres[at]
-    for neighbour in range(8):
-        for at in range(count):
-            total_difference += abs(differences[neighbour, at])
-    usual, grey = np.float32(total_difference / (8 * count)), np.float32(total_grey / count)
-    brighter, further = np.zeros(count, np.uint8), np.zeros(count, np.uint8)
-    for neighbour in range(8):
-        for at in range(count):
-            brighter[at] |= (differences[neighbour, at] > 0) << neighbour
-            further[at] |= (abs(differences[neighbour, at]) > usual) << neighbour
-    counts = np.zeros(PATTERNS, np.int64)
+        total_grey += centres[at]  # In float64, so that no pixel of a blank is above its mean.
+    for at in range(count):
+        for neighbour in range(8):
+            usual += abs(around[neighbour, at] - centres[at])
+    usual, grey = usual / float32(8 * count), float32(total_grey / count)
+    brighter, further = np.empty(count, uint8), np.empty(count, uint8)
+    for at in range(count):
+        signs = sizes = uint8(0)
+        for neighbour in range(8):
+            difference = around[neighbour, at] - centres[at]
+            signs = uint8(signs | (difference > 0) << neighbour)
+            sizes = uint8(sizes | (abs(difference) > usual) << neighbour)
+        brighter[at], further[at] = signs, sizes
     for at in range(count):
         arcs = ARC_LENGTH[brighter[at]] * 10 + ARC_LENGTH[further[at]]
-        counts[arcs * 2 + (centres[at] > grey)] += 1
-    return counts
+        counts[uint8(arcs * 2 + (centres[at] > grey))] += 1
 
 
 @helper
-def _respond(differences: np.ndarray, roots: np.ndarray) -> np.ndarray:
+def _respond(
+    centres: np.ndarray, around: np.ndarray, roots: np.ndarray, products: np.ndarray
+) -> None:
     """The sizes of a ring's first four Fourier terms. Turning it changes only their phases."""
-    terms = np.empty((7, differences.shape[1]), np.float32)
-    for term in range(7):
-        for at in range(terms.shape[1]):
-            total = np.float32(0)
-            for neighbour in range(8):
-                total += _WAVES[term, neighbour] * differences[neighbour, at]
-            terms[term, at] = total
-    products = np.empty((2, 3))
-    for at in range(terms.shape[1]):
-        roots[0, at] = np.sqrt(max(terms[0, at], np.float32(0)))
-        roots[1, at] = np.sqrt(max(-terms[0, at], np.float32(0)))
+    for at in range(len(centres)):
+        mean = _term(0, centres, around, at)
+        root = np.sqrt(abs(mean))
+        roots[0, at], roots[1, at] = root * float32(mean > 0), root * float32(mean < 0)
     for turns in range(1, 4):
-        cosines, sines, sizes = terms[2 * turns - 1], terms[2 * turns], roots[1 + turns]
-        along = across = both = np.float32(0)
-        for at in range(len(sizes)):
-            cosine, sine = cosines[at], sines[at]
+        sizes, along, across, both = roots[1 + turns], float32(0), float32(0), float32(0)
+        for at in range(len(centres)):
+            cosine = _term(2 * turns - 1, centres, around, at)
+            sine = _term(2 * turns, centres, around, at)
             sizes[at] = np.sqrt(np.sqrt(cosine * cosine + sine * sine))
             along += cosine * cosine
             across += sine * sine
@@ -109,4 +111,24 @@ def _respond(differences: np.ndarray, roots: np.ndarray) -> np.ndarray:
         if turns < 3:
             products[turns - 1, 0], products[turns - 1, 1] = along, across
             products[turns - 1, 2] = both
-    return products
+
+
+@inline
+def _term(wave: int, centres: np.ndarray, around: np.ndarray, at: int) -> Scalar:
+    total = float32(0)
+    for neighbour in range(8):
+        total += _WAVES[wave, neighbour] * (around[neighbour, at] - centres[at])
+    return total
+
+
+@helper
+def _centre(values: np.ndarray, moments: np.ndarray) -> None:
+    first = fourth = float32(0)
+    for at in range(len(values)):
+        square = values[at] * values[at]
+        first += values[at]
+        fourth += square * square
+    moments[0], moments[1] = first, fourth
+    mean = first / float32(len(values))
+    for at in range(len(values)):
+        values[at] -= mean

@@ -6,11 +6,12 @@ import pytest
 
 from gpucomp import CompressionClassifier, Index, InputError, Resources, similarity
 from gpucomp.backends import Backend
+from gpucomp.io.images import to_grey
 from gpucomp.io.samples import TEXTURES, photograph
 from gpucomp.similarity import Options
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.context import few_examples, invariants, ridge
-from gpucomp.similarity.context.augmentation import AUGMENTATIONS
+from gpucomp.similarity.context.augmentation import AUGMENTATIONS, Augmentation
 from gpucomp.similarity.voter import Voter
 
 
@@ -23,17 +24,21 @@ def arc(bits):
     return np.where((bits != np.roll(bits, 1, 0)).sum(0) <= 2, bits.sum(0), 9)
 
 
-def plain_invariants(grey):
+def plain_invariants(grey, step=1):
     """The definition, with NumPy's Fourier transform of each ring."""
     patterns, sizes, alignments = [], [], []
-    for r, d, sigma in invariants.RINGS:
-        centre = cv2.GaussianBlur(grey, (0, 0), sigma) if sigma else grey
-        padded, (height, width) = np.pad(centre, r, "symmetric"), grey.shape
+    fine = cv2.GaussianBlur(grey, (5, 5), 0.8)
+    half = cv2.GaussianBlur(fine[::2, ::2], (5, 5), 0.7)
+    quarter = cv2.GaussianBlur(half[::2, ::2], (5, 5), 0.7)
+    grid = np.indices(grey.shape)[:, ::step, ::step]
+    for image, scale, r, d in (grey, 1, 1, 1), (fine, 1, 3, 2), (half, 2, 3, 2), (quarter, 4, 3, 2):
+        padded, (rows, columns) = np.pad(image, r, "edge"), grid // scale + r
         around = (0, -r), (-d, -d), (-r, 0), (-d, d), (0, r), (d, d), (r, 0), (d, -d)
-        ring = np.array([padded[r + y :, r + x :][:height, :width] - centre for y, x in around])
+        centre = padded[rows, columns]
+        ring = np.array([padded[rows + y, columns + x] - centre for y, x in around])
         symbols = arc(ring > 0) * 20 + arc(abs(ring) > abs(ring).mean()) * 2
         symbols += centre > centre.mean()
-        patterns.append(np.sqrt(np.bincount(symbols.ravel(), minlength=200) / grey.size))
+        patterns.append(np.sqrt(np.bincount(symbols.ravel(), minlength=200) / centre.size))
         terms = np.fft.fft(ring.reshape(8, -1).astype(float), axis=0)[:4] / 8
         sizes += [terms[0].real.clip(0), (-terms[0].real).clip(0), *abs(terms[1:])]
         alignments += [abs((z**2).mean()) / ((abs(z) ** 2).mean() + 4e-4) for z in terms[1:3]]
@@ -46,18 +51,26 @@ def plain_invariants(grey):
     return np.concatenate([*patterns, *moments, together[np.triu_indices(20, 1)]])
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (61, 47)])
-def test_invariants_follow_their_definition(shape):
-    grey = photograph("gravel")[: shape[0], : shape[1]]
-    expected = plain_invariants(grey.astype(np.float32))
-    np.testing.assert_allclose(invariants.describe(grey) / 2048 - 16, expected, atol=2e-3)
+@pytest.mark.parametrize(
+    ("height", "width", "step"), [(1, 1, 1), (3, 40, 1), (61, 47, 1), (201, 190, 3)]
+)
+def test_invariants_follow_their_definition(height, width, step):
+    grey = photograph("gravel")[:height, :width]
+    expected = plain_invariants(grey.astype(np.float32), step)
+    np.testing.assert_allclose(invariants.describe([grey])[0] / 2048 - 16, expected, atol=2e-3)
 
 
 def test_invariants_ignore_quarter_turns_and_mirrors():
-    grey = photograph("grass")[:80, :64]
-    for other in (np.rot90(grey), grey[::-1]):
-        change = invariants.describe(other).astype(int) - invariants.describe(grey)
-        assert abs(change).max() < 0.02 * 2048
+    grey = photograph("grass")[:353, :353]  # Its grid of samples reaches all four borders.
+    own, *others = invariants.describe([grey, np.rot90(grey), grey[::-1]]).astype(int)
+    assert abs(others - own).max() < 0.02 * 2048
+
+
+def test_a_colour_copy_is_as_sharp_as_a_grey_one():
+    colour, turned = photograph("astronaut")[:200, 100:300], Augmentation(turn=180, zoom=0.5)
+    (found,), (expected,) = (turned.copies(p, 1, seed=0) for p in (colour, to_grey(colour)))
+    assert abs(to_grey(found).astype(int) - expected).mean() < 0.3
+    np.testing.assert_allclose(found.mean(axis=(0, 1)), colour.mean(axis=(0, 1)), rtol=0.2)
 
 
 @pytest.mark.parametrize("kind", AUGMENTATIONS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -57,9 +58,14 @@ class Augmentation:
         size = pixels.shape[1::-1]
         centre = (np.array(size) - 1) / 2
         affine = np.column_stack([matrix, centre - matrix @ centre])
-        return cv2.warpAffine(
-            pixels, affine, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
-        )
+        warp = partial(cv2.warpAffine, M=affine, dsize=size, borderMode=cv2.BORDER_REFLECT)
+        if pixels.ndim == 2:
+            return warp(pixels, flags=cv2.INTER_CUBIC)
+        # A cubic warp is slow, and fine detail is looked for only in the brightness.
+        planes = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
+        warped = warp(planes, flags=cv2.INTER_NEAREST)
+        warped[..., 0] = warp(planes[..., 0], flags=cv2.INTER_CUBIC)
+        return cv2.cvtColor(warped, cv2.COLOR_YCrCb2RGB)
 
     def _refocused(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         import cv2
@@ -86,7 +92,7 @@ def _rotation(angle: float) -> np.ndarray:
     return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
 
 
-#: They are tried in this order. The first suits most galleries.
+#: The first suits most galleries.
 AUGMENTATIONS = {
     "tilted": Augmentation(cut=0.1, turn=10, zoom=0.12, tilt=0.2, light=0.15),
     "relit": Augmentation(cut=0.5, light=0.3, blur=0.5),

@@ -10,6 +10,7 @@ from __future__ import annotations
 import logging
 import math
 import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -41,10 +42,10 @@ _MOST_PIXELS = 320_000  # A larger picture is halved. 640 × 480 stays whole.
 _LEAST_SIDE = 16
 _SIZED = 5  # How many examples are read to learn their size.
 _INVARIANT_SHARE = 0.5
-_GOOD_ENOUGH = 0.05  # At this loss, no further kind of copies is tried.
 # The usual number of copies of each example, as far as the totals for a gallery allow.
 _MOST_COPIES, _LEAST_COPIES = 8, 2
 _TOTAL_COPIES, _TOTAL_PIXELS = 1024, 200e6
+_TRIAL_SHARE = 1 / 8  # Of those totals, which is enough to tell the kinds apart.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,40 +81,40 @@ def suits(gallery: Gallery) -> bool:
     """Whether this is a small gallery of pictures that are large enough to turn."""
     if not gallery.collection.are_images or len(gallery) > MOST_EXAMPLES:
         return False
-    return max(map(min, _some_shapes(gallery))) >= _LEAST_SIDE
+    return _some_shapes(gallery).min(axis=1).max() >= _LEAST_SIDE
 
 
 def augmented(gallery: Gallery, classes: np.ndarray, kind: str, runtime: Runtime) -> Augmented:
     """The gallery with copies of one `kind`, or for `auto` of the kind that labels it best."""
-
-    def of_kind(kind: str) -> Augmented:  # Kept, as the copies outlast a change of labels.
-        return gallery.derived(("copies", kind), partial(_with_copies, gallery, kind, runtime))
-
-    if kind != "auto":
-        return of_kind(kind)
-    if np.bincount(classes).max() == 1:  # A class that is left out cannot be found.
-        return of_kind(next(iter(AUGMENTATIONS)))
-    losses: dict[Augmented, float] = {}
-    for examples in map(of_kind, AUGMENTATIONS):
-        losses[examples] = loss = _left_out_loss(examples, classes, runtime.backend)
-        log.debug("with %s copies, the left-out loss is %.3f", examples.kind, loss)
-        if loss < _GOOD_ENOUGH:
-            break
-    return min(losses, key=losses.__getitem__)
+    pixels = _some_shapes(gallery).prod(axis=1).mean()
+    affordable = min(_TOTAL_COPIES, _TOTAL_PIXELS / pixels) / len(gallery)
+    if kind == "auto" and np.bincount(classes).max() == 1:  # No class could be found again.
+        kind = next(iter(AUGMENTATIONS))
+    elif kind == "auto":
+        few = int(np.clip(_TRIAL_SHARE * affordable, 1, _MOST_COPIES / 2))
+        trials = _with_copies(gallery, tuple(AUGMENTATIONS), few, runtime)
+        losses = {each.kind: _left_out_loss(each, classes, runtime.backend) for each in trials}
+        log.debug("the left-out losses are %s", losses)
+        kind = min(losses, key=losses.__getitem__)
+    usual = float(np.clip(affordable, _LEAST_COPIES, _MOST_COPIES))
+    return _with_copies(gallery, (kind,), usual, runtime)[0]
 
 
-def _with_copies(gallery: Gallery, kind: str, runtime: Runtime) -> Augmented:
-    pictures = gallery.collection.subset(gallery.positions)
-    pixels = len(gallery) * np.mean([height * width for height, width in _some_shapes(gallery)])
-    affordable = min(_TOTAL_COPIES / len(gallery), _TOTAL_PIXELS / pixels)
-    copies = int(AUGMENTATIONS[kind].effort * np.clip(affordable, _LEAST_COPIES, _MOST_COPIES))
-    batches = describe(pictures, None, runtime, partial(_views, kind, copies))
-    return Augmented(kind, np.stack([views for batch in batches for views in batch.more]))
+def _with_copies(
+    gallery: Gallery, kinds: Sequence[str], usual: float, runtime: Runtime
+) -> list[Augmented]:
+    """The gallery with each kind of copies, from one pass over its files."""
+    counts = {kind: int(AUGMENTATIONS[kind].effort * usual) for kind in kinds}
+    views = np.concatenate(list(_views(gallery, counts, runtime)))
+    own, *copies = np.split(views, np.cumsum([1, *counts.values()])[:-1], axis=1)
+    return [Augmented(k, np.hstack([own, part])) for k, part in zip(kinds, copies, strict=True)]
 
 
-def _some_shapes(gallery: Gallery) -> list[tuple[int, ...]]:
+def _some_shapes(gallery: Gallery) -> np.ndarray:
+    """The heights and widths of a few examples."""
     pictures, positions = gallery.collection, gallery.positions[:: -(-len(gallery) // _SIZED)]
-    return [pictures.read(at, _most_pixels(pictures)).shape[:2] for at in positions.tolist()]
+    shapes = (pictures.read(at, _most_pixels(pictures)).shape[:2] for at in positions.tolist())
+    return gallery.derived("some shapes", lambda: np.array(list(shapes)))
 
 
 def _left_out_loss(examples: Augmented, classes: np.ndarray, backend: Backend) -> float:
@@ -127,9 +128,8 @@ def _left_out_loss(examples: Augmented, classes: np.ndarray, backend: Backend) -
 def views_of(queries: Gallery, runtime: Runtime) -> Block:
     """A view of each query as it is. The queries are read again."""
     collector = Collector(runtime, len(queries))
-    pictures = queries.collection.subset(queries.positions)
-    for batch in describe(pictures, None, runtime, partial(_views, None, 0)):
-        collector.append(np.concatenate(batch.more))
+    for views in _views(queries, {}, runtime):
+        collector.append(views[:, 0])
     return Block(collector.store(), ALL)
 
 
@@ -137,14 +137,25 @@ def _most_pixels(pictures: Collection) -> float:
     return math.inf if pictures.reading.full_size else _MOST_PIXELS
 
 
-def _views(kind: str | None, copies: int, pictures: Collection, batch: Batch) -> list[np.ndarray]:
-    """For each picture, the (1 + copies, `WIDTH`) views. A picture seeds its own copies."""
-    host, found = Backend(), []
-    for item in batch.items:
-        pixels = host.upload(images.reduced(host.download(item), _most_pixels(pictures)))
-        shown = [pixels]
-        if kind is not None:
-            shown += AUGMENTATIONS[kind].copies(pixels, copies, zlib.crc32(pixels.data))
-        statistics = [invariants.describe(view) for view in shown]
-        found.append(np.hstack([host.use(Contexts).sign_images(shown), statistics]))
-    return found
+def _views(items: Gallery, counts: dict[str, int], runtime: Runtime) -> Iterator[np.ndarray]:
+    """(items, 1 + copies, `WIDTH`) for some items at a time, given the count of each kind."""
+    pictures = items.collection.subset(items.positions)
+    for batch in describe(pictures, None, runtime, partial(_described, counts)):
+        yield np.array(batch.more)
+
+
+def _described(counts: dict[str, int], pictures: Collection, batch: Batch) -> list[np.ndarray]:
+    """A picture seeds its own copies."""
+    host, most = Backend(), _most_pixels(pictures)
+
+    def described(shown: Sequence[np.ndarray]) -> np.ndarray:
+        return np.hstack([host.use(Contexts).sign_images(shown), invariants.describe(shown)])
+
+    def copies(pixels: np.ndarray) -> Iterator[np.ndarray]:
+        for kind, count in counts.items():
+            yield from AUGMENTATIONS[kind].copies(pixels, count, zlib.crc32(pixels.data))
+
+    originals = [host.upload(images.reduced(host.download(item), most)) for item in batch.items]
+    if not counts:
+        return list(described(originals)[:, None])
+    return [described([pixels, *copies(pixels)]) for pixels in originals]

@@ -10,11 +10,15 @@ A saved classifier holds these values. Whatever changes one needs a new version 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-#: For each ring: the offset of its neighbours along an axis and along a diagonal, and its blur.
-RINGS = ((1, 1, 0.0), (3, 2, 0.8), (6, 4, 1.6), (11, 8, 3.0))
+_AROUND = np.array([(0, -1), (-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1)])
+_WIDE = _AROUND * np.tile([[3], [2]], (4, 1))
+#: For each ring: the level of the pyramid that it lies in, the blur that this level is given first,
+#: and its neighbours' offsets. In the picture's own pixels, the radii are 1, 3, 6 and 12.
+RINGS = ((0, 0.0, _AROUND), (0, 0.8, _WIDE), (1, 0.7, _WIDE), (2, 0.7, _WIDE))
 
 _MOST_SAMPLES = 8192
 _FAINT = 0.02  # In grey levels. It keeps the logarithms of a blank picture finite.
@@ -31,27 +35,39 @@ _STEPS = 2**15 / _REACH
 WIDTH = sum(_WIDTHS)
 
 
-def describe(pixels: np.ndarray) -> np.ndarray:
-    """The three tables of a uint8 image, grey or RGB, as one uint16 row."""
+def describe(images: Sequence[np.ndarray]) -> np.ndarray:
+    """The three tables of each uint8 image, grey or RGB, as a uint16 row."""
+    patterns, products, moments, covariances = map(
+        np.array, zip(*map(_measured, images), strict=True)
+    )
+    tables = np.sqrt(patterns), _moments(moments), _alignments(products), _correlations(covariances)
+    return np.rint((np.hstack(tables) + _REACH) * _STEPS).clip(0, 65535).astype(np.uint16)
+
+
+def _measured(pixels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The means, over a grid of pixels, of what `rings.measure` finds. The rings lie end to end."""
     import cv2
 
     from gpucomp.backends import rings
 
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    grey = grey.astype(np.float32)
+    image, level = grey.astype(np.float32), 0
     step = math.ceil(math.sqrt(grey.size / _MOST_SAMPLES))
-    count = grey[::step, ::step].size
-    by_ring, measured = np.empty((len(RINGS), rings.RESPONSES, count), np.float32), []
-    for number, (radius, diagonal, sigma) in enumerate(RINGS):
-        blurred = cv2.GaussianBlur(grey, (0, 0), sigma) if sigma else grey
-        padded = cv2.copyMakeBorder(blurred, radius, radius, radius, radius, cv2.BORDER_REFLECT)
-        measured.append(rings.measure(padded, radius, diagonal, step, by_ring[number]))
-    patterns, products = (np.concatenate(part) / count for part in zip(*measured, strict=True))
-    roots = by_ring.reshape(-1, count)
-    means = roots.mean(axis=1)
-    tables = np.sqrt(patterns), _moments(roots, means), _alignments(products)
-    values = np.concatenate([*tables, _correlations(roots - means[:, None])])
-    return np.rint((values + _REACH) * _STEPS).clip(0, 65535).astype(np.uint16)
+    rows, columns = (np.arange(0, side, step) for side in grey.shape)
+    count = len(rows) * len(columns)
+    roots = np.empty((len(RINGS), rings.RESPONSES, count), np.float32)
+    patterns = np.zeros((len(RINGS), rings.PATTERNS), np.int32)
+    products, moments = np.empty((len(RINGS), 2, 3)), np.empty((len(RINGS), rings.RESPONSES, 2))
+    for at, (own_level, blur, ring) in enumerate(RINGS):
+        if own_level > level:
+            image, level = np.ascontiguousarray(image[::2, ::2]), own_level
+        if blur:
+            image = cv2.GaussianBlur(image, (5, 5), blur)
+        outputs = roots[at], patterns[at], products[at], moments[at]
+        rings.measure(image, ring, rows >> level, columns >> level, *outputs)
+    roots = roots.reshape(-1, count)
+    sums = patterns.ravel(), products.reshape(-1, 3), moments.reshape(-1, 2), roots @ roots.T
+    return tuple(values / count for values in sums)
 
 
 def scales(rows: np.ndarray) -> np.ndarray:
@@ -61,25 +77,22 @@ def scales(rows: np.ndarray) -> np.ndarray:
     return np.repeat(np.sqrt(weights) / _STEPS, _WIDTHS).astype(np.float32)
 
 
-def _moments(roots: np.ndarray, means: np.ndarray) -> np.ndarray:
+def _moments(moments: np.ndarray) -> np.ndarray:
     """In logarithms: each response's size beside the others, how sparse it is, and the contrast."""
-    sizes = roots * roots
-    typical = np.log(means**2 + _FAINT)
-    root_mean_square = np.log(
-        np.sqrt(np.einsum("ij,ij->i", sizes, sizes) / sizes.shape[1]) + _FAINT
-    )
-    contrast = typical.mean(keepdims=True)
-    return np.concatenate([2 * (typical - contrast), 2 * (root_mean_square - typical), contrast])
+    typical = np.log(moments[..., 0] ** 2 + _FAINT)
+    root_mean_square = np.log(np.sqrt(moments[..., 1]) + _FAINT)
+    contrast = typical.mean(axis=1, keepdims=True)
+    return np.hstack([2 * (typical - contrast), 2 * (root_mean_square - typical), contrast])
 
 
 def _alignments(products: np.ndarray) -> np.ndarray:
     """1 if all of a ring's edges, or its lines, run one way, and 0 if they run every way."""
-    along, across, both = products.T
+    along, across, both = np.moveaxis(products, -1, 0)
     return np.hypot(along - across, 2 * both) / (along + across + _FAINT**2)
 
 
-def _correlations(centred: np.ndarray) -> np.ndarray:
+def _correlations(covariances: np.ndarray) -> np.ndarray:
     """Which responses come together, within a ring and between rings."""
-    covariance = centred @ centred.T / centred.shape[1]
-    deviations = np.sqrt(covariance.diagonal() + _FAINT**2)
-    return (covariance / deviations / deviations[:, None])[_PAIRS]
+    deviations = np.sqrt(covariances.diagonal(axis1=1, axis2=2) + _FAINT**2)
+    first, second = _PAIRS
+    return covariances[:, first, second] / (deviations[:, first] * deviations[:, second])
