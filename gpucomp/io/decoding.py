@@ -7,7 +7,7 @@ import math
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -145,18 +145,17 @@ def decode(
     """
     if os.path.splitext(path)[1].lower() in RAW_SUFFIXES:  # noqa: PTH122  Ten times as fast.
         raise UnreadableError(f"{path}: camera RAW files are not read; export it as JPEG or TIFF")
-    with ExitStack() as file_held, ExitStack() as pixels_held:
-        if data is None:
-            if (size := stamp(path)[0]) > _SMALL_FILE:
-                file_held.enter_context(_files.reserve(size, memory / 2))
-            data = read_bytes(path)
+    size = stamp(path)[0] if data is None else 0
+    with _files.reserve(size, memory / 2) if size > _SMALL_FILE else nullcontext():
+        data = read_bytes(path) if data is None else data
         if not data:
             raise UnreadableError(f"{path}: the file is empty")
         if data.startswith(_PNG) and (pixels := _plain_png(data, _chunks(path, data))) is not None:
             return finish(images.reduced(pixels, max_pixels))
-        with _explained(path):
-            pixels = _Decoder(path, max_pixels, memory, as_stored, pixels_held).decode(data)
-        return finish(pixels)
+        with ExitStack() as reserved:
+            with _explained(path):
+                pixels = _Decoder(path, max_pixels, memory, as_stored, reserved).decode(data)
+            return finish(pixels)
 
 
 @contextmanager

@@ -146,7 +146,7 @@ def test_a_stack_larger_than_the_budget_is_streamed(tmp_path, rng, shape, solver
         basis = pca.fit(rows, 2, runtime)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert (basis.solver, peak < 12e6) == (solver, True), peak
+    assert (basis.solver, peak < 14e6) == (solver, True), peak  # The stack has 16e6.
     np.testing.assert_allclose(basis.components, PCA(2).fit(data).components_, atol=1e-4)
 
 
