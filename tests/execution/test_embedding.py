@@ -64,17 +64,19 @@ def test_ctrl_c_stops_a_long_job_and_leaves_no_output(tmp_path, rng):
     np.save(tmp_path / "noise.npy", rng.integers(0, 256, (900, 128, 128), np.uint8))
     command = ["neighbors", tmp_path / "noise.npy", "-m", "gzip", "-o", tmp_path / "n.csv"]
     with subprocess.Popen(
-        [sys.executable, "-m", "gpucomp", *command],
+        [sys.executable, "-m", "gpucomp", *command, "--threads", "2"],
         stderr=subprocess.PIPE,
         text=True,
         # A shell's background job ignores Ctrl-C, and so would its children.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         try:
-            assert "will take about" in run.stderr.readline()
+            assert any("will take about" in line for line in run.stderr)
             run.send_signal(signal.SIGINT)
             assert run.wait(60) == 130
         finally:
             run.kill()
-        assert run.stderr.read().strip() == "gpucomp: interrupted"
+        *progress, last = run.stderr.read().strip().splitlines()
+        assert last == "gpucomp: interrupted"
+        assert all(line.endswith(" left") for line in progress if line)
     assert not (tmp_path / "n.csv").exists()
