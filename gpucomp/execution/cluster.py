@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,17 +23,14 @@ _NEWS_SECONDS = 0.2  # For the scheduler to tell what was lost.
 _KILLED = "a tile killed several Dask workers: lower `memory`"
 
 
+@dataclass(frozen=True, eq=False)
 class _Job:
     """What every tile of one `map` shares. It travels to each worker once."""
 
-    def __init__(
-        self,
-        work: Callable[[Backend, Any], Any],
-        load: Callable[[Any], Any] | None,
-        device: str,
-        needs: Sequence[type[Primitives]],
-    ) -> None:
-        self.work, self.load, self.device, self.needs = work, load, device, needs
+    work: Callable[[Backend, Any], Any]
+    load: Callable[[Any], Any] | None
+    device: str
+    needs: Sequence[type[Primitives]]
 
     def itself(self) -> _Job:
         return self

@@ -94,7 +94,7 @@ def _apply(work: Callable[..., R], backend: Backend, arguments: tuple[Any, ...])
     return work(backend, *arguments)
 
 
-class Resumed:
+class ResumablePass:
     """What is left of a pass over a grid, and the arrays that an earlier run had filled."""
 
     def __init__(self, grid: Grid, checkpoint: Checkpoint | None, name: str) -> None:

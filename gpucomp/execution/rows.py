@@ -80,7 +80,8 @@ class Spliced:
 
     def __init__(self, first: Store, second: Store, rows: np.ndarray) -> None:
         self.first, self.second, self.rows = first, second, rows
-        self.shape, self.dtype = (len(rows), first.shape[1]), first.dtype
+        self.shape: tuple[int, int] = len(rows), first.shape[1]
+        self.dtype: np.dtype = first.dtype
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -98,7 +99,8 @@ class Spliced:
         return self[rows], np.arange(len(rows))
 
 
-Store: TypeAlias = Array | FileRows | Spliced
+#: `Spliced` rows serve as one too, wherever whole rows are taken.
+Store: TypeAlias = Array | FileRows
 
 
 def windows(store: Store, count: int) -> list[slice]:

@@ -13,7 +13,7 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.ranking import VACANT, Ranking
 from gpucomp.execution.checkpoint import Checkpoint
-from gpucomp.execution.grid import Grid, Resumed, Tile
+from gpucomp.execution.grid import Grid, ResumablePass, Tile
 from gpucomp.execution.resuming import joined
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import fitting, spans
@@ -62,7 +62,7 @@ def top_k(
     itself. Ties go to the lower column. During the pass, each of a row's k places takes 8 bytes.
     """
     backend, ranking = runtime.backend, runtime.backend.use(Ranking)
-    resumed = Resumed(grid, checkpoint, "nearest")
+    resumed = ResumablePass(grid, checkpoint, "nearest")
     best = backend.upload(resumed.arrays[0]) if resumed.done else ranking.vacant(len(grid.left), k)
 
     def bars(tile: Tile) -> tuple[Array, Array | None]:

@@ -14,7 +14,7 @@ import numpy as np
 from gpucomp.backends import Array, Backend, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources
-from gpucomp.execution.grid import Resumed, Tile
+from gpucomp.execution.grid import ResumablePass, Tile
 from gpucomp.io import npy, tables
 from gpucomp.io.files import PathLike, publish
 from gpucomp.io.images import Size, size_of
@@ -79,11 +79,10 @@ def matrix(items: Items, options: Options = Options()) -> Matrix:
 
 
 def _assembled(comparison: Comparison, home: Backend) -> Array:
-    grid = grid_of(comparison.queries, comparison.gallery, comparison.runtime)
-    scores = home.xp.empty((len(grid.left), len(grid.right)), comparison.gallery.method.dtype)
-    for block, tile in grid.map(
-        partial(_scores, comparison.gallery.method, grid.upper), comparison.runtime
-    ):
+    method, runtime = comparison.gallery.method, comparison.runtime
+    grid = grid_of(comparison.queries, comparison.gallery, runtime)
+    scores = home.xp.empty((len(grid.left), len(grid.right)), method.dtype)
+    for block, tile in grid.map(partial(_scores, method, grid.upper), runtime):
         scores[tile.rows, tile.columns] = block = home.upload(block)
         if tile.mirrored:
             scores[tile.columns, tile.rows] = block.T
@@ -108,18 +107,14 @@ def write_matrix(
     path = Guard(source.paths(), overwrite).claim(output, "matrix", (".npy", ".csv"))
     with Comparison.resumable(source, options, path) as (comparison, checkpoint):
         assert checkpoint is not None
-        names, runtime = comparison.gallery.names, comparison.runtime
-        file = _MatrixFile(
-            checkpoint.folder / "matrix.npy", len(names), comparison.gallery.method.dtype
-        )
-        grid = grid_of(comparison.gallery, comparison.gallery, runtime)
-        resumed = Resumed(grid, checkpoint, "tiles")
+        gallery, runtime = comparison.gallery, comparison.runtime
+        file = _MatrixFile(checkpoint.folder / "matrix.npy", len(gallery), gallery.method.dtype)
+        grid = grid_of(gallery, gallery, runtime)
+        resumed = ResumablePass(grid, checkpoint, "tiles")
         if not (resumed.done and file.path.exists()):
             resumed.grid, resumed.done = grid, 0
             file.create()
-        for block, tile in resumed.grid.map(
-            partial(_scores, comparison.gallery.method, grid.upper), runtime
-        ):
+        for block, tile in resumed.grid.map(partial(_scores, gallery.method, grid.upper), runtime):
             block = runtime.backend.download(block)
             file.write(tile.rows.start, tile.columns.start, block)
             if tile.mirrored:
@@ -128,8 +123,8 @@ def write_matrix(
         if path.suffix == ".npy":
             publish(file.path, path)
         else:
-            matrix_table(names, file.rows()).save(path)
-    return names
+            matrix_table(gallery.names, file.rows()).save(path)
+    return gallery.names
 
 
 def matrix_table(names: list[str], rows: Iterable[np.ndarray]) -> tables.Table:

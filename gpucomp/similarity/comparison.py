@@ -122,6 +122,7 @@ class Comparison:
         with runtime_for(method, options, pairs * _SECONDS_A_PAIR) as runtime:
             method = method.fitted(items, runtime)
             known = opened(items, method, runtime, local, check)
+            # An index may give the same object twice, which would mean that there are no queries.
             others = known if asked is None else replace(opened(asked, method, runtime))
             yield cls(known, others, runtime, options)
 

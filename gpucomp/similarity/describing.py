@@ -81,23 +81,27 @@ def _once_each(
     batches: Callable[[Collection], Iterator[Described]],
     backend: Backend,
 ) -> Iterator[Described]:
-    """The same batches, but a file that repeats an earlier one gets that one's descriptors."""
-    distinct = np.setdiff1d(np.arange(len(collection) + 1), list(originals))
-    repeated, known, done = set(originals.values()), {}, 0
-    for batch in batches(collection.subset(distinct[:-1], may_skip=True)):
+    """The same batches, but a file that repeats an earlier one gets that one's descriptors.
+
+    Only the distinct files are read. Each of their batches stands for a span of the collection,
+    which runs up to the next batch's first file.
+    """
+    starts = np.setdiff1d(np.arange(len(collection) + 1), list(originals))
+    distinct, repeated, done = starts[:-1], set(originals.values()), 0
+    known: dict[int, tuple[Array | None, list[Any]]] = {}
+    for batch in batches(collection.subset(distinct, may_skip=True)):
         for row, position in enumerate(distinct[batch.positions].tolist()):
             signature = None if batch.signatures is None else batch.signatures[row].copy()
             known[position] = signature, batch.more[row : row + 1]
         first, done = done, done + len(batch.positions) + len(batch.skipped)
-        span = range(distinct[first], distinct[done])
+        span = range(starts[first], starts[done])
         found = {at: known[source] for at in span if (source := originals.get(at, at)) in known}
+        # The repeats of an unreadable file are tried too, so that each is named.
         failed = collection.read_batch([at for at in span if at in originals and at not in found])
         rows = [signature for signature, _ in found.values() if signature is not None]
-        more = [value for _, values in found.values() for value in values]
         signatures = backend.xp.stack(rows) if rows else None
-        yield Described(
-            np.array(list(found), int), signatures, more, batch.skipped + failed.skipped
-        )
+        more = [value for _, values in found.values() for value in values]
+        yield Described(np.array([*found], int), signatures, more, batch.skipped + failed.skipped)
         for position in set(span) - repeated:
             known.pop(position, None)
 

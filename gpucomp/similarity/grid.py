@@ -67,9 +67,8 @@ def precise_costs(method: Method, backend: Backend, tile: Tile) -> Array:
     if method.rounds:
         doubtful = costs <= _DOUBTFUL * max(1, float(costs.max()))
         if int(doubtful.sum()) > 4 * sum(costs.shape):  # Many blank items, say: hashing is quicker.
-            equal = backend.upload(tile.left.hashes())[:, None] == backend.upload(
-                tile.right.hashes()
-            )
+            these, those = (backend.upload(side.hashes()) for side in (tile.left, tile.right))
+            equal = these[:, None] == those
             costs[equal] = 0
             doubtful &= ~equal
         rows, columns = backend.xp.nonzero(doubtful)

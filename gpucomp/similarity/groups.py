@@ -12,7 +12,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
-from gpucomp.execution.grid import Resumed, Tile
+from gpucomp.execution.grid import ResumablePass, Tile
 from gpucomp.execution.resuming import joined
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
@@ -100,7 +100,7 @@ def _members(roots: np.ndarray) -> list[np.ndarray]:
 def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None) -> np.ndarray:
     """For each item, the first item of its group."""
     items, runtime = comparison.gallery, comparison.runtime
-    resumed = Resumed(grid_of(items, items, runtime), checkpoint, "groups")
+    resumed = ResumablePass(grid_of(items, items, runtime), checkpoint, "groups")
     roots = resumed.arrays[0] if resumed.done else np.arange(len(items))
     work = partial(_close_pairs, items.method, items.method.costs_at(within))
     for (rows, columns), _ in resumed.grid.map(work, runtime):

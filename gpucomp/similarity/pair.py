@@ -55,24 +55,21 @@ def compare(a: Items, b: Items, options: Options = Options()) -> Pair:
     if len(both) != 2:
         raise InputError(f"compare takes two items, not {len(both)}; for folders, use matrix")
     with Comparison.open(both, None, options) as comparison:
-        signed, backend = comparison.gallery, comparison.runtime.backend
+        gallery, backend = comparison.gallery, comparison.runtime.backend
         scores = {}
         for measure in ("similarity", "distance"):
-            method = replace(signed.method, measure=measure)
-            cost = method.paired(backend, signed.block(slice(0, 1)), signed.block(slice(1, 2)))
+            method = replace(gallery.method, measure=measure)
+            cost = method.paired(backend, gallery.block(slice(0, 1)), gallery.block(slice(1, 2)))
             scores[measure] = float(method.scores(backend.download(cost))[0, 0])
-        signatures = signed.block(slice(0, 2)).signatures(Backend())
+        signatures = gallery.block(slice(0, 2)).signatures(Backend())
     sizes: dict[str, float] = {}
     if isinstance(method, Compressor):
         first, second = method.sizes(signatures, signatures[::-1]).tolist()
         sizes = {"a": first, "b": second, "ab": first + second - round(scores["similarity"])}
     elif isinstance(method, Context):
-        weighted = np.square(signatures / FULL_SCALE) * method.specification.spread(
-            method.specification.weights
-        )
-        (own_a, a_given_b), (b_given_a, own_b) = (
-            weighted @ code_lengths(signatures, method).T
-        ).tolist()
+        weights = method.specification.spread(method.specification.weights)
+        bits = (np.square(signatures / FULL_SCALE) * weights) @ code_lengths(signatures, method).T
+        (own_a, a_given_b), (b_given_a, own_b) = bits.tolist()
         sizes = {"a": own_a, "b": own_b, "a|b": a_given_b, "b|a": b_given_a}
     items = [both.read(position, method.max_pixels(both)) for position in (0, 1)]
     name = method.name if options.verifies else options.method

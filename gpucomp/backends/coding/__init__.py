@@ -58,10 +58,8 @@ class Coding(Primitives):
 
         `right` may be on the host, and only the listed rows of it are touched.
         """
-        upload = self.backend.upload
-        return self.paired(left[upload(these)], upload(right[placed_like(those, right)]), model)[
-            :, 0
-        ]
+        theirs = self.backend.upload(right[placed_like(those, right)])
+        return self.paired(left[self.backend.upload(these)], theirs, model)[:, 0]
 
     def _expanded(self, signatures: Array, model: Model) -> tuple[Array, Array]:
         shares = self.xp.square(signatures.astype(np.float32) / FULL_SCALE)

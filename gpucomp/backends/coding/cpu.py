@@ -25,11 +25,8 @@ def _operand(
 ) -> None:
     width, sign = len(weights), float32(-1 if left else 1)
     for n in range(len(signatures)):
-        row, shares, logs = (
-            signatures[n],
-            out[n, 0 if left else width :],
-            out[n, width if left else 0 :],
-        )
+        row = signatures[n]
+        shares, logs = out[n, 0 if left else width :], out[n, width if left else 0 :]
         for i in range(width):
             logs[i] = sign * table[row[i]]
         own = float32(0)

@@ -32,8 +32,6 @@ VERSION = 2
 SIGNATURE_TYPE = np.dtype("<u2")
 #: An entry's `row` if it is a whole file, and if it was added from memory under a name.
 WHOLE_FILE, IN_MEMORY = -1, -2
-#: The fields of an entry that tell of its file, and those that reading the file gives.
-FILE, DESCRIPTORS = slice(6), slice(6, None)
 
 _CATALOGUE = f"{INDEX_STEM}sqlite"
 _BUSY_SECONDS = 60
@@ -82,6 +80,14 @@ class Entry(NamedTuple):
     @property
     def full_name(self) -> str:
         return self.path if self.row < 0 else f"{self.path}[{self.row}]"
+
+    @property
+    def descriptors(self) -> tuple[Any, ...]:
+        """The fields from `slot` on, which reading the item gives."""
+        return self[6:]
+
+    def described(self, *descriptors: Any) -> Entry:
+        return Entry._make(self[:6] + descriptors)
 
     def place(self) -> bytes:
         """The stored key. Keys sort as a folder is walked, so ties break as they would there."""

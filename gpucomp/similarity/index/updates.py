@@ -18,7 +18,7 @@ from gpucomp.io.identical import content_hash
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import labels_for
 from gpucomp.io.stacks import StackFile
-from gpucomp.similarity.index.catalogue import DESCRIPTORS, FILE, IN_MEMORY, WHOLE_FILE, Entry
+from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 from gpucomp.similarity.index.contents import collection_of
 from gpucomp.similarity.index.stale import DELETED, was_deleted
 from gpucomp.similarity.index.writer import Writer
@@ -92,7 +92,8 @@ def _recognised(entries: list[Entry], writer: Writer) -> tuple[dict[int, Entry],
     files = ((at, entry) for at, entry in enumerate(entries) if entry.row == WHOLE_FILE)
     new = {at: entry for at, entry in files if entry.key not in writer.entries}
     sizes, listed = {entry.size for entry in new.values()}, {entry.key for entry in entries}
-    there, gone = [], []
+    there: list[Entry] = []
+    gone: list[Entry] = []
     for old in writer.entries.values():
         if old.row == WHOLE_FILE and old.size in sizes:
             (there if old.key in listed or stamp(old.path) != DELETED else gone).append(old)
@@ -142,7 +143,7 @@ def update(
         if old is None or entry.row == IN_MEMORY or has_changed(old, entry):
             fresh.append(at)
         elif (old.key, old.label, old.stamp) != (entry.key, entry.label, entry.stamp):
-            amended.append(Entry(*entry[FILE], *old[DESCRIPTORS]))
+            amended.append(entry.described(*old.descriptors))
     # A stack that has become shorter no longer has its last rows.
     path = entries[0].path
     surplus = [e for e in writer.entries.values() if e.path == path and e.row >= len(found)]

@@ -22,7 +22,7 @@ from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity import structures
 from gpucomp.similarity.describing import describe, local_features
 from gpucomp.similarity.index import catalogue, listing
-from gpucomp.similarity.index.catalogue import FILE, IN_MEMORY, Catalogue, Entry
+from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
 from gpucomp.similarity.index.contents import Contents
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.context import Context
@@ -114,7 +114,7 @@ class Writer:
                     elif content and stamp(entry.path) != entry.stamp:  # It changed as it was read.
                         content = ""
                     stored = self.meta.slots + len(done), zlib.crc32(row.data), content
-                    done.append(Entry._make((*entry[FILE], *stored, *blobs.append(local, blob))))
+                    done.append(entry.described(*stored, *blobs.append(local, blob)))
                 if time.monotonic() > due:
                     commit()
                     due = time.monotonic() + _COMMIT_SECONDS

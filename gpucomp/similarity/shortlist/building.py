@@ -57,9 +57,12 @@ def built(gallery: Gallery, runtime: Runtime) -> Shortlist:
     projection = _projection(gallery, runtime)
     centroids = _centroids(gallery, projection, runtime)
     parts = _encoded(gallery, np.arange(len(gallery)), projection, centroids, runtime)
-    fitted = map(runtime.backend.download, (projection.mean, projection.components, centroids))
-    columns = _arranged(parts, len(centroids), runtime)
-    shortlist = Shortlist(*fitted, **columns, counts=np.array([len(gallery), 0]))
+    fitted = {"mean": projection.mean, "components": projection.components, "centroids": centroids}
+    shortlist = Shortlist(
+        **{name: runtime.backend.download(array) for name, array in fitted.items()},
+        **_arranged(parts, len(centroids), runtime),
+        counts=np.array([len(gallery), 0]),
+    )
     return _tuned(shortlist, gallery, runtime)
 
 
