@@ -11,6 +11,7 @@ from gpucomp.reports import page
 from gpucomp.reports.cards import CAPTION_LENGTH, MOST_CARDS, Card, Deck, claim
 from gpucomp.reports.previews import shortened
 from gpucomp.similarity import Classification, Evaluation
+from gpucomp.similarity.voter import costs_of
 
 _MOST_CLASSES = 25
 _MOST_MISTAKES = 40
@@ -106,8 +107,7 @@ def _mistakes(evaluation: Evaluation) -> np.ndarray:
     wrong = np.flatnonzero(evaluation.truth != evaluation.predicted)
     others = evaluation.gallery_classes[matches.indices[wrong]] != evaluation.truth[wrong, None]
     depth = np.logical_and.accumulate(others, axis=1).sum(axis=1)
-    sign = 1 if matches.gallery.method.measure == "distance" else -1
-    return wrong[np.lexsort((sign * matches.scores[wrong, 0], -depth))]
+    return wrong[np.lexsort((costs_of(matches)[wrong, 0], -depth))]
 
 
 def _confusion(evaluation: Evaluation) -> tuple[list[str], list[list[int]]]:

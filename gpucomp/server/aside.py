@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,25 +18,31 @@ class Aside:
     """`gpucomp duplicates` and `gpucomp restore` may be using the same folder."""
 
     def __init__(self, folder: PathLike) -> None:
-        self.folder, self.changes = real(folder), 0
+        self.folder, self._ids = real(folder), frozenset[str]()
         self._moves: dict[str, Move] = {}
         self._stamp: tuple[int, int] | None = None
         self._lock, self._is_held = threading.Lock(), False
 
     def moves(self) -> dict[str, Move]:
-        """The copies that are there, by the ids that they had. The same object until a change."""
+        """The copies that are there, by the ids that they had."""
         if not self._is_held and stamp(self.folder / JOURNAL) != self._stamp:
             self.look_again()
         return self._moves
+
+    def ids(self) -> frozenset[str]:
+        """The items that have been moved here, and whose names no other file has taken."""
+        self.moves()
+        return self._ids
 
     def look_again(self) -> None:
         """For the changes that leave the journal as it is: files that are put back or deleted."""
         with self._lock:
             now, moves = stamp(self.folder / JOURNAL), copies.moved(self.folder)
             found = {id_of(move.copy): move for move in moves if move.source == move.copy}
-            if found != self._moves:
-                self._moves, self.changes = found, self.changes + 1
-            self._stamp = now
+            ids = frozenset(item for item, move in found.items() if not os.path.lexists(move.copy))
+            if ids != self._ids:  # Caches know the same object at once, however large it is.
+                self._ids = ids
+            self._moves, self._stamp = found, now
 
     @contextmanager
     def held(self) -> Iterator[None]:

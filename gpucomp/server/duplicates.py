@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -51,13 +52,13 @@ class _Found(NamedTuple):
     seen: np.ndarray
 
 
-class Review:
+class DuplicatesScreen:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.moved = workspace, MovedCopies(workspace)
         self.finding: Job[_Found] = Job(self._find)
         self.meter: Meter | None = None
         self._changing, self._deciding = threading.Lock(), threading.Lock()
-        self._kept: tuple[tuple[Any, ...], list[Group]] | None = None
+        self._kept = lru_cache(1)(Groups.decided)
 
     def _find(self) -> _Found:
         workspace = self.workspace
@@ -70,14 +71,8 @@ class Review:
         )
 
     def _decided(self, groups: Groups) -> list[Group]:
-        workspace = self.workspace
-        with self._deciding:
-            key = groups, workspace.decisions.read(), workspace.aside.moves()
-            if self._kept is None or any(
-                a is not b for a, b in zip(key, self._kept[0], strict=True)
-            ):
-                self._kept = key, groups.decided(key[1], set(filter(workspace.is_aside, key[2])))
-            return self._kept[1]
+        with self._deciding:  # Another keeper takes a comparison, which two tabs need not repeat.
+            return self._kept(groups, self.workspace.decisions.read(), self.workspace.aside.ids())
 
     def _group(self, item: str) -> tuple[Groups, Group]:
         groups = self.finding.result().groups
@@ -182,6 +177,7 @@ class Review:
             self.workspace.aside.look_again()
             yield
         finally:
+            self._kept.cache_clear()  # It also knows which files had gone.
             self._changing.release()
 
     def keep(self, item: str) -> None:

@@ -108,6 +108,12 @@ class Inventory:
         found = ((name, self.find(id_of(name))) for name in full_names)
         return {name: position for name, position in found if position is not None}
 
+    def all_but(self, items: Iterable[str]) -> np.ndarray:
+        """For each item, whether its id is not among these."""
+        wanted = np.ones(len(self), bool)
+        wanted[[at for at in map(self.find, items) if at is not None]] = False
+        return wanted
+
     @property
     def is_at_hand(self) -> bool:
         """Whether the `survey` has been made, or would take no time to speak of."""

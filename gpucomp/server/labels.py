@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import threading
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -42,7 +41,6 @@ class _Labels(NamedTuple):
     """
 
     inventory: Inventory
-    decisions: Decisions
     given: list[str]
     now: list[str]
     decided: set[int]
@@ -57,31 +55,28 @@ class _Findings(NamedTuple):
     orders: dict[str, np.ndarray]
 
 
-class Labelling:
+class LabelsScreen:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.table = workspace, workspace.review / "labels.csv"
         self.auditing: Job[_Findings] = Job(self._audit)
-        self._kept: list[_Labels] = []  # For the gallery as it is, and as it was audited.
-        self._lock = threading.Lock()
+        # For the gallery as it is, and as it was audited.
+        self._given = lru_cache(2)(lambda inventory: inventory.items.labels(workspace.labels))
+        self._corrected = lru_cache(2)(self._with_decisions)
         self._paths = lru_cache(1)(_paths)
         workspace.on_opened.append(self._bring_up_to_date)
 
-    def _labels(self, inventory: Inventory, decisions: Decisions | None = None) -> _Labels:
-        decisions = decisions or self.workspace.decisions.read()
-        with self._lock:
-            old = next((own for own in self._kept if own.inventory is inventory), None)
-            if old is not None and old.decisions is decisions:
-                return old
-            given = old.given if old else inventory.items.labels(self.workspace.labels)
-            now, decided = list(given), inventory.positions(decisions.labels)
-            for name, position in decided.items():
-                now[position] = decisions.labels[name]
-            classes = sorted({*given, *now}, key=natural_key)
-            number = {label: at for at, label in enumerate(classes)}
-            numbers = np.array([number[label] for label in now])
-            new = _Labels(inventory, decisions, given, now, set(decided.values()), classes, numbers)
-            self._kept = [new, *(own for own in self._kept if own is not old)][:2]
-            return new
+    def _labels(self, inventory: Inventory) -> _Labels:
+        return self._corrected(inventory, self.workspace.decisions.read())
+
+    def _with_decisions(self, inventory: Inventory, decisions: Decisions) -> _Labels:
+        given = self._given(inventory)
+        now, decided = list(given), inventory.positions(decisions.labels)
+        for name, position in decided.items():
+            now[position] = decisions.labels[name]
+        classes = sorted({*given, *now}, key=natural_key)
+        number = {label: at for at, label in enumerate(classes)}
+        numbers = np.array([number[label] for label in now])
+        return _Labels(inventory, given, now, set(decided.values()), classes, numbers)
 
     def classes(self) -> dict[str, Any]:
         labels = self._labels(self.workspace.inventory)
@@ -180,7 +175,7 @@ class Labelling:
                 f"{self.table} has been edited, so it is left as it is and nothing was saved; "
                 "rename it, and give it as `labels` if its labels are the right ones"
             )
-        labels = map(_text, self._labels(inventory, decisions).now)
+        labels = map(_text, self._with_decisions(inventory, decisions).now)
         rows = zip(self._paths(inventory), labels, strict=True)
         output = Guard().claim(self.table, "labels", [".csv"], earlier=lambda _: True)
         with replacing(output) as partial:

@@ -29,7 +29,7 @@ class MovedCopies:
 
     def picture(self, item: str) -> Picture | None:
         move = self.aside.moves().get(item)
-        if move is None or not self.workspace.is_aside(item) or not self._is_ours(move):
+        if move is None or item not in self.aside.ids() or not self._is_ours(move):
             return None
         file = str(self.aside.file(move))
         return Picture(Inventory(Collection([file], [file], True)), 0)

@@ -20,14 +20,14 @@ from gpucomp import reports
 from gpucomp.errors import GpucompError
 from gpucomp.io.files import stamp
 from gpucomp.reports.previews import printable
-from gpucomp.server.duplicates import Review
+from gpucomp.server.duplicates import DuplicatesScreen
 from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job
-from gpucomp.server.labels import Labelling
+from gpucomp.server.labels import LabelsScreen
 from gpucomp.server.pictures import Picture
 from gpucomp.server.refusals import Missing, in_words
 from gpucomp.server.requests import Asked, body_of
-from gpucomp.server.search import Search
+from gpucomp.server.search import SearchScreen
 from gpucomp.server.workspace import Workspace
 
 #: The most bytes in an upload, and in any other request.
@@ -72,8 +72,8 @@ class Site:
 
     def __init__(self, workspace: Workspace, wording: Callable[[str], str] = str) -> None:
         self.workspace, self._wording, self._run = workspace, wording, secrets.token_hex(4)
-        self.search, self.review = Search(workspace), Review(workspace)
-        self.labelling = Labelling(workspace)
+        self.search, self.review = SearchScreen(workspace), DuplicatesScreen(workspace)
+        self.labelling = LabelsScreen(workspace)
         self.jobs: dict[str, Job[Any]] = {
             "gallery": workspace.opening,
             "duplicates": self.review.finding,
@@ -89,7 +89,7 @@ class Site:
             get("/static/{name}", lambda a: _file(a.text("name"))),
             get("/pictures/{id}", self._picture, limiter=decoders),
             get("/api/status", self._status),
-            post("/api/jobs/{job}/start", self._start),
+            post("/api/jobs/{job}/start", lambda a: self._job(a).start()),
             post("/api/jobs/{job}/stop", lambda a: self._job(a).stop()),
             # Search
             get("/api/items", self._items),
@@ -147,7 +147,6 @@ class Site:
         """What tabs poll. `revision` changes whenever what they show may have."""
         workspace, meter = self.workspace, self.review.meter
         workspace.poll()
-        workspace.aside.moves()  # The command line may have moved some.
         jobs = {name: job.to_json() for name, job in self.jobs.items()}
         for job in jobs.values():
             job["error"] = self._worded(job["error"])
@@ -156,7 +155,7 @@ class Site:
             workspace.opening.last,
         )
         items = None if inventory is None else int(workspace.shown_at_once(inventory).sum())
-        changes = workspace.listings, workspace.aside.changes, stamp(workspace.decisions.path)
+        changes = workspace.listings, hash(workspace.aside.ids()), stamp(workspace.decisions.path)
         return {
             "name": printable(workspace.path.name),
             "path": printable(str(workspace.path)),
@@ -175,9 +174,6 @@ class Site:
         if (name := asked.text("job")) not in self.jobs:
             raise Missing("there is no such job")
         return self.jobs[name]
-
-    def _start(self, asked: Asked) -> None:
-        self._job(asked).start()
 
     def _items(self, asked: Asked) -> dict[str, Any]:
         inventory = self.workspace.inventory
@@ -203,7 +199,7 @@ class Site:
 
     def _picture(self, asked: Asked) -> Response:
         item, inventory = asked.text("id"), self.workspace.inventory
-        position = None if self.workspace.is_aside(item) else inventory.find(item)
+        position = None if item in self.workspace.aside.ids() else inventory.find(item)
         picture = self.review.picture(item) if position is None else Picture(inventory, position)
         if picture is None:
             raise Missing("this item is no longer in the gallery")

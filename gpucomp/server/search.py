@@ -65,7 +65,7 @@ class Box(NamedTuple):
         return corners * (self.right - self.left, self.bottom - self.top) + (self.left, self.top)
 
 
-class Search:
+class SearchScreen:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._turn = threading.Lock()  # One search uses every core, and may hold a huge picture.
@@ -136,7 +136,7 @@ class Search:
         item, file = id_of(inventory.full_name(position)), inventory.file(position)
         if item == itself:
             return "itself"
-        if self.workspace.is_aside(item):
+        if item in self.workspace.aside.ids():
             return "moved"
         return "deleted" if file and is_deleted(file) else "here"
 

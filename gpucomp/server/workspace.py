@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,7 +96,7 @@ class Workspace:
         self._inventory: Inventory | None = None
         self._reader, self._stack = Rereader(), ExitStack()
         self._runtime: Runtime | None = None
-        self._shown: tuple[Inventory, object, np.ndarray] | None = None
+        self._shown = lru_cache(2)(Inventory.all_but)  # As the gallery is, and as it was audited.
         self._is_due = False
         self._seen, self._seen_at = self._index_files(), -math.inf
 
@@ -123,20 +123,9 @@ class Workspace:
             raise NotReady(self.opening.error or "the gallery is still being listed")
         return self._inventory
 
-    def is_aside(self, item: str) -> bool:
-        """Whether the item has been moved aside, and no other file has taken its name."""
-        move = self.aside.moves().get(item)
-        return move is not None and not os.path.lexists(move.copy)
-
     def shown(self, inventory: Inventory) -> np.ndarray:
         """For each item, whether it has not been moved aside."""
-        moves, kept = self.aside.moves(), self._shown
-        if kept is None or kept[0] is not inventory or kept[1] is not moves:
-            shown = np.ones(len(inventory), bool)
-            names = (move.copy for item, move in moves.items() if self.is_aside(item))
-            shown[list(inventory.positions(names).values())] = False
-            kept = self._shown = inventory, moves, shown
-        return kept[2]
+        return self._shown(inventory, self.aside.ids())
 
     def shown_at_once(self, inventory: Inventory) -> np.ndarray:
         """As `shown`, but a large gallery's first screen does not wait to learn what was moved."""
@@ -191,6 +180,7 @@ class Workspace:
         return new
 
     def _open(self) -> Edition:
+        self.aside.look_again()
         inventory = self._inventory = self._listed()
         items = inventory.items
         self.listings += 1

@@ -117,13 +117,13 @@ def audit(gallery: Items, labels: Labels = None, options: Options = Options()) -
 
 def audited(comparison: Comparison, labels: Sequence[str]) -> Audit:
     """The `audit` of a gallery that is open, given a label for each item of its collection."""
-    labelled = Labelled.of(comparison, labels, labels)
+    labelled = Numbered.of(comparison, labels, labels)
     depth = ridge.LOCAL_ITEMS if len(comparison.gallery) > ridge.MOST_AT_ONCE else DEPTH
     near = ranked(comparison, depth)
     return audit_of(comparison, labelled, near, near)
 
 
-class Labelled(NamedTuple):
+class Numbered(NamedTuple):
     """The labels of a comparison's readable items, as positions in `classes`."""
 
     classes: list[str]
@@ -131,7 +131,7 @@ class Labelled(NamedTuple):
     truth: np.ndarray
 
     @classmethod
-    def of(cls, comparison: Comparison, known: Sequence[str], wanted: Sequence[str]) -> Labelled:
+    def of(cls, comparison: Comparison, known: Sequence[str], wanted: Sequence[str]) -> Numbered:
         known, wanted = comparison.gallery.chosen(known), comparison.queries.chosen(wanted)
         if comparison.within and len(known) < 2:
             raise InputError("leaving one out needs a gallery of two items or more")
@@ -140,7 +140,7 @@ class Labelled(NamedTuple):
         return cls(names, *(np.array([number[name] for name in side]) for side in (known, wanted)))
 
 
-def audit_of(comparison: Comparison, labelled: Labelled, near: Matches, matches: Matches) -> Audit:
+def audit_of(comparison: Comparison, labelled: Numbered, near: Matches, matches: Matches) -> Audit:
     """The audit of a comparison's queries.
 
     Args:

@@ -18,7 +18,7 @@ from gpucomp.execution.grid import Tile
 from gpucomp.execution.resuming import joined
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
-from gpucomp.similarity.auditing import Audit, Labelled, audit_of
+from gpucomp.similarity.auditing import Audit, Numbered, audit_of
 from gpucomp.similarity.candidates import reranked
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.grid import grid_of, precise_costs
@@ -90,7 +90,7 @@ def evaluate(
             "put queries in folders named as the gallery's, or give `query_labels`"
         )
     with Comparison.open(source, asked, options, options.verifies) as comparison:
-        labelled = Labelled.of(comparison, known, wanted)
+        labelled = Numbered.of(comparison, known, wanted)
         verified = matched(comparison, DEPTH) if comparison.verifies else None
         near, precision = _retrieved(comparison, labelled, verified)
         matches = verified or near
@@ -101,7 +101,7 @@ def evaluate(
 
 
 def _retrieved(
-    comparison: Comparison, labelled: Labelled, verified: Matches | None
+    comparison: Comparison, labelled: Numbered, verified: Matches | None
 ) -> tuple[Matches, float]:
     """The method's best matches and the mean average precision, from one pass over the pairs.
 

@@ -180,3 +180,13 @@ def test_copies_that_were_moved_and_deleted_are_not_offered_again(review, photos
     summary = visit.get("duplicates")
     assert (summary["moved"], summary["safe"], summary["groups"]["all"]) == (0, 0, 1)
     assert states(visit, ids["coffee.jpg"]) == {"coffee.jpg": "gone", "coffee-copy.jpg": "keep"}
+
+
+def test_a_new_file_under_a_moved_copys_name_is_shown_and_never_replaced(review, photos):
+    visit, ids = review()
+    move_safe(visit)
+    new = shutil.copy(photos / "album/rocket.jpg", photos / "sent/cat-small.jpg")
+    visit.run("gallery")
+    assert "cat-small.jpg" in visit.ids()
+    assert "taken" in visit.post("restore", ids=[ids["cat-small.jpg"]])["left"][0]["reason"]
+    assert new.read_bytes() == (photos / "album/rocket.jpg").read_bytes()

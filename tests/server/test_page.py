@@ -165,6 +165,10 @@ def test_a_corrected_label(serve, tab, labelled):
     wanted = {file.name: file.parent.name for file in labelled.rglob("*.png")}
     assert saved(labelled) == wanted | {"7.png": "chelsea"}
 
+    shutil.copy(labelled / "rocket/3.png", labelled / "rocket/new.png")
+    page.get_by_role("button", name="Refresh").click()
+    expect(page.locator(".note")).to_contain_text("The gallery has changed")
+
 
 def test_scrolling_loads_only_what_is_seen_and_keeps_its_place(serve, tab, tmp_path):
     np.save(tmp_path / "crops.npy", crops(2000, 16)[0])

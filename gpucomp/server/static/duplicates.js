@@ -2,7 +2,7 @@
 
 import { addressOf, go, remember } from "./address.js";
 import { get, latestOnly, status } from "./api.js";
-import { bytes, counted, fill, h, number, sentence } from "./dom.js";
+import { bytes, counted, fill, h, number } from "./dom.js";
 import { List } from "./list.js";
 import { MovedList, moveAllSafe, moveCopies, moveRest, putBack } from "./moves.js";
 import { Pair, STATES } from "./pair.js";
@@ -20,6 +20,8 @@ export class Duplicates {
       running: "Looking for copies",
       meanwhile: "Every picture is read once. You can use the other screens meanwhile.",
       failed: "The copies could not be found",
+      outdated: "The gallery has changed since these copies were found.",
+      again: "Search again",
     });
     this.list = new List("groups", {
       layout: () => ({ columns: 1, height: ROW_HEIGHT }),
@@ -28,11 +30,11 @@ export class Duplicates {
       empty: () => null,
     });
     Object.assign(this, { latest: latestOnly(), pair: new Pair(), moved: new MovedList(), place: 0 });
-    Object.assign(this, { bar: h(".toolbar"), notice: h(".banner.note"), body: h(".filling") });
+    Object.assign(this, { bar: h(".toolbar"), body: h(".filling") });
     Object.assign(this, { members: h("nav.members", { "aria-label": "Members" }), views: h(".views"), actions: h(".actions") });
     this.review = h(".split.reviewing", {}, this.list.element,
       h("section", {}, h(".top", {}, this.members, h("div", {}, this.pair.label, this.views)), this.pair.element, this.actions));
-    this.element = h(".screen", {}, this.bar, this.notice, this.body);
+    this.element = h(".screen", {}, this.bar, this.finding.notice, this.body);
 
     // A key does what its button does, and nothing while that is not offered.
     const press = (key) => () => this.element.querySelector(`[aria-keyshortcuts=${key}]:enabled`)?.click();
@@ -49,12 +51,7 @@ export class Duplicates {
   vary = (changes) => go(addressOf({ ...this.values, ...changes }), { replace: true });
 
   tick() {
-    this.finding.update();
-    const job = status.jobs.duplicates, isListed = job.finished > 0 && this.values.show !== "moved";
-    const problem = job.state === "failed" ? sentence(job.error) : this.summary?.outdated && "The gallery has changed since these copies were found.";
-    const text = isListed && job.state !== "running" && problem;
-    if (text !== this.noticed) fill(this.notice, text, button("Search again", this.finding.start)).hidden = !text;
-    this.noticed = text;
+    this.finding.warn(this.finding.update() && this.values.show !== "moved", this.summary?.outdated);
   }
 
   async show(values, isNavigation) {

@@ -1,8 +1,8 @@
 // Labels: each item beside its nearest neighbours, the most suspect first.
 
 import { addressOf, remember } from "./address.js";
-import { get, latestOnly, status } from "./api.js";
-import { counted, fill, h, sentence } from "./dom.js";
+import { get, latestOnly } from "./api.js";
+import { counted, fill, h } from "./dom.js";
 import { List } from "./list.js";
 import { decide, undo } from "./undo.js";
 import { badge, button, failed, JobState, name, picture, state, tabs } from "./widgets.js";
@@ -15,6 +15,8 @@ export class Labels {
       running: "Checking the labels",
       meanwhile: "Each item is labelled from all the others. You can use the other screens meanwhile.",
       failed: "The labels could not be checked",
+      outdated: "The gallery has changed since these labels were checked.",
+      again: "Check again",
     });
     this.list = new List("findings", {
       layout: () => ({ columns: 1, height: ROW_HEIGHT }),
@@ -23,20 +25,17 @@ export class Labels {
       empty: () => state("No label has been decided", "Labels that you correct or confirm are listed here."),
       onRest: (at) => remember({ at }),
     });
-    Object.assign(this, { latest: latestOnly(), bar: h(".toolbar"), notice: h(".banner.note"), body: h(".filling") });
+    Object.assign(this, { latest: latestOnly(), bar: h(".toolbar"), body: h(".filling") });
     this.classes = h("datalist", { id: "classes" });
-    this.element = h(".screen", {}, this.bar, this.notice, this.body, this.classes);
+    this.element = h(".screen", {}, this.bar, this.auditing.notice, this.body, this.classes);
 
     const press = (key) => () => this.element.querySelector(`.finding[aria-current=true] [aria-keyshortcuts=${key}]`)?.click();
     this.keys = { C: press("C"), K: press("K"), O: press("O"), U: undo, ArrowUp: () => this.step(-1), ArrowDown: () => this.step(1) };
   }
 
   tick() {
-    const isReady = this.auditing.update(), job = status.jobs.labels;
-    const problem = job.state === "failed" ? sentence(job.error) : this.summary?.outdated && "The gallery has changed since these labels were checked.";
-    const text = isReady && job.state !== "running" && problem;
-    if (text !== this.noticed) fill(this.notice, text, button("Check again", this.auditing.start)).hidden = !text;
-    this.noticed = text;
+    const isReady = this.auditing.update();
+    this.auditing.warn(isReady, this.summary?.outdated);
     this.bar.hidden = !isReady;
     return isReady;
   }

@@ -73,7 +73,7 @@ export function progress({ step, share }, fallback = "") {
 /** Stands in for a screen until a job has given its result. It starts the job if nobody has. */
 export class JobState {
   constructor(job, words) {
-    Object.assign(this, { job, words, element: h(".filling"), meter: h("div") });
+    Object.assign(this, { job, words, element: h(".filling"), meter: h("div"), notice: h(".banner.note", { hidden: "" }) });
   }
 
   start = () => change(`jobs/${this.job}/start`).catch(complain);
@@ -88,6 +88,14 @@ export class JobState {
     if (this.shown !== job.state) fill(this.element, this.content(job, words));
     this.shown = job.state;
     return job.finished > 0;
+  }
+
+  /** Above a result that `isShown`, say if it is out of date, or if the last try to renew it failed. */
+  warn(isShown, isOutdated) {
+    const job = status.jobs[this.job], problem = job.state === "failed" ? sentence(job.error) : isOutdated && this.words.outdated;
+    const text = isShown && job.state !== "running" && problem;
+    if (text !== this.noticed) fill(this.notice, text, button(this.words.again, this.start)).hidden = !text;
+    this.noticed = text;
   }
 
   content(job, words) {

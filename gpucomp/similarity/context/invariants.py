@@ -51,8 +51,8 @@ def _measured(pixels: np.ndarray) -> tuple[np.ndarray, ...]:
     from gpucomp.backends import rings
 
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    image, level = grey.astype(np.float32), 0
-    step = math.ceil(math.sqrt(grey.size / _MOST_SAMPLES))
+    image: np.ndarray = grey.astype(np.float32)
+    level, step = 0, math.ceil(math.sqrt(grey.size / _MOST_SAMPLES))
     rows, columns = (np.arange(0, side, step) for side in grey.shape)
     count = len(rows) * len(columns)
     roots = np.empty((len(RINGS), rings.RESPONSES, count), np.float32)
@@ -65,8 +65,8 @@ def _measured(pixels: np.ndarray) -> tuple[np.ndarray, ...]:
             image = cv2.GaussianBlur(image, (5, 5), blur)
         outputs = roots[at], patterns[at], products[at], moments[at]
         rings.measure(image, ring, rows >> level, columns >> level, *outputs)
-    roots = roots.reshape(-1, count)
-    sums = patterns.ravel(), products.reshape(-1, 3), moments.reshape(-1, 2), roots @ roots.T
+    flat = roots.reshape(-1, count)
+    sums = patterns.ravel(), products.reshape(-1, 3), moments.reshape(-1, 2), flat @ flat.T
     return tuple(values / count for values in sums)
 
 

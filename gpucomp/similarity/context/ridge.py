@@ -6,7 +6,7 @@ discount what they share with other classes. Classes are numbered from 0.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -90,22 +90,17 @@ class Regression:
         points, coefficients = backend.upload(self.points), backend.upload(self.coefficients)
         return Regression(self.space.on(backend), points, coefficients)
 
-    def tallies(self, items: Block, runtime: Runtime) -> Iterator[np.ndarray]:
-        """Every class's vote, for some of the items at a time."""
-
+    def vote(self, queries: Block, k: int, runtime: Runtime) -> Votes:
         def work(backend: Backend, part: Block) -> Array:
             points = self.space.points(backend, part).astype(self.points.dtype, copy=False)
             return _kernel(backend, points, self.points) @ self.coefficients
 
-        size = fitting(runtime.tile_memory / 4, 4 * sum(self.points.shape), 2048)
-        size = min(size, max(256, -(-len(items) // (4 * runtime.backend.lanes))))
-        parts = [items[span] for span in spans(len(items), size)]
-        return map(runtime.backend.download, runtime.map(work, parts, "voting", local=True))
-
-    def vote(self, queries: Block, k: int, runtime: Runtime) -> Votes:
         def job(runtime: Runtime) -> Votes:
-            tallies = self.tallies(queries, runtime)
-            return Votes.joined(Votes.best_of(table, k) for table in tallies)
+            size = fitting(runtime.tile_memory / 4, 4 * sum(self.points.shape), 2048)
+            size = min(size, max(256, -(-len(queries) // (4 * runtime.backend.lanes))))
+            parts = [queries[span] for span in spans(len(queries), size)]
+            tables = map(runtime.backend.download, runtime.map(work, parts, "voting", local=True))
+            return Votes.joined(Votes.best_of(table, k) for table in tables)
 
         return runtime.shrinking(job)
 
@@ -149,23 +144,22 @@ def vote_locally(
     """
     space = Space.of(gallery, runtime.backend)
     weights = runtime.shrinking(partial(_local_weights, space, queries, gallery, nearest))
+    sizes = np.bincount(classes)
+    count = len(sizes)
     near_classes, votes = classes[nearest], np.empty(nearest.shape, np.float32)
     for asked, sample in _samples(len(queries), len(gallery), own_rows):
-        global_votes = _GlobalVotes(space, gallery, classes, sample, runtime)
+        global_votes = _global_votes(space, gallery.block(sample), classes[sample], count, runtime)
         neighbours, places = np.unique(nearest[asked], return_inverse=True)
         places = places.reshape(len(asked), -1)
-        labels = _sparse(
-            classes[neighbours, None], np.ones((len(neighbours), 1)), classes.max() + 1
-        )
+        labels = _sparse(classes[neighbours, None], np.ones((len(neighbours), 1)), count)
         residuals = labels - global_votes(gallery.block(neighbours))
         for span in spans(len(asked), MOST_AT_ONCE):
             rows = asked[span]
             local_weights = _sparse(places[span], weights[rows], len(neighbours))
             total = global_votes(queries.block(rows)) + local_weights @ residuals
             votes[rows] = total[np.arange(len(rows))[:, None], near_classes[rows]].toarray()
-    sizes = np.bincount(classes)
     votes *= _class_weights(sizes, classes)[near_classes]
-    found = Votes.among(near_classes, votes, k, len(sizes))
+    found = Votes.among(near_classes, votes, k, count)
     return replace(found, rest=np.minimum(found.rest, 0))  # A class with no near item has no vote.
 
 
@@ -187,26 +181,18 @@ def _samples(
             yield asked, pool[picks]
 
 
-class _GlobalVotes:
-    """The regression on a sample of a gallery, which gives sparse (items, classes) votes."""
+def _global_votes(
+    space: Space, sample: Block, classes: np.ndarray, count: int, runtime: Runtime
+) -> Callable[[Block], Any]:
+    """The regression on a sample with these `classes`, as sparse (items, `count`) votes."""
+    sampled, numbers = np.unique(classes, return_inverse=True)
+    regression = Regression.fitted(space, sample, _one_hot(numbers, len(sampled)), runtime.backend)
 
-    def __init__(
-        self,
-        space: Space,
-        gallery: Gallery,
-        classes: np.ndarray,
-        sample: np.ndarray,
-        runtime: Runtime,
-    ) -> None:
-        self.runtime, self.count = runtime, classes.max() + 1
-        self.sampled_classes, numbers = np.unique(classes[sample], return_inverse=True)
-        targets = _one_hot(numbers, len(self.sampled_classes))
-        self.regression = Regression.fitted(space, gallery.block(sample), targets, runtime.backend)
+    def votes_for(items: Block) -> Any:
+        votes = regression.vote(items, _GLOBAL_VOTES, runtime)
+        return _sparse(sampled[votes.ranking], votes.strengths, count)
 
-    def __call__(self, items: Block) -> Any:
-        tallies = self.regression.tallies(items, self.runtime)
-        votes = Votes.joined(Votes.best_of(table, _GLOBAL_VOTES) for table in tallies)
-        return _sparse(self.sampled_classes[votes.ranking], votes.strengths, self.count)
+    return votes_for
 
 
 def _sparse(columns: np.ndarray, values: np.ndarray, width: int) -> Any:
