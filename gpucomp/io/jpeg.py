@@ -29,6 +29,8 @@ def eighth(image: Any, data: bytes) -> Image.Image | None:
 
 
 def _means(data: bytes, image: Any) -> Image.Image | None:
+    import cv2
+
     from gpucomp.backends import huffman
 
     segments, start = _segments(data)
@@ -57,14 +59,13 @@ def _means(data: bytes, image: Any) -> Image.Image | None:
     luma = np.empty((rows * down, columns * across), np.uint8)
     for block, (row, column) in enumerate(np.ndindex(down, across)):
         luma[row::down, column::across] = means[:, block].reshape(rows, columns)
-    bands = [Image.fromarray(luma[:height, :width])]
-    for chroma in means.T[across * down :]:
-        half, box = (
-            Image.fromarray(chroma.reshape(rows, columns).copy()),
-            (0, 0, width / across, height / down),
-        )
-        bands.append(half.resize((width, height), Image.Resampling.NEAREST, box))
-    return Image.merge("YCbCr", bands).convert("RGB") if len(bands) == 3 else bands[0]
+    if len(components) == 1:
+        return Image.fromarray(luma[:height, :width])
+    blue, red = (
+        chroma.reshape(rows, columns).repeat(down, 0).repeat(across, 1) for chroma in means.T[-2:]
+    )
+    colour = cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
+    return Image.fromarray(colour[:height, :width])
 
 
 def _segments(data: bytes) -> tuple[dict[int, list[bytes]], int]:
