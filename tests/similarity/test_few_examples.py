@@ -6,7 +6,7 @@ import pytest
 
 from gpucomp import CompressionClassifier, Index, InputError, Resources, similarity
 from gpucomp.backends import Backend
-from gpucomp.io.images import to_grey
+from gpucomp.io.images import reduced, to_grey
 from gpucomp.io.samples import TEXTURES, photograph
 from gpucomp.similarity import Options
 from gpucomp.similarity.comparison import Comparison
@@ -177,3 +177,13 @@ def test_a_verified_match_decides_an_unsure_vote():
     assert (result.accuracy, result.success[1], result.mean_average_precision) == (1, 1, 1)
     model = CompressionClassifier(augment="none").fit(gallery, labels)
     assert model.predict_proba([query])[0, 0] > 0.95
+
+
+def test_a_large_picture_is_described_as_its_half_is():
+    large = cv2.resize(photograph("coffee"), (800, 600))
+    views = []
+    for picture in (large, reduced(large, 320_000)):
+        with Comparison.open([picture], None, Options()) as comparison:
+            block = few_examples.views_of(comparison.gallery, comparison.runtime)
+            views.append(block.signatures(Backend()))
+    np.testing.assert_array_equal(*views)

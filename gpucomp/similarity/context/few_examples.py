@@ -21,7 +21,6 @@ from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import IMAGES
 from gpucomp.execution import Runtime
 from gpucomp.execution.rows import ALL, Collector
-from gpucomp.io import images
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.block import Block
 from gpucomp.similarity.context import invariants, ridge
@@ -140,13 +139,14 @@ def _most_pixels(pictures: Collection) -> float:
 def _views(items: Gallery, counts: dict[str, int], runtime: Runtime) -> Iterator[np.ndarray]:
     """(items, 1 + copies, `WIDTH`) for some items at a time, given the count of each kind."""
     pictures = items.collection.subset(items.positions)
-    for batch in describe(pictures, None, runtime, partial(_described, counts)):
+    more = partial(_described, counts)
+    for batch in describe(pictures, None, runtime, more, _most_pixels(pictures)):
         yield np.array(batch.more)
 
 
 def _described(counts: dict[str, int], pictures: Collection, batch: Batch) -> list[np.ndarray]:
     """A picture seeds its own copies."""
-    host, most = Backend(), _most_pixels(pictures)
+    host = Backend()
 
     def described(shown: Sequence[np.ndarray]) -> np.ndarray:
         return np.hstack([host.use(Contexts).sign_images(shown), invariants.describe(shown)])
@@ -155,7 +155,7 @@ def _described(counts: dict[str, int], pictures: Collection, batch: Batch) -> li
         for kind, count in counts.items():
             yield from AUGMENTATIONS[kind].copies(pixels, count, zlib.crc32(pixels.data))
 
-    originals = [host.upload(images.reduced(host.download(item), most)) for item in batch.items]
+    originals = [host.upload(item) for item in batch.items]
     if not counts:
         return list(described(originals)[:, None])
     return [described([pixels, *copies(pixels)]) for pixels in originals]
