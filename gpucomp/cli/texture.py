@@ -202,25 +202,22 @@ def info(model: ModelFile, *, as_json: AsJson = False) -> None:
 
 def _print_map(model: Any, written: list[Any], skipped: dict[str, str], as_json: bool) -> None:
     """Each class's area, and its share of the data."""
-    areas = [one.hectares for one in written]
-    pixels = [sum(counts) for counts in zip(*(one.pixels for one in written), strict=True)]
-    hectares = [sum(own) for own in zip(*areas, strict=True)] if all(areas) else None
+    from gpucomp.texture.segmentation import totals
+
+    pixels, hectares = totals(model, written)
     weights, names = hectares or pixels, ["no data", *model.classes.names]
     classes = [
         {
-            "name": names[at],
+            "name": model.classes.names[at],
             "label": label,
             "pixels": pixels[at],
             "hectares": hectares and hectares[at],
-            "share": weights[at] / sum(weights[1:]) if any(weights[1:]) else None,
+            "share": weights[at] / sum(weights) if any(weights) else None,
         }
-        for at, label in enumerate(model.labels, 1)
+        for at, label in enumerate(model.labels)
     ]
     if as_json:
-        files = [
-            one._asdict() | {"output": str(one.output), "hectares": own}
-            for one, own in zip(written, areas, strict=True)
-        ]
+        files = [w._asdict() | {"output": str(w.output), "hectares": w.hectares} for w in written]
         return console.print_json(
             {"labels": names, "classes": classes, "images": files, "skipped": skipped}
         )

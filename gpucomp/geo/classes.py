@@ -76,7 +76,7 @@ class Classes:
         ((4, 30), ('Roof', 'tree'))
         """
         ordered = sorted(names, key=lambda name: (natural_key(name.casefold()), name))
-        are_codes = all(re.fullmatch(r"0|[1-9]\d{0,4}", name) for name in ordered)
+        are_codes = all(re.fullmatch(r"[0-9]{1,5}", name) for name in ordered)
         return cls.of({name: int(name) for name in ordered} if are_codes else ordered)
 
     @property

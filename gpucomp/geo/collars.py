@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -28,29 +29,34 @@ class Collar:
     Attributes:
         rows: (2, height): the first column of data in each row, and the one after its last.
         columns: (2, width): likewise, the rows of data in each column.
+        corners: The value at each corner that is plain, by the corner's row and column.
     """
 
     rows: np.ndarray
     columns: np.ndarray
+    corners: dict[tuple[int, int], float]
 
     @classmethod
-    def find(cls, read: Read, shape: tuple[int, int], lossy: bool) -> Collar | None:
+    def find(
+        cls, read: Read, shape: tuple[int, int], lossy: bool, values: Container[float] | None
+    ) -> Collar | None:
         """Look at the four corners, and only if one is plain read the whole raster."""
-        (height, width), values = shape, _corner_values(read, shape)
-        if not values:
+        (height, width), plain = shape, _plain_corners(read, shape).items()
+        corners = {at: value for at, value in plain if values is None or value in values}
+        if not corners:
             return None
         rows = np.zeros((2, height), np.int32)
         columns = np.array([[height], [0]], np.int32).repeat(width, axis=1)
         for strip in grid(shape, max(1, _STRIP_PIXELS // width), width):
             pixels, valid = read(strip)
             data = np.ones(strip.shape, bool) if valid is None else valid.copy()
-            for value in values:
+            for value in set(corners.values()):
                 data &= _differs(pixels, value, _JPEG_NOISE * lossy)
             rows[:, strip.top : strip.bottom] = _spans(data, 1)
             first, last = _spans(data, 0)
             np.minimum(columns[0], strip.top + first, out=columns[0], where=last > 0)
             np.maximum(columns[1], strip.top + last, out=columns[1], where=last > 0)
-        return cls(rows, columns)
+        return cls(rows, columns, corners)
 
     def inside(self, box: Box) -> np.ndarray:
         """Where `box` is clear of the collar."""
@@ -69,27 +75,30 @@ def _spans(data: np.ndarray, axis: int) -> np.ndarray:
 def _differs(pixels: np.ndarray, value: float, slack: int = 0) -> np.ndarray:
     if not slack:
         return np.asarray((pixels != value).any(axis=0))
-    return np.asarray(pixels.min(axis=0) < value - slack if value else pixels.max(axis=0) > slack)
+    is_white = value > slack
+    return np.asarray(
+        pixels.min(axis=0) < value - slack if is_white else pixels.max(axis=0) > slack
+    )
 
 
-def _corner_values(read: Read, shape: tuple[int, int]) -> set[float]:
-    """The plain values that run from a corner, unbroken, for some way along one of its edges."""
-    values: set[float] = set()
-    if min(shape) < _CORNER:
-        return values
-    for bottom, right in np.ndindex(2, 2):
-        corner = Box(*(bottom * shape[0], right * shape[1]) * 2).grown(_CORNER, shape)
-        pixels, valid = read(corner)
-        pixels = pixels[:, :: -1 if bottom else 1, :: -1 if right else 1]
-        value, kind = pixels[0, 0, 0].item(), pixels.dtype.kind
-        white = np.iinfo(pixels.dtype).max if kind == "u" else 0
-        declared = valid is not None and not valid[-bottom, -right]
-        if declared or not (value in (0, white) or value <= _MARK):
+def _plain_corners(read: Read, shape: tuple[int, int]) -> dict[tuple[int, int], float]:
+    """The corners from which black or white runs, unbroken, for some way along an edge."""
+    corners = {}
+    for y, x in product((0, shape[0]), (0, shape[1])) if min(shape) >= _CORNER else ():
+        pixels, valid = read(Box(y, x, y, x).grown(_CORNER, shape))
+        pixels = pixels[:, :: -1 if y else 1, :: -1 if x else 1]
+        value, dtype = pixels[0, 0, 0].item(), pixels.dtype
+        # Exports use 1 or 254 to keep clear of a value that means no-data.
+        extremes = (
+            (0, 1, np.iinfo(dtype).max - 1, np.iinfo(dtype).max) if dtype.kind == "u" else (0,)
+        )
+        declared = valid is not None and not valid[-bool(y), -bool(x)]
+        if declared or not (value in extremes or value <= _MARK):
             continue
         plain = ~_differs(pixels, value)
         if (plain[0].all() or plain[:, 0].all()) and _is_solid(plain):
-            values.add(value)
-    return values
+            corners[y, x] = value
+    return corners
 
 
 def _is_solid(plain: np.ndarray) -> bool:

@@ -121,6 +121,8 @@ class Writer:
                 else:
                     copy(draft, finished, driver="COG", **_CLOUD_OPTIMISED)
                     _verify(finished)
+                    if photometric == "palette" and count > 1:
+                        _unmark_alpha(finished)
         except (RasterioError, CPLE_BaseError) as error:
             raise _unwritten(path.path) from error
         except OSError as error:
@@ -143,7 +145,7 @@ def _draft(
 
     They are thinned from each box as it comes. GDAL would take as long to make them as to copy all.
     """
-    whole, files, datasets = Box.whole(like.shape), [path], []
+    whole, files, datasets = Box.whole(like.shape), [path], list[Any]()
     while max(like.shape) > BLOCK << len(files) - 1:
         files.append(Path(f"{files[-1]}.ovr"))
 
@@ -178,6 +180,15 @@ def _created(
         path.as_posix(), "w", "GTiff", *shape[::-1], count, crs, place.transform, "uint8", nodata,
         gcps=list(place.gcps) or None, photometric=photometric, **_DRAFT,
     )  # fmt: skip
+
+
+def _unmark_alpha(path: Path) -> None:
+    """In copying, GDAL marks the band after a palette's as alpha, and a GIS would fade the map."""
+    import tifffile
+
+    with tifffile.TiffFile(path, mode="r+") as file:
+        for page in file.pages:
+            page.aspage().tags["ExtraSamples"].overwrite(tifffile.EXTRASAMPLE.UNSPECIFIED)
 
 
 def _verify(path: Path) -> None:

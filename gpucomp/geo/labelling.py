@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
 from gpucomp.geo.classes import Classes
 from gpucomp.geo.legends import Legend
 from gpucomp.geo.masks import Mask, Overlay, Sample, Truth, classes_in, mask_of
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Entry, Survey, entries, is_path
-from gpucomp.geo.vectors import Areas, Layer, is_vectors, layers_of
+from gpucomp.geo.vectors import IMAGE_FIELD, Areas, Layer, is_vectors, layers_of
 from gpucomp.io.spreadsheets import clean_name
 
 log = logging.getLogger(__name__)
@@ -79,9 +80,9 @@ def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) ->
         ]
         masks = [one for one in listed if not is_vectors(one.source)]
         # Among masks in a folder, a .json is more likely to hold the classes than any shapes.
-        vectors = [
-            one for one in listed if is_vectors(one.source) and not (masks and one.in_folder)
-        ]
+        vectors = [one for one in listed if is_vectors(one.source)]
+        if masks:
+            vectors = [v for v in vectors if not v.in_folder or Path(v.source).suffix != ".json"]
         if not vectors:
             found = _painted(survey, masks, classes, asked.background)
         elif not masks:
@@ -177,15 +178,19 @@ def _painted(
 def _layers(survey: Survey, given: list[Entry]) -> dict[Raster, list[Layer]]:
     """Every layer serves every raster, unless there is plainly a file for each image."""
     rasters = survey.rasters
+    read = {id(entry): layers_of(entry.source) for entry in given}
+    shared = [layer for some in read.values() for layer in some]
     stems = {key for stem in survey.stems for key in _keys(stem)}
+    say_where = any(raster.place.known for raster in rasters) or any(
+        IMAGE_FIELD in layer.columns for layer in shared
+    )
     if len(rasters) > 1 and all(stems.intersection(_keys(entry.stem)) for entry in given):
         own = _by_name(survey, given)
-    elif len(given) == len(rasters) > 1 and not any(raster.place.known for raster in rasters):
+    elif len(given) == len(rasters) > 1 and not say_where:
         own = dict(zip(rasters, given, strict=True))
     else:
-        shared = [layer for entry in given for layer in layers_of(entry.source)]
         return dict.fromkeys(rasters, shared)
-    layers = {raster: layers_of(entry.source) for raster, entry in own.items()}
+    layers = {raster: read[id(entry)] for raster, entry in own.items()}
     alone = [some[0] for some in layers.values() if len(some) == 1]
     for layer in alone:  # These files' names are the images', and not those of different classes.
         layer.name = alone[0].name
@@ -195,17 +200,19 @@ def _layers(survey: Survey, given: list[Entry]) -> dict[Raster, list[Layer]]:
 def _drawn(
     survey: Survey, given: list[Entry], classes: Classes | None, asked: Labelling
 ) -> Labelled:
+    import shapely
+
     serving = _layers(survey, given)
     layers = list(dict.fromkeys(layer for some in serving.values() for layer in some))
     legend = Legend.of(layers, classes, asked.field, asked.background)
     rest = legend.classes.number(legend.background)
-    placed = {layer: np.zeros(len(layer.shapes), bool) for layer in layers}
+    areas = {layer: np.full(len(layer.shapes), -1.0) for layer in layers}  # In pixels.
     pairs: list[tuple[Raster, Truth]] = []
     for raster, own in serving.items():
         polygons, numbers = [], []
         for layer in own:
             touching, shapes = layer.on(raster)
-            placed[layer][touching] = True
+            areas[layer][touching] = shapely.area(shapes)
             polygons.append(shapes)
             numbers.append(legend.numbers[layer][touching])
         # A raster that no feature touches was not looked at: it is not all background.
@@ -217,9 +224,13 @@ def _drawn(
             "that they are of the same place, and that their crs is "
             f"{layers[0].crs or 'longitude and latitude'}"
         )
-    for layer, inside in placed.items():
-        if not inside.all():
-            log.warning("%s: %d features lie outside the images", layer.source, (~inside).sum())
+    for layer, sizes in areas.items():
+        if outside := np.count_nonzero(sizes < 0):
+            log.warning("%s: %d features lie outside the images", layer.source, outside)
+        if tiny := np.count_nonzero(sizes < CELL**2) - outside:
+            log.warning(
+                "%s: %d features are under 4 × 4 pixels, and may be missed", layer.source, tiny
+            )
     if len(pairs) < len(survey.rasters):
         log.info("%d images have no labels", len(survey.rasters) - len(pairs))
     labelling = Labelling(legend.classes, asked.field, legend.background)

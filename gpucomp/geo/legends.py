@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -51,16 +52,17 @@ class Legend:
             raise InputError(
                 f"{layers[0].source}: no field {field!r}; it has {', '.join(fields) or 'none'}"
             )
-        several = len({layer.name for layer in layers}) > 1
-        texts = {layer: _texts(layer, classes, field, background, several) for layer in layers}
+        texts = _texts(layers, classes, field, background)
         counts = Counter(text for column in texts.values() for text in column)
         if classes is None:
-            if not 0 < len(names := counts.keys() - {""}) <= MOST_CLASSES:
+            # Names that differ only in case are one class, spelt as it most often is.
+            names = {text.casefold(): text for text, _ in counts.most_common()[::-1] if text}
+            if not 0 < len(names) <= MOST_CLASSES:
                 raise InputError(
                     f"{layers[0].source}: its features name {len(names)} classes, and there may "
-                    f"be 1 to {MOST_CLASSES}; give the `field` that holds the class"
+                    f"be 1 to {MOST_CLASSES}; give `field` one of {', '.join(fields)}"
                 )
-            classes = Classes.named(names)
+            classes = Classes.named(names.values())
         marks = {text: _number(classes, text) for text in counts}
         for number, name in enumerate(classes.names, 1):
             if not background and name.lower() == _BACKGROUND and number not in marks.values():
@@ -88,57 +90,91 @@ def _number(classes: Classes, text: str) -> int:
 
 
 def _texts(
-    layer: Layer, classes: Classes | None, field: str | None, background: str | None, several: bool
-) -> list[str]:
-    """Each feature's class: from a field, or else the same for the whole layer."""
-    columns, count = layer.columns, len(layer.shapes)
-    if field == _BY_LAYER and field not in columns:
-        return [layer.name] * count
-    if found := field if field in columns else _plain_field(layer, classes):
-        return columns[found]
+    layers: Sequence[Layer], classes: Classes | None, field: str | None, background: str | None
+) -> dict[Layer, list[str]]:
+    """Each feature's class: from a field, or else the same for its whole layer."""
+    several = len({layer.name for layer in layers}) > 1
+    sources = Counter(layer.source for layer in layers)
+    texts = {}
+    for layer in layers:
+        if field in layer.columns:
+            texts[layer] = layer.columns[field]
+        elif field == _BY_LAYER and (several or not classes):
+            texts[layer] = [layer.name] * len(layer.shapes)
+        elif plain := _plain_field(layer, classes, sources[layer.source] == 1):
+            texts[layer] = layer.columns[plain]
+    # A field of any name will do if it holds classes that the other layers have.
+    known = _words(chain(*texts.values()))
+    for layer in layers:
+        if layer not in texts:
+            naming = [column for column in layer.columns.values() if known.intersection(column)]
+            texts[layer] = (
+                naming[0]
+                if naming
+                else [_sole_class(layer, classes, background, several)] * len(layer.shapes)
+            )
+    return texts
+
+
+def _plain_field(layer: Layer, classes: Classes | None, alone: bool) -> str | None:
+    """The field with a usual name that holds the classes, or is blank.
+
+    Args:
+        alone: Whether the layer is the only one in its file.
+    """
+    columns = layer.columns
+    usual = [key for known in _PLAIN_FIELDS for key in columns if key.lower() == known]
+    if classes is not None:
+        marking = [key for key in usual if any(_number(classes, v) for v in set(columns[key]))]
+        naming = [key for key in columns if _words(classes.names).intersection(columns[key])]
+        blank = [key for key in usual if not any(columns[key])]
+        return next(iter(marking + naming + blank), None)
+    if usual:
+        return max(usual, key=lambda key: any(columns[key]))
+    # Placemarks have nothing but their names. Those are classes unless they are numbered, all
+    # alike, or in folders that could be the classes instead.
+    if not alone or [key for key in columns if any(columns[key])] != ["Name"]:
+        return None
+    names = set(columns["Name"])
+    return "Name" if len(names) > 1 and not re.search(r"\d", "".join(names)) else None
+
+
+def _sole_class(
+    layer: Layer, classes: Classes | None, background: str | None, several: bool
+) -> str:
+    """The class of all of a layer that has no field for it, unless one of its fields might be."""
+    columns = layer.columns
     # OpenStreetMap marks a feature's kind as in building=yes.
-    tag = next((key for key in columns if set(columns[key]) == {"yes"}), None)
+    tags = [key for key in columns if set(columns[key]) == {"yes"}]
+    name = next(iter(tags), layer.name)
+    if classes and _number(classes, name):
+        return name
     candidates = [
         f"{key} ({', '.join(list(dict.fromkeys(values))[:3])})"
         for key, values in columns.items()
         if _could_be_classes(values) and key != IMAGE_FIELD
         if not (several and _BOOKKEEPING.search(key))
     ]
-    name, is_told = tag or layer.name, background and not several
-    if classes and _number(classes, name):
-        return [name] * count
-    if candidates and not tag and not is_told:
-        other = f'`field="{_BY_LAYER}"`' if several else "`background`"
+    if candidates and "building" not in tags and not (classes and background):
         raise InputError(
             f"{layer.source}: which field holds the class? Give `field` one of "
-            f"{', '.join(candidates)}; or give {other} if all its features are of one class"
+            f'{", ".join(candidates)}; or give `field="{_BY_LAYER}"` if each layer is of one class'
         )
-    if classes:
-        drawn = [own for own in classes.names if own != background and own.lower() != _BACKGROUND]
-        if len(drawn) != 1:
-            raise InputError(
-                f"{layer.source}: no field names the classes {', '.join(classes.names)}; give "
-                f"`field` one of its own ({', '.join(columns) or 'it has none'}), or `background` "
-                "if all its features are of one class"
-            )
-        name = drawn[0]
-    return [name] * count
+    if not classes:
+        return name
+    drawn = [own for own in classes.names if own != background and own.lower() != _BACKGROUND]
+    if len(drawn) != 1:
+        raise InputError(
+            f"{layer.source}: no field names the classes {', '.join(classes.names)}; give "
+            f"`field` one of its own ({', '.join(columns) or 'it has none'}), or `background` "
+            "if all its features are of one class"
+        )
+    return drawn[0]
 
 
-def _plain_field(layer: Layer, classes: Classes | None) -> str | None:
-    columns = layer.columns
-    usual = [key for known in _PLAIN_FIELDS for key in columns if key.lower() == known]
-    if classes is not None:
-        marking = [key for key in usual if any(_number(classes, v) for v in set(columns[key]))]
-        names = {name for name in classes.names if not name.isdecimal()}
-        naming = [key for key in columns if names.intersection(columns[key])]
-        blank = [key for key in usual if not any(columns[key])]
-        return next(iter(marking + naming + blank), None)
-    if usual:
-        return max(usual, key=lambda key: any(columns[key]))
-    # A placemark has nothing but its name, which is a class unless it is numbered.
-    filled = [key for key in columns if any(columns[key])]
-    return "Name" if filled == ["Name"] and not re.search(r"\d", "".join(columns["Name"])) else None
+def _words(names: Iterable[str]) -> set[str]:
+    """The names by which a field can be known as the class. Numbers could be anything."""
+    return {name for name in names if name and not name.isdecimal()}
 
 
 def _could_be_classes(values: list[str]) -> bool:

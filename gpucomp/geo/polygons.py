@@ -12,6 +12,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.geo.boxes import grid
+from gpucomp.geo.label_rasters import NO_SHARE
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.sieving import sieved
 from gpucomp.io.files import PathLike, replacing
@@ -40,6 +41,8 @@ def write_layer(
     import pyogrio
     import shapely
 
+    if layer.lower().startswith(("gpkg", "sqlite_")):  # The format keeps these names for itself.
+        layer = f"_{layer}"
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of having no crs.
         pyogrio.raw.write(
             path,
@@ -68,7 +71,11 @@ def write_polygons(
     from gpucomp.geo.tracing import outlines
 
     raster = Raster.of(labels)
-    if raster.dtype != np.uint8 or len(raster.bands) > 1 + bool(raster.class_names):
+    names = raster.class_names
+    if len(raster.files) > 1:  # A VRT does not carry over its sheets' tags.
+        names = names or Raster.of(raster.files[-1]).class_names
+    may_have_confidence = bool(names) and raster.nodata != NO_SHARE
+    if raster.dtype != np.uint8 or len(raster.bands) > 1 + may_have_confidence:
         raise InputError(f"{raster.name}: not a label raster, which has one band of 8 bits")
     if not 0 <= min_area < math.inf:
         raise InputError(f"`min_area` must be 0 or more, not {min_area}")
@@ -76,7 +83,7 @@ def write_polygons(
     if not (size := raster.pixel_size):
         log.info("%s has no place on a map, so its areas are in pixels", raster.name)
     least = math.ceil(round(min_area / (math.prod(size) if size else 1), 6))
-    place, names = raster.place, raster.class_names
+    place = raster.place
     matrix, crs = (place.matrix[:2].T, place.crs) if place.transform else (np.eye(3, 2), None)
     counts, areas = Counter[int](), dict[int, float]()
 

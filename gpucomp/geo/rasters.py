@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -82,10 +82,10 @@ class Raster(Layout):
         sizes = self.place.pixel_sizes(self.shape[0] / 2, self.shape[1] / 2)
         return None if sizes is None else (sizes[0].item(), sizes[1].item())
 
-    def without_collar(self) -> Raster:
-        """With a plain margin, if it has one, as no-data."""
-        with self.reader() as reader:
-            return replace(self, collar=Collar.find(reader.read, self.shape, self.lossy))
+    def without_collar(self, values: Container[float] | None = None) -> Raster:
+        """With a plain margin, if it has one and that is of one of `values`, as no-data."""
+        with replace(self, collar=None).reader() as reader:
+            return replace(self, collar=Collar.find(reader.read, self.shape, self.lossy, values))
 
     def read(self, box: Box) -> Patch:
         """One box. Threads may call this at once."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -185,8 +186,8 @@ def _names(image: str, file: Path) -> bool:
 
 
 def _text(value: Any) -> str:
-    if value is None or value != value:  # GDAL reads a missing number as NaN.
-        return ""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""  # GDAL reads a missing number as NaN.
     return clean_name(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +14,9 @@ from gpucomp.geo.boxes import Box
 from gpucomp.geo.masks import ReadLabels
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
+from gpucomp.geo.sheets import Sheet
 
 _PROBES, _PROBE_SIDE = 4, 256
-
-
-class Sheet(NamedTuple):
-    """A raster, and where it lies in its mosaic."""
-
-    raster: Raster
-    box: Box
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,45 +149,3 @@ def _spaced(extent: int) -> list[int]:
     if extent <= _PROBES * _PROBE_SIDE:
         return list(range(0, extent, _PROBE_SIDE))
     return [extent * (2 * at + 1) // (2 * _PROBES) - _PROBE_SIDE // 2 for at in range(_PROBES)]
-
-
-def mosaics(rasters: Sequence[Raster]) -> list[list[Sheet]]:
-    """The rasters in groups that adjoin, each on a grid that starts at its own top left corner.
-
-    Sheets adjoin if they are in one folder, have the same system, pixel size and bands, and touch.
-    Two that mostly cover the same ground are different flights.
-    """
-    kinds: dict[Any, list[Raster]] = {}
-    for raster in rasters:
-        kind: Any = raster
-        if raster.files and raster.place.transform:
-            steps = tuple(f"{step:.6g}" for step in raster.place.matrix[:2, :2].ravel() + 0.0)
-            kind = raster.files[0].parent, str(raster.place.crs), steps, raster.dtype, raster.count
-        kinds.setdefault(kind, []).append(raster)
-    return [mosaic for alike in kinds.values() for mosaic in _adjoining(alike)]
-
-
-def _adjoining(rasters: list[Raster]) -> list[list[Sheet]]:
-    if len(rasters) == 1:
-        return [[Sheet(rasters[0], Box.whole(rasters[0].shape))]]
-    origins = np.array([raster.place.matrix[:, 2] for raster in rasters])
-    starts = np.rint(np.linalg.solve(rasters[0].place.matrix, origins.T)[1::-1].T).astype(int)
-    stops = starts + [raster.shape for raster in rasters]
-    areas, free, found = (stops - starts).prod(axis=1), np.ones(len(rasters), bool), []
-    while free.any():
-        members = [int(free.argmax())]
-        free[members] = False
-        for at in members:  # It grows as it is walked.
-            shared = np.minimum(stops, stops[at]) - np.maximum(starts, starts[at])
-            touching = (shared >= 0).all(axis=1)
-            touching &= 2 * shared.prod(axis=1) <= np.minimum(areas, areas[at])
-            members += np.flatnonzero(touching & free).tolist()
-            free &= ~touching
-        corners = np.hstack([starts, stops])[members] - np.tile(starts[members].min(axis=0), 2)
-        found.append(
-            [
-                Sheet(rasters[at], Box(*box))
-                for at, box in zip(members, corners.tolist(), strict=True)
-            ]
-        )
-    return found

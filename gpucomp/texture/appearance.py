@@ -142,8 +142,8 @@ class Appearance:
             shifts = shifts.reshape(-1, bands)
             scores = self._shifted(_points(some, gain), shifts) + bands * np.log(gain)  # Jacobian.
             found.append((float(scores.max()), gain, tuple(shifts[scores.argmax()].tolist())))
-        best, *exposure = max(found, key=lambda own: own[0])
-        return Comparison(rows, self._likelihood(rows), best, Exposure(*exposure))
+        best, gain, shift = max(found, key=lambda own: own[0])
+        return Comparison(rows, self._likelihood(rows), best, Exposure(gain, shift))
 
     def _shifted(self, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """The points' mean log-likelihood under each shift.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,8 @@ from gpucomp.geo.surveys import Survey
 from gpucomp.geo.views import View
 from gpucomp.texture.imagery import Imagery, in_memory, key_of, read_each
 from gpucomp.texture.radiometry import PixelTile, Radiometry, depth_of
+
+log = logging.getLogger(__name__)
 
 #: The least that a class can be learnt from: about what one point marks.
 LEAST_PIXELS = 80
@@ -175,7 +178,13 @@ class Sampler:
         _check_enough(data, labelled[1:], "outside no-data")
         # Labels on no-data say nothing of how common a class is. The squares read show how many do.
         drawn = np.sum([square.cells for square in chosen], axis=0)
-        kept = np.rint(cells[1:] * (labelled[1:] / drawn[1:])).astype(cells.dtype)
+        shares = labelled[1:] / drawn[1:]
+        kept = np.rint(cells[1:] * shares).astype(cells.dtype)
+        for name, lost in zip(data.classes.names, 100 - 100 * shares, strict=True):
+            if lost >= 1:
+                log.warning(
+                    "left out the %.0f%% of the labels of %r that lie on no-data", lost, name
+                )
         radiometry = Radiometry.fit([cutting.patch for cutting in cuttings], self.grey)
         chips = [cuttings.pop(0).chip(radiometry) for _ in range(len(cuttings))]
         return Sampled(chips, radiometry, np.array([cells.sum() - kept.sum(), *kept]))

@@ -18,9 +18,10 @@ from gpucomp.geo import bands
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
+from gpucomp.geo.sheets import mosaics, with_outer_collars
 from gpucomp.geo.surveys import Survey
 from gpucomp.geo.vectors import Areas
-from gpucomp.geo.views import View, mosaics
+from gpucomp.geo.views import View
 from gpucomp.texture import appearance
 from gpucomp.texture.appearance import Appearance
 from gpucomp.texture.features import ALIGNMENT, HALO
@@ -119,13 +120,18 @@ class Imagery:
         alone = {scene.view.raster: (raster, scene) for raster, scene in found}
         scenes = {}
         for sheets in mosaics(list(alone)):
-            first = alone[sheets[0].raster][1]
-            whole, shared = View.whole(sheets, first.view.scale), first.radiometry
+            members = [alone[sheet.raster] for sheet in sheets]
+            _, first = members[0]
+            whole, shared = (
+                View.whole(with_outer_collars(sheets), first.view.scale),
+                first.radiometry,
+            )
             if len(sheets) > 1 and not as_is:
                 with survey.skipping(whole.raster.name):
                     shared = self._evened(radiometry, whole.probes())
-            for view in whole.from_each(HALO + ALIGNMENT):
-                raster, scene = alone[view.raster]
+            for view, (raster, scene) in zip(
+                whole.from_each(HALO + ALIGNMENT), members, strict=True
+            ):
                 scenes[raster] = Scene(view, shared, scene.key)
         scenes = {raster: scenes[raster] for raster in wanted if raster in scenes}
         for done, holds in _NOTES.items():

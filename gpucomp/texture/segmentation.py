@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -16,6 +17,7 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
 from gpucomp.geo.label_rasters import NO_SHARE, Writer
 from gpucomp.geo.rasters import Raster
+from gpucomp.geo.sheets import repeated_labels
 from gpucomp.geo.surveys import Survey, is_path
 from gpucomp.geo.vectors import Areas, layers_of
 from gpucomp.io.files import stamp
@@ -43,6 +45,18 @@ class Segmented(NamedTuple):
         """`pixels` as areas on the ground, or None if the raster has no place on a map."""
         size = Raster.of(self.output).pixel_size
         return [count * size[0] * size[1] / 10_000 for count in self.pixels] if size else None
+
+
+def totals(model: TextureModel, written: list[Segmented]) -> tuple[list[int], list[float] | None]:
+    """Each class's pixels, and its hectares if all are on a map. Overlaps are counted once."""
+    rasters = [Raster.of(one.output) for one in written]
+    repeated = np.array([*repeated_labels(rasters).values()])[:, model.labels]
+    if repeated.any():
+        log.info("where the images overlap, the totals count only the first")
+    pixels = np.array([one.pixels[1:] for one in written]) - repeated
+    sizes = [math.prod(raster.pixel_size) for raster in rasters if raster.pixel_size]
+    hectares = (sizes @ pixels / 10_000).tolist() if len(sizes) == len(rasters) else None
+    return pixels.sum(axis=0).tolist(), hectares
 
 
 def predict(

@@ -91,7 +91,7 @@ def frame(shapes, **columns):
     """Shapes in pixels, as a GeoDataFrame on the map of `write`."""
     shapely, geopandas = map(pytest.importorskip, ["shapely", "geopandas"])
     placed = shapely.transform(shapes, lambda xy: xy * (0.5, -0.5) + (grid().c, grid().f))
-    return geopandas.GeoDataFrame(columns, geometry=placed, crs="EPSG:32633")
+    return geopandas.GeoDataFrame({**columns, "geometry": placed}, crs="EPSG:32633")
 
 
 def discs(truth, count=4, radius=9, seed=0):

@@ -12,7 +12,7 @@ from gpucomp.geo import resampling
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
-from gpucomp.geo.views import mosaics
+from gpucomp.geo.sheets import mosaics
 from tests.texture.scenes import NAMES, grid, read, scene, write
 
 rasterio = pytest.importorskip("rasterio")
@@ -158,6 +158,44 @@ def test_adjacent_sheets_give_the_labels_of_their_mosaic(placed, tmp_path, zoom)
     for at, box in enumerate(boxes[::-1]):
         found = read(tmp_path / "out" / f"{at}.tif")[0]
         np.testing.assert_array_equal(found, expected[box.within(Box.whole(image.shape))])
+
+
+def sheets(folder, image, boxes):
+    folder.mkdir()
+    for at, box in enumerate(boxes):
+        write(
+            folder / f"{at}.tif",
+            image[box.slices],
+            transform=grid(500_000 + box.left / 2, 5_500_000 - box.top / 2),
+        )
+    return folder
+
+
+@pytest.mark.parametrize("collared", [False, True])
+def test_a_white_roof_where_sheets_meet_is_no_collar(placed, tmp_path, collared):
+    image, _ = coloured(384, 2)
+    image[120:270, 120:270] = 255
+    image[np.indices((384, 384)).sum(axis=0) < 100 * collared] = 0
+    folder = sheets(
+        tmp_path / "sheets",
+        image,
+        [Box(y, x, y + 192, x + 192) for y in (192, 0) for x in (192, 0)],
+    )
+    pixels = [one.pixels[0] for one in placed.segment(folder, tmp_path / "out")]
+    assert pixels == [0, 0, 0, 5050 * collared]
+
+
+def test_ground_that_sheets_share_is_counted_once(cli, placed, tmp_path):
+    image, _ = coloured(256, 2)
+    placed.save(tmp_path / "m")
+    parts = Box(0, 0, 256, 150), Box(0, 100, 140, 256), Box(120, 110, 256, 256)
+    sources = sheets(tmp_path / "sheets", image, parts), write(tmp_path / "whole.tif", image)
+    found, expected = (
+        json.loads(cli("texture", "segment", tmp_path / "m", source, "-o", out, "--json").out)
+        for source, out in zip(sources, (tmp_path / "out", tmp_path / "out.tif"), strict=True)
+    )
+    for own, whole in zip(found["classes"], expected["classes"], strict=True):
+        assert own == pytest.approx(whole)
 
 
 def test_another_flight_or_a_far_sheet_is_no_neighbour(tmp_path):

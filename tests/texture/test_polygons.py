@@ -68,3 +68,20 @@ def test_classes_keep_their_names_and_an_image_is_refused(segmenter, tmp_path):
     assert written == ("sand", 3, 1, 400)
     with pytest.raises(InputError, match="not a label raster"):
         write_polygons(image, tmp_path / "map.gpkg")
+
+
+def test_a_vrt_of_sheets_keeps_the_names_and_probabilities_are_refused(tmp_path):
+    import rasterio
+
+    for name, bands, nodata in ("a.tif", 1, 0), ("shares.tif", 2, 255):
+        path = write(tmp_path / name, np.ones((8, 8, bands), "u1"), nodata=nodata)
+        with rasterio.open(path, "r+") as file:
+            file.update_tags(CLASS_1="sand")
+    (tmp_path / "all.vrt").write_text(
+        '<VRTDataset rasterXSize="8" rasterYSize="8"><VRTRasterBand dataType="Byte" band="1">'
+        '<SimpleSource><SourceFilename relativeToVRT="1">a.tif</SourceFilename></SimpleSource>'
+        "</VRTRasterBand></VRTDataset>"
+    )
+    assert write_polygons(tmp_path / "all.vrt", tmp_path / "gpkg.gpkg") == [("sand", 1, 1, 64)]
+    with pytest.raises(InputError, match="not a label raster"):
+        write_polygons(tmp_path / "shares.tif", tmp_path / "map.gpkg")

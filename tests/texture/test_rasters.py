@@ -183,11 +183,13 @@ def test_pixel_sizes_are_metres_on_the_ground(tmp_path, image, crs, transform, m
     assert Raster.of(image).pixel_size is None
 
 
-@pytest.mark.parametrize(("dtype", "value"), [("u1", 0), ("u1", 255), ("u2", 0), ("f4", -9999)])
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("u1", 0), ("u1", 255), ("u1", 254), ("u2", 0), ("f4", -9999)]
+)
 def test_a_collar_is_what_is_plain_and_reached_from_the_edge(rng, dtype, value):
     y, x = np.mgrid[:200, :300]
     inside = (x + 4 * y > 90) & (x < 297) & ~((y > 170) & (abs(x - 150) < 20))
-    pixels = rng.integers(1, 255, (200, 300, 3)).astype(dtype)
+    pixels = rng.integers(2, 254, (200, 300, 3)).astype(dtype)
     pixels[80:120, 100:160] = value  # A shadow, or a white roof.
     assert Raster.of(pixels).without_collar().collar is None
     pixels[~inside] = value

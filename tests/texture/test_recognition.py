@@ -115,12 +115,13 @@ def test_a_cloud_is_not_another_scale():
         learnt.predict(cloudy[:750, :750])
 
 
-def test_labels_on_no_data_change_nothing():
+def test_labels_on_no_data_change_nothing_and_are_told_of(caplog):
     image, truth = scene(128)
     image = image.astype(np.float32)
     image[:, :40] = np.nan
     masks = (np.where(np.isnan(image[..., 0]), hidden, truth) for hidden in (0, 1))
     first, second = (learning.learn(labelled(image, m, Labelling(NAMES)), Options()) for m in masks)
+    assert caplog.text.count("lie on no-data") == 1
     assert first.pixels == second.pixels
     assert first.model.fingerprint() == second.model.fingerprint()
 

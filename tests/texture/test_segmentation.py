@@ -12,6 +12,7 @@ from gpucomp import TextureSegmenter
 from gpucomp.backends import Backend
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.rasters import Raster
+from gpucomp.io import decoding
 from gpucomp.texture import features, recognizers, segmentation
 from tests.texture.scenes import NAMES, PALETTE, frame, grid, read, scene, write, write_survey
 
@@ -84,6 +85,7 @@ def test_a_geotiff_opens_in_place(cli, model, tmp_path, image, expected, tiled):
         assert (file.crs, file.transform, file.nodata) == ("EPSG:32633", grid(), 0)
         assert (file.block_shapes[0], file.compression.name) == ((256, 256), "deflate")
         assert (file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"], file.overviews(1)) == ("COG", [2, 4])
+        assert [role.name for role in file.colorinterp] == ["palette", "undefined"]
         assert file.colormap(1)[2] == (0, 200, 0, 255)
         assert [file.tags()[f"CLASS_{number}"] for number in (1, 2, 3)] == list(NAMES)
     for level in 0, 1:
@@ -123,6 +125,24 @@ def test_an_untidy_folder(cli, model, segmenter, tmp_path):
     assert sorted(path.name for path in out.rglob("*")) == ["a, é.tif", "b.tif", "north"]
     for stem, pixels in images.items():
         np.testing.assert_array_equal(read(out / f"{stem}.tif")[0], segmenter.predict(pixels))
+
+
+@pytest.mark.parametrize(("memory", "decodings"), [("1GB", 3), ("1MB", 5)])
+def test_photographs_are_decoded_once_if_they_fit(
+    cli, model, tmp_path, monkeypatch, memory, decodings
+):
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        Image.fromarray(scene(200)[0]).save(tmp_path / "in" / f"{name}.jpg")
+    paths, decode = [], decoding.decode
+    monkeypatch.setattr(
+        decoding, "decode", lambda path, **how: paths.append(path) or decode(path, **how)
+    )
+    cli("texture", "segment", model, tmp_path / "in", "-o", tmp_path / "out", "--memory", memory)
+    assert len(paths) == decodings
+    np.testing.assert_array_equal(
+        read(tmp_path / "out" / "a.tif"), read(tmp_path / "out" / "c.tif")
+    )
 
 
 def test_bad_input_leaves_the_earlier_output(cli, model, source, tmp_path, image):

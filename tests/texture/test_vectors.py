@@ -172,10 +172,67 @@ def test_codes_under_an_unknown_field_are_asked_about_and_then_kept(tmp_path):
 
 def test_every_feature_that_is_left_out_is_told_of(tmp_path, caplog):
     shapes = [*SHAPES, shapely.Point(999, 0), shapely.Point(1, 1), shapely.Point(2, 2), None]
-    areas = frame(shapes, label=[*KINDS, "tree", "tre", None, "tree"])
+    areas = frame(
+        [*shapes, shapely.box(3, 3, 5, 5)], label=[*KINDS, "tree", "tre", None, "tree", "tree"]
+    )
     labelled(write(tmp_path / "image.tif", IMAGE), areas, Labelling(KINDS))
     for words in "1 of 'tre'", "1 features whose class", "1 features lie outside", "no shape":
         assert words in caplog.text
+    assert "1 features are under 4 × 4 pixels" in caplog.text
+
+
+BOXES = [shapely.box(10 * at, 0, 10 * at + 8, 8) for at in range(4)]
+
+
+def names_of(tmp_path, labels, **labelling):
+    return numbers(write(tmp_path / "image.tif", IMAGE), labels, **labelling)[0]
+
+
+def test_classes_as_people_type_them(tmp_path):
+    areas = frame(BOXES, label=["roof", "Tree", "Roof ", "roof"], notes=[np.ones(2)] * 4)
+    assert names_of(tmp_path, areas) == ("roof", "Tree")
+    assert names_of(tmp_path, [areas, frame(BOXES, kind="Tree")]) == ("roof", "Tree")
+    image, areas = tmp_path / "image.tif", frame(BOXES, label=["01", "02", "10", "10"])
+    assert labelled(image, areas, Labelling()).classes.labels == (1, 2, 10)
+
+
+@pytest.mark.parametrize(("columns", "background"), [({}, "rest"), ({"checked": "yes"}, None)])
+def test_classes_under_an_unknown_field_never_merge(tmp_path, columns, background):
+    areas = frame(BOXES, kind=[*KINDS, "road"], **columns)
+    with pytest.raises(InputError, match="which field holds the class"):
+        names_of(tmp_path, areas, background=background)
+    assert names_of(tmp_path, areas, field="layer", background="rest") == ("area", "rest")
+
+
+def test_placemarks_that_were_never_named(tmp_path):
+    files = [tmp_path / "roof.kml", tmp_path / "tree.kml"]
+    for file in files:
+        frame(BOXES, Name="Untitled Polygon").to_file(file, driver="KML")
+    assert names_of(tmp_path, files) == ("roof", "tree")
+    for layer in "roof", "tree":  # As a KML file's folders are read.
+        frame(BOXES, Name=["church", *"xxx"]).to_file(tmp_path / "both.gpkg", layer=layer)
+    with pytest.raises(InputError, match="which field holds the class"):
+        names_of(tmp_path, tmp_path / "both.gpkg")
+
+
+def test_vectors_in_a_folder_of_masks_are_drawn_over_them(tmp_path):
+    (tmp_path / "labels").mkdir()
+    write(tmp_path / "labels" / "image.tif", IMAGE + 1)
+    frame(BOXES, label="trees").to_file(tmp_path / "labels" / "more.gpkg")
+    (tmp_path / "labels" / "classes.json").write_text("{}")
+    _, found = numbers(write(tmp_path / "image.tif", IMAGE), tmp_path / "labels", classes=NAMES)
+    assert (found == 2).sum() == 4 * 64
+
+
+def test_as_many_files_as_images_still_go_by_their_image_field(tmp_path):
+    paths = [tmp_path / "a.png", tmp_path / "b.png"]
+    for path in paths:
+        Image.fromarray(IMAGE).save(path)
+    layers = [
+        geopandas.GeoDataFrame({"class": list("xyxy"), "image": name}, geometry=BOXES)
+        for name in "ba"
+    ]
+    assert len(labelled(paths, layers, Labelling()).pairs) == 2
 
 
 def test_features_in_pixels_name_their_image_and_go_over_masks(tmp_path):

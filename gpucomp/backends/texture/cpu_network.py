@@ -98,7 +98,7 @@ def layers(
     coarser_corner: tuple[int, int],
     second: np.ndarray,
     last: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scratch: tuple[np.ndarray, ...],
     result: np.ndarray,
     corner: tuple[int, int],
     start: int,
