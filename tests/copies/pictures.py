@@ -32,8 +32,8 @@ def noisy(image, sigma, seed):
     return Image.fromarray(np.rint(np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
 
 
-def page(total="1380.50", ink="black", seed=0):
-    rng, font = random.Random(seed), ImageFont.load_default(13)
+def page(total="1380.50", ink="black", seed=0, size=13):
+    rng, font = random.Random(seed), ImageFont.load_default(size)
     image = Image.new("RGB", (400, 300), "white")
     draw = ImageDraw.Draw(image)
     for top in range(20, 250, 22):

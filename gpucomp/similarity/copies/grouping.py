@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpucomp.similarity.copies.links import Link
+from gpucomp.similarity.copies.sameness import fidelity
 from gpucomp.similarity.copies.searching import Candidate, Search
 from gpucomp.similarity.copies.traits import Traits
 
@@ -26,7 +27,6 @@ _MOST_FAILURES = 3
 _ROUNDS, _WAVES = 3, 5
 _SMALL_TREE = 32
 _SCOUTS = 4  # The members of a tree that look for items outside it.
-_GOOD_STEP = 8  # As in a JPEG of quality 75 or more.
 
 
 def is_same(link: Link | None) -> bool:
@@ -210,7 +210,7 @@ def _quality(traits: Traits) -> tuple[Any, ...]:
     """Among the `same`: the most pixels, then no coarse compression, a camera's date, and bytes."""
     lossless = not traits.steps[0]
     size = -traits.bytes if lossless else traits.bytes
-    return traits.pixels, traits.steps[0] <= _GOOD_STEP, bool(traits.taken), lossless, size
+    return fidelity(traits), bool(traits.taken), lossless, size
 
 
 def _merits(

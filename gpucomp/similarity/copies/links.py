@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from gpucomp.errors import InputError
+from gpucomp.io.budget import Budget
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.archive import Archive, Picture
 from gpucomp.similarity.copies.traits import Traits
@@ -32,6 +33,8 @@ _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
 _SIGNED = "finer", "added", "sharper", "greyer", "framed", "derived"
 _MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
+_BYTES_A_PIXEL = 10  # While two whole pictures are compared.
+_whole_pictures = Budget()
 
 
 class Link(NamedTuple):
@@ -236,13 +239,14 @@ def _at_full_size(
     (first, second), (ours, theirs) = items, traits
     if not sameness.may_be_same(ours, theirs):
         return link
-    try:
-        a, b = (archive.items.original(at, memory) for archive, at in items)
-    except InputError:
-        return link
-    if not sameness.are_same(a, b, ours, theirs):
-        return link
-    if first[0] is not second[0]:  # A reference's picture is kept however small it is.
-        return Link(np.eye(3), True, True, finer=-sameness.has_more_detail(a, b, ours, theirs))
-    derived = sameness.is_derived(b, a, theirs, ours) - sameness.is_derived(a, b, ours, theirs)
+    with _whole_pictures.reserve(_BYTES_A_PIXEL * (ours.pixels + theirs.pixels), memory):
+        try:
+            a, b = (archive.items.original(at, memory) for archive, at in items)
+        except InputError:
+            return link
+        if not sameness.are_same(a, b, ours, theirs):
+            return link
+        if first[0] is not second[0]:  # A reference's picture is kept however small it is.
+            return Link(np.eye(3), True, True, finer=-sameness.has_more_detail(a, b, ours, theirs))
+        derived = sameness.is_derived(b, a, theirs, ours) - sameness.is_derived(a, b, ours, theirs)
     return Link(np.eye(3), True, True, derived=derived)

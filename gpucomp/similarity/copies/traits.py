@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL.JpegImagePlugin import get_sampling
 
 from gpucomp.io import decoding
 from gpucomp.io.files import stamp
@@ -15,6 +16,13 @@ _LOSSLESS = ("PNG", "BMP", "TIFF", "PPM")
 # The steps of a JPEG at quality 60 stand in for those of formats that do not state any.
 _USUAL_STEPS = 12.0, 24.0
 _STEPS, _LEAST_BLOCKS = np.arange(4, 64), 20
+
+
+class Encoder(NamedTuple):
+    """How a JPEG was saved: its quantisation tables, and Pillow's number for its subsampling."""
+
+    tables: tuple[tuple[int, ...], ...]
+    subsampling: int
 
 
 class Traits(NamedTuple):
@@ -34,6 +42,7 @@ class Traits(NamedTuple):
     taken: str = ""
     transparent: bool = False
     modified: int = 0
+    encoder: Encoder | None = None
 
     @property
     def pixels(self) -> int:
@@ -47,13 +56,19 @@ def traits_of(source: str | np.ndarray) -> Traits:
     size, modified = stamp(source)
     with decoding.opened(source) as image:
         steps, taken, transparent = ((0, 0), "", False) if image is None else _facts(image)
+        encoder = _encoder(image)
         width, height, pages = decoding.header_of(source, image)
-    return Traits(width, height, size, pages, steps, taken, transparent, modified)
+    return Traits(width, height, size, pages, steps, taken, transparent, modified, encoder)
 
 
 def _facts(image: Any) -> tuple[tuple[float, float], str, bool]:
     steps, taken, transparent = _steps(image), _taken(image), image.has_transparency_data
     return steps, taken, transparent and image.convert("RGBA").getextrema()[3][0] < 255
+
+
+def _encoder(image: Any) -> Encoder | None:
+    tables = tuple(map(tuple, getattr(image, "quantization", {}).values()))
+    return Encoder(tables, get_sampling(image)) if tables else None
 
 
 def _steps(image: Any) -> tuple[float, float]:

@@ -1,0 +1,176 @@
+"""How a copy differs from its source, once that has been resized and saved as the copy was.
+
+Compression adds noise that is spread over all the detail. An edit either stands out in one place,
+or follows the picture: its edges, its curvature, its shades or its colours.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gpucomp.io.images import to_colour
+from gpucomp.similarity.copies.remaking import Remade
+from gpucomp.similarity.copies.traits import Encoder
+
+_CELL = 8  # A JPEG's block.
+_STRIP_PIXELS, _MARGIN = 1 << 18, _CELL
+_TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], "f4")
+_WAVES = np.cos(np.outer(np.arange(8) + 0.5, np.arange(8)) * np.pi / 8) / np.sqrt([8, *[4] * 7])
+_DCT = np.kron(_WAVES, _WAVES).astype(np.float32)
+# The trends are brightness, contrast, blur, two shifts, a turn and a zoom. A picture that has too
+# little to show one of them gets 0 for it.
+_RIDGE = np.diag([0, 25, 0.005, 0.1, 0.1, 0.1, 0.1])
+_FAINT = 2  # Levels of curvature.
+
+
+class Difference(NamedTuple):
+    """Sizes are in levels, after a slight blur that removes most noise and leaves a changed digit.
+
+    Attributes:
+        peak, typical: The largest difference in brightness, and that of the median cell.
+        colour_peak: The largest difference in colour.
+        spot, colour_spot: Each peak over that of other cells, among the noisiest kind of them.
+        unexplained: The same ratio for what a JPEG's rounding of its coefficients cannot explain.
+        softer: The blur that the copy has gained, as half a variance in pixels.
+        shift: How far its edge has moved, in pixels, by a shift, a turn or a zoom.
+        contrast, saturation: The shares by which these have changed.
+        cast: The mean difference in brightness or in colour.
+    """
+
+    peak: float
+    typical: float
+    colour_peak: float
+    spot: float
+    colour_spot: float
+    unexplained: float
+    softer: float
+    shift: float
+    contrast: float
+    saturation: float
+    cast: float
+
+
+def difference(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Difference:
+    """Taken a strip at a time, so that it needs little memory beside the pictures."""
+    rows = max(1, _STRIP_PIXELS // copy.shape[1] // _CELL) * _CELL
+    parts, moments = [], np.zeros((7, 8))
+    reach = max(copy.shape[:2]) / 2
+    y, x = ((np.arange(0, n + -n % _CELL, 2, "f4") - n / 2) / reach for n in copy.shape[:2])
+    for top in range(0, len(copy), rows):
+        start = max(0, top - _MARGIN)
+        greys, colours = zip(
+            *(_planes(picture[start : top + rows + _MARGIN]) for picture in (copy, *source)),
+            strict=True,
+        )
+        ours, resized, saved = (_blurred(grey, 0.7) for grey in greys)
+        maps = (
+            *_cells(ours, resized, 0.1, _CELL),
+            *_cells(_blurred(colours[0], 1), _blurred(colours[1], 1), 0.25, _CELL // 2),
+            _excess(*greys, encoder),
+            *(_means(_blurred(colours[at], 3), _CELL // 2) for at in (0, 2)),
+        )
+        parts.append([values[(top - start) // _CELL :][: rows // _CELL] for values in maps])
+        moments += _moments(ours, saved, x, y[start // 2 :][: len(ours) // 2, None])
+    peaks, sizes, detail, colour_peaks, _, colour_detail, excess, our_colour, their_colour = (
+        np.concatenate(values) for values in zip(*parts, strict=True)
+    )
+    excess[copy.shape[0] // _CELL :] = excess[:, copy.shape[1] // _CELL :] = 0  # Parts of blocks.
+    moments /= moments[0, 0]
+    _, contrast, softer, *motion = np.linalg.solve(moments[:, :-1] + _RIDGE, moments[:, -1])
+    tints = our_colour - their_colour
+    return Difference(
+        peaks.max(),
+        float(np.median(sizes)),
+        colour_peaks.max(),
+        _prominence(peaks, detail),
+        _prominence(colour_peaks, colour_detail),
+        _prominence(excess, detail),
+        softer,
+        math.hypot(*motion),
+        abs(contrast),
+        abs(np.mean(tints * their_colour) / (np.mean(their_colour**2) + 12)),
+        max(abs(moments[0, -1]), *abs(tints.mean(axis=(0, 1)))),
+    )
+
+
+def _planes(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Brightness in whole cells, and colour at half the size, as JPEG, WebP and HEIC keep it."""
+    margins = 0, -picture.shape[0] % _CELL, 0, -picture.shape[1] % _CELL
+    whole = cv2.copyMakeBorder(to_colour(picture), *margins, cv2.BORDER_REFLECT_101)
+    values = cv2.transform(whole.astype(np.float32), _TO_YCC)
+    return values[..., 0].copy(), _means(values, 2)[..., 1:]
+
+
+def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(values, (0, 0), sigma)
+
+
+def _means(values: np.ndarray, cell: int) -> np.ndarray:
+    size = values.shape[1] // cell, values.shape[0] // cell
+    return cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+
+
+def _peaks(values: np.ndarray, cell: int) -> np.ndarray:
+    spread = cv2.dilate(values, np.ones((cell, cell), np.uint8), anchor=(0, 0))
+    return np.atleast_3d(spread[::cell, ::cell]).max(axis=2)
+
+
+def _cells(ours: np.ndarray, theirs: np.ndarray, slack: float, cell: int) -> list[np.ndarray]:
+    """Each cell's largest difference and its root mean square, and the contrast that both have.
+
+    One may be softer than the other by `slack`, as the filter that resized it may be another.
+    """
+    error, bend = ours - theirs, cv2.Laplacian(theirs, -1)
+    error -= np.clip(np.vdot(error, bend) / (np.vdot(bend, bend) + 1), -slack, slack) * bend
+    reach = np.ones((5, 5), np.uint8)
+    ranges = (cv2.morphologyEx(values, cv2.MORPH_GRADIENT, reach) for values in (ours, theirs))
+    detail = np.minimum(*(_peaks(values, cell) for values in ranges))
+    return [_peaks(abs(error), cell), np.sqrt(_means(_blurred(error, 1) ** 2, cell)), detail]
+
+
+def _excess(
+    copy: np.ndarray, resized: np.ndarray, saved: np.ndarray, encoder: Encoder | None
+) -> np.ndarray:
+    """How far each block of a JPEG lies from its source, beyond half a step in each coefficient."""
+    rows, columns = (side // _CELL for side in copy.shape)
+    if encoder is None:
+        return np.zeros((rows, columns))
+    ours, before, after = (
+        (plane - 128).reshape(rows, 8, columns, 8).swapaxes(1, 2).reshape(rows, columns, 64) @ _DCT
+        for plane in (copy, resized, saved)
+    )
+    # Decoding clips to black and white, which moves coefficients too. `saved` shows by how much.
+    steps = np.array(encoder.tables[0], np.float32)
+    rounded = np.rint((before + np.clip(after - before, -1.5, 1.5)) / steps) * steps
+    errors = np.minimum(abs(ours - before), abs(ours - (after - rounded) - before))
+    return np.linalg.norm(np.maximum(0, errors - steps / 2), axis=2)
+
+
+def _moments(ours: np.ndarray, theirs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The normal equations that fit their difference by the trends of `_RIDGE`.
+
+    `x` and `y` place every other column and row, from the middle of the whole picture.
+    """
+    both, error = _blurred((ours + theirs) / 2, 0.7), _blurred(ours - theirs, 0.7)[::2, ::2]
+    across, down = (cv2.Sobel(both, -1, *axis, ksize=1)[::2, ::2] / 2 for axis in ((1, 0), (0, 1)))
+    bend, shade = cv2.Laplacian(both, -1)[::2, ::2], both[::2, ::2] - 128
+    motion = across, down, x * down - y * across, x * across + y * down
+    terms = np.array([np.ones_like(shade), shade, bend, *motion, error]).reshape(8, -1)
+    weights = terms[:-1].copy()
+    weights[2] -= weights[2].clip(-_FAINT, _FAINT)  # Encoders smooth faint detail, but not edges.
+    return weights @ terms.T
+
+
+def _prominence(errors: np.ndarray, detail: np.ndarray) -> float:
+    """The largest error, over what nine in ten stay under among cells with about as much detail.
+
+    The largest of n noisy cells grows as √log n, so the ratio is scaled to that for 3,000 cells.
+    """
+    ordered = errors.ravel()[np.argsort(detail, axis=None, kind="stable")]
+    kinds = np.array_split(ordered, min(12, max(1, len(ordered) // 120)))
+    usual = 1 + max(np.sort(kind)[len(kind) * 9 // 10] for kind in kinds)
+    return errors.max() / usual / math.sqrt(math.log(max(errors.size, 1000)) / 8)
