@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+_STRIP_PIXELS = 4_000_000
+
 
 class Box(NamedTuple):
     """Rows from `top` and columns from `left`, up to but not including `bottom` and `right`."""
@@ -75,3 +77,8 @@ def grid(shape: tuple[int, int], height: int, width: int) -> list[Box]:
         for top in range(0, shape[0], height)
         for left in range(0, shape[1], width)
     ]
+
+
+def strips(shape: tuple[int, int]) -> list[Box]:
+    """An image of `shape` in bands of whole rows, each of a few megapixels."""
+    return grid(shape, max(1, _STRIP_PIXELS // shape[1]), shape[1])

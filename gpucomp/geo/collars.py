@@ -8,13 +8,12 @@ from itertools import product
 
 import numpy as np
 
-from gpucomp.geo.boxes import Box, grid
+from gpucomp.geo.boxes import Box, strips
 
 _CORNER = 64
 _SOLID = 0.9  # The share of a corner's plain pixels that hang together. Stripes are no collar.
 _JPEG_NOISE = 12
 _MARK = -9999  # And any value below it.
-_STRIP_PIXELS = 4_000_000
 
 #: The (bands, height, width) values in a box, and where they are data if not all are.
 Read = Callable[[Box], tuple[np.ndarray, np.ndarray | None]]
@@ -47,7 +46,7 @@ class Collar:
             return None
         rows = np.zeros((2, height), np.int32)
         columns = np.array([[height], [0]], np.int32).repeat(width, axis=1)
-        for strip in grid(shape, max(1, _STRIP_PIXELS // width), width):
+        for strip in strips(shape):
             pixels, valid = read(strip)
             data = np.ones(strip.shape, bool) if valid is None else valid.copy()
             for value in set(corners.values()):

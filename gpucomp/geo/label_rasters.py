@@ -60,7 +60,7 @@ def is_format_1(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Writer:
+class LabelWriter:
     """Writes rasters of some classes.
 
     Attributes:

@@ -9,7 +9,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.geo.boxes import Box, grid
+from gpucomp.geo.boxes import Box, strips
 from gpucomp.geo.classes import MOST_CLASSES, MOST_VALUE, Classes, Colour, Value, spelt
 from gpucomp.geo.patches import Reader
 from gpucomp.geo.rasters import Raster
@@ -17,7 +17,6 @@ from gpucomp.geo.rasters import Raster
 #: The uint8 class numbers of every `step`-th pixel of a box, from `step // 2` on. 0 is unlabelled.
 ReadLabels: TypeAlias = Callable[[Box, int], np.ndarray]
 
-_STRIP_PIXELS = 4_000_000
 #: JPEG moves a flat colour by a level or two, and by many more near an edge.
 _LEAST_SLACK, _MOST_SLACK = 3, 24
 
@@ -163,9 +162,8 @@ def _codes(reader: Reader, box: Box, step: int) -> tuple[np.ndarray, np.ndarray 
 
 
 def _present(mask: Raster) -> Iterator[Value]:
-    height, width = mask.shape
     with mask.reader() as reader:
-        for strip in grid(mask.shape, min(height, max(1, _STRIP_PIXELS // width)), width):
+        for strip in strips(mask.shape):
             codes, valid = _codes(reader, strip, 1)
             codes = codes.ravel() if valid is None else codes[valid]
             starts = np.concatenate([codes[:1], codes[1:][codes[1:] != codes[:-1]]])

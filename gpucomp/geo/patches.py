@@ -28,7 +28,7 @@ class Patch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Storage:
     """How a raster's pixels and its no-data are stored.
 
     Attributes:
@@ -72,7 +72,7 @@ class Layout:
 class Reader:
     """An open raster. If it is sequential, the last rows are kept, so none is decoded twice."""
 
-    def __init__(self, raster: Layout, dataset: Any, whole: Patch | None) -> None:
+    def __init__(self, raster: Storage, dataset: Any, whole: Patch | None) -> None:
         self.raster, self.dataset, self.whole = raster, dataset, whole
         self.layers = [*raster.bands, *([raster.alpha] if raster.alpha else [])]
         self.rows = np.empty((len(self.layers), 0, raster.shape[1]), raster.dtype)

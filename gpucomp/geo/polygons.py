@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.geo.boxes import grid
+from gpucomp.geo import boxes
 from gpucomp.geo.label_rasters import NO_SHARE
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.sieving import sieved
@@ -21,8 +21,6 @@ from gpucomp.io.outputs import Guard
 log = logging.getLogger(__name__)
 
 GEOPACKAGE = (".gpkg",)
-
-_STRIP_PIXELS = 4_000_000
 
 
 class ClassPolygons(NamedTuple):
@@ -121,8 +119,7 @@ def _ring_areas(points: np.ndarray, rings: np.ndarray) -> np.ndarray:
 
 
 def _strips(raster: Raster) -> Iterator[np.ndarray]:
-    width = raster.shape[1]
     with raster.reader() as reader:
-        for strip in grid(raster.shape, max(1, _STRIP_PIXELS // width), width):
+        for strip in boxes.strips(raster.shape):
             pixels, valid = reader.stored(strip)
             yield pixels[0] if valid is None else pixels[0] * valid

@@ -20,7 +20,7 @@ from gpucomp.geo import gdal
 from gpucomp.geo.bands import RGB, meanings
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.collars import Collar
-from gpucomp.geo.patches import Layout, Patch, Reader, validity
+from gpucomp.geo.patches import Patch, Reader, Storage, validity
 from gpucomp.geo.places import Place
 from gpucomp.io import decoding, images
 from gpucomp.io.files import PathLike
@@ -32,7 +32,7 @@ _FEW_BANDS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Raster(Layout):
+class Raster(Storage):
     """What is known of a raster before its pixels are read. One from a file pickles small.
 
     Attributes:

@@ -38,7 +38,7 @@ class Exposure(NamedTuple):
     shifts: tuple[float, ...]
 
 
-class Comparison(NamedTuple):
+class Likelihoods(NamedTuple):
     """`described` blocks' mean log-likelihood as they are, and under the likeliest exposure."""
 
     rows: np.ndarray
@@ -128,7 +128,7 @@ class Appearance:
     def _likelihood(self, rows: np.ndarray) -> float:
         return float(self._each(_points(_thinned(rows))).clip(self.typical - _OUTLIER).mean())
 
-    def compare(self, rows: np.ndarray, names: Sequence[str]) -> Comparison:
+    def compare(self, rows: np.ndarray, names: Sequence[str]) -> Likelihoods:
         """Try a grid of exposures on `described` blocks, whose bands have these `names`."""
         bands = rows.shape[1] - 1
         untint = np.array([_BLUE_HAZE.get(name, 0) for name in names or [""] * bands])
@@ -143,7 +143,7 @@ class Appearance:
             scores = self._shifted(_points(some, gain), shifts) + bands * np.log(gain)  # Jacobian.
             found.append((float(scores.max()), gain, tuple(shifts[scores.argmax()].tolist())))
         best, gain, shift = max(found, key=lambda own: own[0])
-        return Comparison(rows, self._likelihood(rows), best, Exposure(gain, shift))
+        return Likelihoods(rows, self._likelihood(rows), best, Exposure(gain, shift))
 
     def _shifted(self, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """The points' mean log-likelihood under each shift.
@@ -160,14 +160,14 @@ class Appearance:
             np.maximum(densities, of_shifts @ of_points, out=densities)
         return np.asarray(densities.mean(axis=1))
 
-    def exposure(self, compared: Comparison) -> Exposure | None:
+    def exposure(self, compared: Likelihoods) -> Exposure | None:
         """What makes the blocks look as the learnt ones do, or None if they do already."""
         needed = max(self.typical - _FAMILIAR, compared.plain + self.margin)
         return compared.exposure if compared.best > needed else None
 
     def check(
         self,
-        compared: Comparison,
+        compared: Likelihoods,
         described_in: Callable[[Sequence[int]], np.ndarray],
         titles: Sequence[str],
         source: str,

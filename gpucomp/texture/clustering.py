@@ -23,7 +23,7 @@ from gpucomp.texture.few_labels import SMOOTHING
 from gpucomp.texture.matches import Matcher
 from gpucomp.texture.model import Options, TextureModel
 from gpucomp.texture.radiometry import Radiometry
-from gpucomp.texture.recognizers import LEARNING_SECONDS, NEEDS
+from gpucomp.texture.recognizers import learning_runtime
 
 _PIXELS, _ROWS, _STEPS = 14_000_000, 40_000, 1500
 _DICTIONARY = Learning(coverage=99, max_domains=12)
@@ -79,7 +79,7 @@ def cluster(
         raise InputError(f"`clusters` must be from 2 to {MOST_CLASSES}, not {count}")
     options = Options(grey=grey, seed=seed)
     rng = np.random.default_rng(seed)
-    with Runtime.open(replace(resources, client=None), NEEDS, LEARNING_SECONDS) as runtime:
+    with learning_runtime(resources) as runtime:
         sampler = Sampler.of(survey, survey.rasters, grey, runtime)
         cuttings = sampler.unlabelled(_PIXELS, rng)
         if sum(cutting.box.area for cutting in cuttings) < 256 * count:
@@ -91,17 +91,13 @@ def cluster(
         words = dictionary(chips, runtime, rng)
         rate = _ROWS / sum(int(chip.tile.weights.sum()) for chip in chips)
 
-        def work(backend: Backend, task: tuple[Chip, np.random.Generator]) -> list[np.ndarray]:
-            chip, rng = task
+        def work(backend: Backend, chip: Chip, rng: np.random.Generator) -> list[np.ndarray]:
             cells = np.argwhere(chip.tile.weights & (rng.random(chip.labels.shape) < rate)).T
             pyramid, parts = described(backend, chip, words)
             levels = [backend.download(level) for level in pyramid.levels]
             return [examples.interpolated(levels, *cells), *(part[:, *cells].T for part in parts)]
 
-        found = runtime.map(
-            work, zip(chips, rng.spawn(len(chips)), strict=True), "describing", local=True
-        )
-        inputs, *parts = map(np.concatenate, zip(*found, strict=True))
+        inputs, *parts = examples.gathered(work, chips, "describing", runtime, rng)
     groups = KMeans(count, n_init=3, random_state=seed).fit_predict(standardised(parts))
     ranks = np.argsort(np.argsort(-np.bincount(groups, minlength=count), kind="stable"))
     trained = network.train(inputs, ranks[groups], np.ones(len(groups)), count, _STEPS, rng)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from gpucomp.execution import Runtime
 from gpucomp.texture.augmentation import augmented
 from gpucomp.texture.chips import Chip, census
 from gpucomp.texture.radiometry import PixelTile
+
+T = TypeVar("T")
 
 _EXAMPLES = 120_000
 _LEAST_VIEWS = 32  # Of each class.
@@ -30,6 +32,19 @@ def balanced(classes: np.ndarray, shown: np.ndarray | None = None) -> np.ndarray
     """Weights that sum to one in each class, and are zero for examples that are not `shown`."""
     shown = np.ones(len(classes), bool) if shown is None else shown
     return np.asarray(shown / np.bincount(classes, shown).clip(1)[classes])
+
+
+def gathered(
+    work: Callable[[Backend, T, np.random.Generator], Sequence[np.ndarray]],
+    items: Sequence[T],
+    label: str,
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """The arrays that `work` gives for each item, joined. Each has a generator of its own."""
+    tasks = zip(items, rng.spawn(len(items)), strict=True)
+    parts = runtime.map(lambda backend, task: work(backend, *task), tasks, label)
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
 def draw(
@@ -53,8 +68,8 @@ def draw(
     rates = np.minimum(_EXAMPLES / count / np.maximum(repeats @ cells, 1), 1).astype(np.float32)
     rates[0] = 0
 
-    def work(backend: Backend, view: tuple[Chip, np.random.Generator]) -> Examples:
-        chip, rng = augmented(*view), view[1]
+    def work(backend: Backend, chip: Chip, rng: np.random.Generator) -> Examples:
+        chip = augmented(chip, rng)
         rows, columns = np.nonzero(rng.random(chip.labels.shape, np.float32) < rates[chip.labels])
         levels = [backend.download(level) for level in describe(backend, chip.tile)]
         coarser = len(chip.labels) // levels[0].shape[1]
@@ -63,9 +78,7 @@ def draw(
             inputs, chip.labels[rows, columns].astype(np.intp) - 1, chip.areas[rows, columns]
         )
 
-    seeded = zip(views, rng.spawn(len(views)), strict=True)
-    parts = runtime.map(work, seeded, "drawing examples", local=True)
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    return Examples(*gathered(work, views, "drawing examples", runtime, rng))
 
 
 def interpolated(levels: Sequence[np.ndarray], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

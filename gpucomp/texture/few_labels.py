@@ -106,10 +106,9 @@ def _grown(
     views = np.clip(_VIEWED_CELLS // sum(crop.labels.size for crop in crops), 1, _MOST_VIEWS)
     each = max(4, _LABELLED_ROWS // (views * len(crops)))
 
-    def work(backend: Backend, task: tuple[int, np.random.Generator]) -> Examples:
-        at, rng = task
-        chip = augmentation.augmented(crops[at % len(crops)], rng)
-        pyramid = _downloaded(backend, Pooled(model, backend).describe(chip.tile))
+    def work(backend: Backend, crop: Chip, rng: np.random.Generator) -> Examples:
+        chip = augmentation.augmented(crop, rng)
+        pyramid = _moved(backend.download, Pooled(model, backend).describe(chip.tile))
         starts = [
             rng.choice(np.argwhere(chip.labels == number), each)
             for number in np.unique(chip.labels[chip.labels > 0])
@@ -121,9 +120,7 @@ def _grown(
         inputs = examples.interpolated(pyramid.levels, *ends)
         return Examples(inputs, chip.labels[*cells].astype(np.intp) - 1, chip.areas[*cells])
 
-    tasks = enumerate(rng.spawn(views * len(crops)))
-    parts = runtime.map(work, tasks, "drawing examples", local=True)
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    return Examples(*examples.gathered(work, [*crops] * views, "drawing examples", runtime, rng))
 
 
 def _walked(
@@ -160,10 +157,6 @@ def _mixed(model: TextureModel, inputs: np.ndarray, rng: np.random.Generator) ->
     return np.asarray(inputs + shares * (inputs[rng.permutation(len(inputs))] - inputs))
 
 
-def _downloaded(backend: Backend, pyramid: Pyramid) -> Pyramid:
-    return _moved(backend.download, pyramid)
-
-
 def _moved(move: Callable[[Array], Array], pyramid: Pyramid) -> Pyramid:
     return Pyramid(*([move(planes) for planes in part] for part in pyramid))
 
@@ -177,12 +170,12 @@ def _described(
         (tile, *_), rng = task
         describe = Pooled(model, backend).describe
         cells = np.argwhere(tile.weights & (rng.random(tile.weights.shape) < rate)).T
-        relit = _downloaded(backend, describe(augmentation.relit(tile, rng)))
+        relit = _moved(backend.download, describe(augmentation.relit(tile, rng)))
         inputs = examples.interpolated(relit.levels, *cells)
-        return _Unlabelled(_downloaded(backend, describe(tile)), cells, inputs)
+        return _Unlabelled(_moved(backend.download, describe(tile)), cells, inputs)
 
     tasks = zip(chips, rng.spawn(len(chips)), strict=True)
-    return list(runtime.map(work, tasks, "describing unlabelled pixels", local=True))
+    return list(runtime.map(work, tasks, "describing unlabelled pixels"))
 
 
 def _opinions(
@@ -196,4 +189,4 @@ def _opinions(
         smoothed = backend.download(ready.smoothed(backend.xp.concatenate(scores), pyramid))
         return smoothed[:, *chip.cells].reshape(len(teachers), len(model.classes), -1)
 
-    return np.concatenate(list(runtime.map(work, pool, "labelling them", local=True)), axis=2)
+    return np.concatenate(list(runtime.map(work, pool, "labelling them")), axis=2)

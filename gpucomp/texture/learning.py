@@ -27,7 +27,7 @@ from gpucomp.texture.domains import Chosen
 from gpucomp.texture.held_out import Split
 from gpucomp.texture.model import Options, TextureModel
 from gpucomp.texture.radiometry import PixelTile
-from gpucomp.texture.recognizers import LEARNING_SECONDS, NEEDS, Paper, Pooled
+from gpucomp.texture.recognizers import Paper, Pooled, learning_runtime
 from gpucomp.texture.validation import cross_validated
 from gpucomp.texture.witnesses import Witnesses
 
@@ -76,8 +76,7 @@ class TrainingResult(NamedTuple):
 def learn(data: Labelled, options: Options, resources: Resources = Resources()) -> TrainingResult:
     """Learn from labelled rasters of any size. The same inputs and seed give the same model."""
     rng, count = np.random.default_rng(options.seed), len(data.classes)
-    # A sample is small, so sending it to a cluster would take longer than learning from it.
-    with Runtime.open(replace(resources, client=None), NEEDS, LEARNING_SECONDS) as runtime:
+    with learning_runtime(resources) as runtime:
         sampler = Sampler.of(
             data.survey, [raster for raster, _ in data.pairs], options.is_grey, runtime
         )

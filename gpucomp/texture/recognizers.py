@@ -1,10 +1,14 @@
 """The three ways from a tile to each class's score, from 0 to 1, in each of its cells."""
 
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
 import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.fractal import Matching
 from gpucomp.backends.texture import WHOLE, Network, Texture, Window, enlarge
+from gpucomp.execution import Resources, Runtime
 from gpucomp.geo.boxes import Box
 from gpucomp.texture import features, paper
 from gpucomp.texture.features import Pyramid
@@ -14,8 +18,12 @@ from gpucomp.texture.radiometry import PixelTile
 
 #: The primitives to open a runtime on.
 NEEDS = (Matching, Texture)
-#: What a GPU could take off one core in learning. The networks are trained on the host.
-LEARNING_SECONDS = 5
+_LEARNING_SECONDS = 5  # What a GPU could take off one core. The networks are trained on the host.
+
+
+def learning_runtime(resources: Resources) -> AbstractContextManager[Runtime]:
+    """On this machine: a sample would take longer to send to a cluster than to learn from."""
+    return Runtime.open(replace(resources, client=None), NEEDS, _LEARNING_SECONDS)
 
 
 def softmax(xp: Array, outputs: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from gpucomp.backends.threads import handed_over, ordered_map
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
-from gpucomp.geo.label_rasters import NO_SHARE, Writer
+from gpucomp.geo.label_rasters import NO_SHARE, LabelWriter
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.sheets import repeated_labels
 from gpucomp.geo.surveys import Survey, is_path
@@ -185,7 +185,7 @@ class _Job:
         counts = [self._done(at) for at in range(len(self.scenes))]
         pieces = [p for p in self.labeller.pieces(self.scenes, runtime) if counts[p.scene] is None]
         model = self.labeller.model
-        writer = Writer(model.classes, model.labels, self.checkpoint.folder, runtime.threads)
+        writer = LabelWriter(model.classes, model.labels, self.checkpoint.folder, runtime.threads)
 
         def write(tiles: Iterator[tuple[Piece, Labels]]) -> None:
             with closing(
@@ -248,7 +248,7 @@ class _Job:
         return piece, Labels(planes, labels.picture), counts
 
     def _write(
-        self, writer: Writer, at: int, tiles: Iterable[tuple[Piece, Labels, list[int]]]
+        self, writer: LabelWriter, at: int, tiles: Iterable[tuple[Piece, Labels, list[int]]]
     ) -> np.ndarray:
         raster, target, model = self.scenes[at].view.raster, self.targets[at], self.labeller.model
         counts, preview = np.zeros(len(model.labels) + 1, np.int64), Preview.blank(raster.shape)

@@ -4,7 +4,6 @@ As the paper chooses domains, each place is the one that covers the most of what
 here, of the ground that the model is unsure of and that no labelled area looks like.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources, Runtime
+from gpucomp.execution import Resources
 from gpucomp.geo.labelling import Labelled
 from gpucomp.geo.polygons import write_layer
 from gpucomp.geo.rasters import Raster
@@ -20,8 +19,9 @@ from gpucomp.geo.vectors import IMAGE_FIELD
 from gpucomp.io.files import Output, replacing
 from gpucomp.texture import clustering
 from gpucomp.texture.chips import Chip, Sampler
+from gpucomp.texture.examples import gathered
 from gpucomp.texture.model import TextureModel
-from gpucomp.texture.recognizers import LEARNING_SECONDS, NEEDS, recognizer
+from gpucomp.texture.recognizers import learning_runtime, recognizer
 
 KIND = "suggested areas"
 
@@ -52,7 +52,7 @@ def suggest(
 ) -> list[Suggestion]:
     """Up to `count` places in the survey that the labels leave out, the most useful first."""
     rng = np.random.default_rng(model.options.seed)
-    with Runtime.open(replace(resources, client=None), NEEDS, LEARNING_SECONDS) as runtime:
+    with learning_runtime(resources) as runtime:
         rasters, truths = [raster for raster, _ in data.pairs], {r.name: t for r, t in data.pairs}
         sampler = Sampler.of(data.survey, rasters, model.radiometry.grey, runtime, model.imagery)
         known = sampler.labelled(data, rng).chips
@@ -61,13 +61,11 @@ def suggest(
         rate = _PLACES / sum(int(chip.tile.weights.sum()) for chip in chips)
         known_rate = _LABELLED / sum(np.count_nonzero(chip.labels) for chip in known)
 
-        def labelled(backend: Backend, task: tuple[Chip, np.random.Generator]) -> list[np.ndarray]:
-            chip, rng = task
+        def labelled(backend: Backend, chip: Chip, rng: np.random.Generator) -> list[np.ndarray]:
             cells = np.argwhere((chip.labels > 0) & (rng.random(chip.labels.shape) < known_rate)).T
             return [part[:, *cells].T for part in clustering.described(backend, chip, words)[1]]
 
-        def unlabelled(backend: Backend, task: tuple[int, np.random.Generator]) -> list[np.ndarray]:
-            at, rng = task
+        def unlabelled(backend: Backend, at: int, rng: np.random.Generator) -> list[np.ndarray]:
             chip = chips[at]
             assert chip.view
             free = chip.tile.weights & (rng.random(chip.labels.shape) < rate)
@@ -81,21 +79,14 @@ def suggest(
             pure = _purity(shares.argmax(axis=0), chip.tile.weights)[*cells] >= _PURE
             return [places, pure, shares[:, *cells].T, *(part[:, *cells].T for part in parts)]
 
-        tasks = zip(known, rng.spawn(len(known)), strict=True)
-        seen = list(
-            zip(*runtime.map(labelled, tasks, "describing the labels", local=True), strict=True)
-        )
-        found = runtime.map(unlabelled, enumerate(rng.spawn(len(chips))), "suggesting", local=True)
-        places, pure, shares, *parts = map(np.concatenate, zip(*found, strict=True))
+        seen = gathered(labelled, known, "describing the labels", runtime, rng)
+        found = gathered(unlabelled, range(len(chips)), "suggesting", runtime, rng)
+    places, pure, shares, *parts = found
     if not len(places):
         return []
-    rows = clustering.standardised(
-        [np.concatenate([a, *b]) for a, b in zip(parts, seen, strict=True)]
-    )
-    stems = {
-        raster.name: stem
-        for raster, stem in zip(data.survey.rasters, data.survey.stems, strict=True)
-    }
+    rows = clustering.standardised([np.concatenate(both) for both in zip(parts, seen, strict=True)])
+    names = (raster.name for raster in data.survey.rasters)
+    stems = dict(zip(names, data.survey.stems, strict=True))
     suggestions = []
     for at in _covering(
         rows[: len(places)], rows[len(places) :], shares, pure | ~pure.any(), count

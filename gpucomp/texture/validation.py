@@ -10,6 +10,7 @@ from gpucomp.backends.texture import CELL
 from gpucomp.execution import Runtime
 from gpucomp.texture import held_out
 from gpucomp.texture.chips import Chip, census
+from gpucomp.texture.examples import gathered
 from gpucomp.texture.held_out import HeldOut, Split
 from gpucomp.texture.model import TextureModel
 from gpucomp.texture.recognizers import recognizer
@@ -35,29 +36,24 @@ def cross_validated(
     count = len(names)
     rate = min(1, _SCORED_CELLS / census(chips, count)[:, 1:].sum())
 
-    def work(backend: Backend, task: tuple[Chip, int, np.random.Generator]) -> list[np.ndarray]:
-        chip, fold, rng = task
+    def work(
+        backend: Backend, task: tuple[Chip, int], rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        chip, fold = task
         own = split.folds[chip.areas] == fold
         scores = backend.download(recognizer(models[fold], backend).scores(chip.tile))[:, own]
         truths = chip.labels[own].astype(np.intp) - 1
         pairs = np.bincount(count * truths + scores.argmax(axis=0), minlength=count**2)
         kept = rng.random(len(truths)) < rate
-        return [pairs, scores[:, kept], truths[kept]]
+        return [pairs[None], scores[:, kept].T, truths[kept]]
 
-    tasks = [
-        (chip, int(fold), *rng.spawn(1))
-        for chip in chips
-        for fold in np.unique(split.folds[chip.areas])
-        if fold
-    ]
+    tasks = [(chip, fold) for chip in chips for fold in np.unique(split.folds[chip.areas]) if fold]
     model, confusion = replace(models[0], temperature=1.0), np.zeros((count, count), np.int64)
     if tasks:
-        results = runtime.map(work, tasks, "cross-validating", local=True)
-        pairs, scores, truths = zip(*results, strict=True)
-        confusion = CELL**2 * np.sum(pairs, axis=0).reshape(count, count)
+        pairs, scores, truths = gathered(work, tasks, "cross-validating", runtime, rng)
+        confusion = CELL**2 * pairs.sum(axis=0).reshape(count, count)
         tested = int(np.count_nonzero(split.folds))
-        temperature = held_out.temperature(np.hstack(scores), np.concatenate(truths), tested)
-        model = replace(model, temperature=temperature)
+        model = replace(model, temperature=held_out.temperature(scores.T, truths, tested))
     if tasks and unlabelled:
         expected = _expected(model, unlabelled, runtime) * confusion.sum(axis=1, keepdims=True)
         confusion = np.rint((confusion + expected) / 2).astype(np.int64)
@@ -73,7 +69,5 @@ def _expected(model: TextureModel, chips: Sequence[Chip], runtime: Runtime) -> n
         shares = shares[:, chip.tile.weights]
         return np.array([np.bincount(shares.argmax(axis=0), own, len(shares)) for own in shares])
 
-    confusion = np.sum(
-        list(runtime.map(work, chips, "estimating the accuracy", local=True)), axis=0
-    )
+    confusion = np.sum(list(runtime.map(work, chips, "estimating the accuracy")), axis=0)
     return np.asarray(confusion / confusion.sum(axis=1, keepdims=True).clip(1e-9))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from gpucomp import InputError, write_polygons
-from gpucomp.geo import polygons
+from gpucomp.geo import boxes
 from gpucomp.geo.tracing import outlines
 from tests.texture.scenes import grid, textures, write
 
@@ -35,7 +35,7 @@ def test_outlines_are_valid_and_are_those_of_gdal(seed, rows, share):
 
 
 def test_small_patches_go_to_their_neighbours(cli, tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(polygons, "_STRIP_PIXELS", 2000)
+    monkeypatch.setattr(boxes, "_STRIP_PIXELS", 2000)
     labels = 10 + 10 * ndimage.gaussian_filter(rng.random((3, 150, 120)), (0, 2, 2)).argmax(axis=0)
     labels[:20, :50] = 0
     path, out = write(tmp_path / "labels.tif", labels.astype("u1"), nodata=0), tmp_path / "map.gpkg"

@@ -65,12 +65,12 @@ class _Coder:
         _code(self._state, data, self._model, contexts.astype(np.int64).ravel(), values)
 
 
-class Writer(_Coder):
+class Encoder(_Coder):
     """Codes arrays one after another. `contexts` is how many there are.
 
-    >>> writer = Writer(1)
+    >>> writer = Encoder(1)
     >>> writer.write(np.zeros(3, int), np.array([5, 0, 300]))
-    >>> Reader(1, writer.finish()).read(np.zeros(3, int))
+    >>> Decoder(1, writer.finish()).read(np.zeros(3, int))
     array([  5,   0, 300])
     """
 
@@ -79,9 +79,8 @@ class Writer(_Coder):
         self._written = bytearray()
 
     def write(self, contexts: np.ndarray, values: np.ndarray) -> None:
-        room = np.empty(
-            values.size * 2 * _LONGEST * 4, np.uint8
-        )  # A decision ends 4 bytes at most.
+        # A decision ends 4 bytes at most.
+        room = np.empty(values.size * 2 * _LONGEST * 4, np.uint8)
         self._state[_AT] = 0
         self._run(room, contexts, values.astype(np.int64).ravel())
         self._written += room[: self._state[_AT]].data
@@ -90,8 +89,8 @@ class Writer(_Coder):
         return np.frombuffer(self._written + int(self._state[_LOW]).to_bytes(4), np.uint8)
 
 
-class Reader(_Coder):
-    """Reads what a `Writer` wrote, given the same contexts in the same order."""
+class Decoder(_Coder):
+    """Reads what an `Encoder` wrote, given the same contexts in the same order."""
 
     def __init__(self, contexts: int, data: np.ndarray) -> None:
         super().__init__(contexts, int.from_bytes(data[:4].tobytes()), 4, reading=True)

@@ -46,7 +46,7 @@ class Network(NamedTuple):
     last: Array
     last_bias: Array
 
-    def shares(self, levels: Sequence[Array]) -> list[Array]:
+    def by_level(self, levels: Sequence[Array]) -> list[Array]:
         """The rows of `first` that each level's planes go through."""
         starts = accumulate(map(len, levels), initial=0)
         return [self.first[start:stop] for start, stop in pairwise(starts)]
@@ -123,7 +123,7 @@ class Texture(Primitives):
         Interpolation and the first layer are both linear, so each level goes through its share of
         that layer at its own size, and only the sum is enlarged. The wide context is nearly free.
         """
-        shares, sums = network.shares(levels), network.first_bias.reshape(1, 1, WIDE)
+        shares, sums = network.by_level(levels), network.first_bias.reshape(1, 1, WIDE)
         for planes, share in zip(levels[:0:-1], shares[:0:-1], strict=True):
             sums = self._spread(planes, share, sums)
         return self._finish(levels[0], shares[0], sums, network)[:, *window]

@@ -89,7 +89,7 @@ class CpuTexture(Texture):
     ) -> np.ndarray:
         """A strip at a time, so that the coarser levels' sums never leave the cache."""
         levels = [_floats(planes) for planes in levels]
-        shares = [_aligned(share) for share in network.shares(levels)]
+        shares = [_aligned(share) for share in network.by_level(levels)]
         second = _aligned(np.vstack([network.second, network.second_bias]))
         last = _floats(np.vstack([network.last, network.last_bias]).T)
         top, bottom, _ = window[0].indices(levels[0].shape[1])

@@ -72,7 +72,7 @@ def encode(
     ...     encode(ramp, path).psnr > 40, decode(path).shape
     (True, (50, 70))
     """
-    from gpucomp.backends.fractal.arithmetic import Writer
+    from gpucomp.backends.fractal.arithmetic import Encoder
     from gpucomp.fractal.codec import stream
 
     if not 1 <= quality <= 100:
@@ -86,7 +86,7 @@ def encode(
     chroma = 0 if pixels.ndim == 2 else 1 if quality >= _FULL_CHROMA else 2
     layout = Layout(width, height, chroma, round(2 * 2 ** ((100 - float(quality)) / 15), 2))
 
-    planes, tiles, writer = layout.separate(pixels), layout.tiles(), Writer(stream.CONTEXTS)
+    planes, tiles, writer = layout.separate(pixels), layout.tiles(), Encoder(stream.CONTEXTS)
     resources = Resources(device, threads, memory, client)
     with Runtime.open(resources, [Matching], pixels.size * _SEARCH_SECONDS) as runtime:
         parts = ((planes[tile.plane][tile.area], tile.step) for tile in tiles)
@@ -127,12 +127,12 @@ def psnr(image: np.ndarray, copy: np.ndarray) -> float:
 
 
 def _decode(path: PathLike, iterations: int, runtime: Runtime) -> np.ndarray:
-    from gpucomp.backends.fractal.arithmetic import Reader
+    from gpucomp.backends.fractal.arithmetic import Decoder
     from gpucomp.fractal.codec import stream
 
     with container.opened(path, KIND, VERSION) as contents:
         layout = Layout(**contents.meta)
-        reader = Reader(stream.CONTEXTS, contents.arrays["code"].view(np.uint8).ravel())
+        reader = Decoder(stream.CONTEXTS, contents.arrays["code"].view(np.uint8).ravel())
         planes, tiles = [np.empty(shape, np.uint8) for shape in layout.shapes], layout.tiles()
         areas = [planes[tile.plane][tile.area] for tile in tiles]
         trees = (

@@ -6,7 +6,7 @@ Contexts depend only on integers that were read before, so every machine parses 
 import numpy as np
 
 from gpucomp.backends.fractal import BLOCKS
-from gpucomp.backends.fractal.arithmetic import Reader, Writer
+from gpucomp.backends.fractal.arithmetic import Decoder, Encoder
 from gpucomp.fractal.codec.pyramid import quartered
 from gpucomp.fractal.codec.tree import (
     ABSENT,
@@ -64,7 +64,7 @@ class _Contexts:
         return np.tile(self.first + _MAPS + np.arange(4), (count, 1))
 
 
-def write_tree(writer: Writer, tree: Tree) -> None:
+def write_tree(writer: Encoder, tree: Tree) -> None:
     roots = np.diff(np.diff(tree.roots, axis=0, prepend=0), axis=1, prepend=0)
     writer.write(np.full(roots.shape, CONTEXTS - 1), _folded(roots))
     for depth, (modes, details, maps) in enumerate(tree.levels):
@@ -78,7 +78,7 @@ def write_tree(writer: Writer, tree: Tree) -> None:
         writer.write(contexts.of_maps(len(maps)), fields)
 
 
-def read_tree(reader: Reader, shape: tuple[int, int], step: float) -> Tree:
+def read_tree(reader: Decoder, shape: tuple[int, int], step: float) -> Tree:
     """The next tree, which covers `shape` pixels. Raises ValueError if it cannot be one."""
     grid = tuple(-(-extent // SIDES[0]) for extent in shape)
     roots = _unfolded(reader.read(np.full(grid, CONTEXTS - 1))).cumsum(axis=0).cumsum(axis=1)
