@@ -16,6 +16,7 @@ from gpucomp.similarity.local.features import Features
 VERIFIED = 9.0
 #: A picture's corners, clockwise from the top left.
 CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
+_EXACT = 5e-4  # An error of a fifth of a pixel leaves no room for perspective.
 
 
 class Fit(NamedTuple):
@@ -39,13 +40,14 @@ class Fit(NamedTuple):
         """The transform with perspective, where there are inliers enough to show any."""
         import cv2
 
-        if len(self.points) < 12:
-            return self.transform
         ours, theirs = self.points[:, 0], self.points[:, 1]
+        plain = np.square(mapped(self.transform, ours) - theirs).sum()
+        if len(ours) < 12 or plain < len(ours) * _EXACT**2:
+            return self.transform
         found = cv2.findHomography(ours, theirs)[0]
         if found is None or not is_proper(found):
             return self.transform
-        plain, bent = (np.square(mapped(t, ours) - theirs).sum() for t in (self.transform, found))
+        bent = np.square(mapped(found, ours) - theirs).sum()
         return found if bent < 0.6 * plain else self.transform
 
 
