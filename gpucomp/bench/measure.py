@@ -13,6 +13,8 @@ from gpucomp.backends.threads import usable_cores
 from gpucomp.errors import GpucompError
 from gpucomp.execution import Resources
 
+_SETTLE_SECONDS = 0.2  # BLAS's threads spin on after a call, and would slow whatever is timed next.
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -99,6 +101,8 @@ class Bench:
         return self.race(run, repeats=repeats)[0]
 
     def _once(self, run: Callable[[], object]) -> float:
+        if self.size != "tiny":
+            time.sleep(_SETTLE_SECONDS)
         start = time.perf_counter()
         run()
         self.backend.synchronize()

@@ -39,7 +39,7 @@ def _fit(bench: Bench, count: int, side: int, components: int, dtype: str) -> Me
 
         kept.append(Reference(components, random_state=0).fit(rows).explained_variance_.sum())
 
-    seconds, peer_seconds = bench.race(lambda: ours.fit(rows), peer, repeats=2)
+    seconds, peer_seconds = bench.race(lambda: ours.fit(rows), peer)
     small, large = sorted(rows.shape)
     if ours.solver_ == "iterative":  # The least that it takes: two passes of two products.
         passes, flops = 2, 8 * rows.size * krylov.block_size(components, small)
