@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 from contextlib import AbstractContextManager
@@ -12,13 +11,14 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpucomp.backends import Array, is_device_array, placed_like
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources, Runtime
+from gpucomp.execution import Runtime
+from gpucomp.execution.estimator import Estimator
 from gpucomp.io.items import Collection, Reading
 from gpucomp.io.stacks import StackFile, is_stack
 from gpucomp.pca import incremental, solvers
@@ -34,7 +34,7 @@ _SOLVER_NAMES = {
 _FILES = (str, os.PathLike, Image.Image)
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Principal component analysis that can stand in for `sklearn.decomposition.PCA`.
 
     Samples are a (n, width) array, a stack of images (n, height, width[, channels]), a `.npy` or
@@ -177,11 +177,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The mean of `score_samples`, by which `GridSearchCV` can choose `n_components`."""
         return float(self.score_samples(X).mean())
 
-    def __sklearn_clone__(self) -> PCA:
-        """A Dask client cannot be copied, so clones share it."""
-        unbound = copy.copy(self).set_params(client=None)
-        return BaseEstimator.__sklearn_clone__(unbound).set_params(client=self.client)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -193,12 +188,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self.n_components_
 
     def _runtime(self, X: Any) -> AbstractContextManager[Runtime]:
-        resources = Resources(self.device, self.threads, self.memory, self.client)
         # Files count as large, since their size is not known until they are read.
         values = getattr(X, "size", None) if hasattr(X, "shape") else None
-        return Runtime.open(
-            resources, solvers.NEEDS, (values or math.inf) * solvers.SECONDS_A_VALUE
-        )
+        work = (values or math.inf) * solvers.SECONDS_A_VALUE
+        return Runtime.open(self._resources(), solvers.NEEDS, work)
 
     def _rows(self, X: Any, runtime: Runtime, reset: bool) -> Rows:
         layout = None if reset else self._layout

@@ -5,36 +5,29 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Collection, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from PIL import Image
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from gpucomp.backends import is_device_array
 from gpucomp.errors import InputError
-from gpucomp.execution import Resources
+from gpucomp.execution.estimator import Estimator
 from gpucomp.io.images import size_of
 from gpucomp.io.items import Reading
 
 
-class ItemEstimator(BaseEstimator):
-    """Its subclasses take `grey`, `resize`, `image_shape` and the fields of `Resources`."""
+class ItemEstimator(Estimator):
+    """Its subclasses take `grey`, `resize` and `image_shape`."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
 
-    def __sklearn_clone__(self) -> Self:
-        return type(self)(**self.get_params())  # A Dask client is shared, as it cannot be copied.
-
     def _reading(self) -> Reading:
         return Reading(self.grey, strict=True, size=size_of(self.resize))
-
-    def _resources(self) -> Resources:
-        return Resources(self.device, self.threads, self.memory, self.client)
 
     def _items(self, X: Any, reset: bool) -> Any:
         X = list(X) if isinstance(X, Iterator) else X

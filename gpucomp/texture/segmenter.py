@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpucomp.backends import placed_like
-from gpucomp.execution import Resources
+from gpucomp.execution.estimator import Estimator
 from gpucomp.geo.labelling import Labelling, labelled
 from gpucomp.geo.polygons import GEOPACKAGE
 from gpucomp.geo.surveys import Survey
@@ -24,7 +23,7 @@ from gpucomp.texture.tiling import Labeller
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TextureSegmenter(BaseEstimator):
+class TextureSegmenter(Estimator):
     """Learns textures from labelled areas, and labels every pixel of other images.
 
     An image is a path, a Pillow image, an open rasterio dataset, an xarray DataArray, or an array
@@ -63,8 +62,8 @@ class TextureSegmenter(BaseEstimator):
     memory: int | str | None = None
     client: Any = None
 
-    def _part(self, kind: Any) -> Any:
-        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+    def _options(self) -> Options:
+        return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
 
     def fit(
         self,
@@ -84,7 +83,7 @@ class TextureSegmenter(BaseEstimator):
             field: The field that holds each vector feature's class.
             background: A class for all that the labels leave out.
         """
-        options, resources = self._part(Options), self._part(Resources)
+        options, resources = self._options(), self._resources()
         labelling = Labelling(self.classes if classes is None else classes, field, background)
         data = labelled(images, masks, labelling)
         self.model_ = learning.learn(data, options, resources).model
@@ -92,7 +91,7 @@ class TextureSegmenter(BaseEstimator):
 
     def fit_clusters(self, images: Any, clusters: int = 8) -> TextureSegmenter:
         """Learn with no labels. The classes are the images' own clusters, from the largest down."""
-        survey, resources = Survey.of(images), self._part(Resources)
+        survey, resources = Survey.of(images), self._resources()
         self.model_ = clustering.cluster(survey, clusters, self.grey, self.seed, resources)
         return self
 
@@ -122,14 +121,14 @@ class TextureSegmenter(BaseEstimator):
         With `confidence`, a pair of those and of the chosen class's probability in percent.
         """
         labeller = Labeller(self._model, confidence)
-        planes = segmentation.predict(labeller, image, self._part(Resources), self.as_is)
+        planes = segmentation.predict(labeller, image, self._resources(), self.as_is)
         planes = placed_like(planes, image)
         return tuple(planes) if confidence else planes[0]
 
     def predict_proba(self, image: Any) -> Any:
         """float32 of (height, width, classes), which sums to 1, or to 0 where there is no data."""
         labeller = Labeller(self._model, shares=True)
-        planes = segmentation.predict(labeller, image, self._part(Resources), self.as_is)
+        planes = segmentation.predict(labeller, image, self._resources(), self.as_is)
         return placed_like(np.moveaxis(planes, 0, 2), image)
 
     def segment(
@@ -148,7 +147,7 @@ class TextureSegmenter(BaseEstimator):
             Outputs(output, confidence, preview, probabilities, aoi),
             Survey.of(images),
         )
-        guard, resources = Guard(survey.files(), overwrite), self._part(Resources)
+        guard, resources = Guard(survey.files(), overwrite), self._resources()
         return segmentation.segment(self._model, survey, outputs, guard, resources, self.as_is)
 
     def suggest(
@@ -157,7 +156,7 @@ class TextureSegmenter(BaseEstimator):
         """Write a GeoPackage of the `count` places to label next, given what `fit` was given."""
         data = evaluation.labelled_for(self._model, images, masks, Labelling())
         target = Guard(data.files, overwrite).claim(output, suggestions.KIND, GEOPACKAGE)
-        found = suggestions.suggest(self._model, data, count, self._part(Resources))
+        found = suggestions.suggest(self._model, data, count, self._resources())
         suggestions.write(target, found)
         return found
 
@@ -166,7 +165,7 @@ class TextureSegmenter(BaseEstimator):
     ) -> evaluation.Evaluation:
         """Score against labels like those of `fit`. `classes` gives other values for the names."""
         data = evaluation.labelled_for(self._model, images, masks, Labelling(classes))
-        return evaluation.evaluate(self._model, data, self._part(Resources), as_is=self.as_is)
+        return evaluation.evaluate(self._model, data, self._resources(), as_is=self.as_is)
 
     def score(self, images: Any, masks: Any = None) -> float:
         """The mean intersection over union, from 0 to 1."""
