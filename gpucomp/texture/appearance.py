@@ -7,6 +7,7 @@ The mixture has every kind of ground in it, so a raster of fields alone is not s
 
 from __future__ import annotations
 
+import functools
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
@@ -63,8 +64,8 @@ def blocks(
         np.clip(middles[:, n, None] + _BLOCK - 7, 0, pixels.shape[n + 1] - 1) for n in (0, 1)
     )
     block = rows[:, :, None], columns[:, None]
-    values = pixels[:, *block].reshape(len(pixels), count, -1)
-    return values if step > 1 else values[:, eligible[block].all(axis=(1, 2))]
+    values = np.stack([band[block] for band in pixels]).reshape(len(pixels), count, -1)
+    return values if step > 1 or eligible.all() else values[:, eligible[block].all(axis=(1, 2))]
 
 
 def described(levels: np.ndarray) -> np.ndarray:
@@ -119,27 +120,20 @@ class Appearance:
         return replace(fitted, margin=max([_LEAST_MARGIN, *(1.25 * gain for gain in gains)]))
 
     def _deviates(self, points: np.ndarray) -> np.ndarray:
-        return np.asarray((points.astype(np.float32) - self.means[:, None]) @ self.whitening)
+        """(components, dimensions, points)."""
+        offsets = points.T.astype(np.float32, order="C") - self.means[..., None]
+        return np.asarray(self.whitening.swapaxes(1, 2) @ offsets)
 
     def _each(self, points: np.ndarray) -> np.ndarray:
-        densities = self.peaks[:, None] - _half_squares(self._deviates(points))
-        return np.asarray(densities.max(axis=0))
+        return np.asarray((self.peaks[:, None] - _half_squares(self._deviates(points))).max(axis=0))
 
     def _likelihood(self, rows: np.ndarray) -> float:
         return float(self._each(_points(_thinned(rows))).clip(self.typical - _OUTLIER).mean())
 
     def compare(self, rows: np.ndarray, names: Sequence[str]) -> Likelihoods:
         """Try a grid of exposures on `described` blocks, whose bands have these `names`."""
-        bands = rows.shape[1] - 1
-        untint = np.array([_BLUE_HAZE.get(name, 0) for name in names or [""] * bands])
-        found, some = [], _thinned(rows)
-        for gain in _GAINS.tolist():
-            # From keeping black as it is, as exposure does, to keeping white, as haze does.
-            steps = round(128 * abs(gain - 1) / _SHIFT_STEP) + _SPARE_STEPS
-            tints = round(_TINT_STEPS * np.log(gain)) if gain > 1 and untint.any() else 0
-            tilts = np.arange(1 + tints)[:, None] * untint
-            shifts = tilts + _SHIFT_STEP * np.arange(-steps, steps + 1)[:, None, None]
-            shifts = shifts.reshape(-1, bands)
+        bands, found, some = rows.shape[1] - 1, [], _thinned(rows)
+        for gain, shifts in _exposures(tuple(names) or ("",) * bands):
             scores = self._shifted(_points(some, gain), shifts) + bands * np.log(gain)  # Jacobian.
             found.append((float(scores.max()), gain, tuple(shifts[scores.argmax()].tolist())))
         best, gain, shift = max(found, key=lambda own: own[0])
@@ -150,14 +144,14 @@ class Appearance:
 
         In each component, peak − |deviate + move|² / 2 is one product for all the pairs.
         """
-        moves = shifts.astype(np.float32) @ self.whitening[:, :-1]
+        moves = self.whitening[:, :-1].swapaxes(1, 2) @ shifts.T.astype(np.float32)
         deviates = self._deviates(points)
-        own = self.peaks[:, None] - _half_squares(deviates)
-        left = np.dstack([-moves, -_half_squares(moves), np.ones_like(moves[..., 0])])
-        right = np.dstack([deviates, np.ones_like(own), own]).swapaxes(1, 2).copy()
+        own, cost = self.peaks[:, None] - _half_squares(deviates), _half_squares(moves)
+        left = np.hstack([-moves, -cost[:, None], np.ones_like(cost)[:, None]])
+        right = np.hstack([deviates, np.ones_like(own)[:, None], own[:, None]])
         densities = np.full((len(shifts), len(points)), self.typical - _OUTLIER, np.float32)
         for of_shifts, of_points in zip(left, right, strict=True):
-            np.maximum(densities, of_shifts @ of_points, out=densities)
+            np.maximum(densities, of_shifts.T @ of_points, out=densities)
         return np.asarray(densities.mean(axis=1))
 
     def exposure(self, compared: Likelihoods) -> Exposure | None:
@@ -208,7 +202,21 @@ class Appearance:
 
 
 def _half_squares(vectors: np.ndarray) -> np.ndarray:
-    return np.asarray(np.einsum("...k,...k->...", vectors, vectors) / 2)
+    return np.asarray(np.square(vectors).sum(axis=1) / 2)
+
+
+@functools.cache
+def _exposures(names: tuple[str, ...]) -> list[tuple[float, np.ndarray]]:
+    """Each gain to try on bands of these names, with its shifts as (shifts, bands)."""
+    untint, found = np.array([_BLUE_HAZE.get(name, 0) for name in names]), []
+    for gain in _GAINS.tolist():
+        # From keeping black as it is, as exposure does, to keeping white, as haze does.
+        steps = round(128 * abs(gain - 1) / _SHIFT_STEP) + _SPARE_STEPS
+        tints = round(_TINT_STEPS * np.log(gain)) if gain > 1 and untint.any() else 0
+        tilts = np.arange(1 + tints)[:, None] * untint
+        shifts = tilts + _SHIFT_STEP * np.arange(-steps, steps + 1)[:, None, None]
+        found.append((gain, shifts.reshape(-1, len(names))))
+    return found
 
 
 def _thinned(rows: np.ndarray) -> np.ndarray:

@@ -241,8 +241,9 @@ class _Job:
             percents = (100 * labels.shares + 0.5).astype(np.uint8)
             planes = np.concatenate([planes, np.where(planes[0], percents, np.uint8(NO_SHARE))])
         planes = np.ascontiguousarray(planes)
-        packed = np.frombuffer(zstandard.compress(planes.data, 1), np.uint8)
-        self.checkpoint.save(_name(piece), packed, labels.picture)
+        if piece.box.shape != self.scenes[piece.scene].view.raster.shape:  # Or it is written next.
+            packed = np.frombuffer(zstandard.compress(planes.data, 1), np.uint8)
+            self.checkpoint.save(_name(piece), packed, labels.picture)
         numbers = range(len(self.labeller.model.labels) + 1)
         counts = [int(np.count_nonzero(planes[0] == number)) for number in numbers]
         return piece, Labels(planes, labels.picture), counts
@@ -269,7 +270,7 @@ class _Job:
             write_image(target.preview, preview.with_legend(model.classes))
         self.checkpoint.save(f"done-{at}", self._stamps(at), counts)
         for name in names:
-            (self.checkpoint.folder / f"{name}.npz").unlink()
+            (self.checkpoint.folder / f"{name}.npz").unlink(missing_ok=True)
         return counts
 
 

@@ -124,6 +124,8 @@ class Labeller:
         held = threads * (stored * down * across + 2 * self.model.radiometry.bands)
         working = self._pixel_bytes() / workers.tile_memory
         pixels = 1 / (held / max(host, 1) + working)
+        if _outer(view, whole := Box.whole(raster.shape)).area <= min(pixels, _MOST_SIDE**2):
+            return [whole]
         side = min(_MOST_SIDE, int(math.sqrt(pixels)) - 2 * HALO)
         sides = _even(height, min(int(side * down), rows)), _even(width, int(side * across))
         return grid(raster.shape, *sides)
