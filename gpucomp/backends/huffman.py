@@ -3,7 +3,7 @@
 A library decodes every coefficient even for a picture of an eighth the size. Here one look-up skips
 all the coefficients that twelve bits hold, which is about three times as fast.
 
-An entry of a table has the bits to skip in its low five bits, `END` if the block ends there, and in
+An entry of a table has the bits to skip in its low six bits, `END` if the block ends there, and in
 its high byte the coefficients that it passes, or for a mean the bits of its value.
 """
 
@@ -14,11 +14,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gpucomp.backends.jit import Scalar, kernel
+from gpucomp.backends.jit import Scalar, inline, kernel
 from gpucomp.backends.simd import load, store
 
 PEEK, LONGEST = 12, 16
-BITS, END = 31, 32
+BITS, END = 63, 64
 #: The entry for a code of more than `PEEK` bits.
 LONG = 64 << 8
 #: Room after a scan, into which a damaged block may run before it is noticed.
@@ -63,6 +63,13 @@ def unstuffed(data: np.ndarray) -> tuple[np.ndarray, int]:
     return scan, -1
 
 
+@inline
+def _advanced(scan: np.ndarray, left: Scalar, held: Scalar, at: Scalar, used: Scalar) -> Scalar:
+    """Refill what is `left` of a window of `held` bits to 56 or more, from byte `at` on."""
+    held -= used
+    return left | _word(scan, at) >> np.uint64(held), held | 56, at + ((63 - held) >> 3)
+
+
 @kernel
 def block_means(
     scan: np.ndarray,
@@ -80,42 +87,35 @@ def block_means(
         restart: The units after which the means start again from 0, on a new byte.
         single, several: By table, the entry for the next `LONGEST` bits, and for the next `PEEK`.
     """
-    position: Scalar = 0
+    window, held, at = _advanced(scan, np.uint64(0), 0, 0, 0)
     last, fresh = np.zeros(4, np.int64), 0
     for unit in range(len(out)):
         if unit == fresh:
-            position, fresh = (position + 7) & ~7, fresh + restart
+            window, held, at = _advanced(scan, window << np.uint64(held & 7), held, at, held & 7)
+            fresh += restart
             last[0] = last[1] = last[2] = 0
         for block in range(len(layout)):
             component, rest = np.uint64(layout[block, 0]), np.uint64(layout[block, 2])
-            window = _word(scan, position >> 3) << np.uint64(position & 7)
             entry = np.int64(several[layout[block, 1], window >> np.uint64(64 - PEEK)])
             if entry == LONG:
                 entry = np.int64(single[layout[block, 1], window >> np.uint64(64 - LONGEST)])
-            if not entry or position > 8 * size:
+            if not entry or at > size + 8:
                 return False
-            width, position = entry >> 8, position + (entry & BITS)
+            width = entry >> 8
             value = np.int64(window >> np.uint64(64 - (entry & BITS))) & ((1 << width) - 1)
             mean = last[component] + value + (2 * value < 1 << width) * (1 - (1 << width))
             last[component] = mean
             out[unit, block] = min(max((mean * layout[block, 3] + 1028) >> 3, 0), 255)
             passed: Scalar = 1
-            while passed < 64:
-                window = _word(scan, position >> 3) << np.uint64(position & 7)
-                for look in range(3):
-                    entry = np.int64(several[rest, window >> np.uint64(64 - PEEK)])
-                    if passed + (entry >> 8) >= 64:  # A long code, or the block may be full.
-                        if look:
-                            break
-                        entry = np.int64(single[rest, window >> np.uint64(64 - LONGEST)])
-                        if not entry:
-                            return False
-                        position += entry & BITS
-                        passed = 64 if entry & END else passed + (entry >> 8)
-                        break
-                    position, passed = position + (entry & BITS), passed + (entry >> 8)
-                    window <<= np.uint64(entry & BITS)
-                    if entry & END:
-                        passed = 64
-                        break
-    return (position + 7) >> 3 == size
+            while True:
+                left = window << np.uint64(entry & BITS)
+                window, held, at = _advanced(scan, left, held, at, entry & BITS)
+                if entry & END or passed >= 64:
+                    break
+                entry = np.int64(several[rest, left >> np.uint64(64 - PEEK)])  # Needs no refill.
+                if passed + (entry >> 8) >= 64:  # A long code, or the block may be full.
+                    entry = np.int64(single[rest, window >> np.uint64(64 - LONGEST)])
+                    if not entry:
+                        return False
+                passed += entry >> 8
+    return at - (held >> 3) == size
