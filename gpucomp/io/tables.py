@@ -30,8 +30,10 @@ def text_cell(text: str) -> str:
     return f"'{text}" if text.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(text) else text
 
 
-def number_cell(value: float) -> str:
+def number_cell(value: float | None) -> str:
     """Seven digits, or all those of a whole number such as a count of bits."""
+    if value is None:
+        return ""
     return f"{value:.0f}" if 1e6 < abs(value) < 1e17 and value % 1 == 0 else f"{value:.7g}"
 
 
@@ -98,7 +100,8 @@ class Table:
 
         def column(values: Sequence[Any]) -> Any:
             try:
-                return pyarrow.array(values)
+                empty = all(value is None for value in values)  # Only counts are ever missing.
+                return pyarrow.array(values, pyarrow.int64() if empty else None)
             except UnicodeEncodeError:  # Parquet's text is UTF-8, which some file names are not.
                 return pyarrow.array(
                     os.fsencode(v).decode(errors="backslashreplace") for v in values

@@ -277,8 +277,8 @@ def _card(groups: Groups, copy: Copy) -> dict[str, Any]:
         "gone": card["gone"] and copy.state != MOVED,
         "state": copy.state,
         "edit": "" if copy.state == "keep" else member.edit,
-        "width": member.width,
-        "height": member.height,
+        "width": member.width or 0,
+        "height": member.height or 0,
         "bytes": member.bytes,
         **({} if groups.archive.are_pictures[copy.position] else {"text": card["name"]}),
     }

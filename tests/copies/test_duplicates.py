@@ -178,6 +178,23 @@ def test_a_picture_is_not_the_same_as_a_reference_with_less_detail(tmp_path):
     }
 
 
+def test_a_picture_is_not_given_up_for_a_coarse_one(tmp_path):
+    coarse = saved(CAT, tmp_path / "coarse.jpg", 15, exif=_taken("2020:01:01 12:00:00"))
+    fine = saved(CAT, tmp_path / "fine.jpg", 70)
+    assert relations(gpucomp.duplicates(tmp_path)) == {"coarse.jpg": ("same", "fine.jpg")}
+    saved(CAT, fine, 95)
+    assert relations(gpucomp.duplicates(fine, coarse)) == {"fine.jpg": ("edited", "coarse.jpg")}
+
+
+def test_a_file_may_go_while_it_is_compared(archive, tmp_path, monkeypatch):
+    files = [shutil.copy(archive / f"copies/{name}.jpg", tmp_path) for name in ("grey", "crop")]
+    between = links.link_between
+    monkeypatch.setattr(
+        links, "link_between", lambda *a: (tmp_path / "crop.jpg").unlink() or between(*a)
+    )
+    assert "has gone" in list(gpucomp.duplicates(files))[1].edit
+
+
 def test_a_shared_template_or_scene_makes_no_copy(tmp_path):
     for name in ("astronaut", "ihc"):
         screen = Image.new("RGB", (400, 700), "white")
@@ -254,8 +271,12 @@ def test_other_files_are_identical_or_nothing(tmp_path, cli):
         "b.mov": ("identical", "a.mp4"),
         "torn 2.jpg": ("identical", "torn.jpg"),
     }
+    (tmp_path / "torn 3.jpg").write_bytes(b"\xff\xd8\xff..")
+    done = cli("duplicates", tmp_path)
+    assert "2 groups among 7 items" in done.err
+    assert "b.mov,identical,1,,,,4" in done.out
     assert not gpucomp.duplicates([tmp_path / "a.mp4"] * 2).groups
-    assert "torn.jpg" in cli("duplicates", tmp_path, "--strict", ok=False).err
+    assert "torn" in cli("duplicates", tmp_path, "--strict", ok=False).err
     assert "reference itself" in cli("duplicates", tmp_path, "--against", tmp_path, ok=False).err
 
 

@@ -110,6 +110,46 @@ def test_one_copy_can_be_moved_for_another_keep_and_put_back(photos, tmp_path):
     assert {move.target for move in copies.moved(spare)} == {"b/c/small.jpg", "b/c/small.jpg.json"}
 
 
+def test_a_copy_stays_if_the_one_to_keep_is_among_moved_copies(photos, tmp_path):
+    before = contents(photos)
+    moves = gpucomp.duplicates(photos).move_to(photos / "a")
+    assert contents(photos) == before
+    assert ["among moved copies" in reason for _, reason in moves.skipped] == [True] * 2
+    gpucomp.duplicates(photos).move_to(spare := tmp_path / "spare")
+    assert not gpucomp.duplicates(photos, spare).move_to(tmp_path / "more").done
+
+
+def test_a_path_that_leaves_a_link_upwards_moves_the_file_that_was_checked(photos, tmp_path):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "here/link").symlink_to(photos)
+    other = saved(photo("coffee", 180), tmp_path / "here/photos/b/cat.jpg")
+    (photos / "best").symlink_to("b/c/small.jpg")
+    gpucomp.duplicates(tmp_path / "here/link/../photos").move_to(tmp_path / "spare")
+    assert other.exists()
+    assert contents(tmp_path / "spare").keys() == {"b/cat.jpg", "b/cat.xmp"}
+
+
+def test_another_name_for_the_entry_to_keep_is_not_moved(photos, tmp_path):
+    """A hard link beside it stands in for `CAT.JPG` on a drive that ignores case."""
+    os.link(keep := photos / "a/cat.jpg", alias := photos / "a/alias.jpg")
+    assert not copies.move([(str(alias), str(keep))], tmp_path / "spare", [str(photos)]).done
+
+
+def test_a_move_is_undone_if_the_one_to_keep_goes_meanwhile(photos, tmp_path, monkeypatch):
+    found, add = gpucomp.duplicates([photos / "a/cat.jpg", photos / "b/cat.jpg"]), journal.add
+    monkeypatch.setattr(journal, "add", lambda *a: ((photos / "a/cat.jpg").unlink(), add(*a)))
+    assert not found.move_to(tmp_path / "spare").done
+    assert {"b/cat.jpg", "b/cat.xmp"} <= contents(photos).keys()
+
+
+def test_only_the_groups_that_are_named_are_moved(photos, tmp_path):
+    found = gpucomp.duplicates(photos)
+    with pytest.raises(gpucomp.InputError, match="from 1 to 1, not 0"):
+        found.move_to(tmp_path / "spare", [0])
+    assert not found.move_to(tmp_path / "spare", []).done
+    assert len(found.move_to(tmp_path / "spare", [1]).done) == len(MOVED)
+
+
 class Killed(BaseException):
     pass
 

@@ -111,7 +111,7 @@ class Archive:
             for source in sources
         ]
         folders = (path if Path(path).is_dir() else Path(path).parent for path in paths)
-        roots = tuple(dict.fromkeys(map(os.path.abspath, folders)))
+        roots = tuple(dict.fromkeys(str(Path(folder).absolute()) for folder in folders))
         whole = cls(
             Collection(names, sources, True, in_folders, reading), np.array(are_pictures), roots
         )
@@ -134,10 +134,11 @@ class Archive:
 
     def _not_set_aside(self) -> Archive:
         """Copies that were moved away are about to be deleted, so none may be the one to keep."""
+        roots = set(map(os.path.normpath, self.roots))
 
         @cache
         def is_set_aside(folder: Path) -> bool:
-            if str(folder) in self.roots or folder == folder.parent:
+            if str(folder) in roots or folder == folder.parent:
                 return False
             return (folder / JOURNAL).exists() or is_set_aside(folder.parent)
 

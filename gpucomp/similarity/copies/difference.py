@@ -59,7 +59,7 @@ def difference(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Dif
     rows = max(1, _STRIP_PIXELS // copy.shape[1] // _CELL) * _CELL
     parts, moments = [], np.zeros((7, 8))
     reach = max(copy.shape[:2]) / 2
-    y, x = ((np.arange(0, n + -n % _CELL, 2, "f4") - n / 2) / reach for n in copy.shape[:2])
+    y, x = ((np.arange(0, n + -n % _CELL, 2) - n / 2) / reach for n in copy.shape[:2])
     for top in range(0, len(copy), rows):
         start = max(0, top - _MARGIN)
         greys, colours = zip(
@@ -70,7 +70,7 @@ def difference(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Dif
         maps = (
             *_cells(ours, resized, 0.1, _CELL),
             *_cells(_blurred(colours[0], 1), _blurred(colours[1], 1), 0.25, _CELL // 2),
-            _excess(*greys, encoder),
+            _excess(greys, encoder),
             *(_means(_blurred(colours[at], 3), _CELL // 2) for at in (0, 2)),
         )
         parts.append([values[(top - start) // _CELL :][: rows // _CELL] for values in maps])
@@ -132,21 +132,19 @@ def _cells(ours: np.ndarray, theirs: np.ndarray, slack: float, cell: int) -> lis
     return [_peaks(abs(error), cell), np.sqrt(_means(_blurred(error, 1) ** 2, cell)), detail]
 
 
-def _excess(
-    copy: np.ndarray, resized: np.ndarray, saved: np.ndarray, encoder: Encoder | None
-) -> np.ndarray:
+def _excess(greys: tuple[np.ndarray, ...], encoder: Encoder | None) -> np.ndarray:
     """How far each block of a JPEG lies from its source, beyond half a step in each coefficient."""
-    rows, columns = (side // _CELL for side in copy.shape)
+    rows, columns = (side // _CELL for side in greys[0].shape)
     if encoder is None:
         return np.zeros((rows, columns))
-    ours, before, after = (
+    copy, before, after = (
         (plane - 128).reshape(rows, 8, columns, 8).swapaxes(1, 2).reshape(rows, columns, 64) @ _DCT
-        for plane in (copy, resized, saved)
+        for plane in greys
     )
-    # Decoding clips to black and white, which moves coefficients too. `saved` shows by how much.
+    # Decoding clips to black and white, which moves coefficients too. `after` shows by how much.
     steps = np.array(encoder.tables[0], np.float32)
     rounded = np.rint((before + np.clip(after - before, -1.5, 1.5)) / steps) * steps
-    errors = np.minimum(abs(ours - before), abs(ours - (after - rounded) - before))
+    errors = np.minimum(abs(copy - before), abs(copy - (after - rounded) - before))
     return np.linalg.norm(np.maximum(0, errors - steps / 2), axis=2)
 
 
@@ -159,7 +157,7 @@ def _moments(ours: np.ndarray, theirs: np.ndarray, x: np.ndarray, y: np.ndarray)
     across, down = (cv2.Sobel(both, -1, *axis, ksize=1)[::2, ::2] / 2 for axis in ((1, 0), (0, 1)))
     bend, shade = cv2.Laplacian(both, -1)[::2, ::2], both[::2, ::2] - 128
     motion = across, down, x * down - y * across, x * across + y * down
-    terms = np.array([np.ones_like(shade), shade, bend, *motion, error]).reshape(8, -1)
+    terms = np.array([np.ones_like(shade), shade, bend, *motion, error], "f4").reshape(8, -1)
     weights = terms[:-1].copy()
     weights[2] -= weights[2].clip(-_FAINT, _FAINT)  # Encoders smooth faint detail, but not edges.
     return weights @ terms.T

@@ -25,6 +25,8 @@ def in_words(link: Link, original: Traits, copy: Traits) -> str:
     """
     if not link.seen:
         return "matched by features alone, as a file is away"
+    if not (original.pixels and copy.pixels):
+        return "a file has gone since it was compared"
     words = _geometry(link, original, copy)
     if link.finer > 0:
         words.append("with more detail")

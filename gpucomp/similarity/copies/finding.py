@@ -35,7 +35,6 @@ from gpucomp.similarity.copies.results import (
 )
 from gpucomp.similarity.copies.searching import Search
 from gpucomp.similarity.copies.traits import Traits
-from gpucomp.similarity.local.matching import Matcher
 
 _RECENT_SHARE = 0.3  # Of the memory budget.
 
@@ -113,12 +112,13 @@ class Job:
         with resumable as checkpoint, Runtime.open(resources, work=0) as runtime:
             room = _RECENT_SHARE * runtime.host_memory / len(self.archives())
             archives = [replace(archive, recent=Recent(room)) for archive in self.archives()]
-            groups = list(_Grouping(archives, runtime, checkpoint).groups())
+            grouped = _Grouping(archives, runtime, checkpoint)
+            groups = list(grouped.groups())
             for archive in archives:
                 archive.recent.clear()
             members = [[member for member, _ in group] for group in groups]
             places = [[place for _, place in group] for group in groups]
-            result = Duplicates(members, places, self.items, self.reference)
+            result = Duplicates(members, places, self.items, self.reference, grouped.searched)
             if output is not None:
                 result.save(output)
         return result
@@ -146,7 +146,9 @@ class _Grouping:
         asked = np.flatnonzero(wanted & self.items.are_pictures)
         self.sources: dict[int, int] = {}
         if self.kept is self.items:
-            side, matcher = _searchable(self.items, wanted, runtime, checkpoint)
+            found = reading.described(self.items, wanted, runtime, checkpoint)
+            side = Side(self.items, found.values)
+            matcher = reading.matcher(self.items, found, runtime)
             self.search = Search((side, side), matcher, runtime, checkpoint)
             twins = Counter(self.twins.values())
             self.keeps, self.sources = grouping.within(
@@ -154,12 +156,14 @@ class _Grouping:
             )
         else:
             everything = np.full(len(self.kept), len(asked) > 0)
-            reference, matcher = _searchable(self.kept, everything, runtime, checkpoint)
-            values, _ = reading.described(self.items, wanted, runtime, checkpoint, as_queries=True)
-            self.search = Search(
-                (Side(self.items, values), reference), matcher, runtime, checkpoint
-            )
+            known = reading.described(self.kept, everything, runtime, checkpoint)
+            matcher = reading.matcher(self.kept, known, runtime)
+            found = reading.described(self.items, wanted, runtime, checkpoint, as_queries=True)
+            sides = Side(self.items, found.values), Side(self.kept, known.values)
+            self.search = Search(sides, matcher, runtime, checkpoint)
             self.keeps = grouping.against(self.search, asked)
+        # An unreadable file was still searched for by its bytes, if it turned out to have a twin.
+        self.searched = len(self.items) - len(found.skipped.difference(self.twins.values()))
 
     def groups(self) -> Iterator[list[tuple[Member, Place]]]:
         members = defaultdict(list)
@@ -191,11 +195,10 @@ class _Grouping:
     def _row(
         self, number: int, place: Place, relation: str, shared: float, edit: str
     ) -> tuple[Member, Place]:
-        name, traits = (
-            place.archive.items.names[place.position],
-            self.traits[place.archive](place.position),
-        )
-        return Member(number, name, relation, shared, edit, *traits[:3]), place
+        archive, position, _ = place
+        name, traits = archive.items.names[position], self.traits[archive](position)
+        size = traits.width or None, traits.height or None, traits.bytes
+        return Member(number, name, relation, shared, edit, *size), place
 
 
 def _firsts(archive: Archive, hashes: dict[int, str]) -> dict[str, int]:
@@ -211,11 +214,3 @@ def _firsts(archive: Archive, hashes: dict[int, str]) -> dict[str, int]:
     for position, key in hashes.items():
         sets[key].append(position)
     return {key: own[0] if len(own) == 1 else min(own, key=plainness) for key, own in sets.items()}
-
-
-def _searchable(
-    archive: Archive, wanted: np.ndarray, runtime: Runtime, checkpoint: Checkpoint | None
-) -> tuple[Side, Matcher]:
-    values, rows = reading.described(archive, wanted, runtime, checkpoint)
-    inverted = reading.inverted_file(archive, values, rows, runtime.backend)
-    return Side(archive, values), Matcher.on(runtime, inverted, values)

@@ -72,7 +72,7 @@ def move(
         checks = ordered_map(partial(_check, reviewed), pairs, min(_CHECKERS, usable_cores()))
         for (copy, keep), (states, doubt) in zip(pairs, checks, strict=True):
             try:
-                if reason := doubt or mover.obstacle(copy):
+                if reason := doubt or mover.obstacle(copy) or mover.doubt_about(keep):
                     result.skipped.append((copy, reason))
                 elif states != _states(copy, keep):
                     result.skipped.append((copy, "it or the one to keep has just changed"))
@@ -166,11 +166,11 @@ class _Mover:
         self, folder: Path, roots: Sequence[str], reference: Sequence[str], keeps: list[str]
     ) -> None:
         self.folder, self.entry = folder, journal.entry_of()
-        self.base = Path(os.path.commonpath([Path(root).absolute() for root in roots]))
+        self.base = Path(os.path.commonpath(list(map(os.path.abspath, roots))))
         self.begun = {move.target: move.source for move in journal.read(folder)}
-        self.reference = [real(path) for path in reference if Path(path).is_dir()]
-        self.staying = set(map(self.entry, [*reference, *keeps]))
-        links = {*reference, *keeps, *_links_under([*roots, *map(str, self.reference)])}
+        self.staying = {_identity(path) for path in (*reference, *keeps)}
+        folders = (path for path in (*roots, *reference) if Path(path).is_dir())
+        links = {*reference, *keeps, *_links_under(folders)}
         self.linked = {hop for link in links for hop in self._hops(link)}
         self.sidecars = cache(self._sidecars_in)
 
@@ -182,12 +182,18 @@ class _Mover:
             yield (path := self.entry(str(Path(path).parent / Path(path).readlink())))
 
     def obstacle(self, path: str) -> str:
-        entry = self.entry(path)
-        if entry in self.staying:
+        if _identity(path) in self.staying:
             return "it is one to keep"
-        if entry in self.linked:
+        if self.entry(path) in self.linked:
             return "a link leads to it"
         return "it is a link, and takes no room" if Path(path).is_symlink() else ""
+
+    def doubt_about(self, keep: str) -> str:
+        """A folder of moved copies is there to be deleted, with whatever else it holds."""
+        for folder in real(keep).parents:
+            if folder == self.folder or (folder / journal.JOURNAL).exists():
+                return f"the one to keep lies in {folder}, among moved copies"
+        return ""
 
     def _sidecars_in(self, folder: Path) -> dict[str, list[tuple[str, list[str]]]]:
         """For each file, its sidecars, each with all the files that it belongs to."""
@@ -199,16 +205,17 @@ class _Mover:
 
     def move(self, copy: str, keep: str) -> list[tuple[str, str]]:
         """A sidecar goes with the last file that it belongs to. They go together or not at all."""
-        copy = os.path.abspath(copy)  # noqa: PTH100  A link to a folder keeps its own name.
+        # A link to a folder keeps its own name there. Only `entry` follows a `..` after a link.
+        below = Path(os.path.abspath(copy)).parent.relative_to(self.base)  # noqa: PTH100
+        copy = self.entry(copy)
         files = [
             sidecar
             for sidecar, owners in self.sidecars(Path(copy).parent).get(copy, ())
             if Path(sidecar).is_file() and not self.obstacle(sidecar)
             and not any(os.path.lexists(owner) for owner in owners if owner != copy)
         ]  # fmt: skip
-        origin = self.entry(copy), self.entry(keep)
         moves = [
-            Move(self.entry(file), Path(file).relative_to(self.base).as_posix(), *origin)
+            Move(file, (below / Path(file).name).as_posix(), copy, self.entry(keep))
             for file in (*files, copy)
         ]
         for source, target, *_ in moves:
@@ -222,11 +229,20 @@ class _Mover:
             for source, target, *_ in moves:
                 _relocate(Path(source), self.folder / target, self.begun.get(target) == source)
                 done.append((source, str(self.folder / target)))
+            Path(keep).stat()  # Another run may have moved it meanwhile.
         except OSError:
             for source, target in done:
                 _relocate(Path(target), Path(source), False)
             raise
         return done
+
+
+def _identity(path: str) -> tuple[object, ...]:
+    """Equal for two paths to one entry of a folder, as in other case or through another mount."""
+    with suppress(OSError):
+        folder = Path(path).parent.stat()
+        return folder.st_dev, folder.st_ino, Path(path).lstat().st_ino or Path(path).name.lower()
+    return ()
 
 
 def _links_under(folders: Iterable[str]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from gpucomp.backends import Backend
 from gpucomp.errors import UnreadableError
 from gpucomp.execution import Checkpoint, Runtime, spans
 from gpucomp.execution.blobs import Blobs
+from gpucomp.execution.mapped import Mapped
 from gpucomp.execution.resuming import Rows, resumed
 from gpucomp.io.items import report_skipped
 from gpucomp.similarity.copies.archive import Archive, Picture
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.inverted import InvertedFile
+from gpucomp.similarity.local.matching import Matcher
 from gpucomp.similarity.structures import updated
 
 _FEATURE_SHARE = 0.2  # Of the memory budget.
@@ -48,19 +50,24 @@ def _hashes(archive: Archive, backend: Backend, tile: np.ndarray) -> list[tuple[
     return [(position, archive.content(position)) for position in tile.tolist()]
 
 
+class Described(NamedTuple):
+    """Each item's features, and the index's entry that had them or −1; and the unreadable items."""
+
+    values: Sequence[bytes]
+    rows: np.ndarray
+    skipped: set[int]
+
+
 def described(
     archive: Archive,
     wanted: np.ndarray,
     runtime: Runtime,
     checkpoint: Checkpoint | None,
     as_queries: bool = False,
-) -> tuple[Sequence[bytes], np.ndarray]:
-    """The features of every item, which are empty unless it is a picture and is `wanted`.
-
-    Also gives the entry of the archive's index from which each item's were taken, or −1.
-    """
+) -> Described:
+    """An item's features are empty unless it is a picture and is `wanted`."""
     wanted, rows = wanted & archive.are_pictures, np.full(len(archive), -1)
-    stored = Blobs.of([b""], 0)
+    stored = Blobs.blank(0)
     if archive.indexed is not None and archive.rows is not None:
         stored = archive.indexed.contents.features
         rows = np.where(wanted & (stored.places[archive.rows, 1] > 0), archive.rows, -1)
@@ -69,25 +76,29 @@ def described(
         missing = missing[[archive.items.sources[at] is not None for at in missing.tolist()]]
     work = partial(_describe, archive, as_queries, runtime.host_memory / 2)
     run = partial(runtime.on_host().map, work, label="reading")
-    skipped: list[str] = []
+    skipped: dict[int, str] = {}
 
     def values() -> Iterator[bytes]:
         name = "queries" if as_queries else "features"
-        for sizes, joined, reasons in resumed(checkpoint, name, tiles_of(missing, 16), run):
-            skipped.extend(reasons.tolist())
+        for sizes, joined, unread, reasons in resumed(checkpoint, name, tiles_of(missing, 16), run):
+            skipped.update(zip(unread.tolist(), reasons.tolist(), strict=True))
             yield from (part.tobytes() for part in np.split(joined, sizes.cumsum()[:-1]))
 
     fresh = Blobs.of(values(), int(_FEATURE_SHARE * runtime.host_memory))
-    report_skipped(skipped, len(archive))
+    report_skipped(list(skipped.values()), len(archive))
     places = np.full(len(archive), -1)
     places[missing] = np.arange(len(missing))
-    return _Merged((stored, rows), (fresh, places)), rows
+
+    def value(at: int) -> bytes:
+        return stored[rows[at]] if rows[at] >= 0 else fresh[places[at]] if places[at] >= 0 else b""
+
+    return Described(Mapped(value, range(len(archive))), rows, set(skipped))
 
 
 def _describe(
     archive: Archive, as_queries: bool, memory: float, backend: Backend, tile: np.ndarray
 ) -> Rows:
-    items, values, skipped = archive.items, [], []
+    items, values, skipped = archive.items, [], {}
     for position in tile.tolist():
         try:
             pixels = archive.pixels(position, memory)
@@ -95,7 +106,7 @@ def _describe(
             if items.reading.strict or (archive.file(position) or "") not in items.skippable:
                 raise
             values.append(b"")
-            skipped.append(str(error))
+            skipped[position] = str(error)
             continue
         working = features.working_copy(pixels)
         values.append(
@@ -103,32 +114,18 @@ def _describe(
         )
         archive.recent.put(position, Picture.of(pixels, working))
     joined = np.frombuffer(b"".join(values), np.uint8)
-    return np.array(list(map(len, values))), joined, np.array(skipped, str)
+    unread = np.array(list(skipped), int), np.array(list(skipped.values()), str)
+    return np.array(list(map(len, values))), joined, *unread
 
 
-class _Merged(Sequence[bytes]):
-    """Values from several sources, each with every item's place in it or −1."""
-
-    def __init__(self, *sources: tuple[Sequence[bytes], np.ndarray]) -> None:
-        self.sources = sources
-
-    def __len__(self) -> int:
-        return len(self.sources[0][1])
-
-    def __getitem__(self, at: Any) -> Any:
-        return next((values[places[at]] for values, places in self.sources if places[at] >= 0), b"")
-
-
-def inverted_file(
-    archive: Archive, values: Sequence[bytes], rows: np.ndarray, backend: Backend
-) -> InvertedFile:
-    """That of the `described` items, made from the index's own as far as it goes."""
+def matcher(archive: Archive, found: Described, runtime: Runtime) -> Matcher:
+    """Its inverted file is made from the index's own, as far as that goes."""
+    values, rows, _ = found
     if archive.indexed is None:
-        return InvertedFile.of(values, backend)
+        return Matcher.on(runtime, InvertedFile.of(values, runtime.backend), values)
     stored = archive.indexed.contents
     rows_now = np.full(len(stored.entries), -1)
     rows_now[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
     unchanged = np.array_equal(rows_now, np.arange(len(values)))
-    return updated(
-        stored.saved if unchanged else stored.saved.renumbered(rows_now), values, backend
-    )
+    saved = stored.saved if unchanged else stored.saved.renumbered(rows_now)
+    return Matcher.on(runtime, updated(saved, values, runtime.backend), values)

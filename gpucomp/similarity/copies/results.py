@@ -26,7 +26,7 @@ class Member(NamedTuple):
         group: From 1.
         relation: `keep`, or how it stands to its group's keep: `identical`, `same` or `edited`.
         shared: The share of the keep that it shows unchanged, from 0 to 1.
-        width, height: 0 for a file that is no picture.
+        width, height: None for a file that is no picture.
     """
 
     group: int
@@ -34,8 +34,8 @@ class Member(NamedTuple):
     relation: str
     shared: float
     edit: str
-    width: int
-    height: int
+    width: int | None
+    height: int | None
     bytes: int
 
 
@@ -58,12 +58,14 @@ class Duplicates(Result):
     Attributes:
         groups: Each starts with its `keep`.
         places: For each member of each group, its `Place`.
+        searched: The number of items, less those that were skipped.
     """
 
     groups: list[list[Member]]
     places: list[list[Place]] = field(repr=False)
     items: Archive = field(repr=False)
     reference: Archive | None = field(repr=False)
+    searched: int
 
     def __iter__(self) -> Iterator[Member]:
         return (member for group in self.groups for member in group)
@@ -75,21 +77,26 @@ class Duplicates(Result):
         """One sentence with the counts."""
         counts = Counter(member.relation for member in self)
         spare = sum(member.bytes for member in self if member.relation in (IDENTICAL, SAME))
+        among = f"among {self.searched:,} item{'s' * (self.searched != 1)}"
         if not self.groups:
-            return f"no copies among {len(self.items):,} item{'s' * (len(self.items) != 1)}"
+            return f"no copies {among}"
         found = ", ".join(f"{counts[relation]:,} {relation}" for relation in RELATIONS[1:])
         return (
-            f"{len(self.groups):,} group{'s' * (len(self.groups) > 1)} among {len(self.items):,} "
-            f"items: {found}; {spare / 1e6:,.1f} MB in identical and same copies"
+            f"{len(self.groups):,} group{'s' * (len(self.groups) > 1)} {among}: {found}; "
+            f"{spare / 1e6:,.1f} MB in identical and same copies"
         )
 
     def move_to(self, folder: PathLike, groups: Iterable[int] | None = None) -> moving.Moves:
         """Move the `identical` and `same` copies of these groups or of all, with their sidecars."""
+        numbers = range(1, len(self.groups) + 1)
+        chosen = set(numbers if groups is None else groups)
+        if unknown := chosen.difference(numbers):
+            raise InputError(f"`groups` are numbered from 1 to {len(numbers)}, not {unknown.pop()}")
         pairs = [
-            (place.file, self.places[number - 1][0].file)
-            for number in (range(1, len(self.groups) + 1) if groups is None else groups)
-            for member, place in zip(self.groups[number - 1], self.places[number - 1], strict=True)
-            if member.relation in (IDENTICAL, SAME)
+            (place.file, places[0].file)
+            for members, places in zip(self.groups, self.places, strict=True)
+            for member, place in zip(members, places, strict=True)
+            if member.group in chosen and member.relation in (IDENTICAL, SAME)
         ]
         files = [(copy, keep) for copy, keep in pairs if copy and keep]
         if len(files) < len(pairs):
