@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gpucomp.backends import Backend
+from gpucomp.backends.threads import blas_threads
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.geo import bands
@@ -116,7 +117,8 @@ class Imagery:
         def inspect(raster: Raster) -> list[tuple[Raster, Scene]]:
             return [(raster, self._inspected(raster, radiometry, as_is, raster in kept))]
 
-        found = read_each(survey, needed, inspect, "checking the images", runtime)
+        with blas_threads(1):  # Its threads only slow down products as small as the mixture's.
+            found = read_each(survey, needed, inspect, "checking the images", runtime)
         alone = {scene.view.raster: (raster, scene) for raster, scene in found}
         scenes = {}
         for sheets in mosaics(list(alone)):
