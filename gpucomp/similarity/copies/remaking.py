@@ -12,10 +12,10 @@ from PIL import Image
 from gpucomp.io.images import to_grey
 from gpucomp.similarity.copies.traits import Encoder
 
-_PILLOW_FILTERS = [
-    Image.Resampling[name] for name in ("BICUBIC", "LANCZOS", "BILINEAR", "HAMMING", "BOX")
+_FILTERS: list[int] = [
+    *(Image.Resampling[name] for name in ("BICUBIC", "LANCZOS", "BILINEAR", "HAMMING", "BOX")),
+    *(cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC),
 ]
-_OPENCV_FILTERS = [cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC]
 _BAND = 32  # The rows on which the filters are tried: a whole number of any JPEG's blocks.
 
 
@@ -35,25 +35,20 @@ def remake(source: np.ndarray, copy: np.ndarray, encoder: Encoder | None) -> Rem
 def _resized(source: np.ndarray, copy: np.ndarray, encoder: Encoder | None) -> np.ndarray:
     """By the filter that best gives the copy's most detailed band."""
     (height, width), image = copy.shape[:2], Image.fromarray(source)
+
+    def rows_by(how: int, start: int, stop: int) -> np.ndarray:
+        if not isinstance(how, Image.Resampling):
+            return cv2.resize(source, (width, height), interpolation=how)[start:stop]
+        box = 0, start * image.height / height, image.width, stop * image.height / height
+        return np.asarray(image.resize((width, stop - start), how, box))
+
     top = max(range(0, height, _BAND), key=lambda top: _detail(copy[top : top + _BAND]))
-    band, zoom = copy[top : top + _BAND], len(source) / height
-    box = 0, top * zoom, image.width, min(image.height, (top + len(band)) * zoom)
-
-    def error(rows: np.ndarray) -> float:
-        return cv2.norm(to_grey(band), to_grey(_saved(rows, encoder)))
-
-    errors = {
-        how: error(np.asarray(image.resize((width, len(band)), how, box)))
-        for how in _PILLOW_FILTERS
-    }
-    least, best = min(errors.values()), None
-    for flag in _OPENCV_FILTERS:
-        whole = cv2.resize(source, (width, height), interpolation=flag)
-        if (own := error(whole[top : top + _BAND])) < least:
-            least, best = own, whole
-    if best is None:
-        return np.asarray(image.resize((width, height), min(errors, key=errors.__getitem__)))
-    return best
+    band, errors = to_grey(copy[top : top + _BAND]), []
+    for how in _FILTERS:
+        errors.append(cv2.norm(band, to_grey(_saved(rows_by(how, top, top + len(band)), encoder))))
+        if not errors[-1]:
+            break
+    return rows_by(_FILTERS[np.argmin(errors)], 0, height)
 
 
 def _detail(rows: np.ndarray) -> float:
