@@ -47,12 +47,13 @@ def duplicates(
     """
     from gpucomp.io.reading import Reading
     from gpucomp.similarity.copies.finding import Job
+    from gpucomp.similarity.copies.results import check_move
 
     job = Job.of(items, against or None, Reading(strict=strict, exclude=tuple(exclude or ())))
     guard = job.guard(overwrite)
     table, page = guard.table(output), guard.report(report)
     if move_to is not None:
-        job.check_move(move_to)
+        check_move(move_to, job.items, job.reference)  # Before all the work.
     found = job.run(resources, table)
     if output is None or as_json:
         found.table().print(sys.stdout, as_json)

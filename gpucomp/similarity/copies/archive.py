@@ -115,10 +115,8 @@ class Archive:
         whole = cls(
             Collection(names, sources, True, in_folders, reading), np.array(are_pictures), roots
         )
-        owned = sidecars.owners(source for source in sources if isinstance(source, str))
-        return whole.only(
-            [not (isinstance(s, str) and s in owned) for s in sources]
-        )._not_set_aside()
+        owned = sidecars.owners(filter(None, whole.files()))
+        return whole.only([path not in owned for path in whole.files()])._not_set_aside()
 
     @classmethod
     def _of_index(cls, indexed: IndexedItems, reading: Reading) -> Archive:
@@ -137,17 +135,14 @@ class Archive:
         roots = set(map(os.path.normpath, self.roots))
 
         @cache
-        def is_set_aside(folder: Path) -> bool:
-            if str(folder) in roots or folder == folder.parent:
+        def is_set_aside(folder: str) -> bool:
+            place = Path(os.path.normpath(folder))
+            if str(place) in roots or place == place.parent:
                 return False
-            return (folder / JOURNAL).exists() or is_set_aside(folder.parent)
-
-        @cache
-        def holds_moved(folder: str) -> bool:
-            return is_set_aside(Path(os.path.normpath(folder)))
+            return (place / JOURNAL).exists() or is_set_aside(str(place.parent))
 
         folder_of = os.path.dirname
-        return self.only([not (path and holds_moved(folder_of(path))) for path in self.files()])
+        return self.only([not (path and is_set_aside(folder_of(path))) for path in self.files()])
 
     def only(self, wanted: Sequence[bool]) -> Archive:
         kept = np.flatnonzero(wanted)
@@ -202,15 +197,11 @@ class Archive:
             repr((values.shape, values.dtype)).encode() + values.tobytes()
         ).hexdigest()
 
-    def pixels(self, position: int, memory: float) -> np.ndarray:
-        """A picture, reduced to what its features need."""
-        return self.items.read(position, features.READ_PIXELS, memory)
-
     def picture(self, position: int, memory: float = math.inf) -> Picture | None:
         """None if it cannot be read now, as when an index's files are away."""
         if (picture := self.recent.get(position)) is None:
             try:
-                picture = Picture.of(self.pixels(position, memory))
+                picture = Picture.of(self.items.read(position, features.READ_PIXELS, memory))
             except InputError:
                 return None
             self.recent.put(position, picture)

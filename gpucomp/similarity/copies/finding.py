@@ -22,7 +22,6 @@ from gpucomp.similarity.copies import edits, grouping, reading
 from gpucomp.similarity.copies.archive import Archive, Recent
 from gpucomp.similarity.copies.journal import entry_of
 from gpucomp.similarity.copies.links import Side
-from gpucomp.similarity.copies.moving import check_folder
 from gpucomp.similarity.copies.results import (
     EDITED,
     IDENTICAL,
@@ -33,7 +32,7 @@ from gpucomp.similarity.copies.results import (
     Member,
     Place,
 )
-from gpucomp.similarity.copies.searching import Search
+from gpucomp.similarity.copies.searching import Linker
 from gpucomp.similarity.copies.traits import Traits
 
 _RECENT_SHARE = 0.3  # Of the memory budget.
@@ -98,12 +97,6 @@ class Job:
     def guard(self, overwrite: bool) -> Guard:
         return Guard(chain.from_iterable(map(Archive.protected, self.archives())), overwrite)
 
-    def check_move(self, folder: PathLike) -> None:
-        """Refuse now what `Duplicates.move_to` would refuse after all the work."""
-        if not all(archive.roots for archive in self.archives()):
-            raise InputError("only files can be moved, and only when the one to keep is a file too")
-        check_folder(folder, self.items.roots, self.reference.roots if self.reference else ())
-
     def run(self, resources: Resources, output: PathLike | None = None) -> Duplicates:
         identity = (archive.items.fingerprint() for archive in self.archives())
         resumable = (
@@ -149,10 +142,10 @@ class _Grouping:
             found = reading.described(self.items, wanted, runtime, checkpoint)
             side = Side(self.items, found.values)
             matcher = reading.matcher(self.items, found, runtime)
-            self.search = Search((side, side), matcher, runtime, checkpoint)
+            self.linker = Linker((side, side), matcher, runtime, checkpoint)
             twins = Counter(self.twins.values())
             self.keeps, self.sources = grouping.within(
-                self.search, asked, twins, self.traits[self.items]
+                self.linker, asked, twins, self.traits[self.items]
             )
         else:
             everything = np.full(len(self.kept), len(asked) > 0)
@@ -160,8 +153,8 @@ class _Grouping:
             matcher = reading.matcher(self.kept, known, runtime)
             found = reading.described(self.items, wanted, runtime, checkpoint, as_queries=True)
             sides = Side(self.items, found.values), Side(self.kept, known.values)
-            self.search = Search(sides, matcher, runtime, checkpoint)
-            self.keeps = grouping.against(self.search, asked)
+            self.linker = Linker(sides, matcher, runtime, checkpoint)
+            self.keeps = grouping.against(self.linker, asked)
         # An unreadable file was still searched for by its bytes, if it turned out to have a twin.
         self.searched = len(self.items) - len(found.skipped.difference(self.twins.values()))
 
@@ -184,7 +177,7 @@ class _Grouping:
     def _copy(self, number: int, item: int, keep: int) -> tuple[Member, Place]:
         if self.identical.get(item) == keep:
             return self._row(number, Place(self.items, item), IDENTICAL, 1.0, "")
-        link = self.search.link(self.twins.get(item, item), keep)
+        link = self.linker.link(self.twins.get(item, item), keep)
         assert link is not None
         link = link.inverse()
         edit = edits.in_words(link, self.traits[self.kept](keep), self.traits[self.items](item))

@@ -16,7 +16,7 @@ import numpy as np
 
 from gpucomp.similarity.copies.links import Link
 from gpucomp.similarity.copies.sameness import fidelity
-from gpucomp.similarity.copies.searching import Candidate, Search
+from gpucomp.similarity.copies.searching import Candidate, Linker
 from gpucomp.similarity.copies.traits import Traits
 
 Pair: TypeAlias = tuple[int, int]
@@ -37,14 +37,14 @@ def is_copy(link: Link | None) -> bool:
     return link is not None
 
 
-def against(search: Search, items: np.ndarray) -> dict[int, int]:
+def against(linker: Linker, items: np.ndarray) -> dict[int, int]:
     """For each of the items that has one, its original in the reference. The `same` goes first."""
-    waiting, found = search.candidates(items), {}
+    waiting, found = linker.candidates(items), {}
     for _ in range(_MOST_FAILURES + 1):
         pairs = [(item, others.pop(0).item) for item, others in waiting.items() if others]
-        search.compare(pairs)
+        linker.compare(pairs)
         for item, other in pairs:
-            if (link := search.link(item, other)) and (link.same or item not in found):
+            if (link := linker.link(item, other)) and (link.same or item not in found):
                 found[item] = other
                 hopeful = (
                     not link.same
@@ -56,45 +56,45 @@ def against(search: Search, items: np.ndarray) -> dict[int, int]:
 
 
 def within(
-    search: Search, items: np.ndarray, twins: Counter[int], traits: Callable[[int], Traits]
+    linker: Linker, items: np.ndarray, twins: Counter[int], traits: Callable[[int], Traits]
 ) -> tuple[dict[int, int], dict[int, int]]:
     """The item to keep for each copy; and for some of the items to keep, a better one.
 
     An edited copy that has `same` copies, or identical `twins`, heads a group of its own, so that
     those can be removed. The second result says what it was edited from.
     """
-    size = len(search.sides[0].values)
-    candidates = search.candidates(items, np.arange(size))
+    size = len(linker.sides[0].values)
+    candidates = linker.candidates(items, np.arange(size))
     keeps: dict[int, int] = {}
-    for_same = _Forest(search, is_same, np.arange(size))
+    for_same = _Forest(linker, is_same, np.arange(size))
     for_same.grow(candidates)
     trees = [
         sorted(tree, key=lambda item: _quality(traits(item)), reverse=True)
         for tree in for_same.trees()
     ]
     for _ in range(_ROUNDS):
-        search.compare((second, best) for best, second, *_ in trees)
+        linker.compare((second, best) for best, second, *_ in trees)
         for tree in trees:
-            if (link := search.link(tree[1], tree[0])) and link.derived > 0:
+            if (link := linker.link(tree[1], tree[0])) and link.derived > 0:
                 tree.append(tree.pop(0))
-    keeps.update(_stars(search, trees, for_same.edges, is_same, set())[0])
+    keeps.update(_stars(linker, trees, for_same.edges, is_same, set())[0])
 
     heads = np.arange(size)
     heads[list(keeps)] = list(keeps.values())
     followers = twins + Counter(keeps.values())
-    forest = _Forest(search, is_copy, heads)
+    forest = _Forest(linker, is_copy, heads)
     forest.grow(candidates)
-    merits = _merits(search, forest.edges, traits, followers)
+    merits = _merits(linker, forest.edges, traits, followers)
     ranked = (sorted(tree, key=merits.__getitem__, reverse=True) for tree in forest.trees())
-    edited, sources = _stars(search, list(ranked), forest.edges, is_copy, set(followers))
+    edited, sources = _stars(linker, list(ranked), forest.edges, is_copy, set(followers))
     return keeps | edited, sources
 
 
 class _Forest:
     """Trees of accepted links between `heads`, each of which stands for the items that name it."""
 
-    def __init__(self, search: Search, accepts: Accepts, heads: np.ndarray) -> None:
-        self.search, self.accepts, self.heads = search, accepts, heads.tolist()
+    def __init__(self, linker: Linker, accepts: Accepts, heads: np.ndarray) -> None:
+        self.linker, self.accepts, self.heads = linker, accepts, heads.tolist()
         self.parents = heads.tolist()
         self.edges: list[Pair] = []
         self.failures: Counter[int] = Counter()
@@ -128,7 +128,7 @@ class _Forest:
             if not scouts:
                 return
             self.failures.clear()
-            self._follow(self.search.candidates(np.array(scouts), owners))
+            self._follow(self.linker.candidates(np.array(scouts), owners))
 
     def _follow(self, candidates: dict[int, list[Candidate]]) -> None:
         heads, any_frame = self.heads, self.accepts is is_copy
@@ -147,9 +147,9 @@ class _Forest:
                 if others and (ends not in bridged or patience <= 0):
                     pairs[item] = heads[item], heads[others.pop()]
                     bridged.add(ends)
-            self.search.compare(pairs.values())
+            self.linker.compare(pairs.values())
             for item, (first, second) in pairs.items():
-                if not self.accepts(self.search.link(first, second)):
+                if not self.accepts(self.linker.link(first, second)):
                     self.failures[item] += 1
                 elif self.root(first) != self.root(second):
                     self.parents[self.root(first)] = self.root(second)
@@ -163,21 +163,21 @@ class _Forest:
 
 
 def _stars(
-    search: Search, trees: list[list[int]], edges: list[Pair], accepts: Accepts, apart: set[int]
+    linker: Linker, trees: list[list[int]], edges: list[Pair], accepts: Accepts, apart: set[int]
 ) -> tuple[dict[int, int], dict[int, int]]:
     """The keep of each member; and for the items that must stay `apart`, the keep they match."""
     keeps: dict[int, int] = {}
     sources: dict[int, int] = {}
 
     def gather(keep: int, others: Iterable[int]) -> bool:
-        linked = [item for item in others if accepts(search.link(item, keep))]
+        linked = [item for item in others if accepts(linker.link(item, keep))]
         for item in linked:
             (sources if item in apart else keeps).setdefault(item, keep)
         return any(item not in apart for item in linked)
 
     chains: list[list[int]] = []
     for attempt in range(_ROUNDS):
-        search.compare((item, keep) for keep, *others in trees for item in others)
+        linker.compare((item, keep) for keep, *others in trees for item in others)
         compared, trees = trees, []
         for keep, *others in compared:
             # A keep that nothing joins may yet be a copy of a later one.
@@ -214,7 +214,7 @@ def _quality(traits: Traits) -> tuple[Any, ...]:
 
 
 def _merits(
-    search: Search, edges: list[Pair], traits: Callable[[int], Traits], followers: Counter[int]
+    linker: Linker, edges: list[Pair], traits: Callable[[int], Traits], followers: Counter[int]
 ) -> dict[int, tuple[Any, ...]]:
     """Among edits: no frame, caption or lost colour; then the most scene, in the most pixels."""
     neighbours, spoilt = _neighbours(edges), set()
@@ -225,7 +225,7 @@ def _merits(
         while stack:
             item = stack.pop()
             for other in neighbours[item]:
-                link = search.link(item, other)
+                link = linker.link(item, other)
                 assert link is not None
                 if link.framed > 0 or link.greyer > 0 or (link.changed > 0.01 and link.added > 1):
                     spoilt.add(other)

@@ -101,7 +101,7 @@ def _describe(
     items, values, skipped = archive.items, [], {}
     for position in tile.tolist():
         try:
-            pixels = archive.pixels(position, memory)
+            pixels = items.read(position, features.READ_PIXELS, memory)
         except UnreadableError as error:
             if items.reading.strict or (archive.file(position) or "") not in items.skippable:
                 raise

@@ -98,13 +98,15 @@ class Duplicates(Result):
             for member, place in zip(members, places, strict=True)
             if member.group in chosen and member.relation in (IDENTICAL, SAME)
         ]
-        files = [(copy, keep) for copy, keep in pairs if copy and keep]
-        if len(files) < len(pairs):
-            raise InputError("only files can be moved, and only when the one to keep is a file too")
         reference = self.reference
-        return moving.move(
-            files,
-            folder,
-            self.items.roots,
-            [*filter(None, reference.files()), *reference.roots] if reference else (),
-        )
+        check_move(folder, self.items, reference)
+        files = [(copy, keep) for copy, keep in pairs if copy and keep]
+        staying = [*filter(None, reference.files()), *reference.roots] if reference else ()
+        return moving.move(files, folder, self.items.roots, staying)
+
+
+def check_move(folder: PathLike, items: Archive, reference: Archive | None) -> None:
+    """Refuse items that are no files, and a folder that cannot take their copies."""
+    if not all(archive.roots for archive in (items, reference) if archive):
+        raise InputError("only files can be moved, and only when the one to keep is a file too")
+    moving.check_folder(folder, items.roots, reference.roots if reference else ())

@@ -12,10 +12,9 @@ import math
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from gpucomp.io.depth import is_deep
-from gpucomp.io.images import to_colour, to_grey
+from gpucomp.io.images import resize, to_colour, to_grey
 from gpucomp.similarity.copies.difference import difference
 from gpucomp.similarity.copies.remaking import Remade, remake
 from gpucomp.similarity.copies.traits import Traits, earlier_steps
@@ -103,7 +102,7 @@ def fidelity(traits: Traits) -> tuple[int, float]:
 
 def _lost(large: np.ndarray, small: np.ndarray) -> float:
     """The root mean square of what `small`, enlarged, lacks."""
-    error = cv2.norm(to_grey(large), to_grey(_like(small, large)))
+    error = cv2.norm(to_grey(large), to_grey(resize(small, *large.shape[:2])))
     return error / math.sqrt(large.shape[0] * large.shape[1])
 
 
@@ -116,14 +115,8 @@ def is_derived(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits)
     if a_traits.pixels >= 2 * b_traits.pixels:
         if a_traits.modified <= b_traits.modified or has_more_detail(a, b, a_traits, b_traits):
             return False
-        return _lost(a, b) < 0.3 * _lost(b, _like(b, b[::2, ::2]))
+        return _lost(a, b) < 0.3 * _lost(b, resize(b, *b[::2, ::2].shape[:2]))
     step = 0.7 * b_traits.steps[0]
     if a.shape != b.shape or a_traits.steps[0] >= step:
         return False
     return np.array_equal(a, b) or bool(earlier_steps(a)[0] > step)
-
-
-def _like(picture: np.ndarray, model: np.ndarray) -> np.ndarray:
-    if picture.shape[:2] == model.shape[:2]:
-        return picture
-    return np.asarray(Image.fromarray(picture).resize(model.shape[1::-1], Image.Resampling.BICUBIC))

@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
     whole: bool
 
 
-class Search:
+class Linker:
     """Compares the items of two sides, which may be one, and remembers each pair."""
 
     def __init__(

@@ -55,24 +55,19 @@ def traits_of(source: str | np.ndarray) -> Traits:
         return Traits(source.shape[1], source.shape[0], source.nbytes)
     size, modified = stamp(source)
     with decoding.opened(source) as image:
-        steps, taken, transparent = ((0, 0), "", False) if image is None else _facts(image)
-        encoder = _encoder(image)
+        encoder, steps, taken, transparent = None, (0.0, 0.0), "", False
+        if image is not None:
+            if tables := tuple(map(tuple, getattr(image, "quantization", {}).values())):
+                encoder = Encoder(tables, get_sampling(image))
+            steps, taken = _steps(image, tables), _taken(image)
+            if image.has_transparency_data:
+                transparent = image.convert("RGBA").getextrema()[3][0] < 255
         width, height, pages = decoding.header_of(source, image)
     return Traits(width, height, size, pages, steps, taken, transparent, modified, encoder)
 
 
-def _facts(image: Any) -> tuple[tuple[float, float], str, bool]:
-    steps, taken, transparent = _steps(image), _taken(image), image.has_transparency_data
-    return steps, taken, transparent and image.convert("RGBA").getextrema()[3][0] < 255
-
-
-def _encoder(image: Any) -> Encoder | None:
-    tables = tuple(map(tuple, getattr(image, "quantization", {}).values()))
-    return Encoder(tables, get_sampling(image)) if tables else None
-
-
-def _steps(image: Any) -> tuple[float, float]:
-    if tables := list(getattr(image, "quantization", {}).values()):
+def _steps(image: Any, tables: tuple[tuple[int, ...], ...]) -> tuple[float, float]:
+    if tables:
         luma, chroma = (np.reshape(table, (8, 8))[:3, :3].mean() for table in (tables * 2)[:2])
         return float(luma), float(chroma)
     exact = image.format in _LOSSLESS and "jpeg" not in str(image.info.get("compression"))

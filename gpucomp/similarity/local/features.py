@@ -37,7 +37,6 @@ _CODE_BYTES = 16
 _SCALE_STEPS = 24  # To an octave.
 _LEAST_RESPONSE = 0.05
 _REACH = 6.0
-_SIZE_POWER = 1.0
 _CROWD_POWER = 0.4
 _ZOOM = 1.5
 _LEAST_SIDE = 128
@@ -202,7 +201,7 @@ def _strongest(
     Large blobs are favoured, because they outlast shrinking and blurring. Blobs in a crowded part
     of the picture are held back, so that a caption or a page of text cannot take every place.
     """
-    strength = 0.5 * np.log2(responses) + _SIZE_POWER * scales
+    strength = 0.5 * np.log2(responses) + scales
     column, row = (places * (_GRID / math.sqrt(shape[0] * shape[1]))).astype(np.int64).T
     cell = row * (column.max() + 1) + column
     order = np.argsort(cell * 100.0 - strength)
