@@ -28,6 +28,8 @@ RAW_SUFFIXES = images.suffixes(
 )
 
 _PNG, _JPEG, _JPEG_END = b"\x89PNG", b"\xff\xd8\xff", b"\xff\xd9"
+# Enough for several blocks, as an eighth shows only their means, and after any restart marker too.
+_FILLERS = [b"".join(bytes([pad] * 512 + [0xFF, 0xD0 + n]) for n in range(8)) for pad in (0, 0xAA)]
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 # PNG chunks that may bring transparency, a profile, frames or an orientation.
@@ -273,7 +275,7 @@ class _Decoder(NamedTuple):
 
     def _unended_jpeg(self, data: bytes) -> np.ndarray | None:
         """A JPEG that lacks only its end marker looks the same whatever follows its last byte."""
-        first, second = (self._decode(data + 8 * pad + _JPEG_END) for pad in (b"\0", b"\xaa"))
+        first, second = (self._decode(data + filler + _JPEG_END) for filler in _FILLERS)
         return first if np.array_equal(first, second) else None
 
     def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:

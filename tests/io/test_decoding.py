@@ -274,3 +274,15 @@ def test_a_camera_file_is_read_at_an_eighth_in_any_format_but_at_a_quarter_as_a_
     assert shapes[-2:] == [(342, 456)] * 2
     similarity.search(tmp_path / "b.bmp", tmp_path / "a.jpg", 1)
     assert (684, 912) in shapes
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_a_half_copied_jpeg_is_refused_at_an_eighth_too(restarts):
+    data = encoded(PICTURE, "JPEG", restart_marker_blocks=restarts, **FINE)
+    eighth = GREY.size / 64
+    whole = decoding.decode("a.jpg", eighth, data=data)
+    assert whole.shape == (12, 16, 3)
+    np.testing.assert_array_equal(decoding.decode("a.jpg", eighth, data=data[:-2]), whole)
+    for size in range(len(data) // 2, len(data) * 9 // 10, 37):
+        with pytest.raises(InputError, match="damaged"):
+            decoding.decode("a.jpg", eighth, data=data[:size])
