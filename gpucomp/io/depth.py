@@ -150,14 +150,21 @@ class Scale:
                 return self
         return replace(self, extents={kind_of(dtype): extent})
 
-    def suiting(self, rows: Iterable[np.ndarray]) -> Scale:
+    def suiting(self, blocks: Iterable[np.ndarray]) -> Scale:
         """This scale, and `dark` if need be, so that it serves each row of a stack on its own."""
         dark = replace(self, dark=True)
-        for row in () if self.given or self.dark else rows:
-            file = row.dtype, extent_of(row)
-            if any(file[1]) and self.serving(*file) is not self and dark.serving(*file) is dark:
-                return dark
+        for block in () if self.given or self.dark else blocks:
+            for row in block[self._may_be_dark(block)]:
+                file = row.dtype, extent_of(row)
+                if any(file[1]) and self.serving(*file) is not self and dark.serving(*file) is dark:
+                    return dark
         return self
+
+    def _may_be_dark(self, block: np.ndarray) -> np.ndarray:
+        """For each row, whether `extent_of` might leave out all its values that can be seen."""
+        (black, step), values = self.levels(block.dtype), block.reshape(len(block), -1)
+        seen = (values >= black + _FEWEST_LEVELS * step) & (values < values.max(axis=1)[:, None])
+        return np.asarray(seen.sum(axis=1) <= max(_HOT_PIXELS, _HOT_SHARE * values.shape[1]))
 
     def to_bytes(self, pixels: np.ndarray, may_be_black: bool = False) -> np.ndarray:
         """One image as uint8, on this scale or on its own."""

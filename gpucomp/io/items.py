@@ -9,7 +9,6 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -89,7 +88,7 @@ class Collection:
         scale = scale or Scale({kind_of(self.sources.dtype): extent})
         stack_scale = scale.serving(self.sources.dtype, extent)
         if stack_scale == scale:
-            scale = scale.suiting(chain.from_iterable(self._blocks()))
+            scale = scale.suiting(self._blocks())
         return replace(self, scale=scale, stack_scale=stack_scale)
 
     def _blocks(self) -> Iterator[np.ndarray]:

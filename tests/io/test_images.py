@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 
 from gpucomp import InputError
 from gpucomp.io.decoding import read_image
+from gpucomp.io.depth import extent_of
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import photograph
 
@@ -183,3 +185,16 @@ def test_geotiffs_of_one_band(tmp_path, dtype, layout):
     ) as file:
         file.write(GREY.astype(dtype) * 16, 1)
     np.testing.assert_array_equal(read_image(path), GREY)
+
+
+@given(st.integers(0, 40), st.integers(0, 300), st.sampled_from([0, 20, 4095]), st.booleans())
+def test_only_rows_that_may_be_dark_are_measured(count, value, top, floats):
+    """A row of faint noise, with some pixels of `value` and some of `top`, among ordinary rows."""
+    stack = np.tile(GREY.astype("u2") << 4, (3, 1, 1))
+    stack[1] = np.arange(GREY.size).reshape(GREY.shape) % 7
+    stack[1, 0, :count], stack[1, 1] = value, top
+    stack = stack / 4095 if floats else stack
+    items = Collection.of(stack)
+    plain = replace(items.scale, dark=False)
+    assert items.scale.dark == (plain.serving(stack.dtype, extent_of(stack[1])) is not plain)
+    assert not plain._may_be_dark(stack)[0]
