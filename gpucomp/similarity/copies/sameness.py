@@ -102,8 +102,8 @@ def fidelity(traits: Traits) -> tuple[int, float]:
 
 def _lost(large: np.ndarray, small: np.ndarray) -> float:
     """The root mean square of what `small`, enlarged, lacks."""
-    error = cv2.norm(to_grey(large), to_grey(resize(small, *large.shape[:2])))
-    return error / math.sqrt(large.shape[0] * large.shape[1])
+    grey = to_grey(large)
+    return cv2.norm(grey, remake(to_grey(small), grey, None).resized) / math.sqrt(grey.size)
 
 
 def is_derived(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
