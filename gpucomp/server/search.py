@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from gpucomp.server.refusals import Missing, Refusal
 from gpucomp.server.workspace import Edition, Workspace
 from gpucomp.similarity.comparison import Comparison, find_queries
 from gpucomp.similarity.index.stale import is_deleted
+from gpucomp.similarity.local.features import QUERY_PIXELS
 from gpucomp.similarity.local.geometry import overlap
 from gpucomp.similarity.retrieval import Matches, matched
 
@@ -91,19 +93,22 @@ class SearchScreen:
         """The upload is decoded in memory, and is forgotten with the answer."""
         edition = self.workspace.opening.result()
         items = edition.inventory.items
+        decoded = partial(decoding.decode, name, as_stored=items.reading.as_stored, data=data)
         with self._turn:
             if items.are_images:
-                most = MOST_PIXELS if box else items.reading.max_pixels
-                pixels = decoding.decode(name, most, as_stored=items.reading.as_stored, data=data)
-                whole = Picture(Inventory(find_queries(items, [pixels])), 0)
-                card = {"picture": data_uri(whole.pixels(), _QUERY_SIDE)}
-                query: Items = [box.cut(pixels) if box else pixels]
+                pixels = decoded(MOST_PIXELS if box else QUERY_PIXELS)
+                whole = find_queries(items, [pixels])
+                card = {"picture": data_uri(Picture(Inventory(whole), 0).pixels(), _QUERY_SIDE)}
+                query = box.cut(pixels) if box else decoded(items.reading.max_pixels)
+                asked = edition.asking([query])
+                if asked.verifies and not box:  # As a file would be, it is read again, but closer.
+                    asked = replace(asked, queries=replace(asked.queries, collection=whole))
             elif data:
-                query, box = [data], None
-                card = {"text": Inventory(find_queries(items, query)).card(0)["text"]}
+                asked, box = edition.asking([data]), None
+                card = {"text": Inventory(asked.queries.collection).card(0)["text"]}
             else:
                 raise Refusal(f"{name}: the file is empty")
-            found = self._matches(edition, edition.asking(query), box, k, "")
+            found = self._matches(edition, asked, box, k, "")
         return found | {"query": card | {"name": name}, "note": ""}
 
     def _matches(

@@ -31,6 +31,14 @@ def test_matches_are_the_librarys_and_the_folder_is_read_once(serve, photos, mon
     assert set(read) == {str(query)}
 
 
+def test_a_large_upload_is_read_as_the_same_file_is(serve, photos):
+    query = photos.parent / "large.jpg"
+    Image.open(photos / "album/cat.jpg").resize((2000, 1400)).save(query)
+    wanted = similarity.search(photos, query, 3)
+    found = serve(photos).upload(query.read_bytes())["matches"][:3]
+    assert [(row["path"], row["score"]) for row in found] == [(m.match, m.score) for m in wanted]
+
+
 def test_a_box_is_outlined_where_it_lies(serve, photos):
     visit = serve(photos)
     found = visit.get("search", item=visit.ids()["cat.jpg"], box="0.2,0.1,0.8,0.7")["matches"]
