@@ -106,8 +106,8 @@ def reduction(pixels: int, max_pixels: float) -> int:
     >>> [reduction(megapixels * 10**6, WHOLE_PIXELS) for megapixels in (1, 2, 8, 10, 24)]
     [1, 2, 4, 8, 8]
     """
-    if pixels > max_pixels == WHOLE_PIXELS:
-        max_pixels /= 2
+    if max_pixels == WHOLE_PIXELS and pixels > WHOLE_PIXELS:
+        max_pixels = WHOLE_PIXELS / 2
     factor = 1
     while pixels > max_pixels * factor**2:
         factor *= 2
