@@ -28,7 +28,7 @@ RAW_SUFFIXES = images.suffixes(
 )
 
 _PNG, _JPEG, _JPEG_END = b"\x89PNG", b"\xff\xd8\xff", b"\xff\xd9"
-# Enough for several blocks, as an eighth shows only their means, and after any restart marker too.
+# Bytes that would change the next blocks of a JPEG, also if a restart marker is due first.
 _FILLERS = [b"".join(bytes([pad] * 512 + [0xFF, 0xD0 + n]) for n in range(8)) for pad in (0, 0xAA)]
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -274,9 +274,13 @@ class _Decoder(NamedTuple):
             return _one_below_another(map(self._shown, deep_images.decoded(pages)))
 
     def _unended_jpeg(self, data: bytes) -> np.ndarray | None:
-        """A JPEG that lacks only its end marker looks the same whatever follows its last byte."""
-        first, second = (self._decode(data + filler + _JPEG_END) for filler in _FILLERS)
-        return first if np.array_equal(first, second) else None
+        """A JPEG that lacks only its end marker looks the same whatever follows its last byte.
+
+        That is judged at full size, so that a file is readable at every size or at none.
+        """
+        whole = self._replace(max_pixels=math.inf)
+        looks = {hash(whole._decode(data + filler + _JPEG_END).tobytes()) for filler in _FILLERS}
+        return self._decode(data + _JPEG_END) if len(looks) == 1 else None
 
     def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:
         width, height = image.size

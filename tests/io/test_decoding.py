@@ -276,9 +276,9 @@ def test_a_camera_file_is_read_at_an_eighth_in_any_format_but_at_a_quarter_as_a_
     assert (684, 912) in shapes
 
 
-@pytest.mark.parametrize("restarts", [0, 1])
-def test_a_half_copied_jpeg_is_refused_at_an_eighth_too(restarts):
-    data = encoded(PICTURE, "JPEG", restart_marker_blocks=restarts, **FINE)
+@pytest.mark.parametrize("how", [{}, {"restart_marker_blocks": 1}, {"progressive": True}])
+def test_a_half_copied_jpeg_is_refused_at_an_eighth_too(how):
+    data = encoded(PICTURE, "JPEG", **how, **FINE)
     eighth = GREY.size / 64
     whole = decoding.decode("a.jpg", eighth, data=data)
     assert whole.shape == (12, 16, 3)
