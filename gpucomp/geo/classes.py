@@ -70,14 +70,14 @@ class Classes:
 
     @classmethod
     def named(cls, names: Iterable[str]) -> Classes:
-        """In the order of their names. If all those are whole numbers, they are the values too.
+        """In the order of their names. If those are distinct whole numbers, they are the values.
 
         >>> Classes.named(["30", "4"]).labels, Classes.named(["tree", "Roof"]).names
         ((4, 30), ('Roof', 'tree'))
         """
         ordered = sorted(names, key=lambda name: (natural_key(name.casefold()), name))
-        are_codes = all(re.fullmatch(r"[0-9]{1,5}", name) for name in ordered)
-        return cls.of({name: int(name) for name in ordered} if are_codes else ordered)
+        codes = {name: int(name) for name in ordered if re.fullmatch(r"[0-9]{1,5}", name)}
+        return cls.of(codes if len({*codes.values()}) == len(ordered) else ordered)
 
     @property
     def labels(self) -> tuple[int, ...]:

@@ -79,10 +79,9 @@ def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) ->
             one for one in listed if not one.in_folder or Path(one.source).resolve() not in own
         ]
         masks = [one for one in listed if not is_vectors(one.source)]
-        # Among masks in a folder, a .json is more likely to hold the classes than any shapes.
         vectors = [one for one in listed if is_vectors(one.source)]
         if masks:
-            vectors = [v for v in vectors if not v.in_folder or Path(v.source).suffix != ".json"]
+            vectors = _outside_folders(vectors)
         if not vectors:
             found = _painted(survey, masks, classes, asked.background)
         elif not masks:
@@ -91,6 +90,16 @@ def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) ->
             found = _overlaid(_painted(survey, masks, classes, asked.background), vectors, asked)
     class_file = [Path(asked.classes)] if is_path(asked.classes) else []
     return found._replace(files=[*survey.files(), *found.files, *class_file])
+
+
+def _outside_folders(vectors: list[Entry]) -> list[Entry]:
+    """What lies among masks may be a footprint or a class file, so it is read only if named."""
+    named = [entry for entry in vectors if not entry.in_folder]
+    paths = {Path(entry.source).resolve() for entry in named if is_path(entry.source)}
+    for file in (Path(entry.source) for entry in vectors if entry.in_folder):
+        if file.suffix.lower() != ".json" and file.resolve() not in paths:
+            log.warning("%s: left out; name it as well to draw it over the masks", file)
+    return named
 
 
 def _samples(survey: Survey, classes: Classes | None) -> Labelled:

@@ -8,6 +8,7 @@ from PIL import Image
 
 from gpucomp.errors import InputError
 from gpucomp.geo.boxes import Box
+from gpucomp.geo.classes import Classes
 from gpucomp.geo.labelling import Labelling, labelled
 from tests.texture.scenes import NAMES, frame, grid, write
 from tests.texture.test_labels import IMAGE, numbers
@@ -215,13 +216,22 @@ def test_placemarks_that_were_never_named(tmp_path):
         names_of(tmp_path, tmp_path / "both.gpkg")
 
 
-def test_vectors_in_a_folder_of_masks_are_drawn_over_them(tmp_path):
+def test_vectors_in_a_folder_of_masks_count_only_if_named(tmp_path, caplog):
     (tmp_path / "labels").mkdir()
     write(tmp_path / "labels" / "image.tif", IMAGE + 1)
     frame(BOXES, label="trees").to_file(tmp_path / "labels" / "more.gpkg")
-    (tmp_path / "labels" / "classes.json").write_text("{}")
-    _, found = numbers(write(tmp_path / "image.tif", IMAGE), tmp_path / "labels", classes=NAMES)
+    (tmp_path / "labels" / "Classes.JSON").write_text("{}")
+    image, folder = write(tmp_path / "image.tif", IMAGE), tmp_path / "labels"
+    _, found = numbers(image, [folder, folder / "more.gpkg"], classes=NAMES)
     assert (found == 2).sum() == 4 * 64
+    assert "left out" not in caplog.text
+    _, found = numbers(image, folder, classes=NAMES)
+    assert (found == 1).all()
+    assert caplog.text.count("left out") == caplog.text.count("more.gpkg: left out") == 1
+
+
+def test_names_of_one_number_are_not_codes():
+    assert Classes.named(["01", "1", "7"]).labels == (1, 2, 3)
 
 
 def test_as_many_files_as_images_still_go_by_their_image_field(tmp_path):
