@@ -78,6 +78,9 @@ def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) ->
         listed = [
             one for one in listed if not one.in_folder or Path(one.source).resolve() not in own
         ]
+        for source in (one.source for one in listed if is_path(one.source)):
+            if Path(source).suffix.lower() == ".zip":
+                raise InputError(f"{source}: unpack it, and give the Shapefile or the masks in it")
         masks = [one for one in listed if not is_vectors(one.source)]
         vectors = [one for one in listed if is_vectors(one.source)]
         if masks:

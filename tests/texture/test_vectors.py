@@ -230,6 +230,12 @@ def test_vectors_in_a_folder_of_masks_count_only_if_named(tmp_path, caplog):
     assert caplog.text.count("left out") == caplog.text.count("more.gpkg: left out") == 1
 
 
+def test_a_zipped_shapefile_is_refused_by_name(tmp_path):
+    frame(BOXES, label="trees").to_file(tmp_path / "areas.shp.zip", driver="ESRI Shapefile")
+    with pytest.raises(InputError, match=r"areas\.shp\.zip: unpack it"):
+        names_of(tmp_path, tmp_path / "areas.shp.zip")
+
+
 def test_names_of_one_number_are_not_codes():
     assert Classes.named(["01", "1", "7"]).labels == (1, 2, 3)
 
