@@ -218,6 +218,11 @@ def test_a_jpeg_is_kept_rather_than_what_was_made_from_it(tmp_path):
     assert relations(gpucomp.duplicates(tmp_path)) == dict.fromkeys(names, ("same", "original.jpg"))
 
 
+def test_a_good_jpeg_is_kept_rather_than_a_finer_one_made_from_it(tmp_path):
+    saved(Image.open(saved(CAT, tmp_path / "original.jpg", 93)), tmp_path / "finer.jpg", 98)
+    assert relations(gpucomp.duplicates(tmp_path)) == {"finer.jpg": ("same", "original.jpg")}
+
+
 def test_no_member_is_linked_through_a_chain():
     wide = np.hstack([photograph("grass"), photograph("gravel")])[:200]
     found = gpucomp.duplicates([wide[:, left : left + 200] for left in range(0, 800, 70)])

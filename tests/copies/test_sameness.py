@@ -62,6 +62,12 @@ def test_the_next_shot_from_a_tripod_is_not_the_same(tmp_path, quality):
     assert not trials.are_same(*shots)
 
 
+def test_one_block_of_a_coarse_jpeg_that_cannot_be_made_again_is_a_change(tmp_path):
+    touched = patched(CAT, CAT.point(lambda level: level + 2), (120, 80, 136, 96))
+    files = saved(CAT, tmp_path / "a.png"), saved(touched, tmp_path / "b.jpg", 30)
+    assert not trials.are_same(*files)
+
+
 def test_random_trials():
     outcomes = list(trials.outcomes(range(30), [photo(name, 400) for name in SCENES[:6]]))
     passed = Counter(change for change, _, same in outcomes if same)

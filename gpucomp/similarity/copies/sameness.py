@@ -17,7 +17,7 @@ from gpucomp.io.depth import is_deep
 from gpucomp.io.images import resize, to_colour, to_grey
 from gpucomp.similarity.copies.difference import difference
 from gpucomp.similarity.copies.remaking import Remade, remake
-from gpucomp.similarity.copies.traits import Traits, earlier_steps
+from gpucomp.similarity.copies.traits import USUAL_STEPS, Traits, earlier_steps
 
 _MOST = {
     "peak": 50,
@@ -33,6 +33,7 @@ _SHARPEST, _SOFTEST = -0.1, 0.055
 # A changed digit of 10 pixels has a higher peak than this, which falls as its area does. Noise that
 # is any stronger could hide one.
 _MOST_ON_PAPER = 30
+_NEARLY = 0.01  # Of the noise of saving.
 _GOOD_STEP = 8  # As in a JPEG of quality 75.
 
 
@@ -69,6 +70,9 @@ def are_same(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -
 def _is_noise(
     copy: np.ndarray, source: np.ndarray, remade: Remade, ours: Traits, theirs: Traits
 ) -> bool:
+    noise, left = (cv2.norm(copy, pixels, cv2.NORM_L1) for pixels in remade)
+    if left < _NEARLY * noise:
+        return False  # We have the very recipe, so what it does not give was changed.
     found, zoom = difference(copy, remade, ours.encoder), len(copy) / len(source)
     if found.peak > _MOST_ON_PAPER * zoom**2 and plain_share(remade.resized, 12) > 0.4:
         return False
@@ -95,9 +99,10 @@ def has_more_detail(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Tr
     return _lost(a, b) > 1 + 0.5 * a_traits.steps[0]
 
 
-def fidelity(traits: Traits) -> tuple[int, float]:
-    """The most pixels, and then the finest steps, of which all good ones count as equal."""
-    return traits.pixels, -max(traits.steps[0], _GOOD_STEP)
+def fidelity(traits: Traits) -> tuple[int, bool, float]:
+    """The most pixels, then good steps, then the least coarse of those that a JPEG states."""
+    step = traits.steps[0]
+    return traits.pixels, step <= _GOOD_STEP, -max(step, USUAL_STEPS[0])
 
 
 def _lost(large: np.ndarray, small: np.ndarray) -> float:
@@ -110,7 +115,7 @@ def is_derived(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits)
     """Whether `a` only seems the better of two that are the same, as it was made from `b`.
 
     Either it is later and much larger, and its detail ends abruptly where that of `b` does. Or it
-    is more finely saved, and yet has the very pixels or the JPEG steps of `b`.
+    is more finely saved, and yet is just what saving `b` gives, or shows the JPEG steps of `b`.
     """
     if a_traits.pixels >= 2 * b_traits.pixels:
         if a_traits.modified <= b_traits.modified or has_more_detail(a, b, a_traits, b_traits):
@@ -119,4 +124,5 @@ def is_derived(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits)
     step = 0.7 * b_traits.steps[0]
     if a.shape != b.shape or a_traits.steps[0] >= step:
         return False
-    return np.array_equal(a, b) or bool(earlier_steps(a)[0] > step)
+    saved = remake(b, a, a_traits.encoder).saved
+    return np.array_equal(a, saved) or bool(earlier_steps(a)[0] > step)

@@ -13,8 +13,8 @@ from gpucomp.io.images import to_grey
 
 _EXIF, _TAKEN, _TAKEN_FRACTION = 0x8769, 0x9003, 0x9291
 _LOSSLESS = ("PNG", "BMP", "TIFF", "PPM")
-# The steps of a JPEG at quality 60 stand in for those of formats that do not state any.
-_USUAL_STEPS = 12.0, 24.0
+#: The steps of a JPEG at quality 60 stand in for those of formats that do not state any.
+USUAL_STEPS = 12.0, 24.0
 _STEPS, _LEAST_BLOCKS = np.arange(4, 64), 20
 
 
@@ -38,7 +38,7 @@ class Traits(NamedTuple):
     height: int
     bytes: int
     pages: int = 1
-    steps: tuple[float, float] = _USUAL_STEPS
+    steps: tuple[float, float] = USUAL_STEPS
     taken: str = ""
     transparent: bool = False
     modified: int = 0
@@ -71,7 +71,7 @@ def _steps(image: Any, tables: tuple[tuple[int, ...], ...]) -> tuple[float, floa
         luma, chroma = (np.reshape(table, (8, 8))[:3, :3].mean() for table in (tables * 2)[:2])
         return float(luma), float(chroma)
     exact = image.format in _LOSSLESS and "jpeg" not in str(image.info.get("compression"))
-    return (0, 0) if exact and image.mode != "P" else _USUAL_STEPS
+    return (0, 0) if exact and image.mode != "P" else USUAL_STEPS
 
 
 def earlier_steps(pixels: np.ndarray) -> tuple[float, float]:
