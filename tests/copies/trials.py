@@ -2,7 +2,7 @@
 
     python -m tests.copies.trials SEED COUNT PHOTOGRAPHS_AND_FONTS...
 
-prints how many of each kind `duplicates` would move. The tests run a few on the sample pictures.
+prints how many of each kind pass as the same. The tests run a few on the sample pictures.
 """
 
 import random
