@@ -252,7 +252,8 @@ def test_many_copies_and_blanks_take_few_comparisons(monkeypatch, rng):
     blanks = [np.full((60, 80), shade, np.uint8) for shade in range(0, 250, 10)]
     grain = [rng.integers(20, 23, (60, 80), np.uint8) for _ in range(25)]
     found = gpucomp.duplicates([*copies, *blanks, *grain])
-    assert [len(group) for group in found.groups] == [50]
+    assert {member.item for member in found} == {f"[{number}]" for number in range(50)}
+    assert all(keep.edit.startswith("from group 1") for keep, *_ in found.groups[1:])
     assert len(pairs) < 4 * len(copies)
 
 

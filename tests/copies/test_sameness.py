@@ -68,6 +68,12 @@ def test_one_block_of_a_coarse_jpeg_that_cannot_be_made_again_is_a_change(tmp_pa
     assert not trials.are_same(*files)
 
 
+def test_a_large_faint_retouch_does_not_set_its_own_standard():
+    errors, detail = np.zeros((2, 60, 80))
+    errors[20:32, 20:32], detail[20:32, 20:32] = 5, -1
+    assert difference._prominence(errors, detail) == pytest.approx(5, 0.05)
+
+
 def test_random_trials():
     outcomes = list(trials.outcomes(range(30), [photo(name, 400) for name in SCENES[:6]]))
     passed = Counter(change for change, _, same in outcomes if same)

@@ -166,9 +166,13 @@ def _moments(ours: np.ndarray, theirs: np.ndarray, x: np.ndarray, y: np.ndarray)
 def _prominence(errors: np.ndarray, detail: np.ndarray) -> float:
     """The largest error, over what nine in ten stay under among cells with about as much detail.
 
-    The largest of n noisy cells grows as √log n, so the ratio is scaled to that for 3,000 cells.
+    Its own surroundings are left out, or a large retouch would set its own standard. The largest
+    of n noisy cells grows as √log n, so the ratio is scaled to that for 3,000 cells.
     """
-    ordered = errors.ravel()[np.argsort(detail, axis=None, kind="stable")]
+    worst = np.unravel_index(errors.argmax(), errors.shape)
+    rows, columns = (abs(np.arange(n) - at) for n, at in zip(errors.shape, worst, strict=True))
+    elsewhere = np.maximum.outer(rows, columns) >= min(errors.shape) // 5
+    ordered = errors[elsewhere][np.argsort(detail[elsewhere], kind="stable")]
     kinds = np.array_split(ordered, min(12, max(1, len(ordered) // 120)))
     usual = 1 + max(np.sort(kind)[len(kind) * 9 // 10] for kind in kinds)
     return errors.max() / usual / math.sqrt(math.log(max(errors.size, 1000)) / 8)
