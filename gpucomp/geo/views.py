@@ -114,18 +114,18 @@ class View:
         return Patch(pixels, None if valid.all() else valid)
 
     @contextmanager
-    def reader(self) -> Iterator[Callable[[Box], Patch]]:
+    def reader(self, threads: int = 1) -> Iterator[Callable[[Box], Patch]]:
         """For reading many of the view's boxes, from the top down."""
-        with self.raster.reader() as reader:
+        with self.raster.reader(threads) as reader:
             yield lambda box: self.assemble(
                 box, reader.read(part) if (part := self.own_part(box)).area else None
             )
 
-    def probes(self) -> list[Patch]:
+    def probes(self, threads: int = 1) -> list[Patch]:
         """Small patches from all over the view, or the whole of a small one."""
         starts = [_spaced(extent) for extent in self.shape]
         boxes = [Box(y, x, y + _PROBE_SIDE, x + _PROBE_SIDE) for y in starts[0] for x in starts[1]]
-        with self.reader() as read:
+        with self.reader(threads) as read:
             return [read(box.meeting(Box.whole(self.shape))) for box in boxes]
 
     def labels(self, read: ReadLabels) -> ReadLabels:

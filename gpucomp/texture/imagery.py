@@ -113,9 +113,10 @@ class Imagery:
         needed = [one for group in groups if any(r in wanted for r in group) for one in group]
         sizes = np.cumsum([_is_small(one) * one.pixel_bytes * one.area for one in needed])
         kept = set(compress(needed, sizes <= runtime.host_memory // 4 * (not runtime.cluster)))
+        threads = max(1, runtime.threads // max(1, len(needed)))
 
         def inspect(raster: Raster) -> list[tuple[Raster, Scene]]:
-            return [(raster, self._inspected(raster, radiometry, as_is, raster in kept))]
+            return [(raster, self._inspected(raster, radiometry, as_is, raster in kept, threads))]
 
         with blas_threads(1):  # Its threads only slow down products as small as the mixture's.
             found = read_each(survey, needed, inspect, "checking the images", runtime)
@@ -142,14 +143,16 @@ class Imagery:
                 log.info("%s: %s%s", done, names[0], more)
         return scenes
 
-    def _inspected(self, given: Raster, radiometry: Radiometry, as_is: bool, keep: bool) -> Scene:
+    def _inspected(
+        self, given: Raster, radiometry: Radiometry, as_is: bool, keep: bool, threads: int
+    ) -> Scene:
         raster = self.arranged(given, radiometry.grey)
         radiometry.check_kind(raster)
         held, scale = in_memory(raster), (1.0, 1.0)
         key = key_of(held)
         if not as_is:
             held, scale = held.without_collar(), self.scale(raster)
-            probes = View.alone(held, scale).probes()
+            probes = View.alone(held, scale).probes(threads)
             radiometry.check_range(probes, raster.name)
             radiometry = self._evened(radiometry, probes, None if radiometry.grey else raster)
         held = replace(held, array=held.array if keep else raster.array)
