@@ -68,7 +68,8 @@ def describe(
         job = _Job(items, method, more, 2 * room, max_pixels, runtime.host_memory / 2)
         return runtime.map(job.sign, spans(len(items), size), "reading", load=job.load, local=local)
 
-    if each >= _WORTH_HASHING and not collection.is_stack:
+    # Decoding goes through the whole of a file, however far the picture is reduced.
+    if not collection.is_stack and max(map(collection.size_of, sample)) >= _WORTH_HASHING:
         files = {at: path for at, path in enumerate(collection.sources) if isinstance(path, str)}
         if originals := identical.originals(files, runtime.threads):
             return _once_each(collection, originals, batches, runtime.backend)

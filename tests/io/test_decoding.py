@@ -256,6 +256,20 @@ def test_identical_files_are_decoded_once(tmp_path, monkeypatch):
     assert set(read) == set("0124")
 
 
+def test_identical_camera_files_are_decoded_once_though_little_of_them_is_kept(
+    tmp_path, monkeypatch
+):
+    data = encoded(np.asarray(Image.fromarray(GREY).resize((3648, 2736))), "JPEG")
+    for number in range(5):
+        (tmp_path / f"{number}.jpg").write_bytes(data)
+    read, decode = [], decoding.decode
+    monkeypatch.setattr(
+        decoding, "decode", lambda path, *how: read.append(path[-5]) or decode(path, *how)
+    )
+    assert {found.score for found in similarity.neighbors(tmp_path, 2)} == {0}
+    assert set(read) == {"0"}
+
+
 def test_a_camera_file_is_read_at_an_eighth_in_any_format_but_at_a_quarter_as_a_query(
     tmp_path, monkeypatch
 ):
