@@ -43,8 +43,10 @@ class Saved(NamedTuple):
     arrays: Mapping[str, Mapping[str, np.ndarray]] = {}
     rows: np.ndarray | None = None
 
-    def renumbered(self, rows: np.ndarray) -> Saved:
-        """For a gallery in which each of the present rows has the number in `rows`, or −1."""
+    def renumbered(self, sources: np.ndarray, count: int) -> Saved:
+        """For a gallery whose rows are these `sources` among the present `count`, or else new."""
+        rows, kept = np.full(count, -1), (sources >= 0) & (sources < count)
+        rows[sources[kept]] = np.flatnonzero(kept)
         return Saved(self.arrays, rows if self.rows is None else np.append(rows, -1)[self.rows])
 
 

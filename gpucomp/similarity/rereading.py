@@ -40,9 +40,7 @@ def revised(
     held, new = old.features(runtime), fresh.features(runtime)
     features = Mapped(lambda row: held[row] if row < count else new[row - count], rows)
     signatures = Spliced(old.signatures, fresh.signatures, rows)
-    rows_now = np.full(count, -1)
-    rows_now[rows[rows < count]] = np.flatnonzero(rows < count)
-    saved = old.saved.renumbered(rows_now)
+    saved = old.saved.renumbered(rows, count)
     return Gallery(items, positions, old.method, signatures, features, saved)
 
 

@@ -123,9 +123,7 @@ def matcher(archive: Archive, found: Described, runtime: Runtime) -> Matcher:
     values, rows, _ = found
     if archive.indexed is None:
         return Matcher.on(runtime, InvertedFile.of(values, runtime.backend), values)
-    stored = archive.indexed.contents
-    rows_now = np.full(len(stored.entries), -1)
-    rows_now[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-    unchanged = np.array_equal(rows_now, np.arange(len(values)))
-    saved = stored.saved if unchanged else stored.saved.renumbered(rows_now)
+    saved, count = archive.indexed.contents.saved, len(archive.indexed.contents.entries)
+    if not np.array_equal(rows, np.arange(count)):
+        saved = saved.renumbered(rows, count)
     return Matcher.on(runtime, updated(saved, values, runtime.backend), values)
