@@ -214,7 +214,17 @@ def _described(first: Picture, second: Picture, found: Prediction) -> Link:
     )
     greyer = int(theirs < 0.5 < ours / 4) - int(ours < 0.5 < theirs / 4)
     framed = (-1 if zoomed_in else 1) * _is_framed(outer.grey, way)
-    return Link(transform, True, False, 0, *found[3:6], recoloured, greyer, framed, bits=found.bits)
+    return Link(
+        transform,
+        seen=True,
+        changed=found.changed,
+        added=found.added,
+        sharper=found.sharper,
+        recoloured=recoloured,
+        greyer=greyer,
+        framed=framed,
+        bits=found.bits,
+    )
 
 
 def _is_framed(outer: np.ndarray, transform: np.ndarray) -> bool:
