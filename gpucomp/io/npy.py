@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 from gpucomp.io.files import PathLike
 
 # NumPy parses a header with `ast`. In some releases of Python 3.11 and 3.12, two threads that do so
-# at once can raise SystemError (CPython's issue 106905). Ruff therefore bans `np.load` elsewhere.
+# at once can raise SystemError, as they share a recursion counter. Ruff therefore bans `np.load`
+# elsewhere.
 _parsing = threading.Lock()
 
 
