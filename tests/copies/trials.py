@@ -196,8 +196,12 @@ def trial(seed, folder, photos, fonts=()):
     return how | {"quality": quality, "before": before}, files
 
 
+def compare(*files):
+    return sameness.compare(*map(decoding.decode, files), *(traits_of(str(f)) for f in files))
+
+
 def are_same(*files):
-    return sameness.are_same(*map(decoding.decode, files), *(traits_of(str(f)) for f in files))
+    return compare(*files).same
 
 
 def outcomes(seeds, photos, fonts=()):

@@ -181,7 +181,7 @@ class _Grouping:
         assert link is not None
         link = link.inverse()
         edit = edits.in_words(link, self.traits[self.kept](keep), self.traits[self.items](item))
-        relation = SAME if link.same and link.finer <= 0 else EDITED
+        relation = SAME if link.same and link.source <= 0 else EDITED
         place = Place(self.items, item, link.transform)
         return self._row(number, place, relation, round(edits.shared(link), 2), edit)
 

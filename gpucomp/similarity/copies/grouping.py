@@ -7,13 +7,13 @@ item, however many copies a picture has. This is done for `same` links, and then
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpucomp.similarity.copies import originals
 from gpucomp.similarity.copies.links import Link
 from gpucomp.similarity.copies.sameness import fidelity
 from gpucomp.similarity.copies.searching import Candidate, Linker
@@ -73,10 +73,13 @@ def within(
         for tree in for_same.trees()
     ]
     for _ in range(_ROUNDS):
-        linker.compare((second, best) for best, second, *_ in trees)
+        linker.compare((item, best) for best, *others in trees for item in others)
         for tree in trees:
-            if (link := linker.link(tree[1], tree[0])) and link.derived > 0:
-                tree.append(tree.pop(0))
+            for item in tree[1:]:
+                if (link := linker.link(item, tree[0])) and link.source < 0:
+                    tree.remove(item)
+                    tree.insert(0, item)
+                    break
     keeps.update(_stars(linker, trees, for_same.edges, is_same, set())[0])
 
     heads = np.arange(size)
@@ -84,7 +87,7 @@ def within(
     followers = twins + Counter(keeps.values())
     forest = _Forest(linker, is_copy, heads)
     forest.grow(candidates)
-    merits = _merits(linker, forest.edges, traits, followers)
+    merits = originals.merits(linker, _neighbours(forest.edges), traits, followers)
     ranked = (sorted(tree, key=merits.__getitem__, reverse=True) for tree in forest.trees())
     edited, sources = _stars(linker, list(ranked), forest.edges, is_copy, set(followers))
     return keeps | edited, sources
@@ -211,32 +214,3 @@ def _quality(traits: Traits) -> tuple[Any, ...]:
     lossless = not traits.steps[0]
     size = -traits.bytes if lossless else traits.bytes
     return fidelity(traits), bool(traits.taken), lossless, size
-
-
-def _merits(
-    linker: Linker, edges: list[Pair], traits: Callable[[int], Traits], followers: Counter[int]
-) -> dict[int, tuple[Any, ...]]:
-    """Among edits: no frame, caption or lost colour; then the most scene, in the most pixels."""
-    neighbours, spoilt = _neighbours(edges), set()
-    scenes: dict[int, float] = {}  # The log of how much each shows, beside the others of its tree.
-    for start in neighbours:
-        stack = [] if start in scenes else [start]
-        scenes.setdefault(start, 0.0)
-        while stack:
-            item = stack.pop()
-            for other in neighbours[item]:
-                link = linker.link(item, other)
-                assert link is not None
-                if link.framed > 0 or link.greyer > 0 or (link.changed > 0.01 and link.added > 1):
-                    spoilt.add(other)
-                if other not in scenes:
-                    shown = -math.log2(abs(np.linalg.det(link.transform / link.transform[2, 2])))
-                    scenes[other] = scenes[item] + (shown if abs(shown) > 0.04 else 0)
-                    stack.append(other)
-
-    def merit(item: int) -> tuple[Any, ...]:
-        own = traits(item)
-        extent = round(scenes[item] + math.log2(max(1, own.pixels)) / 2, 6)
-        return item not in spoilt, extent, followers[item], bool(own.taken), -own.modified
-
-    return {item: merit(item) for item in scenes}

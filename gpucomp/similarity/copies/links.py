@@ -31,7 +31,7 @@ _BEYOND_DOUBT = 3.8  # Bits that outweigh two different times of capture.
 _LEAST_OVERLAP = 0.4
 _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
-_SIGNED = "finer", "added", "sharper", "greyer", "framed", "derived"
+_SIGNED = "source", "added", "sharper", "greyer", "framed"
 _MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
 _BYTES_A_PIXEL = 10  # While two whole pictures are compared.
 _whole_pictures = Budget()
@@ -43,9 +43,7 @@ class Link(NamedTuple):
     Attributes:
         transform: From the first to the second, between coordinates from 0 to 1.
         seen: Whether their pixels were compared, and not only their features.
-        same: Whether they differ in nothing but size and compression.
-        finer: Among the `same`, ±1 for a larger one that holds more detail.
-        derived: Among the `same`, ±1 for a larger or finer one that was made from the other.
+        same, equal, source: As in `Sameness`.
         changed, added, sharper, bits: As in `Prediction`.
         recoloured: The median difference of their colours, in levels.
         greyer: ±1 for the one that has lost its colour.
@@ -55,14 +53,14 @@ class Link(NamedTuple):
     transform: np.ndarray
     seen: float = False
     same: float = False
-    finer: float = 0
+    equal: float = False
+    source: float = 0
     changed: float = 0
     added: float = 0
     sharper: float = 0
     recoloured: float = 0
     greyer: float = 0
     framed: float = 0
-    derived: float = 0
     bits: float = 0
 
     def inverse(self) -> Link:
@@ -246,7 +244,7 @@ def _is_framed(outer: np.ndarray, transform: np.ndarray) -> bool:
 def _at_full_size(
     link: Link, items: Sequence[tuple[Archive, int]], traits: list[Traits], memory: float
 ) -> Link:
-    (first, second), (ours, theirs) = items, traits
+    ours, theirs = traits
     if not sameness.may_be_same(ours, theirs):
         return link
     with _whole_pictures.reserve(_BYTES_A_PIXEL * (ours.pixels + theirs.pixels), memory):
@@ -254,9 +252,5 @@ def _at_full_size(
             a, b = (archive.items.original(at, memory) for archive, at in items)
         except InputError:
             return link
-        if not sameness.are_same(a, b, ours, theirs):
-            return link
-        if first[0] is not second[0]:  # A reference's picture is kept however small it is.
-            return Link(np.eye(3), True, True, finer=-sameness.has_more_detail(a, b, ours, theirs))
-        derived = sameness.is_derived(b, a, theirs, ours) - sameness.is_derived(a, b, ours, theirs)
-    return Link(np.eye(3), True, True, derived=derived)
+        found = sameness.compare(a, b, ours, theirs)
+    return Link(np.eye(3), True, *found) if found.same else link

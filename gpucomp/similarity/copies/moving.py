@@ -152,7 +152,7 @@ def _check(reviewed: Container[str], pair: tuple[str, str]) -> tuple[list[tuple[
         ours, theirs = traits_of(copy), traits_of(keep)
         if sameness.may_be_same(ours, theirs):
             both = decoding.decode(copy), decoding.decode(keep), ours, theirs
-            if sameness.are_same(*both) and not sameness.has_more_detail(*both):
+            if (found := sameness.compare(*both)).same and found.source >= 0:
                 return states, ""
     except OSError as error:
         return [], _cause(error)

@@ -9,12 +9,13 @@ The limits were chosen on `tests/copies/trials.py`, which also measures them.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from gpucomp.io.depth import is_deep
-from gpucomp.io.images import resize, to_colour, to_grey
+from gpucomp.io.images import to_colour, to_grey
 from gpucomp.similarity.copies.difference import difference
 from gpucomp.similarity.copies.remaking import Remade, remake
 from gpucomp.similarity.copies.traits import USUAL_STEPS, Traits, earlier_steps
@@ -37,6 +38,21 @@ _NEARLY = 0.01  # Of the noise of saving.
 _GOOD_STEP = 8  # As in a JPEG of quality 75.
 
 
+class Sameness(NamedTuple):
+    """What the pixels of two pictures show.
+
+    Attributes:
+        same: They differ in nothing but size and compression.
+        equal: They have the very same pixels.
+        source: +1 if the first was made from the second, −1 for the reverse, and 0 if the pixels
+            do not show it. Of two equal pictures, the only lossy one is the source.
+    """
+
+    same: bool = False
+    equal: bool = False
+    source: int = 0
+
+
 def may_be_same(a: Traits, b: Traits) -> bool:
     """Whether the headers allow it: one shape to within rounding, and no two moments."""
     small, large = sorted((a, b), key=lambda traits: traits.pixels)
@@ -50,21 +66,28 @@ def are_two_shots(a: Traits, b: Traits) -> bool:
     return not (a.taken.startswith(b.taken) or b.taken.startswith(a.taken))
 
 
-def are_same(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
+def compare(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> Sameness:
     """Compare two whole pictures. 16-bit and float images are measurements, and must be equal."""
-    if (equal := np.array_equal(a, b)) or is_deep(a) or is_deep(b):
-        return equal
+    if not may_be_same(a_traits, b_traits):
+        return Sameness()
+    if np.array_equal(a, b):
+        return Sameness(True, True, bool(b_traits.steps[0]) - bool(a_traits.steps[0]))
+    if is_deep(a) or is_deep(b):
+        return Sameness()
     if a.ndim != b.ndim:
         a, b = to_colour(a), to_colour(b)
-    (copy, ours), (source, theirs) = sorted(
-        [(a, a_traits), (b, b_traits)], key=lambda pair: (pair[0].size, -pair[1].steps[0])
+    (copy, ours, _), (source, theirs, sign) = sorted(
+        [(a, a_traits, -1), (b, b_traits, 1)], key=lambda side: (side[0].size, -side[1].steps[0])
     )
     remade = remake(source, copy, ours.encoder)
-    return (
-        np.array_equal(remade.saved, copy)
-        or _is_noise(copy, source, remade, ours, theirs)
-        or np.array_equal(remake(copy, source, theirs.encoder).saved, source)  # An enlargement.
-    )
+    if np.array_equal(remake(copy, source, theirs.encoder).saved, source):  # An enlargement.
+        return Sameness(True, False, -sign)
+    if np.array_equal(remade.saved, copy):
+        return Sameness(True, False, sign)
+    if not _is_noise(copy, source, remade, ours, theirs):
+        return Sameness()
+    has_more_detail = _lost(source, copy) > 1 + 0.5 * theirs.steps[0]
+    return Sameness(True, False, sign * (fidelity(theirs) > fidelity(ours) and has_more_detail))
 
 
 def _is_noise(
@@ -92,13 +115,6 @@ def plain_share(picture: np.ndarray, levels: int) -> float:
     return float(np.convolve(counts, np.ones(levels)).max() / counts.sum())
 
 
-def has_more_detail(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
-    """Whether `a` is larger or much finer than `b`, and holds more than `b` saved again would."""
-    if fidelity(a_traits) <= fidelity(b_traits) or is_deep(a):
-        return False
-    return _lost(a, b) > 1 + 0.5 * a_traits.steps[0]
-
-
 def fidelity(traits: Traits) -> tuple[int, bool, float]:
     """The most pixels, then good steps, then the least coarse of those that a JPEG states."""
     step = traits.steps[0]
@@ -109,20 +125,3 @@ def _lost(large: np.ndarray, small: np.ndarray) -> float:
     """The root mean square of what `small`, enlarged, lacks."""
     grey = to_grey(large)
     return cv2.norm(grey, remake(to_grey(small), grey, None).resized) / math.sqrt(grey.size)
-
-
-def is_derived(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> bool:
-    """Whether `a` only seems the better of two that are the same, as it was made from `b`.
-
-    Either it is later and much larger, and its detail ends abruptly where that of `b` does. Or it
-    is more finely saved, and yet is just what saving `b` gives, or shows the JPEG steps of `b`.
-    """
-    if a_traits.pixels >= 2 * b_traits.pixels:
-        if a_traits.modified <= b_traits.modified or has_more_detail(a, b, a_traits, b_traits):
-            return False
-        return _lost(a, b) < 0.3 * _lost(b, resize(b, *b[::2, ::2].shape[:2]))
-    step = 0.7 * b_traits.steps[0]
-    if a.shape != b.shape or a_traits.steps[0] >= step:
-        return False
-    saved = remake(b, a, a_traits.encoder).saved
-    return np.array_equal(a, saved) or bool(earlier_steps(a)[0] > step)

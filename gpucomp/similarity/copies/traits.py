@@ -41,7 +41,6 @@ class Traits(NamedTuple):
     steps: tuple[float, float] = USUAL_STEPS
     taken: str = ""
     transparent: bool = False
-    modified: int = 0
     encoder: Encoder | None = None
 
     @property
@@ -53,7 +52,7 @@ def traits_of(source: str | np.ndarray) -> Traits:
     """The traits of a file, or of pixels in memory."""
     if not isinstance(source, str):
         return Traits(source.shape[1], source.shape[0], source.nbytes)
-    size, modified = stamp(source)
+    size = stamp(source)[0]
     with decoding.opened(source) as image:
         encoder, steps, taken, transparent = None, (0.0, 0.0), "", False
         if image is not None:
@@ -63,7 +62,7 @@ def traits_of(source: str | np.ndarray) -> Traits:
             if image.has_transparency_data:
                 transparent = image.convert("RGBA").getextrema()[3][0] < 255
         width, height, pages = decoding.header_of(source, image)
-    return Traits(width, height, size, pages, steps, taken, transparent, modified, encoder)
+    return Traits(width, height, size, pages, steps, taken, transparent, encoder)
 
 
 def _steps(image: Any, tables: tuple[tuple[int, ...], ...]) -> tuple[float, float]:
