@@ -7,16 +7,16 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `gpucomp --help` loads neither NumPy nor Numba.
 _HOMES = {
-    "CompressionClassifier": "gpucomp.similarity.classifier",
-    "ContextEmbedding": "gpucomp.similarity.transformer",
+    "CompressionClassifier": "gpucomp.similarity.classification.estimator",
+    "ContextEmbedding": "gpucomp.similarity.retrieval.transformer",
     "GpucompError": "gpucomp.errors",
-    "Index": "gpucomp.similarity.index.api",
+    "Index": "gpucomp.similarity.retrieval.index",
     "InputError": "gpucomp.errors",
     "PCA": "gpucomp.pca.estimator",
     "Resources": "gpucomp.execution",
     "TextureSegmenter": "gpucomp.texture.segmenter",
     "duplicates": "gpucomp.similarity.copies",
-    "pairwise": "gpucomp.similarity.all_pairs",
+    "pairwise": "gpucomp.similarity.retrieval.matrices",
     "write_polygons": "gpucomp.geo.polygons",
 }
 _PACKAGES = ("fractal", "pca", "similarity")
@@ -42,11 +42,11 @@ if TYPE_CHECKING:
     from gpucomp.execution import Resources
     from gpucomp.geo.polygons import write_polygons
     from gpucomp.pca.estimator import PCA
-    from gpucomp.similarity.all_pairs import pairwise
-    from gpucomp.similarity.classifier import CompressionClassifier
+    from gpucomp.similarity.classification.estimator import CompressionClassifier
     from gpucomp.similarity.copies import duplicates
-    from gpucomp.similarity.index.api import Index
-    from gpucomp.similarity.transformer import ContextEmbedding
+    from gpucomp.similarity.retrieval.index import Index
+    from gpucomp.similarity.retrieval.matrices import pairwise
+    from gpucomp.similarity.retrieval.transformer import ContextEmbedding
     from gpucomp.texture.segmenter import TextureSegmenter
 
 

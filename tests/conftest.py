@@ -28,7 +28,7 @@ def _cpu_unless_asked(monkeypatch):
 @pytest.fixture(autouse=True)
 def _few_copies(monkeypatch):
     """A small gallery's copies take seconds. The tests of those copies have them all."""
-    monkeypatch.setattr("gpucomp.similarity.context.few_examples._MOST_COPIES", 2)
+    monkeypatch.setattr("gpucomp.similarity.classification.few_examples._MOST_COPIES", 2)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.execution import Runtime, spans
-from gpucomp.similarity.shortlist.searching import ShortlistSearch
+from gpucomp.similarity.nearest.shortlist.searching import ShortlistSearch
 
 _K = 10
 _CANDIDATES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)

@@ -14,8 +14,9 @@ from gpucomp.execution import spans
 from gpucomp.io import npy
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops
-from gpucomp.similarity import Options, nearest, structures
+from gpucomp.similarity import Options, nearest
 from gpucomp.similarity.comparison import Comparison
+from gpucomp.similarity.nearest import structures
 
 _K, _SIDE = 10, 64
 _SAMPLE = 500  # Items whose exact nearest are found, for the recall.

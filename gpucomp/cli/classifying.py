@@ -142,7 +142,7 @@ def embed(
     from gpucomp import similarity
     from gpucomp.io.outputs import Guard
     from gpucomp.io.tables import Table
-    from gpucomp.similarity.embedding import KIND
+    from gpucomp.similarity.retrieval.embedding import KIND
 
     source = similarity.find(items, reading)
     guard = Guard(source.paths(), overwrite)

@@ -94,7 +94,7 @@ def matrix(
     """
     from gpucomp import similarity
     from gpucomp.io.outputs import FIGURES, Guard
-    from gpucomp.similarity.all_pairs import matrix_table
+    from gpucomp.similarity.retrieval.matrices import matrix_table
 
     source = similarity.find(items, options.reading)
     if output is None:

@@ -11,7 +11,7 @@ from gpucomp.reports import page
 from gpucomp.reports.cards import CAPTION_LENGTH, MOST_CARDS, Card, Deck, claim
 from gpucomp.reports.previews import shortened
 from gpucomp.similarity import Classification, Evaluation
-from gpucomp.similarity.voter import costs_of
+from gpucomp.similarity.classification.voter import costs_of
 
 _MOST_CLASSES = 25
 _MOST_MISTAKES = 40

@@ -21,7 +21,7 @@ from gpucomp.server.inventory import Inventory, id_of
 from gpucomp.server.jobs import Job
 from gpucomp.server.refusals import Conflict, Refusal, in_words
 from gpucomp.server.workspace import Workspace
-from gpucomp.similarity.auditing import Audit, audited
+from gpucomp.similarity.classification.auditing import Audit, audited
 from gpucomp.similarity.index.stale import content_hash
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ from gpucomp.similarity.comparison import Comparison, find_queries
 from gpucomp.similarity.index.stale import is_deleted
 from gpucomp.similarity.local.features import QUERY_PIXELS
 from gpucomp.similarity.local.geometry import overlap
-from gpucomp.similarity.retrieval import Matches, matched
+from gpucomp.similarity.retrieval.searching import Matches, matched
 
 MOST_MATCHES = 240
 _QUERY_SIDE = 1200

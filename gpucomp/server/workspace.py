@@ -27,11 +27,11 @@ from gpucomp.server.refusals import NotReady
 from gpucomp.similarity import methods
 from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.gallery.rereading import Rereader
 from gpucomp.similarity.index.catalogue import is_index
 from gpucomp.similarity.index.contents import IndexedItems, OpenIndex
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.rereading import Rereader
-from gpucomp.similarity.retrieval import matched
+from gpucomp.similarity.retrieval.searching import matched
 
 #: An index is opened again once it has been left alone for this long. A writer commits each second.
 SETTLE_SECONDS = 1.5

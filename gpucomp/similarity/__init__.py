@@ -2,16 +2,16 @@
 
 from gpucomp.io.items import Reading
 from gpucomp.io.results import Predictions
-from gpucomp.similarity.all_pairs import Matrix, matrix, pairwise, write_matrix
-from gpucomp.similarity.auditing import Audit, audit
-from gpucomp.similarity.classification import Classification, classify
+from gpucomp.similarity.classification.auditing import Audit, audit
+from gpucomp.similarity.classification.classifying import Classification, classify
+from gpucomp.similarity.classification.evaluation import Evaluation, evaluate
 from gpucomp.similarity.comparison import find, find_both
-from gpucomp.similarity.embedding import Embedding, embed, write_embedding
-from gpucomp.similarity.evaluation import Evaluation, evaluate
-from gpucomp.similarity.groups import Groups, duplicates
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.pair import Pair, compare
-from gpucomp.similarity.retrieval import Matches, neighbors, search
+from gpucomp.similarity.retrieval.embedding import Embedding, embed, write_embedding
+from gpucomp.similarity.retrieval.groups import Groups, duplicates
+from gpucomp.similarity.retrieval.matrices import Matrix, matrix, pairwise, write_matrix
+from gpucomp.similarity.retrieval.pair import Pair, compare
+from gpucomp.similarity.retrieval.searching import Matches, neighbors, search
 
 __all__ = [
     "Audit",

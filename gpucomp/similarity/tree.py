@@ -10,9 +10,9 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.execution import progress
 from gpucomp.io.items import Collection, Items
-from gpucomp.similarity.all_pairs import matrix
 from gpucomp.similarity.comparison import find
 from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval.matrices import matrix
 
 #: All pairs are held twice, which for this many takes 1.2 to 1.6 GB.
 MOST_ITEMS = 10_000

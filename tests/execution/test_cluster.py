@@ -12,9 +12,10 @@ from gpucomp import PCA, Index, Resources, duplicates, pairwise, similarity
 from gpucomp.execution import progress
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops, photograph
-from gpucomp.similarity import Options, verification
-from gpucomp.similarity.block import Block
+from gpucomp.similarity import Options
 from gpucomp.similarity.copies import searching
+from gpucomp.similarity.graph import verification
+from gpucomp.similarity.methods.block import Block
 
 distributed = pytest.importorskip("distributed")
 IMAGES, LABELS = crops(60, 32)

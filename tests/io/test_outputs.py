@@ -11,10 +11,10 @@ from gpucomp.io.files import replacing
 from gpucomp.io.outputs import NEWICK, PAGES, TABLES, Guard
 from gpucomp.io.results import Prediction
 from gpucomp.io.tables import Table
-from gpucomp.similarity.all_pairs import matrix_table
-from gpucomp.similarity.auditing import Finding
+from gpucomp.similarity.classification.auditing import Finding
 from gpucomp.similarity.copies.results import Member
-from gpucomp.similarity.retrieval import Match
+from gpucomp.similarity.retrieval.matrices import matrix_table
+from gpucomp.similarity.retrieval.searching import Match
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_names_it(tmp_path):

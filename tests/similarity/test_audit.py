@@ -7,8 +7,8 @@ from scipy.special import softmax
 from gpucomp import similarity
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options
-from gpucomp.similarity.context import ridge
-from gpucomp.similarity.votes import Votes, calibrated
+from gpucomp.similarity.classification import ridge
+from gpucomp.similarity.classification.votes import Votes, calibrated
 
 
 @pytest.mark.parametrize(

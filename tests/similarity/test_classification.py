@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from gpucomp import CompressionClassifier, InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
 from gpucomp.similarity import Options
+from gpucomp.similarity.classification import ridge
 from gpucomp.similarity.comparison import Comparison
-from gpucomp.similarity.context import ridge
 
 
 def plain_weights(points, query, among):

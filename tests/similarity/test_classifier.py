@@ -11,7 +11,7 @@ from gpucomp import CompressionClassifier, InputError, similarity
 from gpucomp.io import container
 from gpucomp.io.samples import TEXTURES, crops, photograph
 from gpucomp.similarity import Options
-from gpucomp.similarity.context import ridge
+from gpucomp.similarity.classification import ridge
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,9 @@ import pytest
 
 from gpucomp.errors import InputError
 from gpucomp.io.samples import photograph
-from gpucomp.similarity import Options, compare, explanation
-from gpucomp.similarity.explanation import explain
+from gpucomp.similarity import Options, compare
+from gpucomp.similarity.retrieval import explanation
+from gpucomp.similarity.retrieval.explanation import explain
 
 
 @pytest.mark.parametrize(

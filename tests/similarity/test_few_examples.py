@@ -9,10 +9,10 @@ from gpucomp.backends import Backend
 from gpucomp.io.images import reduced, to_grey
 from gpucomp.io.samples import TEXTURES, photograph
 from gpucomp.similarity import Options
+from gpucomp.similarity.classification import few_examples, invariants, ridge
+from gpucomp.similarity.classification.augmentation import AUGMENTATIONS, Augmentation
+from gpucomp.similarity.classification.voter import Voter
 from gpucomp.similarity.comparison import Comparison
-from gpucomp.similarity.context import few_examples, invariants, ridge
-from gpucomp.similarity.context.augmentation import AUGMENTATIONS, Augmentation
-from gpucomp.similarity.voter import Voter
 
 
 @pytest.fixture(autouse=True)

@@ -13,10 +13,11 @@ from PIL import Image
 from gpucomp import Index, InputError, Resources, pairwise, similarity
 from gpucomp.execution import Runtime
 from gpucomp.io.samples import crops
-from gpucomp.similarity import Reading, structures
+from gpucomp.similarity import Reading
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.index import catalogue, listing, stale
 from gpucomp.similarity.local.inverted import InvertedFile
+from gpucomp.similarity.nearest import structures
 
 CONTEXT = similarity.Options("context")
 

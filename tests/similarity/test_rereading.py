@@ -6,8 +6,8 @@ from gpucomp.io.images import write_image
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import crops
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.gallery.rereading import Rereader
 from gpucomp.similarity.methods import named
-from gpucomp.similarity.rereading import Rereader
 
 
 def test_a_changed_folder_gives_what_reading_it_afresh_does(tmp_path, monkeypatch, device):

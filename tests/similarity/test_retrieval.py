@@ -11,7 +11,8 @@ from gpucomp.backends.products import Products
 from gpucomp.execution import grid, rows, topk
 from gpucomp.io.samples import crops
 from gpucomp.io.tables import Table
-from gpucomp.similarity import Options, candidates, nearest, verification
+from gpucomp.similarity import Options, nearest
+from gpucomp.similarity.graph import candidates, verification
 from gpucomp.similarity.methods.context import Context
 from tests.emulation.arrays import traffic
 from tests.similarity.conftest import ranked

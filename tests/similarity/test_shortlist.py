@@ -14,8 +14,9 @@ from gpucomp.backends.cells import Cells, Partition
 from gpucomp.backends.ranking import Ranking
 from gpucomp.execution import resuming
 from gpucomp.io.samples import crops
-from gpucomp.similarity import Options, structures
-from gpucomp.similarity.shortlist import building, searching
+from gpucomp.similarity import Options
+from gpucomp.similarity.nearest import structures
+from gpucomp.similarity.nearest.shortlist import building, searching
 
 IMAGES = crops(900, 24)[0]
 EXACT = Options(exact=True)

@@ -11,7 +11,7 @@ import pytest
 from gpucomp import Index, similarity
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.index import signatures
-from gpucomp.similarity.retrieval import matched
+from gpucomp.similarity.retrieval.searching import matched
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from gpucomp.similarity.copies.archive import Archive, Picture
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.inverted import InvertedFile
 from gpucomp.similarity.local.matching import Matcher
-from gpucomp.similarity.structures import updated
+from gpucomp.similarity.nearest.structures import updated
 
 _FEATURE_SHARE = 0.2  # Of the memory budget.
 

@@ -25,6 +25,7 @@ from gpucomp.io.items import Collection, Items, Reading, StackItem
 from gpucomp.io.labels import Labels, labels_for
 from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.gallery import Gallery, Saved
+from gpucomp.similarity.gallery.rereading import revised
 from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Catalogue, Entry, Meta
 from gpucomp.similarity.index.listing import FEATURES, SLOT
@@ -32,7 +33,6 @@ from gpucomp.similarity.index.signatures import Signatures
 from gpucomp.similarity.index.stale import DELETED, Stale, Staleness
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.base import Method
-from gpucomp.similarity.rereading import revised
 
 log = logging.getLogger(__name__)
 

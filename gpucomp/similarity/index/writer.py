@@ -19,13 +19,13 @@ from gpucomp.io.files import exclusive, replacing, stamp
 from gpucomp.io.folders import INDEX_STEM
 from gpucomp.io.identical import content_hash
 from gpucomp.io.items import Batch, Collection
-from gpucomp.similarity import structures
-from gpucomp.similarity.describing import describe, local_features
+from gpucomp.similarity.gallery.describing import describe, local_features
 from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
 from gpucomp.similarity.index.contents import Contents
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.context import Context
+from gpucomp.similarity.nearest import structures
 
 WAIT_SECONDS = 60.0
 _COMMIT_SECONDS = 1.0

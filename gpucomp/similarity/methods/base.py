@@ -15,7 +15,7 @@ from gpucomp.backends.context.signature import Specification
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.io.items import Collection
-from gpucomp.similarity.block import Block
+from gpucomp.similarity.methods.block import Block
 
 _LONGEST_SIDE = 16384
 

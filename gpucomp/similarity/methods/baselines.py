@@ -13,8 +13,8 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Runtime, spans
 from gpucomp.io.images import describe
 from gpucomp.io.items import Collection
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.block import Block
 
 _SLAB = 1 << 16  # Pixels of each image that are converted at once.
 

@@ -16,9 +16,9 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime
 from gpucomp.io.images import to_grey
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods import joins
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.block import Block
 
 Compress = Callable[[Any], bytes]
 

@@ -18,8 +18,8 @@ from gpucomp.backends.products import Products
 from gpucomp.execution import Runtime
 from gpucomp.execution.rows import Store, in_place, take
 from gpucomp.io.items import Collection
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.block import Block
 
 
 @dataclass(frozen=True)

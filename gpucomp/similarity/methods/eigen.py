@@ -12,8 +12,8 @@ from gpucomp import pca
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime
 from gpucomp.io.items import Collection
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.block import Block
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from gpucomp.io.images import Size, size_of
 from gpucomp.io.items import Items, Reading
 from gpucomp.io.outputs import Guard
 from gpucomp.similarity.comparison import Comparison, find
-from gpucomp.similarity.grid import grid_of, precise_costs
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.nearest.grid import grid_of, precise_costs
 from gpucomp.similarity.options import Options
 
 

@@ -19,14 +19,14 @@ from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
-from gpucomp.similarity import structures
-from gpucomp.similarity.candidates import is_exact
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.grid import grid_of, precise_costs
+from gpucomp.similarity.graph.candidates import is_exact
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.nearest import structures
+from gpucomp.similarity.nearest.grid import grid_of, precise_costs
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import ranked
+from gpucomp.similarity.retrieval.searching import ranked
 
 _LINKS_A_ROUND = 10
 

@@ -18,12 +18,12 @@ from gpucomp.execution.resuming import Rows, joined, resumed
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity import nearest
 from gpucomp.similarity.comparison import Comparison
-from gpucomp.similarity.describing import describe
 from gpucomp.similarity.gallery import kept_features
+from gpucomp.similarity.gallery.describing import describe
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.geometry import VERIFIED, Fit
 from gpucomp.similarity.local.matching import TILE, Matcher
-from gpucomp.similarity.structures import inverted_file
+from gpucomp.similarity.nearest.structures import inverted_file
 
 #: The nearest items by the context distance that are verified too.
 LOOK_ALIKES = 8

@@ -20,12 +20,12 @@ from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Reading
 from gpucomp.io.outputs import Guard
 from gpucomp.similarity import methods
+from gpucomp.similarity.classification import few_examples
+from gpucomp.similarity.classification.voter import Voter
 from gpucomp.similarity.comparison import Comparison, runtime_for
-from gpucomp.similarity.context import few_examples
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.local import features
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.voter import Voter
 
 KIND, VERSION = "compression classifier", 1
 

@@ -14,13 +14,13 @@ from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels
 from gpucomp.io.results import Result
 from gpucomp.io.tables import Table
-from gpucomp.similarity.classification import numbered
+from gpucomp.similarity.classification import ridge
+from gpucomp.similarity.classification.classifying import numbered
+from gpucomp.similarity.classification.voter import DEPTH, Voter, costs_of
+from gpucomp.similarity.classification.votes import LISTED
 from gpucomp.similarity.comparison import Comparison, find
-from gpucomp.similarity.context import ridge
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import Matches, ranked
-from gpucomp.similarity.voter import DEPTH, Voter, costs_of
-from gpucomp.similarity.votes import LISTED
+from gpucomp.similarity.retrieval.searching import Matches, ranked
 
 _OUTLIER_NEIGHBOURS = 3  # More than one, so that two copies of a stray picture still stand out.
 _MAD_TO_DEVIATION = 1.4826

@@ -21,8 +21,8 @@ from gpucomp.io.outputs import Guard
 from gpucomp.similarity import methods
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.nearest.shortlist.structure import embedded
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.shortlist.structure import embedded
 
 #: What a file of vectors is marked as.
 KIND = "embedding"

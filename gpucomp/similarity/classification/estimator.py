@@ -19,13 +19,12 @@ from gpucomp.errors import InputError
 from gpucomp.io import container
 from gpucomp.io.files import PathLike
 from gpucomp.io.images import Size
-from gpucomp.similarity import saved_classifier
+from gpucomp.similarity.classification import ridge, saved_classifier
+from gpucomp.similarity.classification.voter import Voter
+from gpucomp.similarity.classification.votes import Votes
 from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
-from gpucomp.similarity.context import ridge
-from gpucomp.similarity.estimator import ItemEstimator
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.voter import Voter
-from gpucomp.similarity.votes import Votes
+from gpucomp.similarity.retrieval.estimator_input import ItemEstimator
 
 _SAVED_PARAMETERS = "method", "rerank", "vote", "augment", "grey", "resize", "image_shape"
 

@@ -15,10 +15,10 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, fitting, spans
-from gpucomp.similarity.block import Block
-from gpucomp.similarity.context.space import Space
+from gpucomp.similarity.classification.space import Space
+from gpucomp.similarity.classification.votes import Votes
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.votes import Votes
+from gpucomp.similarity.methods.block import Block
 
 #: One regression serves a gallery up to this size. Past it, see `vote_locally`.
 MOST_AT_ONCE = 4096

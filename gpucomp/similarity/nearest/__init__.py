@@ -13,10 +13,10 @@ from gpucomp.execution import Checkpoint, Runtime, spans
 from gpucomp.execution.grid import Tile
 from gpucomp.execution.resuming import joined
 from gpucomp.execution.topk import Nearest, top_k
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.grid import grid_of, pieces
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.block import Block
+from gpucomp.similarity.nearest.grid import grid_of, pieces
 
 _SPARE = 6  # Candidates kept beyond k when rounded costs choose them.
 _HALF_ROUNDING = 2e-3  # What half precision may be expected to do to a cost.

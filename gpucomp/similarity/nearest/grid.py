@@ -9,9 +9,9 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.base import lacks_memory
 from gpucomp.execution import Runtime, even_size, spans
 from gpucomp.execution.grid import Grid, Tile
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.block import Block
 
 # A product's rounding is about 1e-6 of a tile's largest cost, so it matters only below this share.
 _DOUBTFUL = 3e-4

@@ -15,10 +15,15 @@ from gpucomp.backends.ranking import Ranking
 from gpucomp.execution import Checkpoint, Runtime, even_size, fitting, spans
 from gpucomp.execution.resuming import in_stretches, joined
 from gpucomp.execution.topk import Nearest
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.methods.block import Block
 from gpucomp.similarity.methods.context import Context
-from gpucomp.similarity.shortlist.structure import Projection, Shortlist, centroid_costs, hashes_of
+from gpucomp.similarity.nearest.shortlist.structure import (
+    Projection,
+    Shortlist,
+    centroid_costs,
+    hashes_of,
+)
 
 _FIRST, _ROUNDS = 24, 5
 _LASTS = 8  # Of a round's candidates, whose median shows how far it has reached.

@@ -16,8 +16,8 @@ from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.execution.rows import Spool
 from gpucomp.similarity import nearest
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.shortlist.searching import ShortlistSearch
-from gpucomp.similarity.shortlist.structure import (
+from gpucomp.similarity.nearest.shortlist.searching import ShortlistSearch
+from gpucomp.similarity.nearest.shortlist.structure import (
     PENALTY,
     Projection,
     Shortlist,

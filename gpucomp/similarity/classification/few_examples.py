@@ -22,13 +22,13 @@ from gpucomp.backends.context.signature import IMAGES
 from gpucomp.execution import Runtime
 from gpucomp.execution.rows import ALL, Collector
 from gpucomp.io.items import Batch, Collection
-from gpucomp.similarity.block import Block
-from gpucomp.similarity.context import invariants, ridge
-from gpucomp.similarity.context.augmentation import AUGMENTATIONS
-from gpucomp.similarity.context.space import MEAN_SQUARE, Space, signature_scales
-from gpucomp.similarity.describing import describe
+from gpucomp.similarity.classification import invariants, ridge
+from gpucomp.similarity.classification.augmentation import AUGMENTATIONS
+from gpucomp.similarity.classification.space import MEAN_SQUARE, Space, signature_scales
+from gpucomp.similarity.classification.votes import LISTED, calibrated, log_losses
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.votes import LISTED, calibrated, log_losses
+from gpucomp.similarity.gallery.describing import describe
+from gpucomp.similarity.methods.block import Block
 
 log = logging.getLogger(__name__)
 

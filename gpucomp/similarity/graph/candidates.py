@@ -10,9 +10,10 @@ from gpucomp.execution import Checkpoint
 from gpucomp.execution.resuming import Rows, in_stretches
 from gpucomp.execution.rows import ALL
 from gpucomp.execution.topk import Nearest
-from gpucomp.similarity import methods, nearest, structures
+from gpucomp.similarity import methods, nearest
 from gpucomp.similarity.comparison import Comparison, runtime_for
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.nearest import structures
 
 _LEAST_SHORTLISTED = 8  # Times k. Of a smaller gallery, a shortlist would hold nearly every item.
 _TILES_A_LANE = 32  # In a stretch of reranking, at whose end the lanes wait for one another.

@@ -12,9 +12,9 @@ from gpucomp.backends.context.signature import BYTES, IMAGES
 from gpucomp.io.images import Size
 from gpucomp.io.items import Collection
 from gpucomp.similarity.comparison import find, find_queries
-from gpucomp.similarity.embedding import embed
-from gpucomp.similarity.estimator import ItemEstimator
 from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval.embedding import embed
+from gpucomp.similarity.retrieval.estimator_input import ItemEstimator
 
 
 class ContextEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ItemEstimator):

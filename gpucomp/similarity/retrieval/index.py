@@ -18,13 +18,13 @@ from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.images import Size, size_of
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.labels import Labels
-from gpucomp.similarity import retrieval
 from gpucomp.similarity.index import catalogue, updates
 from gpucomp.similarity.index.catalogue import Catalogue, Entry, Meta
 from gpucomp.similarity.index.contents import OpenIndex
 from gpucomp.similarity.index.updates import Changes
 from gpucomp.similarity.index.writer import Writer
 from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval import searching
 
 log = logging.getLogger(__name__)
 
@@ -116,13 +116,13 @@ class Index(OpenIndex):
             recall=None if shortlist is None else round(float(shortlist["recall"][0]), 4),
         )
 
-    def search(self, queries: Items, k: int = 10, **options: Any) -> retrieval.Matches:
+    def search(self, queries: Items, k: int = 10, **options: Any) -> searching.Matches:
         """The k best matches of each query. `options` are fields of `similarity.Options`."""
-        return retrieval.search(self, queries, k, self._options(options))
+        return searching.search(self, queries, k, self._options(options))
 
-    def neighbors(self, k: int = 10, **options: Any) -> retrieval.Matches:
+    def neighbors(self, k: int = 10, **options: Any) -> searching.Matches:
         """Each item's k nearest other items."""
-        return retrieval.neighbors(self, k, self._options(options))
+        return searching.neighbors(self, k, self._options(options))
 
     def _options(self, changes: dict[str, Any]) -> Options:
         options = replace(self.options, **changes)

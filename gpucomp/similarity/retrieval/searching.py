@@ -18,10 +18,10 @@ from gpucomp.io.files import PathLike, publish
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
 from gpucomp.io.results import Result
-from gpucomp.similarity import verification
-from gpucomp.similarity.candidates import nearest_rows, reranked
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.graph import verification
+from gpucomp.similarity.graph.candidates import nearest_rows, reranked
 from gpucomp.similarity.local import geometry
 from gpucomp.similarity.options import Options
 

@@ -13,8 +13,8 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.context.signature import FULL_SCALE, IMAGES, Specification
 from gpucomp.execution import spans
-from gpucomp.similarity.block import Block
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.methods.block import Block
 
 #: The mean squared distance between a gallery's points.
 MEAN_SQUARE = 0.5

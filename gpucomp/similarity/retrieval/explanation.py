@@ -10,7 +10,7 @@ from gpucomp.errors import InputError
 from gpucomp.io.images import describe
 from gpucomp.similarity import methods
 from gpucomp.similarity.methods.context import Context
-from gpucomp.similarity.pair import Pair, code_lengths
+from gpucomp.similarity.retrieval.pair import Pair, code_lengths
 
 #: Finding the symbols takes about 70 bytes a pixel.
 MOST_PIXELS = 26_000_000

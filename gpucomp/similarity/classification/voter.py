@@ -10,16 +10,16 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
-from gpucomp.similarity import verification
-from gpucomp.similarity.block import Block
+from gpucomp.similarity.classification import few_examples, ridge
+from gpucomp.similarity.classification.few_examples import Augmented
+from gpucomp.similarity.classification.space import Space
+from gpucomp.similarity.classification.votes import LISTED, Votes, calibrated
 from gpucomp.similarity.comparison import Comparison
-from gpucomp.similarity.context import few_examples, ridge
-from gpucomp.similarity.context.few_examples import Augmented
-from gpucomp.similarity.context.space import Space
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.graph import verification
+from gpucomp.similarity.methods.block import Block
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import Matches, matched, ranked
-from gpucomp.similarity.votes import LISTED, Votes, calibrated
+from gpucomp.similarity.retrieval.searching import Matches, matched, ranked
 
 log = logging.getLogger(__name__)
 

@@ -18,15 +18,15 @@ from gpucomp.execution.grid import Tile
 from gpucomp.execution.resuming import joined
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
-from gpucomp.similarity.auditing import Audit, Numbered, audit_of
-from gpucomp.similarity.candidates import reranked
+from gpucomp.similarity.classification.auditing import Audit, Numbered, audit_of
+from gpucomp.similarity.classification.voter import DEPTH
 from gpucomp.similarity.comparison import Comparison, find_both
-from gpucomp.similarity.grid import grid_of, precise_costs
+from gpucomp.similarity.graph.candidates import reranked
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.nearest import swapped
+from gpucomp.similarity.nearest.grid import grid_of, precise_costs
 from gpucomp.similarity.options import Options
-from gpucomp.similarity.retrieval import Matches, matched
-from gpucomp.similarity.voter import DEPTH
+from gpucomp.similarity.retrieval.searching import Matches, matched
 
 _SORTED_AT_ONCE = 1 << 20
 

@@ -11,9 +11,9 @@ from gpucomp.backends import Backend
 from gpucomp.execution import Runtime
 from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.local.inverted import InvertedFile
-from gpucomp.similarity.shortlist import building
-from gpucomp.similarity.shortlist.searching import ShortlistSearch
-from gpucomp.similarity.shortlist.structure import Shortlist
+from gpucomp.similarity.nearest.shortlist import building
+from gpucomp.similarity.nearest.shortlist.searching import ShortlistSearch
+from gpucomp.similarity.nearest.shortlist.structure import Shortlist
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from gpucomp.execution.blobs import Blobs
 from gpucomp.execution.rows import ALL, Collector, Selection, Store, take, windows
 from gpucomp.io.items import Collection
 from gpucomp.io.labels import Labels
-from gpucomp.similarity.block import Block
-from gpucomp.similarity.describing import describe, local_features
+from gpucomp.similarity.gallery.describing import describe, local_features
 from gpucomp.similarity.methods.base import Method
+from gpucomp.similarity.methods.block import Block
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Choosing labels: the vote and its regression, the estimator, evaluation and the audit."""

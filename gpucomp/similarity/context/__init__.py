@@ -1,1 +1,0 @@
-"""What is built on the context signatures besides their distance."""

@@ -1,0 +1,1 @@
+"""Matches: each query's candidates, and their geometric verification."""

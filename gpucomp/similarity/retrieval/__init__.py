@@ -1,0 +1,1 @@
+"""What users ask of a gallery: searches, neighbours, matrices, embeddings and `Index`."""
