@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpucomp.backends.jit import Scalar, inline, kernel
@@ -23,6 +24,7 @@ BITS, END = 63, 64
 LONG = 64 << 8
 #: Room after a scan, into which a damaged block may run before it is noticed.
 _SLACK = 512
+_COMPONENTS = 3
 
 
 @intrinsic
@@ -30,8 +32,11 @@ def _word(typer: Any, octets: Any, index: Any) -> Any:
     """The big-endian uint64 that starts at `octets[index]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(octets)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(64).as_pointer())
+        array = context.make_array(octets)(context, builder, args[0])
+        if context.enable_boundscheck:
+            for end in (args[1], builder.add(args[1], args[1].type(7))):
+                cgutils.do_boundscheck(context, builder, end, array.nitems)
+        address = builder.bitcast(builder.gep(array.data, [args[1]]), ir.IntType(64).as_pointer())
         return builder.bswap(builder.load(address, align=1))
 
     return types.uint64(octets, types.int64), generate
@@ -87,8 +92,13 @@ def block_means(
         restart: The units after which the means start again from 0, on a new byte.
         single, several: By table, the entry for the next `LONGEST` bits, and for the next `PEEK`.
     """
+    last, fresh = np.zeros(_COMPONENTS, np.int64), 0
+    for block in range(len(layout)):
+        if layout[block, 0] >= _COMPONENTS or max(layout[block, 1], layout[block, 2]) >= len(
+            single
+        ):
+            return False
     window, held, at = _advanced(scan, np.uint64(0), 0, 0, 0)
-    last, fresh = np.zeros(4, np.int64), 0
     for unit in range(len(out)):
         if unit == fresh:
             window, held, at = _advanced(scan, window << np.uint64(held & 7), held, at, held & 7)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
+from gpucomp.io.colour import named_profile
+
 # For each EXIF orientation: whether to transpose, and then the steps down and across.
 _TURNS = {
     2: (False, 1, -1),
@@ -40,6 +42,13 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
         return pixels
     transposed, down, across = _TURNS[orientation]
     return np.ascontiguousarray((pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across])
+
+
+def profile_of(image: Image.Image) -> bytes | None:
+    """An image's ICC profile, or else one for the colours that its `nclx` box names."""
+    if not (profile := image.info.get("icc_profile")) and (nclx := image.info.get("nclx_profile")):
+        return named_profile(nclx["color_primaries"], nclx["transfer_characteristics"])
+    return profile
 
 
 @lru_cache(32)

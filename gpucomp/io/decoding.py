@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import math
-import os
+import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,30 +17,24 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.errors import UnreadableError
-from gpucomp.io import appearance, deep_images, images, jpeg
+from gpucomp.io import appearance, deep_images, images, jpeg, jpeg_means, jpeg_xl, raw
 from gpucomp.io.budget import Budget
 from gpucomp.io.depth import Scale, is_deep
 from gpucomp.io.files import PathLike, stamp
 
-#: Camera RAW files are known by name. Many are TIFFs, whose first image is only a small preview.
-RAW_SUFFIXES = images.suffixes(
-    "3fr arw cr2 cr3 crw dcr dng erf gpr iiq kdc mef mrw nef nrw orf pef raf rw2 rwl "
-    "sr2 srf srw x3f"
-)
-
-_PNG, _JPEG, _JPEG_END = b"\x89PNG", b"\xff\xd8\xff", b"\xff\xd9"
-# Bytes that would change the next blocks of a JPEG, also if a restart marker is due first.
-_FILLERS = [b"".join(bytes([pad] * 512 + [0xFF, 0xD0 + n]) for n in range(8)) for pad in (0, 0xAA)]
+_PNG, _JPEG = b"\x89PNG", b"\xff\xd8\xff"
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 # PNG chunks that may bring transparency, a profile, frames or an orientation.
 _TELLING_CHUNKS = {b"tRNS", b"iCCP", b"acTL", b"eXIf", b"iTXt", b"zTXt"}
 _SMALL_PNG = 1 << 20  # Pixels.
 _SMALL_FILE = 1 << 20  # Bytes that are not worth counting.
-_CAMERA_PIXELS = 8_000_000  # From here on, `jpeg.eighth` repays the tables that it builds.
-_SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 0b101
+_CAMERA_PIXELS = 8_000_000  # From here on, `jpeg_means.eighth` repays the tables that it builds.
+_SUBFILE_TYPE, _OVERVIEW_OR_MASK, _TILE_WIDTH, _TILE_LENGTH = 254, 0b101, 322, 323
+_NCLX, _AVIF_HEADER = re.compile(rb"colrnclx\0(.)\0(.)", re.DOTALL), 1 << 14
 # Decoding holds the decoder's planes, Pillow's four bytes a pixel, and the array twice.
 _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 14, 16
+_RAW_EXPANSION = 2  # A preview is copied out of the file, and may be a bitmap.
 
 
 class Header(NamedTuple):
@@ -72,7 +67,7 @@ def looks_like_image(path: PathLike) -> bool:
     """Whether a file's content, whatever its name, starts as an image does."""
     try:
         with Path(path).open("rb") as file:
-            if not file.read(4).startswith((_PNG, _JPEG, b"GIF8", *_TIFF)):
+            if not file.read(12).startswith((_PNG, _JPEG, b"GIF8", *_TIFF, *jpeg_xl.SIGNATURES)):
                 _open(file)
     except Image.DecompressionBombError:
         return True
@@ -83,12 +78,14 @@ def looks_like_image(path: PathLike) -> bool:
 
 def may_be_deep(path: str) -> bool:
     """False for most 8-bit files, without decoding them."""
-    if path.lower().endswith((".jpg", ".jpeg", ".heic")):
+    if path.lower().endswith((".jpg", ".jpeg", ".heic", *raw.SUFFIXES)):
         return False
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             if (start := file.read(25)).startswith(_PNG):
                 return start[24] == 16
+            if start.startswith(jpeg_xl.SIGNATURES):
+                return jpeg_xl.header(start + file.read()).bits > 8
         with Path(path).open("rb") as file:
             image = _open(file)
             file.seek(0)
@@ -99,10 +96,10 @@ def may_be_deep(path: str) -> bool:
 
 @contextmanager
 def opened(path: PathLike) -> Iterator[Any]:
-    """A Pillow image for reading the file's metadata, or None if Pillow does not know it."""
+    """A Pillow image for reading the file's metadata, or None for a RAW or another format."""
     with _explained(path), Path(path).open("rb") as file:
         try:
-            image = _open(file)
+            image = None if raw.holds_sensor_data(file) else _open(file)
         except Image.UnidentifiedImageError:
             image = None
         yield image
@@ -122,7 +119,7 @@ def header_of(path: PathLike, image: Any) -> Header:
     tagged = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
     turned = tagged and appearance.is_on_its_side(appearance.orientation_of(image))
     width, height = image.size[::-1] if turned else image.size
-    return Header(width, height, len(_pages(image)))
+    return Header(width, height, len(_pages(path, image)))
 
 
 def decode(
@@ -135,7 +132,7 @@ def decode(
 ) -> np.ndarray:
     """An image file as (height, width) or (height, width, 3), upright, at its own depth.
 
-    Pages and frames are set one below another.
+    Pages and frames are set one below another. A camera's RAW file gives its preview.
 
     Args:
         max_pixels: An 8-bit image is halved until it has no more, by its decoder if that can.
@@ -145,8 +142,6 @@ def decode(
         finish: Converts the pixels, while they still count against `memory`.
         data: The file's content, if it is not on disk.
     """
-    if os.path.splitext(path)[1].lower() in RAW_SUFFIXES:  # noqa: PTH122  Ten times as fast.
-        raise UnreadableError(f"{path}: camera RAW files are not read; export it as JPEG or TIFF")
     size = stamp(path)[0] if data is None else 0
     with _files.reserve(size, memory / 2) if size > _SMALL_FILE else nullcontext():
         data = read_bytes(path) if data is None else data
@@ -215,21 +210,46 @@ def _open(file: IO[bytes]) -> Any:
     file.seek(0)
     start = file.read(12)
     is_heif = start[4:8] == b"ftyp" and start[8:] in _HEIF_BRANDS
-    return Image.open(file, formats=_with_heif() if is_heif else images.FORMATS)
+    start += file.read(_AVIF_HEADER) if start[4:8] == b"ftyp" else b""
+    image = Image.open(file, formats=_with_heif() if is_heif else images.FORMATS)
+    if image.format == "AVIF" and (nclx := _NCLX.search(start)):  # Pillow does not pass it on.
+        names = "color_primaries", "transfer_characteristics"
+        image.info["nclx_profile"] = dict(zip(names, map(ord, nclx.groups()), strict=True))
+    return image
 
 
-def _pages(image: Any) -> list[int]:
-    """The frames that a viewer shows. A JPEG's further ones are previews, or maps of gain."""
-    count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-    if image.format != "TIFF" or count == 1:
-        return list(range(count))
-    pages = []
-    for number in range(count):
-        with suppress(SyntaxError):  # Pillow has no mode for a mask.
+def _pages(path: PathLike, image: Any) -> dict[int, tuple[int, int]]:
+    """The sizes of the frames that a viewer shows, by their numbers, if they are within limits.
+
+    A JPEG's further frames are previews, or maps of gain.
+    """
+    if image.format not in ("TIFF", "HEIF"):
+        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        images.check_size(path, image.width, frames * image.height, frames)
+        return dict.fromkeys(range(frames), image.size)
+    pages, first = {}, (image.tell(), image.size)
+    for number in count():
+        images.check_size(path, 0, 0, number)
+        try:
             image.seek(number)
-            if not image.tag_v2.get(_SUBFILE_TYPE, 0) & _OVERVIEW_OR_MASK:
-                pages.append(number)
-    return pages or [0]
+        except EOFError:
+            break
+        except SyntaxError:  # Pillow has no mode for a mask.
+            continue
+        tags = getattr(image, "tag_v2", {})
+        images.check_size(path, tags.get(_TILE_WIDTH, 0), tags.get(_TILE_LENGTH, 0))
+        if not tags.get(_SUBFILE_TYPE, 0) & _OVERVIEW_OR_MASK:
+            pages[number] = image.size
+    image.seek(first[0])
+    pages = pages or dict([first])
+    images.check_size(path, *_stacked(pages.values()), len(pages))
+    return pages
+
+
+def _stacked(sizes: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    """The width and height of pages that are set one below another."""
+    widths, heights = zip(*sizes, strict=True)
+    return max(widths), sum(heights)
 
 
 class _Decoder(NamedTuple):
@@ -240,14 +260,17 @@ class _Decoder(NamedTuple):
     reserved: ExitStack
 
     def decode(self, data: bytes) -> np.ndarray:
+        if data.startswith(jpeg_xl.SIGNATURES):
+            return self._jpeg_xl(data)
+        if not data.startswith(_JPEG) and raw.holds_sensor_data(io.BytesIO(data)):
+            return self._raw(data)
+        if data.startswith(_TIFF) and Path(self.path).suffix.lower() in raw.SUFFIXES:
+            return self._raw(data)
         try:
             return self._decode(data)
-        except (OSError, ValueError, KeyError) as error:
-            is_unknown_to_pillow = isinstance(error, Image.UnidentifiedImageError | KeyError)
-            if data.startswith(_TIFF) and is_unknown_to_pillow:
+        except (Image.UnidentifiedImageError, KeyError):
+            if data.startswith(_TIFF):
                 return self._tiff(data)
-            if data.startswith(_JPEG) and (whole := self._unended_jpeg(data)) is not None:
-                return whole
             raise
 
     def _reserve(self, size: int) -> None:
@@ -268,42 +291,73 @@ class _Decoder(NamedTuple):
     def _tiff(self, data: bytes) -> np.ndarray:
         with io.BytesIO(data) as file:  # Its pages refer to each other, and would keep it alive.
             pages = deep_images.tiff_pages(file)[: 1 if self.as_stored else None]
-            width = max(page.imagewidth for page in pages)
-            images.check_size(self.path, width, sum(page.imagelength for page in pages))
-            self._reserve(_BYTES_A_DEEP_VALUE * sum(page.size for page in pages))
+            size = _stacked((page.imagewidth, page.imagelength * page.imagedepth) for page in pages)
+            bands = max(page.samplesperpixel for page in pages)
+            images.check_size(self.path, *size, len(pages), bands)
+            chunk = max(math.prod(page.chunks) for page in pages)  # A strip or a tile.
+            images.check_size(self.path, chunk // 4, 1)
+            shown = math.prod(size) * max(map(deep_images.shown_bands, pages))
+            self._reserve(_BYTES_A_DEEP_VALUE * max(shown, chunk // 4))
             return _one_below_another(map(self._shown, deep_images.decoded(pages)))
 
-    def _unended_jpeg(self, data: bytes) -> np.ndarray | None:
-        """A JPEG that lacks only its end marker looks the same whatever follows its last byte.
+    def _raw(self, data: bytes) -> np.ndarray:
+        self._reserve(_RAW_EXPANSION * len(data))
+        picture, orientation = raw.preview(self.path, data)
+        if isinstance(picture, np.ndarray):
+            return self._shown(deep_images.Stored(np.atleast_3d(picture), orientation, None))
+        is_turned = appearance.orientation_of(_open(io.BytesIO(picture))) != 1
+        return appearance.upright(self._decode(picture), 1 if is_turned else orientation)
 
-        That is judged at full size, so that a file is readable at every size or at none.
-        """
-        whole = self._replace(max_pixels=math.inf)
-        looks = {hash(whole._decode(data + filler + _JPEG_END).tobytes()) for filler in _FILLERS}
-        return self._decode(data + _JPEG_END) if len(looks) == 1 else None
+    def _jpeg_xl(self, data: bytes) -> np.ndarray:
+        about = jpeg_xl.header(data)
+        bands = 3 + about.extra_channels
+        images.check_size(self.path, about.width, about.height, bands=bands)
+        self._reserve(_BYTES_A_DEEP_VALUE * bands * about.width * about.height)
+        if original := jpeg_xl.original_jpeg(data):
+            return self._decode(original)
+        stored = deep_images.Stored(jpeg_xl.first_frame(data, about.bits), 1, about.profile)
+        return self._shown(stored, has_alpha=True)
 
     def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:
-        width, height = image.size
-        pages = [0] if self.as_stored else _pages(image)
-        factor = images.reduction((width - 1) * (height * len(pages) - 1), self.max_pixels)
-        images.check_size(self.path, width // factor, len(pages) * height // factor)
-        if factor >= 8 and width * height >= _CAMERA_PIXELS and (small := jpeg.eighth(image, data)):
+        pages = {0: image.size} if self.as_stored else _pages(self.path, image)
+        width, height = _stacked(pages.values())
+        factor = images.reduction((width - 1) * (height - 1), self.max_pixels)
+        is_camera_size = factor >= 8 and width * height >= _CAMERA_PIXELS
+        if is_camera_size and (small := jpeg_means.eighth(image, data)):
             return images.from_pillow(small, factor // 8, self.as_stored)
-        if factor > 1 and len(pages) == 1:
-            scaled = image.draft(None, (max(1, width // factor), max(1, height // factor)))
-            factor //= min(factor, round(width / scaled[1][2])) if scaled else 1
-        needed = _BYTES_A_PIXEL * math.prod(image.size)
-        if image.info.get("progressive"):  # All its coefficients are held, whatever the scale.
-            needed += 6 * width * height
+        if len(pages) > 1:  # One page whole, and all of them reduced, twice.
+            largest = max(map(math.prod, pages.values()))
+            self._reserve(_BYTES_A_PIXEL * largest + 6 * width * height // factor**2)
+            return self._frames(image, pages, factor)
+        least = max(1, width // factor), max(1, height // factor)
+        if factor > 1 and (scaled := image.draft(None, least)):
+            factor //= min(factor, round(width / scaled[1][2]))
+        # All the coefficients of a progressive JPEG are held, whatever the scale.
+        coefficients = 6 * width * height if image.info.get("progressive") else 0
+        self._reserve(_BYTES_A_PIXEL * math.prod(image.size) + coefficients)
+        if image.format in ("JPEG", "MPO"):
+            if (pixels := jpeg.decode(image, data)) is not None:
+                return self._shown_jpeg(image, pixels, factor)
+            image = _open(io.BytesIO(data + jpeg.END))  # The end marker alone may be missing.
+            image.draft(None, least)
+        return self._frames(image, pages, factor)
 
-        def page(number: int) -> np.ndarray:
+    def _frames(self, image: Any, pages: Collection[int], factor: int) -> np.ndarray:
+        def frame(number: int) -> np.ndarray:
             image.seek(number)
-            images.check_size(self.path, *image.size)
+            if image.format == "GIF":  # A frame may enlarge the canvas.
+                images.check_size(self.path, image.width, len(pages) * image.height, len(pages))
             return images.from_pillow(image, factor, self.as_stored)
 
-        self._reserve(needed)
         with closing(image):
-            return _one_below_another(map(page, pages))
+            return _one_below_another(map(frame, pages))
+
+    def _shown_jpeg(self, image: Any, pixels: np.ndarray, factor: int) -> np.ndarray:
+        orientation = appearance.orientation_of(image)
+        profile = None if self.as_stored else image.info.get("icc_profile")
+        if factor > 1 or (profile and appearance.profile_transform(profile, image.mode)):
+            pixels = np.asarray(appearance.in_srgb(Image.fromarray(pixels).reduce(factor), profile))
+        return appearance.upright(pixels, orientation)
 
     def _shown(self, stored: deep_images.Stored, has_alpha: bool = False) -> np.ndarray:
         bands, orientation, profile = stored
@@ -312,8 +366,8 @@ class _Decoder(NamedTuple):
         pixels = images.from_array(bands, str(self.path), has_alpha, self.as_stored)
         mode = "RGB" if pixels.ndim == 3 else "L"
         profiled = profile and not self.as_stored and appearance.profile_transform(profile, mode)
-        if profiled and pixels.dtype == np.uint16:  # A profile's white is the largest value.
-            narrow = Image.fromarray((pixels >> 8).astype(np.uint8))
+        if profiled and pixels.dtype in (np.uint8, np.uint16):  # Its white is the largest value.
+            narrow = Image.fromarray((pixels >> 8 * (pixels.itemsize - 1)).astype(np.uint8))
             pixels = np.asarray(appearance.in_srgb(narrow, profile))
         if not is_deep(pixels):
             pixels = images.reduced(pixels, self.max_pixels)

@@ -1,12 +1,14 @@
 """The images that Pillow cannot give whole: colour of over 8 bits, and the rarer kinds of TIFF."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from gpucomp.io import appearance
+from gpucomp.io.images import MAX_PAGES
 
 _WHITE_IS_ZERO, _PALETTE = 0, 3
 _SIGNED = 2
@@ -72,14 +74,31 @@ def tiff_pages(file: IO[bytes]) -> list[Any]:
     """A TIFF's pages, not yet decoded, less its overviews and masks."""
     import tifffile
 
-    pages = [page.aspage() for page in tifffile.TiffFile(file).pages]
+    pages = [page.aspage() for page in islice(tifffile.TiffFile(file).pages, MAX_PAGES + 1)]
     return [page for page in pages if not (page.is_reduced or page.is_mask)] or [pages[0]]
+
+
+def shown_bands(page: Any) -> int:
+    return 3 if page.samplesperpixel > 4 else page.samplesperpixel
+
+
+def _bands(page: Any) -> np.ndarray:
+    """The `shown_bands` of a TIFF's page. Any others are dropped a strip or a tile at a time."""
+    if page.samplesperpixel <= 4:
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        return np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
+    bands = np.zeros((page.imagelength, page.imagewidth, 3), page.dtype)
+    for values, (band, depth, top, left, _), _ in page.segments(maxworkers=1, buffersize=1 << 24):
+        if values is not None and band < 3 and not depth:
+            _, height, width, count = values.shape
+            part = bands[top : top + height, left : left + width, band : band + count]
+            part[...] = values[0, : len(part), : part.shape[1], :3]
+    return bands
 
 
 def decoded(pages: list[Any]) -> Iterator[Stored]:
     for page in pages:
-        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-        bands = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
+        bands = _bands(page)
         if page.photometric == _WHITE_IS_ZERO:
             black = 2**page.bitspersample - 1 if bands.dtype.kind == "u" else np.nanmax(bands)
             bands = np.dstack([black - bands[..., 0], bands[..., 1:]])

@@ -13,7 +13,7 @@ from PIL import Image
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.io import folders, images
-from gpucomp.io.kinds import DOCUMENT, IMAGE, NOTE, RAW, counted, kinds_of
+from gpucomp.io.kinds import DOCUMENT, IMAGE, NOTE, PICTURES, counted, kinds_of
 from gpucomp.io.reading import Reading
 from gpucomp.io.stacks import RowNames, StackFile, is_stack
 
@@ -67,7 +67,8 @@ class Listing:
             raise InputError(f"{given[0]}: the folder holds no files to read ({why})")
         self._merge_links()
         files = [found.name for found in self._candidates if found.value is None]
-        kinds = iter([DOCUMENT] * len(files) if reading.raw else kinds_of(files))
+        own = [DOCUMENT] * len(files) if reading.raw else kinds_of(files)
+        kinds = (IMAGE if kind in PICTURES else kind for kind in own)
         self._kinds = [
             next(kinds) if value is None else IMAGE if value.ndim > 1 else DOCUMENT
             for _, value, _ in self._candidates
@@ -125,7 +126,7 @@ class Listing:
             return True
         if named:
             return IMAGE in named
-        pictures = self._kinds.count(IMAGE) + self._kinds.count(RAW)
+        pictures = self._kinds.count(IMAGE)
         return pictures > 0 and 2 * pictures >= self._kinds.count(DOCUMENT)
 
     @property
@@ -136,7 +137,7 @@ class Listing:
         """The images, or else the other files. One note says what that leaves out."""
         if self._stack is not None:
             return self._stack
-        unwanted = (IMAGE, RAW, *((NOTE, "sidecar") if DOCUMENT in self._kinds else ()))
+        unwanted = (IMAGE, *((NOTE, "sidecar") if DOCUMENT in self._kinds else ()))
         kept, left = [], []
         for found, kind in zip(self._candidates, self._kinds, strict=True):
             if kind == IMAGE if are_images else found.named or kind not in unwanted:
@@ -146,10 +147,7 @@ class Listing:
             if found.named and kind == DOCUMENT and not self.reading.images:
                 raise mixed(self._candidates[self._kinds.index(IMAGE)].name, found.name)
         if not kept:
-            raise InputError(
-                f"{self._candidates[0].name}: no images here, only {counted(left)}"
-                + ("; camera RAW files must be exported as JPEG or TIFF" if RAW in left else "")
-            )
+            raise InputError(f"{self._candidates[0].name}: no images here, only {counted(left)}")
         if left or self._left_out:
             hint = "; `images=True` takes the images" if IMAGE in left else ""
             log.info("left out %s%s", counted(left + self._left_out), hint)

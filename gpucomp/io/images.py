@@ -19,13 +19,16 @@ def suffixes(names: str) -> frozenset[str]:
 #: `"92x112"` as width by height, one number for a square, or a shape of (height, width).
 Size: TypeAlias = str | int | tuple[int, int] | None
 
-#: Larger images are refused from their header. Rasters for segmentation have no such limit.
+#: Larger images are refused from their headers. All pages or frames count, and so does each three
+#: bands of a multispectral image. Rasters for segmentation have no such limit.
 MAX_PIXELS = 150_000_000
+#: However small, each page or frame costs about a fifth of a millisecond.
+MAX_PAGES = 10_000
 #: Images are compared whole up to this size. See `reduction` for larger ones.
 WHOLE_PIXELS = 1_100_000
 
 WRITABLE = suffixes("avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp")
-SUFFIXES = WRITABLE | suffixes("heic heif hif")
+SUFFIXES = WRITABLE | suffixes("heic heif hif jxl")
 #: Not all that Pillow knows: some of its readers start outside programs, or accept plain text.
 FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
 #: The formats whose fourth band may be infrared.
@@ -34,11 +37,14 @@ MULTISPECTRAL = ("TIFF", "JPEG2000")
 LUMA = (19595, 38470, 7471)
 
 
-def check_size(name: PathLike, width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise UnreadableError(
-            f"{name}: {width} × {height} is over the limit of {MAX_PIXELS:,} pixels"
-        )
+def check_size(name: PathLike, width: int, height: int, pages: int = 1, bands: int = 1) -> None:
+    """Refuse an image that is over the limits. Its pages together are `height` high."""
+    if pages > MAX_PAGES:
+        raise UnreadableError(f"{name}: it is over the limit of {MAX_PAGES:,} pages or frames")
+    if width * height * (bands / 3 if bands > 4 else 1) > MAX_PIXELS:
+        size = f"{width} × {height // pages}" + f" in {bands} bands" * (bands > 4)
+        size += f" on {pages:,} pages or frames" * (pages > 1)
+        raise UnreadableError(f"{name}: {size} is over the limit of {MAX_PIXELS:,} pixels")
 
 
 def from_pillow(image: Image.Image, factor: int = 1, as_stored: bool = False) -> np.ndarray:
@@ -49,7 +55,7 @@ def from_pillow(image: Image.Image, factor: int = 1, as_stored: bool = False) ->
     orientation = appearance.orientation_of(image)
     if image.mode[0] in "IF":
         return appearance.upright(from_array(np.asarray(image), "image"), orientation)
-    profile = None if as_stored else image.info.get("icc_profile")
+    profile = None if as_stored else appearance.profile_of(image)
     mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     alpha = None
     if image.has_transparency_data:

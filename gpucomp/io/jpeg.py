@@ -1,122 +1,116 @@
-"""A camera's JPEG at an eighth of its size, from the means of its blocks alone.
+"""JPEG files: their segments, and decoding that knows whether a file is whole.
 
-Only whole baseline files are read. For any other the answer is None, and Pillow has its say.
+libjpeg fills in whatever a file lacks, and only warns. Pillow drops the warning, so simplejpeg
+decodes instead. It gives the same pixels.
 """
 
-from __future__ import annotations
-
-import struct
+import re
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-_BASELINE, _TABLES, _SCAN, _RESTART = 0xC0, 0xC4, 0xDA, 0xDD
+START, END = b"\xff\xd8", b"\xff\xd9"
+BASELINE, PROGRESSIVE, HUFFMAN_TABLES, SCAN, RESTART_INTERVAL = 0xC0, 0xC2, 0xC4, 0xDA, 0xDD
+#: Each scan costs a pass over the picture. Encoders write about ten, and libtiff allows as many.
+MAX_SCANS = 100
+
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+_APPLICATION = 0xE0  # From here on, segments say nothing about the coefficients.
+_COLOUR_SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
+_DAMAGE = re.compile("premature end|instead of RST|bad (Huffman|arithmetic) code", re.IGNORECASE)
+_SURPLUS = "extraneous bytes"
+_LOST_SECTOR = bytes(512)
 
 
-def eighth(image: Any, data: bytes) -> Image.Image | None:
-    """Nearly Pillow's own eighth of the `image` that it has opened from `data`, with its `info`."""
-    if image.format not in ("JPEG", "MPO") or image.mode not in ("L", "RGB"):
-        return None
-    is_ycc = image.info.get("adobe_transform", 1) == 1 and image.layer[0][0] != ord("R")
-    with suppress(LookupError, ValueError, struct.error):
-        if is_ycc and (small := _means(data, image)):
-            small.info = image.info
-            return small
+class Segment(NamedTuple):
+    """A marker's own number, the bytes that its length covers, and where they end in the file."""
+
+    marker: int
+    body: bytes
+    end: int
+
+
+def segments(data: bytes) -> Iterator[Segment]:
+    """The segments of the first picture. A scan's data, or junk, may lie between two."""
+    at = len(START)
+    while (found := _MARKER.search(data, at)) and found[0] != END:
+        at = found.end() + max(2, int.from_bytes(data[found.end() : found.end() + 2]))
+        yield Segment(found[0][1], data[found.end() + 2 : at], at)
+
+
+def decode(image: Any, data: bytes) -> np.ndarray | None:
+    """The pixels of a JPEG, at the size to which Pillow has opened and drafted it as `image`.
+
+    Returns:
+        None for a file with a harmless oddity, which is left to Pillow.
+
+    Raises:
+        ValueError: A part of the picture is missing.
+    """
+    import simplejpeg
+
+    if image.info.get("progressive"):
+        _check_scans(data, image.layers)
+    if image.mode != "CMYK":
+        with suppress(ValueError):
+            least = {"min_width": image.width, "min_height": image.height}
+            pixels = simplejpeg.decode_jpeg(data, _COLOUR_SPACES[image.mode], **least)
+            if pixels.shape[1::-1] == image.size:
+                return pixels[..., 0] if image.mode == "L" else pixels
+    if not _is_whole(_bare(data), image.mode):
+        raise ValueError("a part of the picture is missing")
     return None
 
 
-def _means(data: bytes, image: Any) -> Image.Image | None:
-    import cv2
-
-    from gpucomp.backends import huffman
-
-    segments, start = _segments(data)
-    header, components = segments[_SCAN][0], image.layer
-    across, down = (max(layer[axis] for layer in components) for axis in (1, 2))
-    in_order = list(header[1:-3:2]) == [layer[0] for layer in components]
-    usual = all(layer[1:3] == (1, 1) for layer in components[len(components) > 1 :])
-    if _BASELINE not in segments or not (in_order and usual and 0 < across * down <= 4):
-        return None
-    numbers, single, several = _tables(b"".join(segments[_TABLES]))
-    steps = [image.quantization[layer[3]][0] for layer in components]
-    layout = [
-        (component, numbers[choice >> 4], numbers[16 + (choice & 15)], steps[component])
-        for component, choice in enumerate(header[2:-3:2])
-        for _ in range(1 if component else across * down)
-    ]
-    width, height = (-(-side // 8) for side in image.size)
-    rows, columns = -(-height // down), -(-width // across)
-    restart = int.from_bytes(segments.get(_RESTART, [b""])[-1]) or rows * columns
-    means = np.empty((rows * columns, len(layout)), np.uint8)
-    scan, size = huffman.unstuffed(np.frombuffer(data, np.uint8, offset=start))
-    if size < 0 or not huffman.block_means(
-        scan, size, np.array(layout), restart, single, several, means
-    ):
-        return None
-    luma = np.empty((rows * down, columns * across), np.uint8)
-    for block, (row, column) in enumerate(np.ndindex(down, across)):
-        luma[row::down, column::across] = means[:, block].reshape(rows, columns)
-    if len(components) == 1:
-        return Image.fromarray(luma[:height, :width])
-    blue, red = (
-        chroma.reshape(rows, columns).repeat(down, 0).repeat(across, 1) for chroma in means.T[-2:]
-    )
-    colour = cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
-    return Image.fromarray(colour[:height, :width])
+def _check_scans(data: bytes, components: int) -> None:
+    """A progressive file must give the last bit of all 64 coefficients of each component."""
+    scans = [segment.body for segment in segments(data) if segment.marker == SCAN]
+    if len(scans) > MAX_SCANS:
+        raise ValueError(f"its {len(scans):,} scans are over the limit of {MAX_SCANS}")
+    finished = {
+        (component, coefficient)
+        for scan in scans
+        if len(scan) > 3 and not scan[-1] & 15
+        for component in scan[1:-3:2]
+        for coefficient in range(scan[-3], min(scan[-2], 63) + 1)
+    }
+    if len(finished) < 64 * components:
+        raise ValueError("its last scans are missing")
 
 
-def _segments(data: bytes) -> tuple[dict[int, list[bytes]], int]:
-    """The contents of the segments up to the first scan, by marker, and where that scan starts."""
-    found: dict[int, list[bytes]] = {}
-    at = 2
-    while _SCAN not in found:
-        escape, marker, size = struct.unpack_from(">BBH", data, at)
-        if escape != 0xFF:
-            raise ValueError("not a marker")
-        found.setdefault(marker, []).append(data[at + 4 : at + 2 + size])
-        at += 2 + size
-    return found, at
+def _bare(data: bytes) -> bytes:
+    """The file up to its end marker, less all that libjpeg might warn of before any damage."""
+    parts, is_sequential = [START], True
+    for marker, body, end in segments(data):
+        is_sequential &= marker & 0xF7 != PROGRESSIVE
+        if marker == SCAN and is_sequential:
+            body = body[:-3] + b"\0\x3f\0"  # Some phones leave these fields empty.
+        if marker < _APPLICATION:
+            parts += [bytes([0xFF, marker]), (len(body) + 2).to_bytes(2), body]
+        if marker == SCAN:
+            following = _MARKER.search(data, end)
+            parts.append(data[end : following.start() if following else None])
+    return b"".join(parts)
 
 
-@lru_cache(8)
-def _tables(data: bytes) -> tuple[dict[int, int], np.ndarray, np.ndarray]:
-    """The row of each Huffman table by its class and number, and the rows' entries."""
-    from gpucomp.backends.huffman import END, LONGEST
-
-    tables = {}
-    while data:
-        lengths = np.repeat(np.arange(1, LONGEST + 1), list(data[1:17]))
-        symbols = np.frombuffer(data, np.uint8, len(lengths), 17).astype(int)
-        zeros, widths, of_means = symbols >> 4, symbols & 15, data[0] < 16
-        if (symbols if of_means else widths).max() > (11 if of_means else 10):
-            raise ValueError("not a baseline table")
-        rest = np.where((widths == 0) & (zeros < 15), END, (zeros + 1) << 8)
-        entries = (lengths + widths + (widths << 8 if of_means else rest)).astype(np.uint16)
-        # Canonical codes fill the table in their order, each as far as its length leaves open.
-        spread = [
-            np.repeat(values, 1 << (LONGEST - lengths))
-            for values in (entries, lengths.astype(np.uint8))
-        ]
-        tables[data[0]] = [np.pad(values, (0, (1 << LONGEST) - len(values))) for values in spread]
-        data = data[17 + len(lengths) :]
-    single = np.array([entries for entries, _ in tables.values()])
-    several = np.array([_joined(own[0], own[1], key < 16) for key, own in tables.items()])
-    return {key: row for row, key in enumerate(tables)}, single, several
+def _is_whole(bare: bytes, mode: str) -> bool:
+    """Cameras pad their scans, so bytes may be left over. Zeros may not stand in for any."""
+    warning = _warning(bare, mode)
+    if _SURPLUS in warning:
+        written = bare.rstrip(b"\0")
+        warning = _warning(bare[: len(written) + 2], mode)  # Its last code may end in zeros.
+        if _SURPLUS in warning and _LOST_SECTOR in written:
+            return False
+    return not _DAMAGE.search(warning)
 
 
-def _joined(single: np.ndarray, lengths: np.ndarray, only_one: bool) -> np.ndarray:
-    """For any `PEEK` bits, the sum of the entries of all the codes that lie within them."""
-    from gpucomp.backends.huffman import BITS, END, LONG, LONGEST, PEEK
+def _warning(bare: bytes, mode: str) -> str:
+    import simplejpeg
 
-    bits, sums = np.arange(1 << PEEK) << (LONGEST - PEEK), np.zeros(1 << PEEK, np.int64)
-    going = np.arange(1 << PEEK)
-    while len(going):
-        ahead = (bits[going] << (sums[going] & BITS)) % (1 << LONGEST)
-        fits = (lengths[ahead] > 0) & ((sums[going] & BITS) + lengths[ahead] <= PEEK)
-        going, ahead = going[fits], ahead[fits]
-        sums[going] += single[ahead]
-        going = going[:0] if only_one else going[sums[going] & END == 0]
-    return np.where(sums, sums, LONG).astype(np.uint16)
+    try:
+        simplejpeg.decode_jpeg(bare + END, _COLOUR_SPACES[mode], min_width=1, min_height=1)
+    except ValueError as error:
+        return str(error)
+    return ""

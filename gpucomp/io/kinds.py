@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from gpucomp.io import decoding, images
+from gpucomp.io import decoding, images, raw
 
 IMAGE, RAW, VIDEO, DOCUMENT, NOTE = (
     "image",
@@ -13,10 +13,12 @@ IMAGE, RAW, VIDEO, DOCUMENT, NOTE = (
     "other file",
     "README or licence file",
 )
+#: The kinds that can be read as an image.
+PICTURES = (IMAGE, RAW)
 
 _SUFFIXES = {
     IMAGE: images.SUFFIXES,
-    RAW: decoding.RAW_SUFFIXES,
+    RAW: raw.SUFFIXES,
     VIDEO: images.suffixes(
         "3g2 3gp asf avi dv flv insv lrf lrv m2t m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv "
         "vob webm wmv"
@@ -43,6 +45,8 @@ def kind_of(path: str) -> str:
     """
     if kind := by_name(path):
         return kind
+    if raw.is_raw(path):
+        return RAW
     if decoding.looks_like_image(path):
         return IMAGE
     stem = _stem(os.path.basename(path))  # noqa: PTH119  Ten times as fast.

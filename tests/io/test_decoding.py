@@ -29,6 +29,7 @@ PICTURE = photograph("chelsea")[60:156, 120:248].copy()
 PICTURE[0, 0] = 255
 GREY = images.to_grey(PICTURE)
 DEEP = PICTURE.astype("u2") * 257
+LINEAR = np.rint(4095 * ((PICTURE / 255 + 0.055) / 1.055) ** 2.4).astype("u2")
 FINE = {"quality": 98, "subsampling": 0}
 
 
@@ -88,6 +89,12 @@ ONE_PICTURE = {
     "profile.tif": lambda: tiff(DEEP[..., ::-1], photometric="rgb", iccprofile=swapped_profile()),
     "bad-profile.png": lambda: encoded(PICTURE, "PNG", icc_profile=b"junk"),
     "phone.HEIC": lambda: heic(PICTURE),
+    "bare.jxl": lambda: imagecodecs.jpegxl_encode(PICTURE, lossless=True),
+    "lossy.jxl": lambda: imagecodecs.jpegxl_encode(PICTURE, distance=0.2, usecontainer=True),
+    "deep.jxl": lambda: imagecodecs.jpegxl_encode(LINEAR, lossless=True, bitspersample=12),
+    "opaque.jxl": lambda: imagecodecs.jpegxl_encode(np.dstack([PICTURE, GREY | 255])),
+    "was-jpeg.jxl": lambda: imagecodecs.jpegxl_encode_jpeg(ONE_PICTURE["mistyped-exif.jpg"]()),
+    "jpeg-xl-without-suffix": lambda: ONE_PICTURE["bare.jxl"](),
 }
 
 
@@ -131,14 +138,6 @@ def test_transparency_is_flattened_alike_in_any_strips(monkeypatch):
     whole = appearance.flattened(PICTURE, GREY)
     monkeypatch.setattr(appearance, "_STRIP_PIXELS", 1000)
     np.testing.assert_array_equal(appearance.flattened(PICTURE, GREY), whole)
-
-
-def test_a_raw_file_is_not_read_from_its_preview(tmp_path):
-    (path := tmp_path / "a.DNG").write_bytes(tiff(PICTURE))
-    with pytest.raises(InputError, match="camera RAW"):
-        read_image(path)
-    with pytest.raises(InputError, match="camera RAW"):
-        decoding.decode("uploaded.nef", data=tiff(PICTURE))
 
 
 @pytest.mark.parametrize("ink", ["white", "black"])

@@ -29,11 +29,10 @@ def write(*names):
         Path(name).write_text(f"the content of {name}")
 
 
-def test_videos_archives_and_raw_files_never_outvote_photographs(caplog):
+def test_videos_and_archives_never_outvote_photographs(caplog):
     write(*(f"phone/VID_{n}.MP4" for n in range(13)), "phone/a.zip", "phone/b.tar.gz")
-    Image.open(PHOTOS[0]).save("phone/IMG_9.dng", "TIFF")
     assert Collection.of("phone").names == PHOTOS
-    assert caplog.messages == ["left out 13 videos, 2 archives, 1 RAW file"]
+    assert caplog.messages == ["left out 13 videos, 2 archives"]
     assert Collection.of(sorted(map(str, Path("phone").iterdir()))).names == PHOTOS
 
 
@@ -46,12 +45,6 @@ def test_documents_with_dots_in_their_names_are_no_sidecars():
     write(*(days := [f"diary/2023.01.{day}.txt" for day in range(1, 6)]))
     Image.open(PHOTOS[0]).save("diary/2023.05.1.jpg")
     assert Collection.of("diary").names == days
-
-
-def test_a_folder_of_raw_files_says_why_it_has_no_images():
-    write("raw/1.CR2", "raw/1.xmp")
-    with pytest.raises(InputError, match="camera RAW files must be exported"):
-        Collection.of("raw")
 
 
 def test_images_can_be_forced_and_a_query_of_images_forces_them():
