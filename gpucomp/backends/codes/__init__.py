@@ -35,8 +35,8 @@ class Codes(Primitives):
 
         The result is (2, n) int32: for the query as it is, and for its mirror image.
         """
-        kept, turned = (self._distances(codes[:, half], query[:, half]) for half in (0, 1))
-        both = [self._keys(kept + part).min(axis=1) for part in (turned, 64 - turned)]
+        invariant, flipped = (self._distances(codes[:, half], query[:, half]) for half in (0, 1))
+        both = [self._keys(invariant + part).min(axis=1) for part in (flipped, 64 - flipped)]
         return self.backend.download(self.xp.stack(both))
 
     def _distances(self, these: np.ndarray, those: np.ndarray) -> Array:

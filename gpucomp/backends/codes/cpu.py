@@ -33,9 +33,11 @@ def _match(codes: np.ndarray, query: np.ndarray, out: np.ndarray) -> None:
     for index in range(query.shape[1]):
         first, second = query[0, index], query[1, index]
         for row in range(len(firsts)):
-            kept, turned = popcount(firsts[row] ^ first), popcount(seconds[row] ^ second)
-            plain[row] = min(plain[row], np.int32(((kept + turned) << SHIFT) | index))
-            mirrored[row] = min(mirrored[row], np.int32(((kept + 64 - turned) << SHIFT) | index))
+            invariant, flipped = popcount(firsts[row] ^ first), popcount(seconds[row] ^ second)
+            plain[row] = min(plain[row], np.int32(((invariant + flipped) << SHIFT) | index))
+            mirrored[row] = min(
+                mirrored[row], np.int32(((invariant + 64 - flipped) << SHIFT) | index)
+            )
 
 
 class CpuCodes(Codes):

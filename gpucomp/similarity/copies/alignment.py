@@ -11,7 +11,7 @@ from gpucomp.io import images
 from gpucomp.similarity.copies import edits, links
 from gpucomp.similarity.copies.archive import Picture
 from gpucomp.similarity.copies.traits import traits_of
-from gpucomp.similarity.local import features, geometry, prediction
+from gpucomp.similarity.local import features, geometry, photometric
 from gpucomp.similarity.local.features import Features
 
 _NOTICEABLE = 14  # Levels.
@@ -48,7 +48,7 @@ def align(first: np.ndarray, second: np.ndarray) -> Alignment | None:
     fit = geometry.fit(ours, theirs)
     if fit is None or not fit.verified:
         return None
-    refined = prediction.predict(pictures[0].grey, pictures[1].grey, fit.homography())
+    refined = photometric.photometric_check(pictures[0].grey, pictures[1].grey, fit.homography())
     return Alignment(refined.transform if refined.bits > 0.3 else fit.homography(), None)
 
 
@@ -64,9 +64,9 @@ def overlay(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> Ove
     """Where two uint8 pictures differ, but for a change of tone or sharpness over the whole."""
     if links.is_whole(transform, 0.004):
         transform = np.eye(3)
-    second = prediction.shrunk_for(first, second, transform)
-    way, size = prediction.in_pixels(transform, first, second), (first.shape[1], first.shape[0])
-    shown = prediction.warped(second, way, size)
+    second = photometric.downsampled_for(first, second, transform)
+    way, size = photometric.in_pixels(transform, first, second), (first.shape[1], first.shape[0])
+    shown = photometric.warped(second, way, size)
     everywhere = np.ones(second.shape[:2], np.uint8)
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
     shared = cv2.warpPerspective(everywhere, way, size, flags=flags)

@@ -18,7 +18,12 @@ from gpucomp.similarity.copies.traits import Traits
 from gpucomp.similarity.local import geometry
 from gpucomp.similarity.local.features import Features, resized
 from gpucomp.similarity.local.geometry import CORNERS, area, mapped, overlap
-from gpucomp.similarity.local.prediction import Prediction, in_pixels, predict, warped
+from gpucomp.similarity.local.photometric import (
+    PhotometricFit,
+    in_pixels,
+    photometric_check,
+    warped,
+)
 
 #: A transform from one picture to another, and its support.
 Guess: TypeAlias = tuple[np.ndarray, float]
@@ -44,7 +49,7 @@ class Link(NamedTuple):
         transform: From the first to the second, between coordinates from 0 to 1.
         seen: Whether their pixels were compared, and not only their features.
         same, equal, source: As in `Sameness`.
-        changed, added, sharper, bits: As in `Prediction`.
+        changed, added, sharper, bits: As in `PhotometricFit`.
         recoloured: The median difference of their colours, in levels.
         greyer: ±1 for the one that has lost its colour.
         framed: ±1 for the one that shows the other on a plain ground.
@@ -139,14 +144,14 @@ def _looks_unchanged(link: Link, first: np.ndarray, second: np.ndarray) -> bool:
 def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link | None:
     """The link by the first of the `hypotheses` that holds, short of the check for `same`."""
     for transform, support in guesses:
-        found = predict(first.grey, second.grey, transform)
+        found = photometric_check(first.grey, second.grey, transform)
         needed = max(_needed_bits(found.transform, support), _LEAST_BITS / max(found.cells, 1))
         if found.bits >= needed and not _share_a_template(first, second, found):
             return _described(first, second, found)
     return None
 
 
-def _share_a_template(first: Picture, second: Picture, found: Prediction) -> bool:
+def _share_a_template(first: Picture, second: Picture, found: PhotometricFit) -> bool:
     """As two screenshots of one app do, which have other content on the same plain ground."""
     return found.replaced > 0.1 and all(
         sameness.plain_share(p.grey, 3) > 0.33 for p in (first, second)
@@ -196,7 +201,7 @@ def _needed_bits(transform: np.ndarray, support: float) -> float:
     return 2.6 if (nested or centred) and bend < 0.01 * edges[:, 1].max() else 3.3
 
 
-def _described(first: Picture, second: Picture, found: Prediction) -> Link:
+def _described(first: Picture, second: Picture, found: PhotometricFit) -> Link:
     transform, back = found.transform, np.linalg.inv(found.transform)
     # Colours are compared in the frame of the picture that shows less.
     zoomed_in = area(mapped(transform, CORNERS)) > 1

@@ -168,7 +168,7 @@ def detect(grey: np.ndarray, most: int = MOST) -> bytes:
 
 def gradient_histograms(grey: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Four columns of the `Features.points` of a `working_copy`, and (n, 128) histograms."""
-    from gpucomp.backends import keypoints
+    from gpucomp.backends.local import keypoints
 
     octaves = keypoints.scale_space(grey)
     found = [keypoints.blobs(levels, _LEAST_RESPONSE) for levels in octaves]

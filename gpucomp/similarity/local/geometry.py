@@ -67,7 +67,7 @@ class Fits:
             self._keys = backend.use(Codes).match(self._codes, query.codes)
 
     def solve(self) -> Fits:
-        from gpucomp.backends import consensus
+        from gpucomp.backends.local import consensus
 
         if self._keys is not None:
             views = np.array([self.query.points] * 2)

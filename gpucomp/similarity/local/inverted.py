@@ -24,8 +24,8 @@ from gpucomp.execution import spans
 from gpucomp.io import npy
 from gpucomp.similarity.local import features
 
-KEPT_WORDS, TURNED_WORDS = 512, 256
-WORDS = KEPT_WORDS * TURNED_WORDS
+INVARIANT_WORDS, FLIPPED_WORDS = 512, 256
+WORDS = INVARIANT_WORDS * FLIPPED_WORDS
 MOST_ITEMS = 1 << 27
 
 _ITEMS_AT_ONCE, _POSTINGS_AT_ONCE = 512, 1 << 18
@@ -49,7 +49,7 @@ class Votes(NamedTuple):
 
 @dataclass(frozen=True)
 class InvertedFile:
-    """The features of `count` items, by word. `backends.postings` describes a posting."""
+    """The features of `count` items, by word. `backends.local.postings` describes a posting."""
 
     count: int
     starts: np.ndarray
@@ -107,7 +107,7 @@ class InvertedFile:
         return InvertedFile(len(values), starts, signatures, tags)
 
     def _renumbered(self, span: slice, rows: np.ndarray) -> _Postings:
-        from gpucomp.backends.postings import ITEM_SHIFT
+        from gpucomp.backends.local.postings import ITEM_SHIFT
 
         words = np.repeat(np.arange(WORDS), np.diff(self.starts.clip(span.start, span.stop)))
         items, rest = np.divmod(self.tags[span], 1 << ITEM_SHIFT)
@@ -128,8 +128,8 @@ class InvertedFile:
             owners: A number for each item. Query q passes over the items of `excluded[q]`.
                 By default an item's number is its position.
         """
-        from gpucomp.backends import postings
         from gpucomp.backends.jit import read_only
+        from gpucomp.backends.local import postings
 
         counts = np.cumsum([features.count_in(query) for query in queries])
         codes = np.concatenate([features.codes_in(query) for query in queries])
@@ -149,13 +149,13 @@ class InvertedFile:
 
 
 def _postings(items: np.ndarray, values: Sequence[bytes], backend: Backend) -> _Postings:
-    from gpucomp.backends.postings import ANGLE_BITS, ITEM_SHIFT, TURNED
+    from gpucomp.backends.local.postings import ANGLE_BITS, FLIPPED_BITS, ITEM_SHIFT
 
     codes = np.concatenate([features.codes_in(value) for value in values])
     words, mirrored = np.divmod(probes(backend, codes, 1)[:, 0], 2)
     owners = np.repeat(items, list(map(features.count_in, values)))
     tags = (owners << ITEM_SHIFT) | (mirrored << ANGLE_BITS) | _angles(values)
-    return words, _signatures(codes) ^ (TURNED * mirrored.astype(np.uint64)), tags
+    return words, _signatures(codes) ^ (FLIPPED_BITS * mirrored.astype(np.uint64)), tags
 
 
 def _best(items: np.ndarray, scores: np.ndarray, k: int) -> Votes:
@@ -169,12 +169,12 @@ def _best(items: np.ndarray, scores: np.ndarray, k: int) -> Votes:
 def probes(backend: Backend, codes: np.ndarray, count: int) -> np.ndarray:
     """Each code's `count` likeliest words, doubled, plus 1 where it must be mirrored to fit."""
     pairs, primitives = _PAIRS[:count], backend.use(Codes)
-    kept, turned = (
+    invariant, flipped = (
         primitives.nearest(codes[:, half], words, int(pairs.max()) + 1) & INDEX
         for half, words in enumerate(_vocabulary())
     )
     return np.ascontiguousarray(
-        (kept * (2 * TURNED_WORDS))[:, pairs[:, 0]] + turned[:, pairs[:, 1]]
+        (invariant * (2 * FLIPPED_WORDS))[:, pairs[:, 0]] + flipped[:, pairs[:, 1]]
     )
 
 
@@ -191,5 +191,5 @@ def _angles(values: Sequence[bytes]) -> np.ndarray:
 def _vocabulary() -> tuple[np.ndarray, np.ndarray]:
     """The words of each half. Each of the second half's is followed by its inverse."""
     words = np.array(npy.mapped(Path(__file__).with_name("vocabulary.npy")))
-    kept, turned = np.split(words, [KEPT_WORDS])
-    return kept, np.column_stack([turned, ~turned]).ravel()
+    invariant, flipped = np.split(words, [INVARIANT_WORDS])
+    return invariant, np.column_stack([flipped, ~flipped]).ravel()

@@ -1,7 +1,7 @@
-"""How `projection.npy` and `vocabulary.npy` were learnt, from synthetic pictures alone.
+"""How to make new tables like `projection.npy` and `vocabulary.npy`, from synthetic pictures.
 
-The files are shipped, and not learnt again on each machine, because stored codes and words must
-never change. New ones need a new `features.VERSION`.
+The shipped ones are frozen data, as stored codes and words depend on every bit of them. These
+functions give tables as good, but not the same, and those need a new `features.VERSION`.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from gpucomp.backends import Backend
 from gpucomp.backends.codes import INDEX, Codes
 from gpucomp.similarity.local import features
-from gpucomp.similarity.local.inverted import KEPT_WORDS, TURNED_WORDS
+from gpucomp.similarity.local.inverted import FLIPPED_WORDS, INVARIANT_WORDS
 
 _WHITENING = 0.3
 _COMPONENTS = 32
@@ -38,10 +38,10 @@ def projection(pictures: int = 100, seed: int = 0) -> np.ndarray:
     rows = features.root_normalised(histograms).astype(np.float64)
     # Seen from a blob's own direction, a mirror swaps the rows of cells and the sense of angles.
     mirror = np.eye(128)[np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()]
-    kept = _hyperplanes(rows, (np.eye(128) + mirror) / 2, rng)
-    turned = _hyperplanes(rows, (np.eye(128) - mirror) / 2, rng)
-    thresholds = np.concatenate([np.median(rows @ kept, axis=0), np.zeros(64)])
-    return np.vstack([np.hstack([kept, turned]), thresholds]).astype(np.float16)
+    invariant = _hyperplanes(rows, (np.eye(128) + mirror) / 2, rng)
+    flipped = _hyperplanes(rows, (np.eye(128) - mirror) / 2, rng)
+    thresholds = np.concatenate([np.median(rows @ invariant, axis=0), np.zeros(64)])
+    return np.vstack([np.hstack([invariant, flipped]), thresholds]).astype(np.float16)
 
 
 def _hyperplanes(rows: np.ndarray, subspace: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,13 +56,16 @@ def vocabulary(pictures: int = 600, seed: int = 1) -> np.ndarray:
     """The uint64 words for the codes' first halves, followed by those for their second halves."""
     rng = np.random.default_rng(seed)
     values = (features.describe(dead_leaves(rng)) for _ in range(pictures))
-    kept, turned = np.concatenate([features.codes_in(value) for value in values]).T
+    invariant, flipped = np.concatenate([features.codes_in(value) for value in values]).T
     return np.concatenate(
-        [_majorities(kept, KEPT_WORDS, False, rng), _majorities(turned, TURNED_WORDS, True, rng)]
+        [
+            _k_majority(invariant, INVARIANT_WORDS, False, rng),
+            _k_majority(flipped, FLIPPED_WORDS, True, rng),
+        ]
     )
 
 
-def _majorities(
+def _k_majority(
     halves: np.ndarray, count: int, either_way: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """k-means on bits. With `either_way`, a word also stands for its inverse."""

@@ -12,7 +12,7 @@ from gpucomp.backends.simd import popcount
 ANGLE_BITS = 4
 ITEM_SHIFT = ANGLE_BITS + 1
 #: The bits of a signature that mirroring inverts.
-TURNED = np.uint64(0xFFFFFFFF00000000)
+FLIPPED_BITS = np.uint64(0xFFFFFFFF00000000)
 #: An item's votes are kept apart by mirroring, and by this many angles of rotation.
 BINS = 8
 
@@ -47,7 +47,7 @@ def vote(
         seen, found, mass = 0, 0, 0.0
         for probe in probes[feature]:
             mirrored = probe & 1
-            signature = asked[feature] ^ TURNED if mirrored else asked[feature]
+            signature = asked[feature] ^ FLIPPED_BITS if mirrored else asked[feature]
             start = np.int64(starts[probe >> 1])
             stop = min(np.int64(starts[(probe >> 1) + 1]), start + most)
             listed = signatures[start:stop]

@@ -1,4 +1,4 @@
-"""Predicting one picture from another, as a video codec predicts a frame from the last.
+"""The photometric check: predicting one picture from another, as a video codec does.
 
 The finer picture is warped onto the coarser. Each cell's detail is then predicted from the other
 picture's, with a gain of its own, so that filters cost nothing. A correlation of r saves
@@ -17,15 +17,17 @@ import numpy as np
 from gpucomp.similarity.local.features import resized
 from gpucomp.similarity.local.geometry import CORNERS, is_proper, mapped
 
+# The thresholds were chosen on edited copies of Corel's photographs, and UKBench's other views.
 _WINDOW_PIXELS = 28_000  # An overlap is compared at about this many pixels, or its own if fewer.
 _CELL = 8
 _FINE, _COARSE = 1.0, 2.5  # The blurs that bound the band of detail.
 _FAINT, _CLEAR = 0.4, 2.0  # Grey levels of detail: too little to count, and enough to trust.
-_UNRELATED = 0.6
-_STEPS = 4
+_UNRELATED = 0.6  # The correlation under which a cell has changed.
+_MAX_STEPS, _MIN_GAIN = 4, 0.1  # Of the refinement, and the bits that a step must add.
+_HOPELESS, _PERFECT = 0.05, 3.6  # Bits beyond which refining cannot change the verdict.
 
 
-class Prediction(NamedTuple):
+class PhotometricFit(NamedTuple):
     """How well two aligned pictures predict each other.
 
     Attributes:
@@ -47,17 +49,19 @@ class Prediction(NamedTuple):
     sharper: float = 0.0
     replaced: float = 0.0
 
-    def inverse(self) -> Prediction:
+    def inverse(self) -> PhotometricFit:
         back = np.linalg.inv(self.transform)
         return self._replace(transform=back, added=-self.added, sharper=-self.sharper)
 
 
-def predict(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> Prediction:
+def photometric_check(
+    first: np.ndarray, second: np.ndarray, transform: np.ndarray
+) -> PhotometricFit:
     """Compare two grey pictures, which the `Fit.transform` roughly aligns."""
-    zooms = _zooms(in_pixels(transform, first, second), first)
+    zooms = _scale_factors(in_pixels(transform, first, second), first)
     if zooms[0] * zooms[1] < 1:
-        return _predict(second, first, np.linalg.inv(transform)).inverse()
-    return _predict(first, second, transform)
+        return _check(second, first, np.linalg.inv(transform)).inverse()
+    return _check(first, second, transform)
 
 
 def in_pixels(transform: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -69,7 +73,7 @@ def _to_pixels(picture: np.ndarray) -> np.ndarray:
     return np.array([[picture.shape[1], 0, -0.5], [0, picture.shape[0], -0.5], [0, 0, 1]])
 
 
-def _zooms(transform: np.ndarray, first: np.ndarray) -> tuple[float, float]:
+def _scale_factors(transform: np.ndarray, first: np.ndarray) -> tuple[float, float]:
     """How many of the second picture's columns, and rows, one pixel of the first spans."""
     middle = np.array(first.shape[1::-1]) / 2
     centre, *beside = mapped(transform, middle + CORNERS[[0, 1, 3]])
@@ -77,9 +81,9 @@ def _zooms(transform: np.ndarray, first: np.ndarray) -> tuple[float, float]:
     return across, down
 
 
-def shrunk_for(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> np.ndarray:
+def downsampled_for(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> np.ndarray:
     """`second` with no more pixels than `first` can show of it, so that a warp does not alias."""
-    zooms = _zooms(in_pixels(transform, first, second), first)
+    zooms = _scale_factors(in_pixels(transform, first, second), first)
     width, height = (
         max(1, round(side / zoom)) if zoom > 1.2 else side
         for side, zoom in zip(second.shape[1::-1], zooms, strict=True)
@@ -93,18 +97,18 @@ def warped(second: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> 
     return cv2.warpPerspective(second, transform, size, None, flags, cv2.BORDER_REPLICATE)
 
 
-def _predict(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> Prediction:
+def _check(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> PhotometricFit:
     outline = np.clip(mapped(np.linalg.inv(transform), CORNERS), 0, 1)
     start, stop = outline.min(axis=0), outline.max(axis=0)
     length = max(1, max(coarser.shape) / min(coarser.shape) / 2.5)
     if (excess := np.prod(stop - start) * coarser.size / length / _WINDOW_PIXELS) > 1.5:
         width, height = (math.ceil(side / math.sqrt(excess)) for side in coarser.shape[::-1])
         coarser = resized(coarser, (width, height))
-    finer = shrunk_for(coarser, finer, transform)
+    finer = downsampled_for(coarser, finer, transform)
     start, stop = np.ceil(start * coarser.shape[::-1] - 0.3), stop * coarser.shape[::-1] + 0.3
     width, height = ((stop - start) // _CELL * _CELL).astype(int).tolist()
     if min(width, height) <= 0:
-        return Prediction(transform)
+        return PhotometricFit(transform)
     left, top = ((start + stop - (width, height)) // 2).astype(int).tolist()
     shift = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
     to_window, from_finer = (
@@ -114,21 +118,21 @@ def _predict(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> P
     to_finer = in_pixels(transform, coarser, finer) @ shift
 
     cells = _Cells(coarser[top : top + height, left : left + width])
-    best = Prediction(transform)
-    for step in range(_STEPS + 1):
+    best = PhotometricFit(transform)
+    for step in range(_MAX_STEPS + 1):
         if step:
-            to_finer = to_finer @ cells.correction()
+            to_finer = to_finer @ cells.gauss_newton_step()
         if not is_proper(transform := from_finer @ to_finer @ to_window):
             break
         cells.compare(finer, to_finer)
-        found = cells.prediction(transform)
+        found = cells.summary(transform)
         gain, best = found.bits - best.bits, found if found.bits > best.bits else best
-        if (step and gain < 0.1) or not 0.05 < best.bits < 3.6:
+        if (step and gain < _MIN_GAIN) or not _HOPELESS < best.bits < _PERFECT:
             break
     return best
 
 
-def _detail(picture: np.ndarray) -> np.ndarray:
+def _band_pass(picture: np.ndarray) -> np.ndarray:
     values = picture.astype(np.float32)
     return cv2.GaussianBlur(values, (5, 5), _FINE) - cv2.GaussianBlur(values, (13, 13), _COARSE)
 
@@ -144,56 +148,56 @@ class _Cells:
     def __init__(self, window: np.ndarray) -> None:
         self.size = window.shape[1], window.shape[0]
         self.grid = self.size[0] // _CELL, self.size[1] // _CELL
-        self.ours = _detail(window)
-        self.our_power = self._means(self.ours, self.ours)
+        self.ours = _band_pass(window)
+        self.our_variance = self._means(self.ours, self.ours)
         self.centres = (np.indices(self.grid[::-1]).reshape(2, -1)[::-1].T + 0.5) * _CELL - 0.5
         # The cells at the edge are left out of `changed`, as a frame's edge blurs into them.
-        self.inner = ((self.centres > _CELL) & (self.centres < np.subtract(self.size, _CELL))).all(
-            1
-        )
+        self.inner = (np.minimum(self.centres, self.size - self.centres) > _CELL).all(axis=1)
 
     def _means(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return cv2.resize(a * b, self.grid, interpolation=cv2.INTER_AREA).ravel()
 
     def compare(self, finer: np.ndarray, transform: np.ndarray) -> None:
-        self.theirs = _detail(warped(finer, transform, self.size))
-        self.their_power = self._means(self.theirs, self.theirs)
+        self.theirs = _band_pass(warped(finer, transform, self.size))
+        self.their_variance = self._means(self.theirs, self.theirs)
         places = mapped(transform, self.centres)
         # How far each cell's middle lies within the other picture.
         self.depth = np.minimum(places, np.array(finer.shape[::-1]) - 1 - places).min(axis=1)
         self.inside = self.depth > _CELL / 4
         product = self._means(self.ours, self.theirs)
-        self.correlation = product / np.sqrt(self.our_power * self.their_power + 1e-6)
+        self.correlation = product / np.sqrt(self.our_variance * self.their_variance + 1e-6)
 
-    def prediction(self, transform: np.ndarray) -> Prediction:
+    def summary(self, transform: np.ndarray) -> PhotometricFit:
         typical, count = 0.0, 0
-        for power in (self.our_power, self.their_power):
-            detailed = self.inside & (power > _FAINT**2)
+        for variance in (self.our_variance, self.their_variance):
+            detailed = self.inside & (variance > _FAINT**2)
             if detailed.any():
-                clear = detailed & (power >= min(_CLEAR**2, _median(power[detailed])))
+                clear = detailed & (variance >= min(_CLEAR**2, _median(variance[detailed])))
                 typical, count = max(
                     (typical, count), (_median(self.correlation[clear]), clear.sum())
                 )
         if not count:
-            return Prediction(transform)
-        clear = self.inside & (np.maximum(self.our_power, self.their_power) > _CLEAR**2)
+            return PhotometricFit(transform)
+        clear = self.inside & (np.maximum(self.our_variance, self.their_variance) > _CLEAR**2)
         changed = clear & self.inner & (self.depth > _CELL) & (self.correlation < _UNRELATED)
-        ratios = 0.5 * np.log2((self.their_power + 0.1) / (self.our_power + 0.1))
+        ratios = 0.5 * np.log2((self.their_variance + 0.1) / (self.our_variance + 0.1))
         added, sharper = (_median(ratios[chosen]) for chosen in (changed, clear & ~changed))
         bits = -0.5 * math.log2(1 - min(typical, 0.9999) ** 2)
-        replaced = changed & (np.minimum(self.our_power, self.their_power) > _CLEAR**2 / 4)
+        replaced = changed & (np.minimum(self.our_variance, self.their_variance) > _CLEAR**2 / 4)
         shares = [float(chosen.sum() / self.inside.sum()) for chosen in (changed, replaced)]
-        return Prediction(transform, bits, int(count), shares[0], added, sharper, shares[1])
+        return PhotometricFit(transform, bits, int(count), shares[0], added, sharper, shares[1])
 
-    def correction(self) -> np.ndarray:
+    def gauss_newton_step(self) -> np.ndarray:
         """One Gauss-Newton step towards the homography that predicts best (Lucas and Kanade)."""
-        slopes = [
+        gradients = [
             cv2.Sobel(self.theirs, -1, *axis, ksize=1, scale=0.5) for axis in ((1, 0), (0, 1))
         ]
-        gain = np.sqrt((self.their_power + 1e-3) / (self.our_power + 1e-3))
-        pulls = [gain * self._means(s, self.ours) - self._means(s, self.theirs) for s in slopes]
-        xx, xy, yy = (self._means(slopes[i], slopes[j]) for i, j in ((0, 0), (0, 1), (1, 1)))
-        weights = self.inside * np.maximum(self.correlation, 0) ** 4 / (self.their_power + 1)
+        gain = np.sqrt((self.their_variance + 1e-3) / (self.our_variance + 1e-3))
+        residuals = [
+            gain * self._means(s, self.ours) - self._means(s, self.theirs) for s in gradients
+        ]
+        xx, xy, yy = (self._means(gradients[i], gradients[j]) for i, j in ((0, 0), (0, 1), (1, 1)))
+        weights = self.inside * np.maximum(self.correlation, 0) ** 4 / (self.their_variance + 1)
         unit = max(self.size) / 2
         to_unit = np.array([[1, 0, -self.size[0] / 2], [0, 1, -self.size[1] / 2], [0, 0, unit]])
         x, y = mapped(to_unit, self.centres).T
@@ -203,6 +207,8 @@ class _Cells:
         normal = (weights * (across * xx + down * xy)) @ across.T
         normal += (weights * (across * xy + down * yy)) @ down.T
         normal += np.eye(8) * (1e-4 * np.trace(normal) + 1e-9)
-        step = np.linalg.solve(normal, across @ (weights * pulls[0]) + down @ (weights * pulls[1]))
+        step = np.linalg.solve(
+            normal, across @ (weights * residuals[0]) + down @ (weights * residuals[1])
+        )
         change = np.eye(3) + np.append(step, 0).reshape(3, 3) / unit
         return np.linalg.inv(to_unit) @ change @ to_unit

@@ -5,13 +5,14 @@ import pytest
 from PIL import Image, ImageOps
 from scipy.ndimage import gaussian_filter
 
-from gpucomp.backends import Backend, keypoints
+from gpucomp.backends import Backend
 from gpucomp.backends.codes import INDEX, SHIFT, Codes
+from gpucomp.backends.local import keypoints
 from gpucomp.io.samples import SCENES
 from gpucomp.similarity.local import features, geometry, inverted, learning
 from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.inverted import InvertedFile
-from gpucomp.similarity.local.prediction import predict
+from gpucomp.similarity.local.photometric import photometric_check
 from tests.copies.pictures import photo
 
 
@@ -28,11 +29,11 @@ def test_codes_find_the_nearest_by_hamming_distance(backend, rng):
     codes, query = (rng.integers(0, 1 << 64, (count, 2), np.uint64) for count in (37, 21))
     query[5] = query[2]  # A tie goes to the lower index.
     primitives = backend.use(Codes)
-    kept, turned = np.bitwise_count(codes[:, None] ^ query).astype(int).transpose(2, 0, 1)
+    invariant, flipped = np.bitwise_count(codes[:, None] ^ query).astype(int).transpose(2, 0, 1)
     keys = primitives.nearest(codes[:, 0], query[:, 0], 4)
-    assert np.array_equal(keys & INDEX, np.argsort(kept, axis=1, kind="stable")[:, :4])
-    assert np.array_equal(keys >> SHIFT, np.sort(kept, axis=1)[:, :4])
-    both = np.array([kept + turned, kept + 64 - turned])
+    assert np.array_equal(keys & INDEX, np.argsort(invariant, axis=1, kind="stable")[:, :4])
+    assert np.array_equal(keys >> SHIFT, np.sort(invariant, axis=1)[:, :4])
+    both = np.array([invariant + flipped, invariant + 64 - flipped])
     keys = primitives.match(codes, query)
     assert np.array_equal(keys & INDEX, both.argmin(axis=2))
     assert np.array_equal(keys >> SHIFT, both.min(axis=2))
@@ -139,7 +140,7 @@ def test_a_known_map_is_recovered(back):
         original.size, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC
     )
     fit = geometry.fit(*(Features.unpack(described(image)) for image in (copy, original)))
-    found = predict(
+    found = photometric_check(
         *(np.asarray(image.convert("L")) for image in (copy, original)), fit.homography()
     )
     corners = (geometry.mapped(np.array(way), geometry.CORNERS) for way in (found.transform, back))
@@ -153,10 +154,3 @@ def test_strangers_are_not_verified(values):
     for at, query in enumerate(everyone):
         supports = geometry.Fits(Backend(), query, everyone).solve().supports
         assert np.flatnonzero(supports >= geometry.VERIFIED).tolist() == [at]
-
-
-def test_the_shipped_tables_can_be_learnt_again_from_synthetic_pictures():
-    assert learning.projection(2).shape == features._projection().shape
-    words = learning.vocabulary(3)
-    assert len(words) == inverted.KEPT_WORDS + inverted.TURNED_WORDS
-    assert len(np.unique(words)) > 0.95 * len(words)

@@ -1,0 +1,1 @@
+"""The primitives of local features: detection, description, voting and geometric fitting."""
