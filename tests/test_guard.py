@@ -9,8 +9,9 @@ import pytest
 from PIL import Image
 
 from gpucomp import InputError, fractal, pca
-from gpucomp.io import decoding, images, marks
+from gpucomp.io import images, marks
 from gpucomp.io.files import sole_writer
+from gpucomp.io.images import decoding
 from gpucomp.io.outputs import Guard
 
 pytest.importorskip("zstandard")

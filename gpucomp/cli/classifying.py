@@ -81,8 +81,8 @@ def evaluate(
     Example: gpucomp evaluate examples -o suspects.csv
     """
     from gpucomp import similarity
+    from gpucomp.io.images.stacks import is_stack
     from gpucomp.io.outputs import Guard
-    from gpucomp.io.stacks import is_stack
 
     source, asked = similarity.find_both(gallery, queries or None, options.reading)
     guard = Guard(inputs(source, asked, labels, query_labels), overwrite)

@@ -46,8 +46,8 @@ def scores(
     import numpy as np
 
     from gpucomp.fractal import domain_scores
-    from gpucomp.io.decoding import read_image
     from gpucomp.io.files import replacing
+    from gpucomp.io.images.decoding import read_image
     from gpucomp.io.outputs import FIGURES, Guard
 
     target = Guard([image], overwrite).claim(output, "score map", (*FIGURES, ".npy"))

@@ -31,8 +31,8 @@ def _reading(
     ] = None,
     strict: Strict = False,
 ) -> Any:
-    from gpucomp.io.depth import parse_range
     from gpucomp.io.images import size_of
+    from gpucomp.io.images.depth import parse_range
     from gpucomp.io.reading import Reading
 
     return Reading(

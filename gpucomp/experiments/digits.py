@@ -7,8 +7,8 @@ from gpucomp.experiments import components, data
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Findings
 from gpucomp.io.folders import walk
+from gpucomp.io.images.stacks import is_stack
 from gpucomp.io.labels import labels_for
-from gpucomp.io.stacks import is_stack
 
 TAKES = ()
 

@@ -10,7 +10,8 @@ from PIL import Image
 
 from gpucomp.backends import Array, Backend, is_device_array
 from gpucomp.errors import InputError
-from gpucomp.io import decoding, images
+from gpucomp.io import images
+from gpucomp.io.images import decoding
 from gpucomp.io.items import Collection
 
 #: A path, a Pillow image, or a NumPy or CuPy array.

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from gpucomp.errors import InputError
 from gpucomp.io.folders import natural_key
-from gpucomp.io.spreadsheets import Row, check_width, clean_name, read_text, rows_of
+from gpucomp.io.tables.spreadsheets import Row, check_width, clean_name, read_text, rows_of
 
 Colour: TypeAlias = tuple[int, int, int]
 #: An index or grey value, or a colour.

@@ -19,7 +19,7 @@ from gpucomp.geo.masks import Mask, Overlay, Sample, Truth, classes_in, mask_of
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.surveys import Entry, Survey, entries, is_path
 from gpucomp.geo.vectors import IMAGE_FIELD, Areas, Layer, is_vectors, layers_of
-from gpucomp.io.spreadsheets import clean_name
+from gpucomp.io.tables.spreadsheets import clean_name
 
 log = logging.getLogger(__name__)
 

@@ -22,8 +22,9 @@ from gpucomp.geo.boxes import Box
 from gpucomp.geo.collars import Collar
 from gpucomp.geo.patches import Patch, Reader, Storage, validity
 from gpucomp.geo.places import Place
-from gpucomp.io import decoding, images
+from gpucomp.io import images
 from gpucomp.io.files import PathLike
+from gpucomp.io.images import decoding
 
 #: JPEG decoders differ in the last bit, so up to this size a file gets the one that arrays get.
 _PILLOW_JPEG_PIXELS = 16_000_000

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.geo.rasters import Raster
-from gpucomp.io import decoding, images, marks
+from gpucomp.io import images, marks
 from gpucomp.io.folders import walk
+from gpucomp.io.images import decoding
 from gpucomp.io.items import report_skipped
 
 #: The kind of result that a picture of labels is.

@@ -20,7 +20,7 @@ from gpucomp.geo.boxes import Box
 from gpucomp.geo.classes import parse_json
 from gpucomp.geo.masks import ReadLabels
 from gpucomp.geo.rasters import Raster
-from gpucomp.io.spreadsheets import clean_name, read_text
+from gpucomp.io.tables.spreadsheets import clean_name, read_text
 
 log = logging.getLogger(__name__)
 

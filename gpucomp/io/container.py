@@ -27,7 +27,7 @@ _WORD = struct.Struct("<I")
 _PIECE = 1 << 20  # Files pass through memory this many bytes at a time.
 
 
-class Contents(NamedTuple):
+class Unpacked(NamedTuple):
     version: int
     meta: dict[str, Any]
     arrays: dict[str, np.ndarray]
@@ -79,7 +79,7 @@ def kind_of(path: PathLike) -> str | None:
 
 
 @contextmanager
-def opened(path: PathLike, kind: str, newest: int) -> Iterator[Contents]:
+def opened(path: PathLike, kind: str, newest: int) -> Iterator[Unpacked]:
     """Read a file of `kind`, up to format version `newest`.
 
     Build the object inside the block: a missing field or a misshapen array is then reported as
@@ -95,7 +95,7 @@ def opened(path: PathLike, kind: str, newest: int) -> Iterator[Contents]:
         raise InputError(f"{path}: this {kind} is damaged ({error!r})") from error
 
 
-def _read(path: PathLike, kind: str, newest: int) -> Contents:
+def _read(path: PathLike, kind: str, newest: int) -> Unpacked:
     try:
         with Path(path).open("rb") as file:
             _verify(file, path, kind)
@@ -110,7 +110,7 @@ def _read(path: PathLike, kind: str, newest: int) -> Contents:
             arrays = {name: _array(file, *entry) for name, entry in header["arrays"].items()}
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    return Contents(header["version"], header["meta"], arrays)
+    return Unpacked(header["version"], header["meta"], arrays)
 
 
 def _header(file: IO[bytes]) -> Any:

@@ -13,9 +13,9 @@ from PIL import Image
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError, UnreadableError
 from gpucomp.io import folders, images
+from gpucomp.io.images.stacks import RowNames, StackFile, is_stack
 from gpucomp.io.kinds import DOCUMENT, IMAGE, NOTE, PICTURES, counted, kinds_of
 from gpucomp.io.reading import Reading
-from gpucomp.io.stacks import RowNames, StackFile, is_stack
 
 log = logging.getLogger(__name__)
 

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gpucomp.errors import InputError, UnreadableError
-from gpucomp.io import decoding, folders, images
-from gpucomp.io.depth import MOST_VALUES, Scale, extent_of, is_deep, kind_of, union
+from gpucomp.io import folders, images
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing, on_host
+from gpucomp.io.images import decoding
+from gpucomp.io.images.depth import MOST_VALUES, Scale, extent_of, is_deep, kind_of, union
+from gpucomp.io.images.stacks import StackFile
 from gpucomp.io.labels import Labels, labels_for
 from gpucomp.io.reading import Reading
-from gpucomp.io.stacks import StackFile
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from gpucomp.io import decoding, images, raw
+from gpucomp.io import images
+from gpucomp.io.images import decoding, raw
 
 IMAGE, RAW, VIDEO, DOCUMENT, NOTE = (
     "image",

@@ -13,8 +13,8 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.files import PathLike
-from gpucomp.io.spreadsheets import Row, check_width, clean_name, read_text, rows_of
-from gpucomp.io.stacks import StackFile, is_stack
+from gpucomp.io.images.stacks import StackFile, is_stack
+from gpucomp.io.tables.spreadsheets import Row, check_width, clean_name, read_text, rows_of
 
 #: A label for each item, a file of them (CSV or IDX), or None for the names of the items' folders.
 Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from gpucomp.errors import InputError
-from gpucomp.io import container, decoding, images, marks
+from gpucomp.io import container, images, marks
 from gpucomp.io.files import Output, PathLike, real
+from gpucomp.io.images import decoding
 
 TABLES = (".csv", ".json", ".parquet")
 PAGES = (".html", ".htm")

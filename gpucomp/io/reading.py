@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import PurePath
 
 from gpucomp.errors import InputError
-from gpucomp.io.depth import Extent, check_range
 from gpucomp.io.images import WHOLE_PIXELS
+from gpucomp.io.images.depth import Extent, check_range
 
 
 @dataclass(frozen=True)

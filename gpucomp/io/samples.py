@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from gpucomp.io import npy
-from gpucomp.io.decoding import read_image
+from gpucomp.io.images.decoding import read_image
 
 # Only files that its wheel holds. Its other samples are downloaded on demand.
 SCENES = ("astronaut", "chelsea", "coffee", "rocket", "motorcycle_left", "ihc", "camera", "coins")

@@ -10,7 +10,7 @@ from gpucomp.execution import Resources, topk
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels, labels_for
-from gpucomp.io.results import Predictions
+from gpucomp.io.tables.results import Predictions
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import project
 from gpucomp.pca.reading import images_of, read_rows, runtime_for

@@ -17,9 +17,9 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, fitting, spans
 from gpucomp.io import container, images, npy
 from gpucomp.io.files import PathLike, real, replacing
+from gpucomp.io.images.stacks import is_stack
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
-from gpucomp.io.stacks import is_stack
 from gpucomp.pca import quantising, solvers
 from gpucomp.pca.layout import Layout
 from gpucomp.pca.quantising import Quantised

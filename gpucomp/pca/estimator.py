@@ -19,8 +19,8 @@ from gpucomp.backends import Array, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.execution.estimator import Estimator
+from gpucomp.io.images.stacks import StackFile, is_stack
 from gpucomp.io.items import Collection, Reading
-from gpucomp.io.stacks import StackFile, is_stack
 from gpucomp.pca import incremental, solvers
 from gpucomp.pca.basis import Basis, components_for, project, project_on_backend, residual_norms
 from gpucomp.pca.layout import Layout

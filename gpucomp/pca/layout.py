@@ -11,7 +11,7 @@ from PIL import Image
 
 from gpucomp.errors import InputError
 from gpucomp.io import images
-from gpucomp.io.depth import Scale
+from gpucomp.io.images.depth import Scale
 
 _BANDS = 64
 

@@ -14,8 +14,8 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, as_loaded, fitting, spans
 from gpucomp.execution.rows import Collector, FileRows
+from gpucomp.io.images.stacks import StackFile
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.io.stacks import StackFile
 from gpucomp.pca import solvers
 from gpucomp.pca.layout import Layout
 from gpucomp.pca.matrix import Rows

@@ -19,8 +19,8 @@ from gpucomp.execution import Resources, Runtime, fitting, spans, topk
 from gpucomp.execution.rows import ALL
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels, labels_for
-from gpucomp.io.results import UNKNOWN, Predictions
-from gpucomp.io.spreadsheets import clean_name
+from gpucomp.io.tables.results import UNKNOWN, Predictions
+from gpucomp.io.tables.spreadsheets import clean_name
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import project
 from gpucomp.pca.classification import Answers

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpucomp.errors import InputError
 from gpucomp.io.items import Collection
-from gpucomp.io.results import Result
+from gpucomp.io.tables.results import Result
 from gpucomp.reports.page import data_uri
 from gpucomp.reports.previews import Preview, previews, shortened
 

@@ -13,8 +13,8 @@ from gpucomp.errors import GpucompError
 from gpucomp.io.files import real, replacing
 from gpucomp.io.folders import natural_key
 from gpucomp.io.outputs import Guard
-from gpucomp.io.spreadsheets import clean_name
 from gpucomp.io.tables import Table
+from gpucomp.io.tables.spreadsheets import clean_name
 from gpucomp.reports.previews import printable
 from gpucomp.server.decisions import Decisions
 from gpucomp.server.inventory import Inventory, id_of

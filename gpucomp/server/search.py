@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.io import decoding
+from gpucomp.io.images import decoding
 from gpucomp.io.items import Items
 from gpucomp.reports.page import data_uri
 from gpucomp.server.inventory import Inventory, id_of

@@ -1,7 +1,7 @@
 """Retrieval and classification by compression similarity, after Heidemann and Ritter (2008)."""
 
 from gpucomp.io.items import Reading
-from gpucomp.io.results import Predictions
+from gpucomp.io.tables.results import Predictions
 from gpucomp.similarity.classification.auditing import Audit, audit
 from gpucomp.similarity.classification.classifying import Classification, classify
 from gpucomp.similarity.classification.evaluation import Evaluation, evaluate

@@ -13,8 +13,8 @@ from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
-from gpucomp.io.depth import kind_of, natural_levels
 from gpucomp.io.images import LUMA
+from gpucomp.io.images.depth import kind_of, natural_levels
 from gpucomp.texture.appearance import Exposure
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
-from gpucomp.io import decoding
+from gpucomp.io.images import decoding
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.traits import traits_of
 from tests.copies.pictures import noisy, recoded

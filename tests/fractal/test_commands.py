@@ -12,7 +12,7 @@ from gpucomp.bench.measure import Bench
 from gpucomp.demo import fractal as demo
 from gpucomp.fractal import domain_scores
 from gpucomp.fractal.codec import psnr
-from gpucomp.io.decoding import read_image
+from gpucomp.io.images.decoding import read_image
 from gpucomp.io.samples import photograph
 
 pytest.importorskip("zstandard")

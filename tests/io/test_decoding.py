@@ -17,10 +17,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageDraw
 
 from gpucomp import InputError, similarity
-from gpucomp.io import appearance, decoding, identical, images
-from gpucomp.io.budget import Budget
-from gpucomp.io.decoding import read_image
-from gpucomp.io.depth import Scale
+from gpucomp.io import identical, images
+from gpucomp.io.images import appearance, decoding
+from gpucomp.io.images.budget import Budget
+from gpucomp.io.images.decoding import read_image
+from gpucomp.io.images.depth import Scale
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import photograph
 from gpucomp.similarity import Options, Reading

@@ -10,7 +10,8 @@ import tifffile
 from PIL import Image
 
 from gpucomp import InputError, similarity
-from gpucomp.io import colour, decoding, jpeg_xl, kinds, raw
+from gpucomp.io import kinds
+from gpucomp.io.images import colour, decoding, jpeg_xl, raw
 from gpucomp.io.samples import photograph
 
 PICTURE = photograph("chelsea")[:240, 60:380].copy()

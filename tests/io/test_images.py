@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpucomp import InputError
-from gpucomp.io.decoding import read_image
-from gpucomp.io.depth import extent_of
+from gpucomp.io.images.decoding import read_image
+from gpucomp.io.images.depth import extent_of
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import photograph
 

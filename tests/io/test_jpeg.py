@@ -7,7 +7,7 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from gpucomp import InputError
-from gpucomp.io import decoding, jpeg_means
+from gpucomp.io.images import decoding, jpeg_means
 from gpucomp.io.samples import photograph
 
 

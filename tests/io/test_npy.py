@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpucomp.io import npy
-from gpucomp.io.stacks import StackFile
+from gpucomp.io.images.stacks import StackFile
 
 ROWS = np.arange(48, dtype=np.uint16).reshape(3, 4, 4)
 

@@ -9,8 +9,8 @@ from gpucomp import InputError
 from gpucomp.io import container
 from gpucomp.io.files import replacing
 from gpucomp.io.outputs import NEWICK, PAGES, TABLES, Guard
-from gpucomp.io.results import Prediction
 from gpucomp.io.tables import Table
+from gpucomp.io.tables.results import Prediction
 from gpucomp.similarity.classification.auditing import Finding
 from gpucomp.similarity.copies.results import Member
 from gpucomp.similarity.retrieval.matrices import matrix_table

@@ -9,8 +9,8 @@ import pytest
 from gpucomp.errors import InputError
 from gpucomp.geo.classes import Classes
 from gpucomp.io.labels import labels_for
-from gpucomp.io.spreadsheets import read_text
 from gpucomp.io.tables import Table
+from gpucomp.io.tables.spreadsheets import read_text
 
 NAMES = ["photos/café/2.png", "photos/café/10.png", "photos/dog, big/a b.png"]
 CLEAN = 'photos/café/2.png,a\nphotos/café/10.png,b\n"photos/dog, big/a b.png",007\n'

@@ -12,7 +12,7 @@ from PIL import Image
 
 from gpucomp import PCA, InputError, Resources, pca
 from gpucomp.io import container, samples
-from gpucomp.io.decoding import read_image
+from gpucomp.io.images.decoding import read_image
 from gpucomp.pca import codec
 from tests.pca.data import people, plaids, write_folders
 

@@ -11,7 +11,7 @@ from gpucomp.backends import choose
 from gpucomp.bench import pca as suite
 from gpucomp.bench.measure import Bench
 from gpucomp.demo import pca as demo
-from gpucomp.io.decoding import read_image
+from gpucomp.io.images.decoding import read_image
 from gpucomp.reports.pca import FIGURES
 from tests.pca.data import people, write_folders
 

@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA as Reference
 from gpucomp import InputError, Resources, pca
 from gpucomp.execution import Runtime, topk
 from gpucomp.io import samples
-from gpucomp.io.results import Predictions
+from gpucomp.io.tables.results import Predictions
 from tests.pca.data import as_bytes, people
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 import gpucomp
 from gpucomp import similarity
 from gpucomp.execution import progress
-from gpucomp.io import decoding
+from gpucomp.io.images import decoding
 from gpucomp.io.samples import crops
 from gpucomp.server import workspace
 from gpucomp.server.jobs import Job

@@ -14,7 +14,7 @@ from PIL import Image
 
 from gpucomp import GpucompError, Index, InputError, Resources, similarity
 from gpucomp.execution import Runtime
-from gpucomp.io import decoding
+from gpucomp.io.images import decoding
 from gpucomp.similarity import Options, Reading
 from gpucomp.similarity.index import catalogue, writer
 from gpucomp.similarity.index.contents import Contents

@@ -1,8 +1,7 @@
 import numpy as np
 
 from gpucomp.execution import Resources, Runtime
-from gpucomp.io import decoding
-from gpucomp.io.images import write_image
+from gpucomp.io.images import decoding, write_image
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import crops
 from gpucomp.similarity.gallery import Gallery

@@ -12,7 +12,7 @@ from gpucomp import TextureSegmenter
 from gpucomp.backends import Backend
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.rasters import Raster
-from gpucomp.io import decoding
+from gpucomp.io.images import decoding
 from gpucomp.texture import features, recognizers, segmentation
 from tests.texture.scenes import NAMES, PALETTE, frame, grid, read, scene, write, write_survey
 

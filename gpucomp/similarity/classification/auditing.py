@@ -12,8 +12,8 @@ from gpucomp.errors import InputError
 from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels
-from gpucomp.io.results import Result
 from gpucomp.io.tables import Table
+from gpucomp.io.tables.results import Result
 from gpucomp.similarity.classification import ridge
 from gpucomp.similarity.classification.classifying import numbered
 from gpucomp.similarity.classification.voter import DEPTH, Voter, costs_of

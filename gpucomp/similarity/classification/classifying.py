@@ -11,7 +11,7 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels
-from gpucomp.io.results import UNKNOWN, Predictions
+from gpucomp.io.tables.results import UNKNOWN, Predictions
 from gpucomp.similarity.classification.voter import Voter
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.gallery import Gallery

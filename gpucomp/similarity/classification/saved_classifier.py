@@ -15,8 +15,8 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.io import container
-from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike
+from gpucomp.io.images.depth import Scale
 from gpucomp.io.items import Collection, Reading
 from gpucomp.io.outputs import Guard
 from gpucomp.similarity import methods
@@ -57,7 +57,7 @@ def write(
     container.save(output, KIND, VERSION, meta, arrays)
 
 
-def voter_in(contents: container.Contents, options: Options) -> Voter:
+def voter_in(contents: container.Unpacked, options: Options) -> Voter:
     """The voter of an opened file."""
     meta, arrays = contents.meta, contents.arrays
     classes = arrays["classes"].astype(np.int64)
@@ -79,7 +79,7 @@ def voter_in(contents: container.Contents, options: Options) -> Voter:
     return Voter(gallery, classes, meta["by_ridge"], augmented)
 
 
-def _described(items: Collection, contents: container.Contents, options: Options) -> Gallery:
+def _described(items: Collection, contents: container.Unpacked, options: Options) -> Gallery:
     method = methods.named(options.method)
     with runtime_for(method, options) as runtime:
         method = method.fitted(items, runtime)

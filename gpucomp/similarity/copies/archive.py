@@ -21,8 +21,8 @@ from gpucomp.io import images, kinds
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing
 from gpucomp.io.identical import content_hash
+from gpucomp.io.images.stacks import is_stack
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.io.stacks import is_stack
 from gpucomp.similarity.copies import sidecars
 from gpucomp.similarity.copies.journal import JOURNAL
 from gpucomp.similarity.copies.traits import Traits, traits_of

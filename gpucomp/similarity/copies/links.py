@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.io.budget import Budget
+from gpucomp.io.images.budget import Budget
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.archive import Archive, Picture
 from gpucomp.similarity.copies.traits import Traits

@@ -17,8 +17,8 @@ from typing import NamedTuple
 from gpucomp.backends.threads import ordered_map, usable_cores
 from gpucomp.errors import InputError
 from gpucomp.execution import progress
-from gpucomp.io import decoding
 from gpucomp.io.files import PathLike, exclusive, real
+from gpucomp.io.images import decoding
 from gpucomp.similarity.copies import journal, sameness, sidecars
 from gpucomp.similarity.copies.journal import Move
 from gpucomp.similarity.copies.traits import traits_of

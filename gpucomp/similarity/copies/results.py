@@ -11,8 +11,8 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.files import PathLike
-from gpucomp.io.results import Result
 from gpucomp.io.tables import Table
+from gpucomp.io.tables.results import Result
 from gpucomp.similarity.copies import moving
 from gpucomp.similarity.copies.archive import Archive
 

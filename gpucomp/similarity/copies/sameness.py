@@ -14,8 +14,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gpucomp.io.depth import is_deep
 from gpucomp.io.images import to_colour, to_grey
+from gpucomp.io.images.depth import is_deep
 from gpucomp.similarity.copies.difference import difference
 from gpucomp.similarity.copies.remaking import Remade, remake
 from gpucomp.similarity.copies.traits import USUAL_STEPS, Traits, earlier_steps

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL.JpegImagePlugin import get_sampling
 
-from gpucomp.io import decoding
 from gpucomp.io.files import stamp
-from gpucomp.io.images import to_grey
+from gpucomp.io.images import decoding, to_grey
 
 _EXIF, _TAKEN, _TAKEN_FRACTION = 0x8769, 0x9003, 0x9291
 _LOSSLESS = ("PNG", "BMP", "TIFF", "PPM")

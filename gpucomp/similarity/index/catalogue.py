@@ -23,9 +23,9 @@ import numpy as np
 
 from gpucomp.backends.context.signature import BYTES, IMAGES, SPECIFICATIONS, Specification
 from gpucomp.errors import GpucompError, InputError
-from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.folders import INDEX_STEM
+from gpucomp.io.images.depth import Scale
 from gpucomp.io.items import Reading
 
 VERSION = 2

@@ -19,11 +19,11 @@ from gpucomp.execution import Runtime
 from gpucomp.execution.blobs import Blobs
 from gpucomp.execution.mapped import Mapped
 from gpucomp.execution.rows import resident
-from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike
+from gpucomp.io.images.depth import Scale
+from gpucomp.io.images.stacks import StackFile
 from gpucomp.io.items import Collection, Items, Reading, StackItem
 from gpucomp.io.labels import Labels, labels_for
-from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.gallery.rereading import revised
 from gpucomp.similarity.index import catalogue, listing

@@ -15,9 +15,9 @@ import numpy as np
 from gpucomp.io import folders
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.identical import content_hash
+from gpucomp.io.images.stacks import StackFile
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import labels_for
-from gpucomp.io.stacks import StackFile
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 from gpucomp.similarity.index.contents import collection_of
 from gpucomp.similarity.index.stale import DELETED, was_deleted

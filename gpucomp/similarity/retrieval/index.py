@@ -13,9 +13,9 @@ from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import BYTES, IMAGES
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
-from gpucomp.io.depth import Scale
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.images import Size, size_of
+from gpucomp.io.images.depth import Scale
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.labels import Labels
 from gpucomp.similarity.index import catalogue, updates

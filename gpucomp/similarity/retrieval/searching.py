@@ -17,7 +17,7 @@ from gpucomp.io import tables
 from gpucomp.io.files import PathLike, publish
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
-from gpucomp.io.results import Result
+from gpucomp.io.tables.results import Result
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.graph import verification

@@ -7,8 +7,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from gpucomp.io import appearance
-from gpucomp.io.images import MAX_PAGES
+from gpucomp.io.images import MAX_PAGES, appearance
 
 _WHITE_IS_ZERO, _PALETTE = 0, 3
 _SIGNED = 2

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.errors import InputError, UnreadableError
-from gpucomp.io import appearance
 from gpucomp.io.files import PathLike, replacing
+from gpucomp.io.images import appearance
 
 
 def suffixes(names: str) -> frozenset[str]:

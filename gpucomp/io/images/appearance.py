@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from gpucomp.io.colour import named_profile
+from gpucomp.io.images.colour import named_profile
 
 # For each EXIF orientation: whether to transpose, and then the steps down and across.
 _TURNS = {

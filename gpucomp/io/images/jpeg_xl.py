@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucomp.io import colour
+from gpucomp.io.images import colour
 
 _CODESTREAM, _CONTAINER = b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n"
 SIGNATURES = (_CODESTREAM, _CONTAINER)

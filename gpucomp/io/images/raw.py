@@ -34,7 +34,7 @@ _MOST_SUBIFDS = 16
 _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's, for each of LibRaw's flips.
 
 
-class Preview(NamedTuple):
+class EmbeddedPreview(NamedTuple):
     """A JPEG's bytes, or pixels, and the EXIF orientation in which the camera was held."""
 
     picture: bytes | np.ndarray
@@ -88,7 +88,7 @@ def _describes_sensor(tags: dict[int, tuple[int, int]]) -> bool:
     )
 
 
-def preview(name: PathLike, data: bytes) -> Preview:
+def preview(name: PathLike, data: bytes) -> EmbeddedPreview:
     """The largest preview in a RAW file. One that has none is developed at half its size."""
     import rawpy
 
@@ -98,7 +98,7 @@ def preview(name: PathLike, data: bytes) -> Preview:
             images.check_size(name, sizes.raw_width, sizes.raw_height)
             orientation = _ORIENTATIONS[sizes.flip & 7]
             with suppress(rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
-                return Preview(raw.extract_thumb().data, orientation)
-            return Preview(raw.postprocess(half_size=True, use_camera_wb=True), 1)
+                return EmbeddedPreview(raw.extract_thumb().data, orientation)
+            return EmbeddedPreview(raw.postprocess(half_size=True, use_camera_wb=True), 1)
     except rawpy.LibRawError as error:
         raise ValueError("not a camera RAW file that LibRaw can read") from error

@@ -17,10 +17,11 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.errors import UnreadableError
-from gpucomp.io import appearance, deep_images, images, jpeg, jpeg_means, jpeg_xl, raw
-from gpucomp.io.budget import Budget
-from gpucomp.io.depth import Scale, is_deep
+from gpucomp.io import images
 from gpucomp.io.files import PathLike, stamp
+from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_means, jpeg_xl, raw
+from gpucomp.io.images.budget import Budget
+from gpucomp.io.images.depth import Scale, is_deep
 
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8\xff"
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gpucomp.io import jpeg
+from gpucomp.io.images import jpeg
 
 
 def eighth(image: Any, data: bytes) -> Image.Image | None:
