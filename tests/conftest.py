@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpucomp.backends import choose
+from gpucomp.similarity.classification import few_examples
 from tests.emulation import cupy as emulation
 
 settings.register_profile(
@@ -28,7 +29,7 @@ def _cpu_unless_asked(monkeypatch):
 @pytest.fixture(autouse=True)
 def _few_copies(monkeypatch):
     """A small gallery's copies take seconds. The tests of those copies have them all."""
-    monkeypatch.setattr("gpucomp.similarity.classification.few_examples._MOST_COPIES", 2)
+    monkeypatch.setattr(few_examples, "BUDGET", few_examples.CopyBudget(most=2))
 
 
 @pytest.fixture

@@ -26,7 +26,18 @@ def test_bench_gives_a_ratio_to_a_peer(cli, suite):
     compared = [case for case in report["cases"] if case["peer"]]
     assert report["device"] == "cpu"
     assert compared
-    assert all(case["ratio"] == case["peer_seconds"] / case["seconds"] for case in compared)
+    assert all(case["seconds"] > 0 and 0 < case["ratio"] < np.inf for case in compared)
+
+
+def test_a_case_four_times_as_quick_as_its_peer_has_the_ratio_four():
+    from gpucomp.bench import suites
+    from gpucomp.bench.measure import Measurement
+
+    found = Measurement("a case", 0.5, "a peer", 2.0, flops=1e9)
+    report = suites.Report("cpu", "A machine", 2, suites.Ceilings(1e10, 1e10, 1e9), [found])
+    cells = [cell.strip() for cell in list(report.lines())[-1].split("|")]
+    assert report.to_json()["cases"][0]["ratio"] == float(cells[4]) == 4
+    assert cells[5] == "20%"
 
 
 def test_an_instant_device_gives_real_results_and_sets_their_time_aside():

@@ -12,15 +12,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpucomp.backends import Backend
-from gpucomp.execution.checkpoint import Checkpoint
+from gpucomp.execution.resuming import Journal, Rows
 from gpucomp.execution.cluster import Borrowing
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import spans
 
 R = TypeVar("R")
-
-_SAVE_SECONDS = 1.0
-_SAVE_SPACING = 20  # Times as long as a save took.
 
 
 class Tile(NamedTuple):
@@ -64,6 +61,20 @@ class Grid:
             mirrored = self.upper and rows != columns
             yield Tile(rows, columns, self.left[rows], self.right[columns], mirrored)
 
+    @property
+    def cut(self) -> np.ndarray:
+        """How the pairs are cut into tiles. It is the first array of a snapshot of a pass."""
+        return np.array([len(self.left), len(self.right), self.height, self.width])
+
+    def resumed(self, journal: Journal) -> tuple[Grid, Rows]:
+        """The tiles that are left, cut as before whatever the budget is now, and the last state."""
+        saved = next(journal.replay(), None)
+        if saved is None or saved[0][:2].tolist() != self.cut[:2].tolist():
+            journal.done = 0
+            return self, ()
+        height, width = saved[0][2:].tolist()
+        return replace(self, height=height, width=width, done=journal.done), saved[1:]
+
     def map(
         self,
         work: Callable[..., R],
@@ -92,29 +103,3 @@ def _with_sides(tile: Tile, extras: tuple[Any, ...], left: Any, right: Any) -> t
 
 def _apply(work: Callable[..., R], backend: Backend, arguments: tuple[Any, ...]) -> R:
     return work(backend, *arguments)
-
-
-class ResumablePass:
-    """What is left of a pass over a grid, and the arrays that an earlier run had filled."""
-
-    def __init__(self, grid: Grid, checkpoint: Checkpoint | None, name: str) -> None:
-        self.checkpoint, self.name, self.due = checkpoint, name, time.monotonic() + _SAVE_SECONDS
-        self.grid = grid
-        self.arrays: Sequence[np.ndarray] = ()
-        saved = checkpoint.load(name) if checkpoint else None
-        if saved and saved[0][:2].tolist() == [len(grid.left), len(grid.right)]:
-            # The earlier tiles are kept even if the budget has changed since.
-            height, width, done = saved[0][2:].tolist()
-            self.grid = replace(grid, height=height, width=width, done=done)
-            self.arrays = saved[1:]
-        self.done = self.grid.done
-
-    def advance(self, state: Callable[[], Sequence[np.ndarray]]) -> None:
-        """Count a tile as finished. Now and then, save `state()`."""
-        self.done += 1
-        if self.checkpoint and (start := time.monotonic()) >= self.due:
-            grid = self.grid
-            place = np.array([len(grid.left), len(grid.right), grid.height, grid.width, self.done])
-            self.checkpoint.save(self.name, place, *state())
-            now = time.monotonic()
-            self.due = now + max(_SAVE_SECONDS, _SAVE_SPACING * (now - start))

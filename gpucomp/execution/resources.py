@@ -1,7 +1,7 @@
 """What a computation may use."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gpucomp.errors import InputError
@@ -24,6 +24,23 @@ def parse_size(size: int | float | str) -> int:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """How work is cut up. It changes no result, and tests set it to reach the edges with few items.
+
+    Attributes:
+        save_seconds: The time between two saves to a checkpoint.
+        max_chunk: The most queries whose results are handed on at once.
+        min_remote_tiles: Fewer tiles than this are not worth sending a whole gallery to a cluster.
+        spool_share: The share of the budget beyond which results go to temporary files.
+    """
+
+    save_seconds: float = 1.0
+    max_chunk: int = 65536
+    min_remote_tiles: int = 8
+    spool_share: float = 0.1
+
+
+@dataclass(frozen=True)
 class Resources:
     """The device, threads, memory and cluster that a computation may use.
 
@@ -39,6 +56,7 @@ class Resources:
     threads: int | None = None
     memory: int | str | None = None
     client: Any = None
+    tuning: Tuning = field(default=Tuning(), kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if self.threads is not None and self.threads < 1:

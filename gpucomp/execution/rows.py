@@ -24,7 +24,6 @@ Selection: TypeAlias = slice | np.ndarray
 ALL = slice(None)
 _WINDOW_BYTES, _WINDOW_ROWS = 32 << 20, 1024
 _MEMORY_SHARE = 0.4  # The rest is for the tiles.
-_SPOOL_SHARE = 0.1
 _MAPPING = threading.Lock()  # Mapping an open file moves its position.
 
 
@@ -175,7 +174,7 @@ class Spool:
     """Gathers `Rows` on the host. Beyond a share of the budget, they go to temporary files."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._room = _SPOOL_SHARE * runtime.host_memory
+        self._room = runtime.tuning.spool_share * runtime.host_memory
         self._held: list[Rows] = []
         self._files: list[IO[bytes]] = []
 

@@ -15,7 +15,7 @@ from gpucomp.backends.base import lacks_memory
 from gpucomp.backends.threads import blas_threads, ordered_map, usable_cores
 from gpucomp.execution import progress
 from gpucomp.execution.cluster import Capacity, Cluster
-from gpucomp.execution.resources import LEAST_MEMORY, Resources
+from gpucomp.execution.resources import LEAST_MEMORY, Resources, Tuning
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ class Runtime:
     memory: int
     host_memory: int
     cluster: Cluster | None = None
+    tuning: Tuning = Tuning()
 
     @classmethod
     @contextmanager
@@ -72,7 +73,7 @@ class Runtime:
                 memory = share if resources.memory is None else min(memory, share)
             if threads < usable_cores():
                 stack.enter_context(blas_threads(threads))
-            yield cls(backend, threads, memory, resources.budget, cluster)
+            yield cls(backend, threads, memory, resources.budget, cluster, resources.tuning)
 
     @property
     def tile_memory(self) -> int:
@@ -89,9 +90,7 @@ class Runtime:
     def on_host(self) -> Runtime:
         """This runtime on the CPU, for work that a GPU cannot do."""
         cluster = self.cluster and Cluster(self.cluster.client, "cpu", ())
-        return Runtime(
-            Backend(self.threads), self.threads, self.host_memory, self.host_memory, cluster
-        )
+        return replace(self, backend=Backend(self.threads), memory=self.host_memory, cluster=cluster)
 
     def shrinking(self, job: Callable[[Runtime], R]) -> R:
         """Run `job`, and again with half the memory for as long as memory runs out."""

@@ -12,9 +12,9 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.ranking import VACANT, Ranking
-from gpucomp.execution.checkpoint import Checkpoint
-from gpucomp.execution.grid import Grid, ResumablePass, Tile
-from gpucomp.execution.resuming import joined
+from gpucomp.execution.resuming import Checkpoint
+from gpucomp.execution.grid import Grid, Tile
+from gpucomp.execution.resuming import Journal, joined
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import fitting, spans
 
@@ -23,7 +23,7 @@ Costs: TypeAlias = Callable[[Backend, Tile], Iterable[tuple[int, int, Array]]]
 #: Given a span of the queries and one of the gallery, marks the pairs to leave out.
 Barred: TypeAlias = Callable[[slice, slice], np.ndarray]
 
-_QUERIES_A_TILE = 256
+_QUERIES_A_TILE, _CANDIDATES = 256, 16
 _BYTES_A_PLACE = 64  # While a ranking is unpacked, scored again and sorted.
 
 
@@ -62,8 +62,8 @@ def top_k(
     itself. Ties go to the lower column. During the pass, each of a row's k places takes 8 bytes.
     """
     backend, ranking = runtime.backend, runtime.backend.use(Ranking)
-    resumed = ResumablePass(grid, checkpoint, "nearest")
-    best = backend.upload(resumed.arrays[0]) if resumed.done else ranking.vacant(len(grid.left), k)
+    grid, saved = grid.resumed(journal := Journal(checkpoint, "nearest"))
+    best = backend.upload(saved[0]) if saved else ranking.vacant(len(grid.left), k)
 
     def bars(tile: Tile) -> tuple[Array, Array | None]:
         """The keys to beat: the last in each ranking so far."""
@@ -73,12 +73,13 @@ def top_k(
     work: Callable[..., Any] = partial(_best_of_tile, costs, k, grid.left is grid.right)
     if runtime.cluster:
         work = partial(_trimmed, work)
-    for (by_row, by_column), tile in resumed.grid.map(work, runtime, bars):
+    for (by_row, by_column), tile in grid.map(work, runtime, bars):
         ranking.merge(best[tile.rows], by_row)
         if tile.mirrored:
             ranking.merge(best[tile.columns], by_column)
-        resumed.advance(lambda: [backend.download(best)])
-    for span in spans(len(best), fitting(runtime.host_memory / 8, _BYTES_A_PLACE * k, len(best))):
+        journal.snapshot(lambda: [grid.cut, backend.download(best)])
+    size = fitting(runtime.host_memory / 8, _BYTES_A_PLACE * k, runtime.tuning.max_chunk)
+    for span in spans(len(best), size):
         values, rows = map(backend.download, ranking.unpack(best[span]))
         yield Nearest(rows, values)
 
@@ -120,10 +121,20 @@ def _trimmed(work: Callable[..., Any], *arguments: Any) -> tuple[Array | None, .
     )
 
 
-def euclidean(
-    gallery: np.ndarray, queries: np.ndarray, k: int, runtime: Runtime, barred: Barred | None = None
-) -> np.ndarray:
-    """The (queries, k) rows of the gallery's nearest vectors, as far as float32 can tell."""
+def nearest_vectors(
+    gallery: np.ndarray,
+    queries: np.ndarray,
+    runtime: Runtime,
+    exact: tuple[np.ndarray, np.ndarray] | None = None,
+    barred: Barred | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's nearest row of the gallery, and the Euclidean distance to it.
+
+    Products in float32 choose some candidates, and distances in float64 decide between them.
+
+    Args:
+        exact: The gallery and the queries to take those distances between, if they are others.
+    """
     # |g − q|² ranks as |g|² − 2 g·q does, which one product gives once each side has a column more.
     left = np.column_stack([-2 * queries, np.ones(len(queries))]).astype(np.float32)
     right = np.column_stack([gallery, (gallery**2).sum(axis=1)]).astype(np.float32)
@@ -141,17 +152,15 @@ def euclidean(
         # Small pieces, since each is ranked straight after a product that does little work on it.
         most = runtime.backend.use(LinearAlgebra).tile_values // 8 // _QUERIES_A_TILE
         width = fitting(runtime.tile_memory // 2, 8 * _QUERIES_A_TILE, most)
-        return joined(top_k(partial(costs, width), grid, k, runtime))[0]
+        return joined(top_k(partial(costs, width), grid, _CANDIDATES, runtime))[0]
 
-    return replace(runtime, cluster=None).shrinking(job)
-
-
-def by_distance(gallery: np.ndarray, queries: np.ndarray, candidates: np.ndarray) -> Nearest:
-    """Each query's `candidates` in the order of their Euclidean distances, taken in float64."""
+    candidates = replace(runtime, cluster=None).shrinking(job)
+    gallery, queries = exact or (gallery, queries)
     squares = np.empty(candidates.shape)
     at_once = fitting(1 << 20, 8 * candidates.shape[1] * queries.shape[1], len(queries))
     for span in spans(len(queries), at_once):
         differences = np.subtract(gallery[candidates[span]], queries[span, None], dtype=np.float64)
         squares[span] = np.einsum("qcd,qcd->qc", differences, differences)
     squares[candidates < 0] = np.inf
-    return Nearest.sorted(candidates, np.sqrt(squares))
+    best = Nearest.sorted(candidates, np.sqrt(squares))
+    return best.rows[:, 0], best.costs[:, 0]

@@ -16,7 +16,6 @@ from gpucomp.pca.basis import project
 from gpucomp.pca.reading import images_of, read_rows, runtime_for
 
 CLASSIFIERS = ("nearest", "linear")
-_CANDIDATES = 4  # Enough to make up for float32's rounding.
 
 
 class Answers(Predictions):
@@ -60,9 +59,8 @@ def classify(
         if classifier == "linear":
             found, scores = _linear(seen, classes, new)
         else:
-            candidates = topk.euclidean(seen, new, _CANDIDATES, runtime)
-            best = topk.by_distance(seen, new, candidates)
-            found, scores = classes[best.rows[:, 0]], best.costs[:, 0] / np.sqrt(rows.width)
+            nearest, distances = topk.nearest_vectors(seen, new, runtime)
+            found, scores = classes[nearest], distances / np.sqrt(rows.width)
     return Answers(asked.names(queries), found.tolist(), scores)
 
 

@@ -28,7 +28,6 @@ from gpucomp.pca.matrix import Rows
 from gpucomp.pca.model import Model
 from gpucomp.pca.reading import images_of, read_rows, runtime_for
 
-_CANDIDATES = 16
 _PROBES = 1000
 # The target for a gallery with one image a person, which shows no distances between genuine pairs.
 _FALSE_ACCEPTS = 0.05
@@ -108,14 +107,12 @@ def identify(
     with runtime_for(resources, collection) as runtime:
         gallery = _coefficients(model, runtime)
         asked = read_rows(collection, runtime, model.layout)
-        rows = asked.rows
-        candidates = topk.euclidean(
-            gallery, project(model.basis, rows, runtime), _CANDIDATES, runtime
-        )
+        rows, queries = asked.rows, project(model.basis, asked.rows, runtime)
         for span in spans(len(rows), fitting(runtime.host_memory // 4, rows.width, len(rows))):
-            vectors = runtime.backend.download(rows.store[span, ALL])
-            results.append(_verified(model, vectors, candidates[span]))
+            pixels = model.enrolled, runtime.backend.download(rows.store[span, ALL])
+            results.append(topk.nearest_vectors(gallery, queries[span], runtime, pixels))
     indices, distances = map(np.concatenate, zip(*results, strict=True))
+    distances /= np.sqrt(model.layout.width)
     labels = [
         model.labels[index] if distance <= threshold else None
         for index, distance in zip(indices, distances, strict=True)
@@ -176,13 +173,6 @@ def _coefficients(model: Model, runtime: Runtime) -> np.ndarray:
     return project(model.basis, Rows(model.enrolled), runtime)
 
 
-def _verified(
-    model: Model, vectors: np.ndarray, candidates: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    best = topk.by_distance(model.enrolled, vectors, candidates)
-    return best.rows[:, 0], best.costs[:, 0] / np.sqrt(model.layout.width)
-
-
 def _trials(model: Model, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     """The probes' sorted distances to their owners' nearest other images, and to other people's."""
     gallery = _coefficients(model, runtime)
@@ -196,8 +186,8 @@ def _trials(model: Model, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
         return ~same_owner(asked, part) | (probes[asked, None] == numbers[part])
 
     def distances(barred: topk.Barred) -> np.ndarray:
-        candidates = topk.euclidean(gallery, gallery[probes], _CANDIDATES, runtime, barred)
-        found = _verified(model, model.enrolled[probes], candidates)[1]
-        return np.sort(found[np.isfinite(found)])
+        pixels = model.enrolled, model.enrolled[probes]
+        found = topk.nearest_vectors(gallery, gallery[probes], runtime, pixels, barred)[1]
+        return np.sort(found[np.isfinite(found)]) / np.sqrt(model.layout.width)
 
     return distances(not_a_twin), distances(same_owner)

@@ -27,7 +27,7 @@ NEEDS = (LinearAlgebra, Ranking)
 SECONDS_A_VALUE = 3e-8
 SOLVERS = ("auto", "exact", "iterative")
 _SMALL_SIDE = 500  # Up to here the exact answer is always cheap.
-_SMALL_WORK = 3e8  # Multiply-adds under which float64 costs nothing that one would notice.
+FLOAT64_WORK = 3e8  # Multiply-adds under which float64 costs nothing that one would notice.
 _FIRST_GUESS = 64
 _FAINT = 1e-5  # A variance under this share of the first has two or three digits in float32.
 
@@ -91,7 +91,7 @@ def _fit(rows: Rows, size: int | float, runtime: Runtime, solver: str, seed: int
     """For a share, the iterative solver tries ever more components until they hold it."""
     most = min(len(rows), rows.width)
     count = size if isinstance(size, int) else min(most, _FIRST_GUESS)
-    single = np.can_cast(rows.dtype, np.float32) and most * len(rows) * rows.width > _SMALL_WORK
+    single = np.can_cast(rows.dtype, np.float32) and most * len(rows) * rows.width > FLOAT64_WORK
     while True:
         dtype = np.dtype(np.float32 if single else np.float64)
         scatter, exact = _plan(rows, count, dtype, runtime, solver)

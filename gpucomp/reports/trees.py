@@ -76,7 +76,7 @@ def draw_matrix(
     found = family(source, options)
     order = found.tree.order()
     names, count = [found.items.names[item] for item in order], len(order)
-    cells = _cells(found.scores, order)
+    cells = block_means(found.scores, order)
     # An item's score with itself is extreme, and would leave few shades for the rest.
     others = cells[~np.eye(len(cells), dtype=bool)] if count > 2 else cells
     low, high = np.percentile(others, (0.5, 99.5))
@@ -102,8 +102,8 @@ def draw_matrix(
     return names
 
 
-def _cells(scores: np.ndarray, order: np.ndarray) -> np.ndarray:
+def block_means(scores: np.ndarray, order: np.ndarray, most: int = _MOST_CELLS) -> np.ndarray:
     """The matrix in `order`; a large one as the means over blocks of neighbouring items."""
-    blocks = np.array_split(order, min(len(order), _MOST_CELLS))
+    blocks = np.array_split(order, min(len(order), most))
     rows = np.stack([scores[block].mean(axis=0) for block in blocks])
     return np.stack([rows[:, block].mean(axis=1) for block in blocks], axis=1)

@@ -145,7 +145,8 @@ class Comparison:
             checkpoint = None
             if output is not None:
                 identity = items.fingerprint(), options.identity(), *settings
-                checkpoint = stack.enter_context(Checkpoint.beside(output, *identity))
+                beside = Checkpoint.beside(output, *identity, tuning=options.resources.tuning)
+                checkpoint = stack.enter_context(beside)
             # An index's fingerprint has already looked at its files.
             opening = cls.open(items, None, options, local, check=output is None)
             yield stack.enter_context(opening), checkpoint

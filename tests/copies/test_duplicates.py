@@ -9,7 +9,9 @@ import pytest
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 import gpucomp
-from gpucomp.execution import resuming
+from gpucomp.execution import Tuning
+from gpucomp.similarity.copies.finding import Job
+from gpucomp.similarity.local import features
 from gpucomp.io.samples import SCENES, captioned, faces, photograph, screenshot
 from gpucomp.similarity.copies import links, reading
 from tests.copies.pictures import noisy, page, photo, recoded, relations, saved
@@ -287,7 +289,7 @@ def test_other_files_are_identical_or_nothing(tmp_path, cli):
 
 
 def test_an_interrupted_search_goes_on(archive, found, tmp_path, monkeypatch):
-    monkeypatch.setattr(resuming, "_SECONDS", 0)
+    resources = gpucomp.Resources(threads=1, tuning=Tuning(save_seconds=0))
     compare, calls = links.compare, iter(range(1000))
 
     def interrupted(*pair):
@@ -297,8 +299,8 @@ def test_an_interrupted_search_goes_on(archive, found, tmp_path, monkeypatch):
 
     monkeypatch.setattr(links, "compare", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        gpucomp.duplicates(archive, output=tmp_path / "groups.csv", threads=1)
-    monkeypatch.setattr(reading, "_describe", lambda *_: pytest.fail("read again"))
+        Job.of(archive, None).run(resources, tmp_path / "groups.csv")
+    monkeypatch.setattr(features, "detect", lambda *_: pytest.fail("read again"))
     assert list(gpucomp.duplicates(archive, output=tmp_path / "groups.csv")) == list(found)
     assert [path.name for path in tmp_path.iterdir()] == ["groups.csv"]
 

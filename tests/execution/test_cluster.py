@@ -11,6 +11,8 @@ from PIL import Image
 from gpucomp import PCA, Index, Resources, duplicates, pairwise, similarity
 from gpucomp.execution import progress
 from gpucomp.io.images import write_image
+from gpucomp.execution import Tuning
+from gpucomp.similarity.copies.finding import Job
 from gpucomp.io.samples import crops, photograph
 from gpucomp.similarity import Options
 from gpucomp.similarity.copies import searching
@@ -65,18 +67,17 @@ def test_commands_take_a_scheduler_address(client, cli, tmp_path, monkeypatch):
     )
 
 
-def test_copies_and_verified_matches_equal_the_local_ones(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(searching, "_LEAST_TILES_TO_SHIP", 0)
-    monkeypatch.setattr(verification, "_LEAST_TILES_TO_SHIP", 0)
+def test_copies_and_verified_matches_equal_the_local_ones(client, tmp_path):
+    resources = Resources(client=client, tuning=Tuning(min_remote_tiles=0))
     cat, coffee = photograph("chelsea")[::2, ::2], photograph("coffee")[::3, ::3]
     for number, pixels in enumerate((cat, coffee, cat[:120, ::-1], coffee[20:])):
         write_image(tmp_path / f"photos/{number}.png", pixels)
     (index := Index(tmp_path / "index")).add(tmp_path / "photos")
     local = list(duplicates(tmp_path / "photos"))
     assert len(local) == 4
-    assert list(duplicates(tmp_path / "photos", client=client)) == local
-    assert list(duplicates(index, client=client)) == local
-    remote = similarity.neighbors(index, 1, Options(resources=Resources(client=client)))
+    assert list(Job.of(tmp_path / "photos", None).run(resources)) == local
+    assert list(Job.of(index, None).run(resources)) == local
+    remote = similarity.neighbors(index, 1, Options(resources=resources))
     assert remote.indices[remote.verified].tolist() == [2, 3, 0, 1]
 
 

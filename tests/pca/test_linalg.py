@@ -18,13 +18,12 @@ def test_byte_scatter_is_exact(backend, rng, shape, form):
         np.testing.assert_array_equal(backend.download(found), signed.T @ signed)
 
 
-def test_leading_eigenpairs(backend, rng, monkeypatch):
-    monkeypatch.setattr(cuda, "_HOST_SIDE", 10)
-    monkeypatch.setattr(cpu, "_PARTIAL_SIDE", 10)
-    axes = np.linalg.qr(rng.standard_normal((30, 30)))[0]
-    matrix = backend.upload((axes.T * np.arange(30, 0, -1)) @ axes)
+@pytest.mark.parametrize("side", [30, 600], ids=["on the host", "on the device"])
+def test_leading_eigenpairs(backend, rng, side):
+    axes = np.linalg.qr(rng.standard_normal((side, side)))[0]
+    matrix = backend.upload((axes.T * np.arange(side, 0, -1)) @ axes)
     values, vectors = map(backend.download, backend.use(LinearAlgebra).leading_eigen(matrix, 4))
-    np.testing.assert_allclose(values, [30, 29, 28, 27])
+    np.testing.assert_allclose(values, side - np.arange(4))
     np.testing.assert_allclose(abs(vectors), abs(axes[:4]), atol=1e-10)
 
 

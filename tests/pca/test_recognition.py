@@ -19,8 +19,7 @@ def distances(queries, gallery):
 def test_nearest_neighbours_over_several_tiles(device, rng):
     gallery, queries = rng.integers(0, 6, (1100, 3)) * 1.0, rng.integers(0, 9, (260, 3)) * 1.0
     with Runtime.open(Resources(device, memory="2MB"), pca.NEEDS) as runtime:
-        candidates = topk.euclidean(gallery, queries, 2, runtime)
-    indices, found = (both[:, 0] for both in topk.by_distance(gallery, queries, candidates))
+        indices, found = topk.nearest_vectors(gallery, queries, runtime)
     np.testing.assert_array_equal(indices, distances(queries, gallery).argmin(axis=1))
     np.testing.assert_allclose(found, distances(queries, gallery).min(axis=1))
 

@@ -22,7 +22,7 @@ ATTRIBUTES = (
 @pytest.fixture
 def single_precision(monkeypatch):
     """Small cases are otherwise worked in float64."""
-    monkeypatch.setattr(solvers, "_SMALL_WORK", 0)
+    monkeypatch.setattr(solvers, "FLOAT64_WORK", 0)
 
 
 def assert_matches(ours, samples, tolerance):
@@ -110,7 +110,7 @@ def test_a_share_of_the_variance(rng, solver, share):
 def test_deficient_data_gives_a_finite_orthonormal_basis(
     monkeypatch, precision, count, width, rank, dtype, solver
 ):
-    monkeypatch.setattr(solvers, "_SMALL_WORK", precision)
+    monkeypatch.setattr(solvers, "FLOAT64_WORK", precision)
     rng = np.random.default_rng(0)
     data = (rng.integers(0, 7, (count, rank)) @ rng.integers(0, 7, (rank, width)) + 0.1).astype(
         dtype

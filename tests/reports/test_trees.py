@@ -81,11 +81,10 @@ def test_a_matrix_is_drawn_in_tree_order(tmp_path):
     assert names == ["[0]", "[2]", "[1]", "[3]"]
 
 
-def test_a_large_matrix_is_shrunk_to_the_means_of_blocks(monkeypatch, rng):
-    monkeypatch.setattr(trees, "_MOST_CELLS", 4)
+def test_a_large_matrix_is_shrunk_to_the_means_of_blocks(rng):
     scores, order = rng.random((12, 12)), rng.permutation(12)
     expected = scores[np.ix_(order, order)].reshape(4, 3, 4, 3).mean(axis=(1, 3))
-    np.testing.assert_allclose(trees._cells(scores, order), expected)
+    np.testing.assert_allclose(trees.block_means(scores, order, 4), expected)
 
 
 def test_a_tree_thousands_deep_is_written_in_each_format(tmp_path):

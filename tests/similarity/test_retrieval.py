@@ -8,7 +8,7 @@ from PIL import Image
 from gpucomp import Index, InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.products import Products
-from gpucomp.execution import grid, rows, topk
+from gpucomp.execution import Tuning, grid, rows, topk
 from gpucomp.io.samples import crops
 from gpucomp.io.tables import Table
 from gpucomp.similarity import Options, nearest
@@ -140,7 +140,8 @@ JOBS = {
 def test_an_interrupted_job_goes_on_unless_its_input_changed(
     folders, small_tiles, monkeypatch, name, changed
 ):
-    calls, whole, options = [], Context.tile, Options(resources=Resources(threads=1))
+    calls, whole = [], Context.tile
+    options = Options(resources=Resources(threads=1, tuning=Tuning(save_seconds=0)))
 
     def counted(*args):
         calls.append(1)
@@ -150,8 +151,6 @@ def test_an_interrupted_job_goes_on_unless_its_input_changed(
         return whole(*args)
 
     monkeypatch.setattr(Context, "tile", counted)
-    monkeypatch.setattr(grid, "_SAVE_SECONDS", 0)
-    monkeypatch.setattr(grid, "_SAVE_SPACING", 0)
     with pytest.raises(OSError, match="No space"):
         JOBS[name]("gallery", name, options)
     assert not (folders / name).exists()
@@ -215,10 +214,8 @@ def test_queries_given_as_a_collection_take_the_gallery_scale(labelled):
 def test_neighbors_writes_each_stretch_as_it_is_found(tmp_path, monkeypatch, options):
     images = crops(7, 140)[0]
     expected = similarity.neighbors(images, 2, options)
-    monkeypatch.setattr(topk, "_BYTES_A_PLACE", 10**9)
+    options = replace(options, resources=Resources(tuning=Tuning(max_chunk=1, spool_share=0)))
     monkeypatch.setattr(verification, "TILE", 1)
-    monkeypatch.setattr(candidates, "_TILES_A_LANE", 1e-9)
-    monkeypatch.setattr(rows, "_SPOOL_SHARE", 0)
     scored, seen, rescored, write = [], [], nearest.rescored, Table.write
     monkeypatch.setattr(nearest, "rescored", lambda *job: scored.append(1) or rescored(*job))
 

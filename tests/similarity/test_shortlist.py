@@ -12,7 +12,7 @@ from gpucomp import Index, InputError, Resources, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.cells import Cells, Partition
 from gpucomp.backends.ranking import Ranking
-from gpucomp.execution import resuming
+from gpucomp.execution import Tuning
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options
 from gpucomp.similarity.nearest import structures
@@ -26,8 +26,6 @@ EXACT = Options(exact=True)
 def small(monkeypatch):
     monkeypatch.setattr(structures, "EXACT_ITEMS", 100)
     monkeypatch.setattr(building, "COMPONENTS", 64)
-    monkeypatch.setattr(building, "_SAMPLE_VALUES", 1 << 20)
-    monkeypatch.setattr(building, "_TUNING_QUERIES", 60)
 
 
 def recall(found, exact):
@@ -74,15 +72,14 @@ def test_it_runs_on_each_device(device):
 
 def test_an_exact_copy_is_never_missed(monkeypatch):
     monkeypatch.setattr(building, "PENALTY", -1e6)  # Now the shrunk distances mean nothing.
-    monkeypatch.setattr(building, "_CAUTIONS", [-1e30])
+    monkeypatch.setattr(building, "RERANK_MARGINS", [-1e30])
     found = similarity.neighbors(np.concatenate([IMAGES[:300], IMAGES[:300]]), 1)
     assert found.scores.max() == 0
 
 
 def test_a_query_whose_cells_hold_too_few_is_searched_exactly(monkeypatch):
-    monkeypatch.setattr(
-        searching.ShortlistSearch, "_probes", lambda self, v, *_: np.zeros((len(v), 1), int)
-    )
+    built, one_cell = building.built, np.array([0.01])
+    monkeypatch.setattr(building, "built", lambda *job: built(*job)._replace(probes=one_cell))
     found, exact = (similarity.neighbors(IMAGES[:400], 50, o) for o in (Options(), EXACT))
     assert recall(found, exact) == 1
 
@@ -123,20 +120,21 @@ def test_an_index_answers_from_what_a_killed_writer_had_committed(tmp_path, monk
 
 def test_an_interrupted_search_goes_on_and_its_table_is_whole(tmp_path, monkeypatch):
     (index := Index(tmp_path / "index")).add(IMAGES[:300])
-    monkeypatch.setattr(searching, "_MOST_A_STRETCH", 100)
-    monkeypatch.setattr(resuming, "_SECONDS", 0)
-    calls, nearest = [], searching.ShortlistSearch._nearest
+    asked, nearest = [], type(Backend().use(Cells)).nearest
 
-    def failing(*job):
-        calls.append(1)
-        return nearest(*job) if len(calls) != 3 else 1 / 0
+    def failing(cells, partition, vectors, *rest):
+        asked.append(len(vectors))
+        return nearest(cells, partition, vectors, *rest) if len(asked) != 3 else 1 / 0
 
-    monkeypatch.setattr(searching.ShortlistSearch, "_nearest", failing)
+    def in_chunks_of(size):
+        resources = Resources(tuning=Tuning(save_seconds=0, max_chunk=size))
+        return similarity.neighbors(index, 3, Options(resources=resources), tmp_path / "n.csv")
+
+    monkeypatch.setattr(type(Backend().use(Cells)), "nearest", failing)
     with pytest.raises(ZeroDivisionError):
-        similarity.neighbors(index, 3, output=tmp_path / "n.csv")
-    monkeypatch.setattr(searching, "_MOST_A_STRETCH", 70)  # As with another budget.
-    found = similarity.neighbors(index, 3, output=tmp_path / "n.csv")
-    assert len(calls) == 5
+        in_chunks_of(100)
+    found = in_chunks_of(70)  # As with another budget.
+    assert asked == [100, 100, 100, 70, 30]
     with (tmp_path / "n.csv").open() as file:
         written = [(row["query"], row["match"]) for row in csv.DictReader(file)]
     assert (

@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpucomp.backends import Backend
@@ -25,7 +27,7 @@ from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.classification import invariants, ridge
 from gpucomp.similarity.classification.augmentation import AUGMENTATIONS
 from gpucomp.similarity.classification.space import MEAN_SQUARE, Space, signature_scales
-from gpucomp.similarity.classification.votes import LISTED, calibrated, log_losses
+from gpucomp.similarity.classification.votes import LABEL_NOISE, LISTED, fit_temperature
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.gallery.describing import describe
 from gpucomp.similarity.methods.block import Block
@@ -41,10 +43,19 @@ _MOST_PIXELS = 320_000  # A larger picture is halved. 640 × 480 stays whole.
 _LEAST_SIDE = 16
 _SIZED = 5  # How many examples are read to learn their size.
 _INVARIANT_SHARE = 0.5
-# The usual number of copies of each example, as far as the totals for a gallery allow.
-_MOST_COPIES, _LEAST_COPIES = 8, 2
-_TOTAL_COPIES, _TOTAL_PIXELS = 1024, 200e6
-_TRIAL_SHARE = 1 / 8  # Of those totals, which is enough to tell the kinds apart.
+
+
+class CopyBudget(NamedTuple):
+    """The usual number of copies of each example, as far as the totals for a gallery allow."""
+
+    least: int = 2
+    most: int = 8
+    total_copies: int = 1024
+    total_pixels: float = 200e6
+    trial_share: float = 1 / 8  # Of those totals, which is enough to tell the kinds apart.
+
+
+BUDGET = CopyBudget()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +97,16 @@ def suits(gallery: Gallery) -> bool:
 def augmented(gallery: Gallery, classes: np.ndarray, kind: str, runtime: Runtime) -> Augmented:
     """The gallery with copies of one `kind`, or for `auto` of the kind that labels it best."""
     pixels = _some_shapes(gallery).prod(axis=1).mean()
-    affordable = min(_TOTAL_COPIES, _TOTAL_PIXELS / pixels) / len(gallery)
+    affordable = min(BUDGET.total_copies, BUDGET.total_pixels / pixels) / len(gallery)
     if kind == "auto" and np.bincount(classes).max() == 1:  # No class could be found again.
         kind = next(iter(AUGMENTATIONS))
     elif kind == "auto":
-        few = int(np.clip(_TRIAL_SHARE * affordable, 1, _MOST_COPIES / 2))
+        few = int(np.clip(BUDGET.trial_share * affordable, 1, BUDGET.most / 2))
         trials = _with_copies(gallery, tuple(AUGMENTATIONS), few, runtime)
         losses = {each.kind: _left_out_loss(each, classes, runtime.backend) for each in trials}
         log.debug("the left-out losses are %s", losses)
         kind = min(losses, key=losses.__getitem__)
-    usual = float(np.clip(affordable, _LEAST_COPIES, _MOST_COPIES))
+    usual = float(np.clip(affordable, BUDGET.least, BUDGET.most))
     return _with_copies(gallery, (kind,), usual, runtime)[0]
 
 
@@ -121,7 +132,8 @@ def _left_out_loss(examples: Augmented, classes: np.ndarray, backend: Backend) -
     votes = ridge.left_out(examples.space.on(backend), examples.block, classes, LISTED, backend)
     has_classmates = np.bincount(classes)[classes] > 1
     votes, truth = votes[has_classmates], classes[has_classmates]
-    return float(log_losses(votes, truth, calibrated(votes, truth, ridge.TEMPERATURE)).mean())
+    temperature = fit_temperature(votes, truth, ridge.TEMPERATURE)
+    return float(votes.logits(truth).log_losses(temperature, LABEL_NOISE).mean())
 
 
 def views_of(queries: Gallery, runtime: Runtime) -> Block:

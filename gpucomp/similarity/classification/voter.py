@@ -13,7 +13,7 @@ from gpucomp.errors import InputError
 from gpucomp.similarity.classification import few_examples, ridge
 from gpucomp.similarity.classification.few_examples import Augmented
 from gpucomp.similarity.classification.space import Space
-from gpucomp.similarity.classification.votes import LISTED, Votes, calibrated
+from gpucomp.similarity.classification.votes import LISTED, Votes, fit_temperature
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.graph import verification
@@ -153,7 +153,7 @@ class Voter:
         """The temperature for these votes, whose true classes are known where they are not −1."""
         # The costs of matches are in the method's own units, so theirs follows their spread.
         spread = float(np.mean(votes.strengths[:, 0] - votes.rest)) or 1.0
-        return calibrated(votes, truth, ridge.TEMPERATURE if self.by_ridge else spread / 8)
+        return fit_temperature(votes, truth, ridge.TEMPERATURE if self.by_ridge else spread / 8)
 
     def temperature(self, comparison: Comparison) -> float:
         """What turns new queries' votes into probabilities."""

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpucomp.calibration import Logits
+
 #: How many classes keep a vote of their own, where the votes become probabilities.
 LISTED = 16
+#: The share of wrong labels that a calibration allows for.
+LABEL_NOISE = 0.01
 
-_STRAY_LABELS = 0.01  # The share of wrong labels that a calibration allows for.
 _MOST_CALIBRATING = 2048
 
 
@@ -91,32 +94,19 @@ class Votes:
         table[rows, self.ranking[rows, places]] = self.strengths[rows, places]
         return table
 
-    def probability(self, classes: np.ndarray, temperature: float) -> np.ndarray:
-        """Each query's probability of one class: the softmax of its votes."""
-        top = self.strengths[:, 0].astype(np.float64)
-        unlisted = self.count - (self.ranking >= 0).sum(axis=1)
-        total = np.exp((self.strengths - top[:, None]) / temperature).sum(axis=1)
-        total += unlisted * np.exp((self.rest - top) / temperature)
-        return np.exp((self.of(classes) - top) / temperature) / total
+    def logits(self, classes: np.ndarray) -> Logits:
+        """The votes as logits, where each query's true class is that in `classes`."""
+        listed = self.ranking >= 0
+        counts = np.column_stack([listed, self.count - listed.sum(axis=1)])
+        return Logits(np.column_stack([self.strengths, self.rest]), self.of(classes), counts)
 
 
-def log_losses(votes: Votes, truth: np.ndarray, temperature: float) -> np.ndarray:
-    """Each query's surprise at its true class. A wrong label cannot cost without bound."""
-    right = votes.probability(truth, temperature)
-    return -np.log((1 - _STRAY_LABELS) * right + _STRAY_LABELS / votes.count)
+def fit_temperature(votes: Votes, truth: np.ndarray, usual: float) -> float:
+    """The temperature at which the votes best predict `truth`, in which −1 is no evidence.
 
-
-def calibrated(votes: Votes, truth: np.ndarray, usual: float) -> float:
-    """The temperature at which the votes best foretell `truth`, in which −1 is no evidence.
-
-    This is temperature scaling (Guo and others 2017). A few examples, all labelled rightly, would
-    drive it to 0, so it has a log-normal prior about the `usual` temperature.
+    A few examples, all labelled rightly, would drive it to 0, so it has a prior about the `usual`.
     """
     rows = np.flatnonzero(truth >= 0)
     rows = rows[:: len(rows) // _MOST_CALIBRATING + 1]
-    votes, truth = votes[rows], truth[rows]
-
-    def loss(log_ratio: float) -> float:
-        return float(log_losses(votes, truth, usual * np.exp(log_ratio)).sum() + 2 * log_ratio**2)
-
-    return float(usual * np.exp(min(np.linspace(-4, 4, 81), key=loss)))
+    candidates = usual * np.exp(np.linspace(-4, 4, 81))
+    return votes[rows].logits(truth[rows]).fit_temperature(candidates, LABEL_NOISE, prior=2)

@@ -20,7 +20,6 @@ from gpucomp.similarity.local.matching import TILE, Matcher
 
 _VOTED, _KEPT = 10, 6
 _LEAST_VOTES = 0.06
-_LEAST_TILES_TO_SHIP = 16
 
 
 class Candidate(NamedTuple):
@@ -91,7 +90,7 @@ class Linker:
         filled: Callable[[np.ndarray], object],
     ) -> Iterator[Rows]:
         def run(todo: Sequence[np.ndarray]) -> Iterator[Rows]:
-            local = len(todo) < _LEAST_TILES_TO_SHIP
+            local = len(todo) < self.runtime.tuning.min_remote_tiles
             return self.runtime.map(work, map(filled, todo), label, total=len(todo), local=local)
 
         return resumed(self.checkpoint, f"step{next(self._steps)}", tiles, run)

@@ -76,4 +76,5 @@ def reranked(
 
         pairs = method.pairs_at_once(queries.block(), gallery.block(), runtime)
         size = math.ceil(_TILES_A_LANE * runtime.workers.lanes * pairs / rows.shape[1])
+        size = min(size, runtime.tuning.max_chunk)
         yield from in_stretches("reranking", len(rows), size, work, checkpoint)

@@ -28,7 +28,6 @@ from gpucomp.similarity.nearest.structures import inverted_file
 #: The nearest items by the context distance that are verified too.
 LOOK_ALIKES = 8
 
-_LEAST_TILES_TO_SHIP = 8
 _VOTED, _VOTED_WITHIN, _MOST_VOTED = 40, 16, 500
 
 
@@ -150,7 +149,7 @@ def _verify(
         tiles = ((asked[at], also[at], rows[at] if comparison.within else None) for at in todo)
         # Shipping the inverted file to a worker takes longer than a few tiles.
         return runtime.map(
-            work, tiles, "verifying", total=len(todo), local=len(todo) < _LEAST_TILES_TO_SHIP
+            work, tiles, "verifying", total=len(todo), local=len(todo) < runtime.tuning.min_remote_tiles
         )
 
     parts = resumed(checkpoint, f"verified-{voted}", spans(len(rows), TILE), run)

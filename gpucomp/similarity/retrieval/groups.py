@@ -12,8 +12,8 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
-from gpucomp.execution.grid import ResumablePass, Tile
-from gpucomp.execution.resuming import joined
+from gpucomp.execution.grid import Tile
+from gpucomp.execution.resuming import Journal, joined
 from gpucomp.io import tables
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
@@ -100,12 +100,12 @@ def _members(roots: np.ndarray) -> list[np.ndarray]:
 def _linked(comparison: Comparison, within: float, checkpoint: Checkpoint | None) -> np.ndarray:
     """For each item, the first item of its group."""
     items, runtime = comparison.gallery, comparison.runtime
-    resumed = ResumablePass(grid_of(items, items, runtime), checkpoint, "groups")
-    roots = resumed.arrays[0] if resumed.done else np.arange(len(items))
+    grid, saved = grid_of(items, items, runtime).resumed(journal := Journal(checkpoint, "groups"))
+    roots = saved[0] if saved else np.arange(len(items))
     work = partial(_close_pairs, items.method, items.method.costs_at(within))
-    for (rows, columns), _ in resumed.grid.map(work, runtime):
+    for (rows, columns), _ in grid.map(work, runtime):
         roots[:] = _united(roots, rows, columns)
-        resumed.advance(lambda: [roots])
+        journal.snapshot(lambda: [grid.cut, roots])
     return roots
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from gpucomp.backends import Array, Backend, is_device_array, placed_like
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources
-from gpucomp.execution.grid import ResumablePass, Tile
+from gpucomp.execution.grid import Grid, Tile
+from gpucomp.execution.resuming import Journal
 from gpucomp.io import npy, tables
 from gpucomp.io.files import PathLike, publish
 from gpucomp.io.images import Size, size_of
@@ -109,17 +110,17 @@ def write_matrix(
         assert checkpoint is not None
         gallery, runtime = comparison.gallery, comparison.runtime
         file = _MatrixFile(checkpoint.folder / "matrix.npy", len(gallery), gallery.method.dtype)
-        grid = grid_of(gallery, gallery, runtime)
-        resumed = ResumablePass(grid, checkpoint, "tiles")
-        if not (resumed.done and file.path.exists()):
-            resumed.grid, resumed.done = grid, 0
+        grid, journal = grid_of(gallery, gallery, runtime), Journal(checkpoint, "tiles")
+        if file.path.exists():
+            grid, _ = grid.resumed(journal)
+        if not grid.done:
             file.create()
-        for block, tile in resumed.grid.map(partial(_scores, gallery.method, grid.upper), runtime):
+        for block, tile in grid.map(partial(_scores, gallery.method, grid.upper), runtime):
             block = runtime.backend.download(block)
             file.write(tile.rows.start, tile.columns.start, block)
             if tile.mirrored:
                 file.write(tile.columns.start, tile.rows.start, block.T)
-            resumed.advance(file.flushed)
+            journal.snapshot(partial(file.flushed, grid))
         if path.suffix == ".npy":
             publish(file.path, path)
         else:
@@ -158,10 +159,11 @@ class _MatrixFile:
                 file.seek(self._HEADER + (number * self.count + start) * self.dtype.itemsize)
                 file.write(row.data)
 
-    def flushed(self) -> tuple[()]:
+    def flushed(self, grid: Grid) -> list[np.ndarray]:
+        """The snapshot of a pass over `grid`, whose results are in the file."""
         with self.path.open("r+b") as file:
             os.fsync(file.fileno())
-        return ()
+        return [grid.cut]
 
     def rows(self) -> Iterator[np.ndarray]:
         with self.path.open("rb") as file:

@@ -27,7 +27,7 @@ from gpucomp.similarity.nearest.shortlist.structure import (
 
 _FIRST, _ROUNDS = 24, 5
 _LASTS = 8  # Of a round's candidates, whose median shows how far it has reached.
-_MOST_A_STRETCH, _MOST_A_TILE, _AT_ONCE = 65536, 8192, 512
+_MOST_A_TILE, _AT_ONCE = 8192, 512
 # Touching a row of a mapped file brings in the pages around it.
 _MOST_PAIRS, _BYTES_A_PAIR = 4096, 1 << 16
 
@@ -77,7 +77,7 @@ class ShortlistSearch:
         """
         theirs = np.full(len(queries), -1) if owners is None else owners
         each = 2 * queries.width + 12 * _stops(k)[-1]
-        size = fitting(min(runtime.memory, runtime.host_memory) / 3, each, _MOST_A_STRETCH)
+        size = fitting(min(runtime.memory, runtime.host_memory) / 3, each, runtime.tuning.max_chunk)
 
         def work(span: slice) -> Nearest:
             return self._nearest(queries[span], theirs[span], k, runtime)
