@@ -1,9 +1,12 @@
 """The rules that docs/architecture.md states."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
+from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,44 +14,130 @@ import typer
 
 import gpucomp
 from gpucomp.cli import app
+from gpucomp.cli.help import COMMANDS, OPTIONS
 
 ROOT = Path(gpucomp.__file__).parent
 SOURCES = sorted(path for path in ROOT.rglob("*.py") if path.parent != ROOT)
-LAYERS = [
-    "errors",
-    "backends",
-    "io",
-    "execution geo",
-    "pca fractal",
-    "similarity texture",
-    "reports",
-    "bench experiments demo server",
-    "cli",
-]
-HEIGHT = {package: height for height, layer in enumerate(LAYERS) for package in layer.split()}
+MAX_MODULES = 16
+CROWDED = {"geo", "io", "texture", "similarity/copies"}
+TWICE = {
+    "Evaluation",
+    "Entry",
+    "Preview",
+    "Overlay",
+    "Place",
+    "Ranking",
+    "Job",
+    "Matcher",
+    "Options",
+    "_Found",
+    "Matches",
+}
+PATCHING = {
+    "emulation/cupy.py",
+    "local/test_primitives.py",
+    "io/test_decoding.py",
+    "io/test_plain_csv.py",
+    "local/test_search.py",
+    "test_guard.py",
+    "experiments/test_buildings.py",
+    "texture/conftest.py",
+    "copies/test_sameness.py",
+    "texture/test_polygons.py",
+    "backends/test_choice.py",
+    "io/test_jpeg.py",
+}
+#: For each package, its parts from the lowest up. A part imports only from those before it.
+LAYERS = {
+    "": [
+        "errors calibration",
+        "backends",
+        "io",
+        "execution geo",
+        "pca fractal",
+        "similarity texture",
+        "reports",
+        "bench experiments demo server",
+        "cli",
+    ],
+    "similarity": [
+        "local methods options",
+        "gallery",
+        "nearest",
+        "index",
+        "comparison",
+        "graph",
+        "copies",
+        "retrieval",
+        "classification tree",
+    ],
+}
+
+
+@cache
+def nodes(source):
+    return list(ast.walk(ast.parse(source.read_text(encoding="utf-8"))))
 
 
 def imports(source):
-    for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+    """Dotted names, from import statements and from strings such as `import_module` takes."""
+    for node in nodes(source):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
+        elif isinstance(node, ast.Constant) and re.fullmatch(r"gpucomp\.[\w.]+", str(node.value)):
+            yield node.value.rstrip(".").split(".")
 
 
 def package(source):
     return source.relative_to(ROOT).parts[0]
 
 
-def test_imports_point_one_way():
-    wrong = []
-    for source in SOURCES:
-        for top, *rest in imports(source):
-            if top == "gpucomp" and rest and rest[0] != "__version__":
-                home = gpucomp._HOMES.get(rest[0], f"gpucomp.{rest[0]}").split(".")[1]
-                if home != package(source) and HEIGHT[home] >= HEIGHT[package(source)]:
-                    wrong.append((source.name, home))
-    assert not wrong
+def imports_within(folder):
+    """For each module or subpackage of a package, the others that it imports."""
+    prefix, found = list(folder.relative_to(ROOT.parent).parts), defaultdict(set)
+    for source in set(folder.rglob("*.py")) - {folder / "__init__.py", folder / "__main__.py"}:
+        own = source.relative_to(folder).with_suffix("").parts[0]
+        for name in imports(source):
+            if name[0] == "gpucomp" and name[-1] in gpucomp._HOMES and len(name) == 2:
+                name = gpucomp._HOMES[name[-1]].split(".")
+            if name[: len(prefix)] == prefix and len(name) > len(prefix):
+                other = name[len(prefix)]
+                if (folder / other).is_dir() or (folder / f"{other}.py").exists():
+                    found[own] |= {other} - {own}
+    return found
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_imports_point_down_the_layers(name):
+    height = {part: at for at, layer in enumerate(LAYERS[name]) for part in layer.split()}
+    found = imports_within(ROOT / name).items()
+    assert not [(a, b) for a, others in found for b in others if height[b] >= height[a]]
+
+
+def test_no_parts_of_a_package_import_one_another_in_a_circle():
+    for folder in {source.parent for source in SOURCES} - {ROOT / "io"}:
+        graphlib.TopologicalSorter(imports_within(folder)).prepare()
+
+
+def test_no_folder_is_crowded():
+    modules = Counter(source.parent for source in SOURCES if source.stem != "__init__")
+    crowded = {str(folder.relative_to(ROOT)) for folder, n in modules.items() if n > MAX_MODULES}
+    assert crowded <= CROWDED
+
+
+def test_no_class_name_is_defined_twice():
+    classes = (node for source in SOURCES for node in nodes(source))
+    names = Counter(node.name for node in classes if isinstance(node, ast.ClassDef))
+    assert {name for name, count in names.items() if count > 1} <= TWICE
+
+
+def test_no_test_patches_a_private_name():
+    private = re.compile(r"""setattr\(\s*(?:[\w.]+,\s*"|"[\w.]+\.)_[a-zA-Z]""")
+    tests = Path(__file__).parent
+    found = (path for path in tests.rglob("*.py") if private.search(path.read_text("utf-8")))
+    assert {path.relative_to(tests).as_posix() for path in found} <= PATCHING
 
 
 def test_only_backends_know_the_hardware():
@@ -95,3 +184,16 @@ def commands(command, *words):
 @pytest.mark.parametrize("words", list(commands(typer.main.get_command(app))), ids=" ".join)
 def test_every_help_has_an_example(cli, words):
     assert " ".join(["Example: gpucomp", *words]) in " ".join(cli(*words, "--help").out.split())
+
+
+def test_help_puts_every_command_under_a_task_and_expert_options_last(cli):
+    assert sorted(" ".join(COMMANDS.values()).split()) == sorted(
+        typer.main.get_command(app).commands
+    )
+    everyday, expert = cli("search", "--help").out.split("Expert options:")
+    assert "--report" in everyday
+    assert all(flag in expert and flag not in everyday for flag in ("--measure", "--scheduler"))
+    every_help = "".join(
+        cli(*words, "--help").out for words in commands(typer.main.get_command(app))
+    )
+    assert not [flag for flag in " ".join(OPTIONS.values()).split() if flag not in every_help]

@@ -1,6 +1,6 @@
 """FAISS as the peer of the shortlist, tuned on the same sample to the same recall.
 
-FAISS cannot compute the context distance. So it gets the shortlist's own shrunk vectors and
+FAISS cannot compute the context distance. So it gets the shortlist's own projected vectors and
 penalties, and its candidates are scored by the shortlist's own exact code.
 """
 
@@ -88,7 +88,7 @@ class Peer:
                 return
 
     def _rows(self, signatures: np.ndarray, own: np.ndarray) -> np.ndarray:
-        vectors = self.search.shrunk(signatures, Backend())
+        vectors = self.search.project(signatures, Backend())
         padded = np.pad(vectors, [(0, 0), (0, _width(self.search) - vectors.shape[1])])
         faiss.ParameterSpace().set_index_parameter(self.index, self._setting, self._value)
         places = self.index.search(padded, self.candidates)[1]

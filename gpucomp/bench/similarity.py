@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.backends import Array
-from gpucomp.backends.coding import Coding, Model
+from gpucomp.backends.coding import Coding, CodingModel
 from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import IMAGES
 from gpucomp.backends.threads import ordered_map
@@ -78,8 +78,8 @@ def _signatures(bench: Bench) -> Measurement:
     images: Array = crops(bench.pick(4, 2000, 8000), 128, grey=True)[0]
     backend, few = bench.backend, images[:20]
     seconds, plain = bench.race(
-        lambda: backend.download(backend.use(Contexts).sign_images(images)),
-        lambda: backend.download(Contexts(backend).sign_images(few)),
+        lambda: backend.download(backend.use(Contexts).image_signatures(images)),
+        lambda: backend.download(Contexts(backend).image_signatures(few)),
     )
     return Measurement(
         f"signatures of {len(images):,} images of 128 × 128",
@@ -105,8 +105,8 @@ def _top_ten(bench: Bench) -> Iterator[Measurement]:
 
         def search() -> None:
             store = backend.upload(signatures)
-            signed = replace(comparison.gallery, positions=np.arange(count), signatures=store)
-            list(nearest.exact(signed, signed, _K, runtime))
+            gallery = replace(comparison.gallery, positions=np.arange(count), signatures=store)
+            list(nearest.exact(gallery, gallery, _K, runtime))
 
         peers = _peers(bench, backend.upload(real))
         seconds, *others = bench.race(search, *peers.values(), repeats=2)
@@ -119,7 +119,7 @@ def _top_ten(bench: Bench) -> Iterator[Measurement]:
 def _peers(bench: Bench, signatures: Array) -> dict[str, Callable[[], object]]:
     """The same search on operands that are already made. Neither uses the symmetry."""
     backend, xp = bench.backend, bench.backend.xp
-    model = Model(backend.upload(IMAGES.spread(IMAGES.weights)), SMOOTHING)
+    model = CodingModel(backend.upload(IMAGES.spread(IMAGES.weights)), SMOOTHING)
     left, right = (backend.use(Coding).operand(signatures, model, side) for side in (True, False))
 
     def plain() -> list[np.ndarray]:

@@ -24,13 +24,14 @@ from gpucomp.cli import (
     similarity,
     system,
     texture,
-    tree,
 )
+from gpucomp.cli.help import SectionedGroup, add_sections
 from gpucomp.errors import GpucompError
 
 _INTERRUPTED = 130
 
 app = typer.Typer(
+    cls=SectionedGroup,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -40,13 +41,13 @@ app.add_typer(duplicates.app)
 app.add_typer(similarity.app)
 app.add_typer(classifying.app)
 app.add_typer(serve.app)
-app.add_typer(tree.app)
 app.add_typer(index.app, name="index")
 app.add_typer(fractal.app, name="fractal")
 app.add_typer(texture.app, name="texture")
 app.add_typer(pca.app, name="pca")
 app.add_typer(reproduce.app)
 app.add_typer(system.app)
+add_sections(app)
 
 
 def _show_version(asked: bool) -> None:

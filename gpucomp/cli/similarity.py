@@ -1,4 +1,4 @@
-"""compare, matrix, neighbors and search."""
+"""compare, matrix, neighbors, search and tree."""
 
 import sys
 from collections.abc import Iterator
@@ -124,7 +124,7 @@ def neighbors(
     k: K = 10,
     within: Annotated[
         float | None,
-        typer.Option(metavar="DISTANCE", help="List groups of near-duplicates instead."),
+        typer.Option(metavar="DISTANCE", help="List the groups that pairs this close connect."),
     ] = None,
     output: TableOutput = None,
     report: Report = None,
@@ -145,7 +145,7 @@ def neighbors(
     if within is None:
         found = similarity.neighbors(source, k, options, table)
     else:
-        found = similarity.duplicates(source, within, options, table)
+        found = similarity.groups_within(source, within, options, table)
     print_result(found, output, as_json)
     if page is not None:
         from gpucomp.reports import retrieval
@@ -183,3 +183,41 @@ def search(
         from gpucomp.reports.retrieval import write_matches
 
         write_matches(found, page)
+
+
+@app.command()
+@compares
+def tree(
+    items: Items,
+    options: Any,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .nwk, .svg or .png file. Default: print Newick.",
+        ),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """A neighbour-joining tree of up to 10,000 images or other files.
+
+    Example: gpucomp tree texts -o languages.svg
+    """
+    from gpucomp.io.outputs import Guard
+    from gpucomp.reports import trees
+    from gpucomp.similarity import find
+    from gpucomp.similarity.tree import family
+
+    source = find(items, options.reading)
+    guard = Guard(source.paths(), overwrite)
+    target = guard.claim(output, "tree", trees.SUFFIXES) if output else None
+    found = family(source, options)
+    if target is not None:
+        trees.write_tree(found, target)
+    if as_json:
+        console.print_json({"items": found.items.names, "newick": trees.newick(found)})
+    elif output is None:
+        print(trees.newick(found))

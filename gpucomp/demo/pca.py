@@ -41,5 +41,5 @@ def run(folder: Path, resources: Resources) -> Iterator[str]:
     named = sum(map(str.__eq__, names, map(str, labels)))
     yield (
         f"From noisy copies, {named} of the {_ENROLLED} enrolled people are named, and "
-        f"{labels[_ENROLLED:].count(None)} of {len(faces) - _ENROLLED} strangers turned away."
+        f"{labels[_ENROLLED:].count(None)} of {len(faces) - _ENROLLED} impostors rejected."
     )

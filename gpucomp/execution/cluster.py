@@ -24,7 +24,7 @@ _KILLED = "a tile killed several Dask workers: lower `memory`"
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
+class _SharedWork:
     """What every tile of one `map` shares. It travels to each worker once."""
 
     work: Callable[[Backend, Any], Any]
@@ -32,7 +32,7 @@ class _Job:
     device: str
     needs: Sequence[type[Primitives]]
 
-    def itself(self) -> _Job:
+    def itself(self) -> _SharedWork:
         return self
 
 
@@ -49,7 +49,7 @@ class Capacity(NamedTuple):
         return cls(backend.tile_flops, tile_memory, backend.lanes, backend.half_precision)
 
 
-class Borrowing(NamedTuple):
+class SharedTile(NamedTuple):
     """A tile that is `build(*data)`, for data that it shares with other tiles.
 
     Attributes:
@@ -63,10 +63,10 @@ class Borrowing(NamedTuple):
     follows: bool = False
 
 
-def _run(tile: Any, job: _Job, *borrowed: Any) -> Any:
+def _run(tile: Any, job: _SharedWork, *shared: Any) -> Any:
     backend = choose(job.device, job.needs).backend
-    if isinstance(tile, Borrowing):
-        tile = tile.build(*borrowed)
+    if isinstance(tile, SharedTile):
+        tile = tile.build(*shared)
     with blas_threads(1):
         return _on_host(backend, job.work(backend, job.load(tile) if job.load else tile))
 
@@ -119,7 +119,7 @@ class Cluster:
     ) -> Generator[Any, None, None]:
         from distributed import KilledWorker
 
-        queue = _Queue(self.client, _Job(work, load, self.device, self.needs))
+        queue = _Queue(self.client, _SharedWork(work, load, self.device, self.needs))
         ahead = 2 * max(2, len(_lanes(self.client)))
         try:
             for tile in tiles:
@@ -137,7 +137,7 @@ class Cluster:
 class _Queue:
     """The tiles of one `map` that are on the cluster, and the data that has been scattered."""
 
-    def __init__(self, client: Any, job: _Job) -> None:
+    def __init__(self, client: Any, job: _SharedWork) -> None:
         self.client, self.turns = client, itertools.count()
         # A task, unlike scattered data, is computed again when the worker that holds it dies.
         self.job = client.submit(job.itself, pure=False)
@@ -163,7 +163,7 @@ class _Queue:
 
     def _submit(self, tile: Any) -> Any:
         submit = partial(self.client.submit, pure=False)
-        if not isinstance(tile, Borrowing):
+        if not isinstance(tile, SharedTile):
             return submit(partial(_run, tile), self.job)
         data, homes = zip(*(self._scatter(*shared) for shared in tile.shared), strict=True)
         if tile.follows:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -12,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpucomp.backends import Backend
+from gpucomp.execution.cluster import SharedTile
 from gpucomp.execution.resuming import Journal, Rows
-from gpucomp.execution.cluster import Borrowing
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import spans
 
@@ -94,7 +93,7 @@ class Grid:
         columns = (id(self.right), tile.columns.start, tile.columns.stop), tile.right
         spread = len(self.right) / self.width >= 2 * runtime.workers.lanes
         build = partial(_with_sides, tile._replace(left=None, right=None), extras)
-        return Borrowing(build, (rows, columns), follows=spread)
+        return SharedTile(build, (rows, columns), follows=spread)
 
 
 def _with_sides(tile: Tile, extras: tuple[Any, ...], left: Any, right: Any) -> tuple[Any, ...]:

@@ -1,27 +1,23 @@
 """Resuming: finished tiles are kept on disk, so that an interrupted job goes on from there."""
 
 from __future__ import annotations
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeAlias, TypeVar
-
-import numpy as np
-
-from gpucomp.execution import progress
 
 import hashlib
 import logging
 import shutil
+import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from gpucomp import __version__
 from gpucomp.errors import InputError
+from gpucomp.execution import progress
 from gpucomp.execution.resources import Tuning
 from gpucomp.io import npy
 from gpucomp.io.files import PathLike, real, replacing, sole_writer
@@ -55,7 +51,9 @@ class Checkpoint:
 
     @classmethod
     @contextmanager
-    def beside(cls, output: PathLike, *identity: object, tuning: Tuning = Tuning()) -> Iterator[Checkpoint]:
+    def beside(
+        cls, output: PathLike, *identity: object, tuning: Tuning = Tuning()
+    ) -> Iterator[Checkpoint]:
         """The checkpoint of the job that writes `output`.
 
         The `repr` of `identity` must change with whatever changes the result: the options, and
@@ -158,7 +156,7 @@ def resumed(
         yield rows
 
 
-def in_stretches(
+def in_chunks(
     label: str, count: int, size: int, work: Callable[[slice], Rows], checkpoint: Checkpoint | None
 ) -> Iterator[Rows]:
     """The `work` on `count` items, `size` at a time, as one task. It gives a row for each item."""
@@ -175,5 +173,3 @@ def in_stretches(
 
 def joined(parts: Iterable[Rows]) -> Rows:
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
-
-

@@ -90,9 +90,11 @@ class Runtime:
     def on_host(self) -> Runtime:
         """This runtime on the CPU, for work that a GPU cannot do."""
         cluster = self.cluster and Cluster(self.cluster.client, "cpu", ())
-        return replace(self, backend=Backend(self.threads), memory=self.host_memory, cluster=cluster)
+        return replace(
+            self, backend=Backend(self.threads), memory=self.host_memory, cluster=cluster
+        )
 
-    def shrinking(self, job: Callable[[Runtime], R]) -> R:
+    def retry_on_out_of_memory(self, job: Callable[[Runtime], R]) -> R:
         """Run `job`, and again with half the memory for as long as memory runs out."""
         runtime = self
         while True:

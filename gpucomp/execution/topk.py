@@ -12,16 +12,15 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.ranking import VACANT, Ranking
-from gpucomp.execution.resuming import Checkpoint
 from gpucomp.execution.grid import Grid, Tile
-from gpucomp.execution.resuming import Journal, joined
+from gpucomp.execution.resuming import Checkpoint, Journal, joined
 from gpucomp.execution.runtime import Runtime
 from gpucomp.execution.tiles import fitting, spans
 
 #: A tile's float32 costs in one or more pieces, each after its first row and column in the tile.
 Costs: TypeAlias = Callable[[Backend, Tile], Iterable[tuple[int, int, Array]]]
 #: Given a span of the queries and one of the gallery, marks the pairs to leave out.
-Barred: TypeAlias = Callable[[slice, slice], np.ndarray]
+Excluded: TypeAlias = Callable[[slice, slice], np.ndarray]
 
 _QUERIES_A_TILE, _CANDIDATES = 256, 16
 _BYTES_A_PLACE = 64  # While a ranking is unpacked, scored again and sorted.
@@ -65,7 +64,7 @@ def top_k(
     grid, saved = grid.resumed(journal := Journal(checkpoint, "nearest"))
     best = backend.upload(saved[0]) if saved else ranking.vacant(len(grid.left), k)
 
-    def bars(tile: Tile) -> tuple[Array, Array | None]:
+    def bounds(tile: Tile) -> tuple[Array, Array | None]:
         """The keys to beat: the last in each ranking so far."""
         of_columns = best[tile.columns, -1:].copy() if tile.mirrored else None
         return best[tile.rows, -1:].copy(), of_columns
@@ -73,7 +72,7 @@ def top_k(
     work: Callable[..., Any] = partial(_best_of_tile, costs, k, grid.left is grid.right)
     if runtime.cluster:
         work = partial(_trimmed, work)
-    for (by_row, by_column), tile in grid.map(work, runtime, bars):
+    for (by_row, by_column), tile in grid.map(work, runtime, bounds):
         ranking.merge(best[tile.rows], by_row)
         if tile.mirrored:
             ranking.merge(best[tile.columns], by_column)
@@ -90,14 +89,14 @@ def _best_of_tile(
     within: bool,
     backend: Backend,
     tile: Tile,
-    row_bars: Array,
-    column_bars: Array | None,
+    row_bounds: Array,
+    column_bounds: Array | None,
 ) -> tuple[Array, Array | None]:
-    """The keys in a tile that beat each row's bar, and each column's if it is mirrored."""
+    """The keys in a tile that beat each row's bound, and each column's if it is mirrored."""
     xp, ranking = backend.xp, backend.use(Ranking)
-    by_row, by_column = xp.repeat(backend.upload(row_bars), k, axis=1), None
+    by_row, by_column = xp.repeat(backend.upload(row_bounds), k, axis=1), None
     if tile.mirrored:
-        by_column = xp.repeat(backend.upload(column_bars), k, axis=1)
+        by_column = xp.repeat(backend.upload(column_bounds), k, axis=1)
     for top, start, piece in costs(backend, tile):
         first_row, first_column = tile.rows.start + top, tile.columns.start + start
         height, width = piece.shape
@@ -109,8 +108,8 @@ def _best_of_tile(
         if by_column is not None:
             ranking.keep_columns(by_column[start : start + width], piece, first_row)
     if by_column is not None:
-        by_column = xp.where(by_column < backend.upload(column_bars), by_column, VACANT)
-    return xp.where(by_row < backend.upload(row_bars), by_row, VACANT), by_column
+        by_column = xp.where(by_column < backend.upload(column_bounds), by_column, VACANT)
+    return xp.where(by_row < backend.upload(row_bounds), by_row, VACANT), by_column
 
 
 def _trimmed(work: Callable[..., Any], *arguments: Any) -> tuple[Array | None, ...]:
@@ -126,7 +125,7 @@ def nearest_vectors(
     queries: np.ndarray,
     runtime: Runtime,
     exact: tuple[np.ndarray, np.ndarray] | None = None,
-    barred: Barred | None = None,
+    excluded: Excluded | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's nearest row of the gallery, and the Euclidean distance to it.
 
@@ -144,8 +143,8 @@ def nearest_vectors(
     def costs(width: int, backend: Backend, tile: Tile) -> Iterator[tuple[int, int, Array]]:
         for columns in spans(len(tile.right), width):
             piece = tile.left @ tile.right[columns].T
-            if barred:
-                piece[backend.upload(barred(tile.rows, columns))] = np.inf
+            if excluded:
+                piece[backend.upload(excluded(tile.rows, columns))] = np.inf
             yield 0, columns.start, piece
 
     def job(runtime: Runtime) -> np.ndarray:
@@ -154,7 +153,7 @@ def nearest_vectors(
         width = fitting(runtime.tile_memory // 2, 8 * _QUERIES_A_TILE, most)
         return joined(top_k(partial(costs, width), grid, _CANDIDATES, runtime))[0]
 
-    candidates = replace(runtime, cluster=None).shrinking(job)
+    candidates = replace(runtime, cluster=None).retry_on_out_of_memory(job)
     gallery, queries = exact or (gallery, queries)
     squares = np.empty(candidates.shape)
     at_once = fitting(1 << 20, 8 * candidates.shape[1] * queries.shape[1], len(queries))

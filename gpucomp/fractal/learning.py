@@ -97,16 +97,18 @@ def learn(textures: Sequence[Samples], options: Learning, runtime: Runtime) -> l
         raise InputError("each texture needs at least one range and one domain")
 
     def job(runtime: Runtime) -> list[Selection]:
-        learnt = [_alone(samples, options, runtime) for samples in textures]
+        learnt = [_select_domains(samples, options, runtime) for samples in textures]
         return [
-            _apart(texture, [other for other in learnt if other is not texture], options, runtime)
+            _remove_shared_domains(
+                texture, [other for other in learnt if other is not texture], options, runtime
+            )
             for texture in learnt
         ]
 
-    return runtime.shrinking(job)
+    return runtime.retry_on_out_of_memory(job)
 
 
-def _alone(samples: Samples, options: Learning, runtime: Runtime) -> _Texture:
+def _select_domains(samples: Samples, options: Learning, runtime: Runtime) -> _Texture:
     """Section 3.2: the threshold from the coverage percentage, then the greedy choice."""
     backend = runtime.backend
     ranges, domains = (Windows.stack(np, blocks).on(backend) for blocks in samples)
@@ -121,31 +123,31 @@ def _alone(samples: Samples, options: Learning, runtime: Runtime) -> _Texture:
     # The margin keeps the range that sets the threshold within it, whatever the rounding.
     threshold = float(np.hypot(least[needed - 1], 2e-3 * contrasts.max()))
     words = search.coverage(runtime, domains, ranges, threshold)
-    chosen = _greedy(words, needed, options.max_domains)
+    chosen = _greedy_cover(words, needed, options.max_domains)
     telling = ranges.take(slice(int((contrasts[order] <= threshold).sum()), None))
     kept = domains.take(backend.upload(chosen))
     return _Texture(chosen, words[chosen], threshold, len(order), kept, telling)
 
 
-def _ones(words: np.ndarray) -> np.ndarray:
+def _bit_counts(words: np.ndarray) -> np.ndarray:
     return np.bitwise_count(words).sum(axis=-1, dtype=np.int64)
 
 
-def _greedy(words: np.ndarray, needed: int, most: int) -> np.ndarray:
+def _greedy_cover(words: np.ndarray, needed: int, most: int) -> np.ndarray:
     """Take the row with the most bits not yet covered, until `needed` are or `most` are taken.
 
     Scores only fall, so an old score is a bound: rows are scored again from the top down, until the
     best is up to date. Ties go to the lower index.
     """
-    scores, covered = _ones(words), np.zeros(words.shape[1], np.uint64)
+    scores, covered = _bit_counts(words), np.zeros(words.shape[1], np.uint64)
     chosen: list[int] = []
-    while len(chosen) < most and _ones(covered) < needed:
+    while len(chosen) < most and _bit_counts(covered) < needed:
         order = np.argsort(-scores, kind="stable")
         for start in range(0, len(order), _RESCORED_TOGETHER):
             rows = order[start : start + _RESCORED_TOGETHER]
             if start and scores[order[:start]].max() > scores[rows[0]]:
                 break
-            scores[rows] = _ones(words[rows] & ~covered)
+            scores[rows] = _bit_counts(words[rows] & ~covered)
         best = int(scores.argmax())
         if chosen and not scores[best]:
             break
@@ -154,7 +156,7 @@ def _greedy(words: np.ndarray, needed: int, most: int) -> np.ndarray:
     return np.array(chosen)
 
 
-def _apart(
+def _remove_shared_domains(
     texture: _Texture, others: list[_Texture], options: Learning, runtime: Runtime
 ) -> Selection:
     """Section 3.3: remove the domains that reconstruct another texture to its own threshold.
@@ -167,7 +169,7 @@ def _apart(
         shares = np.maximum(shares, runtime.backend.download(encoded) / max(1, len(other.telling)))
     kept = 100 * shares <= options.ambiguity
     kept[shares.argmin()] = True
-    covered = _ones(np.bitwise_or.accumulate(texture.words[kept]))
+    covered = _bit_counts(np.bitwise_or.accumulate(texture.words[kept]))
     return Selection(
         texture.chosen[kept],
         texture.threshold,

@@ -123,7 +123,7 @@ def _run(
         raise InputError(f"step must be a whole number of pixels, 1 or more, not {step!r}")
     work = (pixel_count(image) / int(step)) ** 2 * _SECONDS_A_TERM
     with Runtime.open(resources, [Matching], work) as runtime:
-        return runtime.shrinking(job)
+        return runtime.retry_on_out_of_memory(job)
 
 
 def _blocks(image: Picture, block: int, step: int, backend: Backend) -> tuple[Windows, Windows]:

@@ -73,9 +73,9 @@ def project_on_backend(basis: Basis, rows: Rows, runtime: Runtime) -> Array:
     def job(runtime: Runtime) -> Array:
         return backend.xp.concatenate(list(rows.map(work, runtime, "projecting")))
 
-    coefficients = runtime.shrinking(job)
+    coefficients = runtime.retry_on_out_of_memory(job)
     if not backend.xp.isfinite(coefficients).all():
-        raise rows.refusal()
+        raise rows.non_finite_error()
     # Far from zero, what float32 drops from the mean is no longer small beside the spread.
     coefficients -= backend.upload(basis.components @ (basis.mean - shift).astype(dtype))
     return coefficients
@@ -90,7 +90,9 @@ def residual_norms(basis: Basis, rows: Rows, runtime: Runtime) -> np.ndarray:
     """How far each row lies from the components' span: its "distance from face space"."""
     upload = runtime.backend.upload
     work = partial(_residual, upload(basis.mean), upload(basis.components))
-    parts = runtime.shrinking(lambda now: list(rows.map(work, now, "measuring errors")))
+    parts = runtime.retry_on_out_of_memory(
+        lambda now: list(rows.map(work, now, "measuring errors"))
+    )
     return runtime.backend.download(runtime.backend.xp.concatenate(parts))
 
 

@@ -69,18 +69,18 @@ def true_labels(
     queries: Collection,
     source: PathLike | None,
     known: Iterable[str],
-    strangers: bool = False,
+    open_set: bool = False,
 ) -> list[str] | None:
     """The labels to judge `answers` by: those in the file `source`, or else the folders' names.
 
-    Folders count only if they are named like `known` labels: all of them or, with `strangers`, any.
+    Folders count only if they are named like `known` labels: all of them or, with `open_set`, any.
     """
     if source is not None:
         return labels_for(answers.names, source)
     if queries.is_stack:
         return None
     folders, known = labels_for(answers.names), set(known)
-    return folders if (any if strangers else all)(name in known for name in folders) else None
+    return folders if (any if open_set else all)(name in known for name in folders) else None
 
 
 def _linear(

@@ -50,7 +50,7 @@ class Compressed(NamedTuple):
     psnr: float
 
 
-class Archive(NamedTuple):
+class CompressedSet(NamedTuple):
     """A compressed file's contents.
 
     Attributes:
@@ -94,7 +94,7 @@ def compress(
             quantised, error = quantising.for_size(rows, components, runtime)
         else:
             quantised, error = quantising.for_error(rows, 255**2 / 10 ** (psnr / 10), runtime)
-    size = _save(path, Archive(quantised, layout, names, collection.is_stack, values))
+    size = _save(path, CompressedSet(quantised, layout, names, collection.is_stack, values))
     reached = 10 * math.log10(255**2 / error) if error else math.inf
     count, kept = quantised.coefficients.shape
     return Compressed(count, kept, size, count * rows.width / size, reached)
@@ -180,7 +180,7 @@ def _target(archive: PathLike, folder: Path, name: str) -> Path:
     return target
 
 
-def _save(path: PathLike, archive: Archive) -> int:
+def _save(path: PathLike, archive: CompressedSet) -> int:
     quantised, layout, names, stacked, values = archive
     rows = quantised.levels.reshape(len(quantised.levels), *layout.shape)
     # The first eigenimages are smooth, and smaller as differences along one axis or both.
@@ -201,7 +201,7 @@ def _save(path: PathLike, archive: Archive) -> int:
     return container.save(path, _KIND, _VERSION, meta, arrays)
 
 
-def _load(path: PathLike) -> Archive:
+def _load(path: PathLike) -> CompressedSet:
     with container.opened(path, _KIND, _VERSION) as (_, meta, arrays):
         layout, stacked = Layout.from_meta(meta["layout"]), bool(meta["stacked"])
         steps, step = arrays["steps"].reshape(-1).astype(np.float32), float(meta["step"])
@@ -220,7 +220,7 @@ def _load(path: PathLike) -> Archive:
             raise ValueError("it holds a name that is not an image's")
         levels = levels.reshape(len(steps), layout.width)
         quantised = Quantised(levels, steps, coefficients, step)
-        return Archive(
+        return CompressedSet(
             quantised, layout, names, stacked, arrays.get("values", _LEVELS).reshape(256)
         )
 

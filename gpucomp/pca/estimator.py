@@ -119,7 +119,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             rows = self._rows(X, runtime, reset=first)
             seen = len(rows) + (0 if first else self.n_samples_)
             size = solvers.checked_size(self.n_components, seen, rows.width)
-            kept = incremental.remembered(self.n_components, rows.width)
+            kept = incremental.carried_components(self.n_components, rows.width)
             if first:
                 memory, dtype = solvers.fit(rows, kept, runtime), _float_type(rows.dtype)
             else:
@@ -155,15 +155,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def get_covariance(self) -> np.ndarray:
         """The (width, width) covariance of the probabilistic PCA model."""
-        return self._spectral(self._modelled(), self.noise_variance_)
+        return self._spectral(self._model_variances(), self.noise_variance_)
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`."""
-        return self._spectral(1 / self._modelled(), 1 / self._noise())
+        return self._spectral(1 / self._model_variances(), 1 / self._noise())
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each sample's log-likelihood under probabilistic PCA (Tipping and Bishop, 1999)."""
-        variances, noise = self._modelled(), self._noise()
+        variances, noise = self._model_variances(), self._noise()
         with self._runtime(X) as runtime:
             rows = self._rows(X, runtime, reset=False)
             inside = project(self._basis, rows, runtime).astype(np.float64) ** 2
@@ -259,7 +259,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """The variance outside the components, floored so that likelihoods stay finite."""
         return max(self.noise_variance_, 1e-14 * (self._basis.total_variance or 1.0))
 
-    def _modelled(self) -> np.ndarray:
+    def _model_variances(self) -> np.ndarray:
         check_is_fitted(self, "components_")
         return np.maximum(self._basis.variances, self._noise())
 

@@ -10,11 +10,11 @@ from gpucomp.pca.basis import Basis
 from gpucomp.pca.matrix import Rows
 from gpucomp.pca.solvers import Size, UpTo, fit
 
-#: With no more pixels than this, every direction is remembered and updates are exact.
+#: With no more pixels than this, every direction is carried_components and updates are exact.
 EXACT_WIDTH = 1024
 
 
-def remembered(size: int | float | None, width: int) -> Size:
+def carried_components(size: int | float | None, width: int) -> Size:
     """How many components to carry between batches, so that the wanted ones stay accurate."""
     if size is None or width <= EXACT_WIDTH:
         return None
@@ -26,7 +26,7 @@ def update(basis: Basis, rows: Rows, size: Size, runtime: Runtime) -> Basis:
     for span in spans(len(rows), fitting(runtime.host_memory // 6, 8 * rows.width, len(rows))):
         batch = runtime.backend.download(rows.store[span, ALL]).astype(np.float64)
         if not np.isfinite(batch).all():
-            raise rows.refusal()
+            raise rows.non_finite_error()
         basis = _merged(basis, batch, size, runtime)
     return basis
 

@@ -93,7 +93,7 @@ class Rows:
             tiles = map(runtime.backend.download, tiles)
         return runtime.map(work, tiles, label, total=len(keys), in_turn=in_turn)
 
-    def refusal(self) -> InputError:
+    def non_finite_error(self) -> InputError:
         """The error for rows whose sums came out NaN or infinite."""
         for span in windows(self.store, len(self)):
             block = Backend().download(self.store[span, ALL])

@@ -64,13 +64,13 @@ def for_error(rows: Rows, allowed: float, runtime: Runtime) -> tuple[Quantised, 
 
     Clipping and rounding the pixels change the error, so it is measured and the aim corrected.
     """
-    spread, aim = _spread(rows, runtime), allowed
+    spread, aim = _total_variance(rows, runtime), allowed
     basis, best, tries = None, None, 0
     while best is None or (tries < _TRIES and 0 < best[1] < 0.98 * allowed):
         if basis is None or _truncation(basis)[-1] > 0.9 * aim:
             left = _TRUNCATION_SHARE * aim
-            basis = solvers.fit(rows, _holding(left, spread), runtime)
-        count, step = _cheapest(basis, aim)
+            basis = solvers.fit(rows, _components_for_error(left, spread), runtime)
+        count, step = _best_rate(basis, aim)
         trial = _quantise(rows, basis.first(count), step, runtime)
         if trial[1] <= allowed and (best is None or trial[1] > best[1]):
             best = trial
@@ -79,12 +79,12 @@ def for_error(rows: Rows, allowed: float, runtime: Runtime) -> tuple[Quantised, 
     return best
 
 
-def _holding(left: float, spread: float) -> solvers.Size:
+def _components_for_error(left: float, spread: float) -> solvers.Size:
     """The size of basis that leaves a squared error of `left` out of `spread`."""
     return 1 if left >= spread else 1 - left / spread if left > 1e-9 * spread else None
 
 
-def _spread(rows: Rows, runtime: Runtime) -> float:
+def _total_variance(rows: Rows, runtime: Runtime) -> float:
     """The mean squared error of the mean image."""
     sums, squares = np.zeros(rows.width), 0.0
     for part in rows.map(_moments, runtime, "measuring the variance"):
@@ -112,7 +112,7 @@ def _step(basis: Basis, count: int, error: float) -> float:
     return math.sqrt(12 * error * images * width / (count * (images + width) + width))
 
 
-def _cheapest(basis: Basis, error: float) -> tuple[int, float]:
+def _best_rate(basis: Basis, error: float) -> tuple[int, float]:
     """The number of components and the step that reach `error` in the fewest estimated bits."""
     energies = basis.variances * (basis.count - 1)
     spare = error - _truncation(basis)
@@ -141,7 +141,7 @@ def _quantise(rows: Rows, basis: Basis, step: float, runtime: Runtime) -> tuple[
     unmixing = np.linalg.pinv((table[1:] @ table[1:].T).astype(np.float64), 1e-6, hermitian=True)
     upload, download = runtime.backend.upload, runtime.backend.download
     work = partial(_encode, upload(table), upload((unmixing / step).astype(np.float32)), step)
-    parts = runtime.shrinking(lambda now: list(rows.map(work, now, "quantising")))
+    parts = runtime.retry_on_out_of_memory(lambda now: list(rows.map(work, now, "quantising")))
     coefficients = np.concatenate([download(part) for part, _ in parts])
     error = sum(float(squares) for _, squares in parts) / (len(rows) * rows.width)
     return quantised._replace(coefficients=coefficients), error

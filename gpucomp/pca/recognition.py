@@ -2,7 +2,7 @@
 
 Face space finds the candidates, and their pixels decide. The distance within face space is no
 basis for a threshold: it shrinks for any image that the components were not fitted to, so that
-strangers, and even images of nothing, come closer to the gallery than its own people are to
+impostors, and even images of nothing, come closer to the gallery than its own people are to
 each other. Distances are RMS differences in grey levels.
 """
 
@@ -37,7 +37,7 @@ class Rates(NamedTuple):
     """Shares from 0 to 1, each None if there was no query to measure it on.
 
     Attributes:
-        false_accepts: Of the strangers, those taken for somebody enrolled.
+        false_accepts: Of the impostors, those taken for somebody enrolled.
         false_rejects: Of the enrolled, those called unknown.
         misnamed: Of the enrolled, those taken for somebody else.
     """
@@ -71,7 +71,7 @@ def enroll(
     names = list(map(clean_name, labels_for(collection.names, labels, found.positions)))
     if UNKNOWN in names or "" in names:
         raise InputError(
-            f"a label cannot be empty, or {UNKNOWN!r}, which is the answer for strangers"
+            f"a label cannot be empty, or {UNKNOWN!r}, the answer for those who are not enrolled"
         )
     everyone, vectors = (*model.labels, *names), np.concatenate([model.enrolled, vectors])
     latest = {sha256(vector.data).digest(): number for number, vector in enumerate(vectors)}
@@ -125,8 +125,8 @@ def calibrate(
 ) -> Calibration:
     """The threshold at which the two errors are equally common, or `false_accepts` is not passed.
 
-    Each of up to 1,000 gallery images is tried twice: against its owner's other images, and as a
-    stranger against everybody else's.
+    Each of up to 1,000 gallery images is tried twice: against its owner's other images, and as an
+    impostor against everybody else's.
     """
     if false_accepts is not None and not 0 <= false_accepts < 1:
         raise InputError(f"the rate of false accepts is a share under 1, not {false_accepts}")
@@ -152,7 +152,7 @@ def calibrate(
 
 
 def error_rates(answers: Predictions, truth: Sequence[object], enrolled: Collection[str]) -> Rates:
-    """The errors in `answers`. A query whose `truth` is not among `enrolled` is a stranger."""
+    """The errors in `answers`. A query whose `truth` is not among `enrolled` is an impostor."""
     people = set(enrolled)
     pairs = list(zip(answers.labels, map(clean_name, truth), strict=True))
     known = [(found, true) for found, true in pairs if true in people]
@@ -182,12 +182,12 @@ def _trials(model: Model, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     def same_owner(asked: slice, part: slice) -> np.ndarray:
         return owners[probes[asked], None] == owners[part]
 
-    def not_a_twin(asked: slice, part: slice) -> np.ndarray:
+    def not_genuine(asked: slice, part: slice) -> np.ndarray:
         return ~same_owner(asked, part) | (probes[asked, None] == numbers[part])
 
-    def distances(barred: topk.Barred) -> np.ndarray:
+    def distances(excluded: topk.Excluded) -> np.ndarray:
         pixels = model.enrolled, model.enrolled[probes]
-        found = topk.nearest_vectors(gallery, gallery[probes], runtime, pixels, barred)[1]
+        found = topk.nearest_vectors(gallery, gallery[probes], runtime, pixels, excluded)[1]
         return np.sort(found[np.isfinite(found)]) / np.sqrt(model.layout.width)
 
-    return distances(not_a_twin), distances(same_owner)
+    return distances(not_genuine), distances(same_owner)

@@ -100,7 +100,7 @@ class Scatter(ABC):
                     totals[number] += more[number]
                 del more  # It may be large, and the next is on its way.
             if not all(np.isfinite(float(total.sum())) for total in totals):
-                raise self.rows.refusal()
+                raise self.rows.non_finite_error()
         return totals
 
     def _centre_input(self, vectors: Array) -> Array:

@@ -60,7 +60,9 @@ def fit(rows: Rows, size: Size, runtime: Runtime, solver: str = "auto", seed: in
     if solver not in SOLVERS:
         raise InputError(f"unknown solver {solver!r}: use auto, exact or iterative")
     wanted = checked_size(size, len(rows), rows.width)
-    return runtime.shrinking(lambda now: _fit(rows.resident(now), wanted, now, solver, seed))
+    return runtime.retry_on_out_of_memory(
+        lambda now: _fit(rows.resident(now), wanted, now, solver, seed)
+    )
 
 
 def checked_size(size: Size, count: int, width: int) -> int | float:

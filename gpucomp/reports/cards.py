@@ -35,7 +35,7 @@ class Card(NamedTuple):
     verdict: str = ""
 
 
-class Deck:
+class CardMaker:
     """Makes the cards of a page, and holds each distinct picture once."""
 
     def __init__(self) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 from gpucomp.io.files import PathLike
 from gpucomp.io.folders import natural_key
 from gpucomp.reports import page
-from gpucomp.reports.cards import CAPTION_LENGTH, MOST_CARDS, Card, Deck, claim
+from gpucomp.reports.cards import CAPTION_LENGTH, MOST_CARDS, Card, CardMaker, claim
 from gpucomp.reports.previews import shortened
 from gpucomp.similarity import Classification, Evaluation
-from gpucomp.similarity.classification.voter import costs_of
+from gpucomp.similarity.classification.voting import costs_of
 
 _MOST_CLASSES = 25
 _MOST_MISTAKES = 40
@@ -32,7 +32,7 @@ def write_classification(found: Classification, path: PathLike, *, overwrite: bo
     """For each label, one of its examples beside the queries that were given it least surely."""
     path = claim(path, overwrite, found.queries, found.gallery)
     members: dict[str | None, list[int]] = defaultdict(list)
-    for query in np.argsort(found.sureness, kind="stable").tolist():
+    for query in np.argsort(found.confidence, kind="stable").tolist():
         members[found.labels[query]].append(query)
     # If there are too many labels, those with the least sure queries are kept.
     labels = list(members)[: MOST_CARDS // _ROW]
@@ -41,7 +41,7 @@ def write_classification(found: Classification, path: PathLike, *, overwrite: bo
     shown = {label: members[label][: room - (label is not None)] for label in labels}
     examples = {label: found.gallery_labels.index(label) for label in labels if label is not None}
 
-    deck, sections = Deck(), []
+    deck, sections = CardMaker(), []
     query_cards = deck.cards(found.queries, (query for rows in shown.values() for query in rows))
     example_cards = deck.cards(found.gallery, examples.values())
     for label, queries in shown.items():
@@ -73,7 +73,7 @@ def write_evaluation(evaluation: Evaluation, path: PathLike, *, overwrite: bool 
     matches = evaluation.matches
     path = claim(path, overwrite, matches.queries, matches.gallery)
     worst = _mistakes(evaluation)[:_MOST_MISTAKES].tolist()
-    deck, mistakes = Deck(), []
+    deck, mistakes = CardMaker(), []
     rankings = deck.rankings(matches, worst, _RANKS_OF_A_MISTAKE)
     for query, (own, *cards) in zip(worst, rankings, strict=True):
         truth, row = evaluation.truth[query], [own]

@@ -11,7 +11,7 @@ from gpucomp.errors import InputError
 from gpucomp.io.items import Collection
 from gpucomp.io.tables.results import Result
 from gpucomp.reports.page import data_uri
-from gpucomp.reports.previews import Preview, previews, shortened
+from gpucomp.reports.previews import Thumbnail, previews, shortened
 
 _ROWS = 20
 _SIDE = 64
@@ -47,11 +47,11 @@ def _item(items: Collection | None, name: str) -> str:
     return f'<img src="{data_uri(pixels, _SIDE)}" alt=""><br>{_value(name)}'
 
 
-def _preview(items: Collection | None, name: str) -> Preview:
+def _preview(items: Collection | None, name: str) -> Thumbnail:
     """A file is opened by its name, which spares a search through a large index."""
     with suppress(InputError):
         if Path(name).is_file():
             return previews(Collection.of(name), [0], _SIDE)[0]
     if items is not None and name in items.names:
         return previews(items, [items.names.index(name)], _SIDE)[0]
-    return Preview()
+    return Thumbnail()

@@ -1,4 +1,4 @@
-"""Small likenesses of items, and their names in a form that can be shown."""
+"""Thumbnails of items, and their names in a form that can be shown."""
 
 import os
 import re
@@ -20,32 +20,32 @@ _READERS = 4  # Each may hold a whole photograph.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-class Preview(NamedTuple):
-    """A shrunken image; or else the start of a text, or the reason that there is neither."""
+class Thumbnail(NamedTuple):
+    """A reduced image; or else the start of a text, or the reason that there is neither."""
 
     pixels: np.ndarray | None = None
     text: str = ""
 
 
-def previews(items: Collection, positions: Iterable[int], side: int) -> list[Preview]:
+def previews(items: Collection, positions: Iterable[int], side: int) -> list[Thumbnail]:
     """A preview of at most `side` pixels for each of `positions`. An index's files may be gone."""
     return list(ordered_map(partial(preview, items, side), positions, _READERS))
 
 
-def preview(items: Collection, side: int, position: int) -> Preview:
+def preview(items: Collection, side: int, position: int) -> Thumbnail:
     """One of the `previews`."""
     try:
         item = items.read(position, max_pixels=16 * side**2)
     except InputError:
-        return Preview(text="(cannot be read now)")
+        return Thumbnail(text="(cannot be read now)")
     if item.ndim == 1:
         start = item[:_EXCERPT_BYTES].tobytes()
         if b"\0" in start or not start.strip():
-            return Preview(text=f"({describe(item)})")
-        return Preview(text=printable(" ".join(start.decode("utf-8-sig", "replace").split())))
+            return Thumbnail(text=f"({describe(item)})")
+        return Thumbnail(text=printable(" ".join(start.decode("utf-8-sig", "replace").split())))
     image = Image.fromarray(item)
     image.thumbnail((side, side), Image.Resampling.LANCZOS)
-    return Preview(np.asarray(image))
+    return Thumbnail(np.asarray(image))
 
 
 def printable(text: str) -> str:

@@ -5,9 +5,9 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.io.files import PathLike
 from gpucomp.reports import page
-from gpucomp.reports.cards import MOST_CARDS, Deck, claim
+from gpucomp.reports.cards import MOST_CARDS, CardMaker, claim
 from gpucomp.reports.classification import write_evaluation
-from gpucomp.similarity import Groups, Matches
+from gpucomp.similarity import LinkedGroups, Matches
 from gpucomp.similarity.local.features import READ_PIXELS
 
 __all__ = ["write_evaluation", "write_groups", "write_matches"]
@@ -23,7 +23,7 @@ def write_matches(matches: Matches, path: PathLike, *, overwrite: bool = False) 
     count, k = matches.indices.shape
     ranks = min(k, _MOST_RANKS)
     shown = np.linspace(0, count - 1, min(count, MOST_CARDS // (ranks + 1))).round().astype(int)
-    deck = Deck()
+    deck = CardMaker()
     rows = deck.rankings(matches, shown.tolist(), ranks)
     for cards, verified in zip(rows, matches.verified[shown, :ranks], strict=True):
         for place in np.flatnonzero(verified) + 1:
@@ -58,18 +58,18 @@ def _aligned(matches: Matches, query: int) -> list[str]:
     return [page.data_uri(picture, _ALIGNED_SIDE) for picture in (asked, match, both)]
 
 
-def write_groups(groups: Groups, path: PathLike, *, overwrite: bool = False) -> None:
-    """The largest groups of near-duplicates, a row each."""
+def write_groups(groups: LinkedGroups, path: PathLike, *, overwrite: bool = False) -> None:
+    """The largest groups of `groups_within`, a row each."""
     path = claim(path, overwrite, groups.items)
     sizes = np.array([len(group) for group in groups.members], int)
     fitting = int((np.minimum(sizes, _MOST_IN_A_GROUP).cumsum() <= MOST_CARDS).sum())
     shown = [group[:_MOST_IN_A_GROUP].tolist() for group in groups.members[:fitting]]
-    deck = Deck()
+    deck = CardMaker()
     cards = deck.cards(groups.items, (member for group in shown for member in group))
     page.write_page(
         path,
         "groups",
-        "Near-duplicates",
+        "Linked groups",
         rows=[[cards[member] for member in group] for group in shown],
         pictures=deck.pictures,
         sizes=sizes.tolist(),

@@ -11,7 +11,7 @@ from gpucomp.reports import alignment, figures
 from gpucomp.reports.previews import captions
 from gpucomp.similarity import Pair
 from gpucomp.similarity.copies.alignment import Alignment, align
-from gpucomp.similarity.retrieval.explanation import explain
+from gpucomp.similarity.retrieval.pair import explain
 
 _PANEL_INCHES = 3.8
 _BLUR = 1 / 200  # Of the longer side. Single pixels' extra bits are mostly noise.

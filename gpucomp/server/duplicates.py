@@ -23,7 +23,7 @@ from gpucomp.server.groups import DISTINCT, MOVED, SAFE, Copy, Group, Groups
 from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job, Meter
 from gpucomp.server.moved import MovedCopies
-from gpucomp.server.pictures import Picture
+from gpucomp.server.pictures import ServedItem
 from gpucomp.server.refusals import Conflict, Missing, Refusal
 from gpucomp.server.workspace import Workspace
 from gpucomp.similarity import copies
@@ -147,13 +147,13 @@ class DuplicatesScreen:
             "taken": printable(groups.archive.traits(copy.position).taken[:19]),
         }
 
-    def picture(self, item: str) -> Picture | None:
+    def picture(self, item: str) -> ServedItem | None:
         """A copy that has been moved aside, or a member that the gallery has not listed."""
         found = self.finding.last
         if picture := self.moved.picture(item):
             return picture
         if found and item in found.groups:
-            return Picture(found.groups.inventory, found.groups.position(item))
+            return ServedItem(found.groups.inventory, found.groups.position(item))
         return None
 
     def differences(self, item: str) -> tuple[bytes, str]:

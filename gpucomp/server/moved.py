@@ -8,7 +8,7 @@ from typing import Any
 from gpucomp.io.files import real, stamp
 from gpucomp.io.items import Collection
 from gpucomp.server.inventory import Inventory, card_of, id_of
-from gpucomp.server.pictures import Picture
+from gpucomp.server.pictures import ServedItem
 from gpucomp.server.workspace import Workspace
 from gpucomp.similarity.copies.journal import Move
 
@@ -27,12 +27,12 @@ class MovedCopies:
     def moves(self) -> dict[str, Move]:
         return {item: move for item, move in self.aside.moves().items() if self._is_ours(move)}
 
-    def picture(self, item: str) -> Picture | None:
+    def picture(self, item: str) -> ServedItem | None:
         move = self.aside.moves().get(item)
         if move is None or item not in self.aside.ids() or not self._is_ours(move):
             return None
         file = str(self.aside.file(move))
-        return Picture(Inventory(Collection([file], [file], True)), 0)
+        return ServedItem(Inventory(Collection([file], [file], True)), 0)
 
     def listed(self, span: slice) -> dict[str, Any]:
         """The latest first."""

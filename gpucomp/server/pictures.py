@@ -19,7 +19,7 @@ MOST_PIXELS = 16_000_000
 _THUMBNAIL = 640  # A larger picture is looked at for its own artefacts, so ours must not show.
 
 
-class Picture(NamedTuple):
+class ServedItem(NamedTuple):
     """An item that has been found by its id."""
 
     inventory: Inventory

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.requests import Request
 
 from gpucomp.server.refusals import Refusal, TooLarge
-from gpucomp.server.search import MOST_MATCHES, Box
+from gpucomp.server.search import MOST_MATCHES, QueryBox
 
 _MOST_ROWS = 240
 
@@ -55,8 +55,8 @@ class Asked:
         return slice(start, start + self.number("count", 60, 0, _MOST_ROWS))
 
     @property
-    def query(self) -> tuple[Box | None, int]:
-        return Box.parse(self.text("box")), self.number("k", 24, 1, MOST_MATCHES)
+    def query(self) -> tuple[QueryBox | None, int]:
+        return QueryBox.parse(self.text("box")), self.number("k", 24, 1, MOST_MATCHES)
 
 
 async def body_of(request: Request, most: int) -> bytes:

@@ -24,7 +24,7 @@ from gpucomp.server.duplicates import DuplicatesScreen
 from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job
 from gpucomp.server.labels import LabelsScreen
-from gpucomp.server.pictures import Picture
+from gpucomp.server.pictures import ServedItem
 from gpucomp.server.refusals import Missing, in_words
 from gpucomp.server.requests import Asked, body_of
 from gpucomp.server.search import SearchScreen
@@ -200,7 +200,7 @@ class Site:
     def _picture(self, asked: Asked) -> Response:
         item, inventory = asked.text("id"), self.workspace.inventory
         position = None if item in self.workspace.aside.ids() else inventory.find(item)
-        picture = self.review.picture(item) if position is None else Picture(inventory, position)
+        picture = self.review.picture(item) if position is None else ServedItem(inventory, position)
         if picture is None:
             raise Missing("this item is no longer in the gallery")
         headers = {"ETag": f'"{picture.version}"', "Cache-Control": "private, no-cache"}

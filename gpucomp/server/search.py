@@ -15,9 +15,9 @@ from gpucomp.io.images import decoding
 from gpucomp.io.items import Items
 from gpucomp.reports.page import data_uri
 from gpucomp.server.inventory import Inventory, id_of
-from gpucomp.server.pictures import MOST_PIXELS, Picture
+from gpucomp.server.pictures import MOST_PIXELS, ServedItem
 from gpucomp.server.refusals import Missing, Refusal
-from gpucomp.server.workspace import Edition, Workspace
+from gpucomp.server.workspace import Revision, Workspace
 from gpucomp.similarity.comparison import Comparison, find_queries
 from gpucomp.similarity.index.stale import is_deleted
 from gpucomp.similarity.local.features import QUERY_PIXELS
@@ -29,7 +29,7 @@ _QUERY_SIDE = 1200
 _LEAST_BOX = 8  # Pixels.
 
 
-class Box(NamedTuple):
+class QueryBox(NamedTuple):
     """A part of a picture, in coordinates that run from 0 to 1 across it."""
 
     left: float = 0
@@ -38,11 +38,11 @@ class Box(NamedTuple):
     bottom: float = 1
 
     @classmethod
-    def parse(cls, text: str) -> Box | None:
+    def parse(cls, text: str) -> QueryBox | None:
         """None stands for the whole picture.
 
-        >>> Box.parse("0,0.25,0.5,1")
-        Box(left=0.0, top=0.25, right=0.5, bottom=1.0)
+        >>> QueryBox.parse("0,0.25,0.5,1")
+        QueryBox(left=0.0, top=0.25, right=0.5, bottom=1.0)
         """
         if not text:
             return None
@@ -72,14 +72,14 @@ class SearchScreen:
         self.workspace = workspace
         self._turn = threading.Lock()  # One search uses every core, and may hold a huge picture.
 
-    def for_item(self, item: str, box: Box | None, k: int) -> dict[str, Any]:
+    def for_item(self, item: str, box: QueryBox | None, k: int) -> dict[str, Any]:
         edition, inventory = self.workspace.opening.result(), self.workspace.inventory
         position, note = inventory.position(item), ""
         with self._turn:
             try:
                 query: Items = inventory.items.subset(np.array([position]))
                 if box:
-                    query = [box.cut(Picture(inventory, position).pixels())]
+                    query = [box.cut(ServedItem(inventory, position).pixels())]
                 comparison = edition.asking(query)
             except (InputError, Missing) as error:
                 if box or (stored := _as_stored(edition, item)) is None:
@@ -89,7 +89,7 @@ class SearchScreen:
             found = self._matches(edition, comparison, box, k, item)
         return found | {"query": inventory.card(position), "note": note}
 
-    def for_upload(self, data: bytes, name: str, box: Box | None, k: int) -> dict[str, Any]:
+    def for_upload(self, data: bytes, name: str, box: QueryBox | None, k: int) -> dict[str, Any]:
         """The upload is decoded in memory, and is forgotten with the answer."""
         edition = self.workspace.opening.result()
         items = edition.inventory.items
@@ -98,7 +98,7 @@ class SearchScreen:
             if items.are_images:
                 pixels = decoded(MOST_PIXELS if box else QUERY_PIXELS)
                 whole = find_queries(items, [pixels])
-                card = {"picture": data_uri(Picture(Inventory(whole), 0).pixels(), _QUERY_SIDE)}
+                card = {"picture": data_uri(ServedItem(Inventory(whole), 0).pixels(), _QUERY_SIDE)}
                 query = box.cut(pixels) if box else decoded(items.reading.max_pixels)
                 asked = edition.asking([query])
                 if asked.verifies and not box:  # As a file would be, it is read again, but closer.
@@ -112,7 +112,7 @@ class SearchScreen:
         return found | {"query": card | {"name": name}, "note": ""}
 
     def _matches(
-        self, edition: Edition, comparison: Comparison, box: Box | None, k: int, itself: str
+        self, edition: Revision, comparison: Comparison, box: QueryBox | None, k: int, itself: str
     ) -> dict[str, Any]:
         """The best k, less the query itself and the files that have been moved or deleted."""
         inventory, wanted = edition.inventory, k + bool(itself)
@@ -131,7 +131,7 @@ class SearchScreen:
         unranked = len(found.gallery) - len(rows)
         return {
             "matches": [
-                inventory.card(positions[r]) | _match(found, r, box or Box()) for r in kept
+                inventory.card(positions[r]) | _match(found, r, box or QueryBox()) for r in kept
             ],
             "deleted": fates.count("deleted"),
             "more": len(kept) == k < min(MOST_MATCHES, fates.count("here") + unranked),
@@ -146,7 +146,7 @@ class SearchScreen:
         return "deleted" if file and is_deleted(file) else "here"
 
 
-def _as_stored(edition: Edition, item: str) -> Comparison | None:
+def _as_stored(edition: Revision, item: str) -> Comparison | None:
     """The search for an item by the descriptors that the gallery holds of it, if it does."""
     within, position = edition.within(), edition.inventory.find(item)
     gallery, runtime = within.gallery, within.runtime
@@ -157,7 +157,7 @@ def _as_stored(edition: Edition, item: str) -> Comparison | None:
     return replace(within, queries=query)
 
 
-def _match(found: Matches, rank: int, box: Box) -> dict[str, Any]:
+def _match(found: Matches, rank: int, box: QueryBox) -> dict[str, Any]:
     """The score, and for a verified match the corners of what is shared, in it and in the query."""
     match = {"score": float(found.scores[0, rank]), "verified": bool(found.verified[0, rank])}
     if found.transforms is None or not match["verified"]:

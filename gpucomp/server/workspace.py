@@ -37,7 +37,7 @@ from gpucomp.similarity.retrieval.searching import matched
 SETTLE_SECONDS = 1.5
 
 
-class Edition(NamedTuple):
+class Revision(NamedTuple):
     """The gallery as it was read at one time. It answers while the next one is being read."""
 
     inventory: Inventory
@@ -90,7 +90,7 @@ class Workspace:
         self.source: Items = OpenIndex(self.path) if is_index(self.path) else os.fspath(self.path)
         self.options = self._without_our_folders(options)
 
-        self.opening: Job[Edition] = Job(self._open)
+        self.opening: Job[Revision] = Job(self._open)
         self.on_opened: list[Callable[[], None]] = []
         self.listings, self.is_changing = 0, False
         self._inventory: Inventory | None = None
@@ -141,7 +141,7 @@ class Workspace:
         """Whether a result that was found among these items lacks some that are here now."""
         return not np.isin(self.keys(), keys, assume_unique=True).all()
 
-    def up_to_date(self) -> Edition:
+    def up_to_date(self) -> Revision:
         """The gallery as its files are now, once it has been read."""
         self.opening.start()
         self.opening.wait()
@@ -179,7 +179,7 @@ class Workspace:
         new.survey()  # Tabs hold ids, which the old one looks up meanwhile.
         return new
 
-    def _open(self) -> Edition:
+    def _open(self) -> Revision:
         self.aside.look_again()
         inventory = self._inventory = self._listed()
         items = inventory.items
@@ -194,7 +194,7 @@ class Workspace:
         else:
             read = self._reader.read(items, method, runtime)
             gallery, unreadable = lambda: read, len(items) - len(read)
-        edition = Edition(inventory, gallery, runtime, self.options, unreadable)
+        edition = Revision(inventory, gallery, runtime, self.options, unreadable)
         # One search loads the kernels and builds the structures, so that the user's is quick.
         noise = np.random.default_rng(0).integers(256, size=(160, 160, 3), dtype=np.uint8)
         matched(edition.asking([noise if items.are_images else noise.tobytes()]), 1)

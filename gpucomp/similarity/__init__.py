@@ -8,7 +8,7 @@ from gpucomp.similarity.classification.evaluation import Evaluation, evaluate
 from gpucomp.similarity.comparison import find, find_both
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval.embedding import Embedding, embed, write_embedding
-from gpucomp.similarity.retrieval.groups import Groups, duplicates
+from gpucomp.similarity.retrieval.groups import LinkedGroups, groups_within
 from gpucomp.similarity.retrieval.matrices import Matrix, matrix, pairwise, write_matrix
 from gpucomp.similarity.retrieval.pair import Pair, compare
 from gpucomp.similarity.retrieval.searching import Matches, neighbors, search
@@ -18,7 +18,7 @@ __all__ = [
     "Classification",
     "Embedding",
     "Evaluation",
-    "Groups",
+    "LinkedGroups",
     "Matches",
     "Matrix",
     "Options",
@@ -28,11 +28,11 @@ __all__ = [
     "audit",
     "classify",
     "compare",
-    "duplicates",
     "embed",
     "evaluate",
     "find",
     "find_both",
+    "groups_within",
     "matrix",
     "neighbors",
     "pairwise",

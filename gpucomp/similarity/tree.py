@@ -113,7 +113,7 @@ def join_neighbours(distances: np.ndarray) -> Tree:
             nodes.pop()
             advance(1)
     link(nodes[0], nodes[1], joining.distances[0, 1])
-    return _rooted(links, count)
+    return _midpoint_rooted(links, count)
 
 
 class _Joining:
@@ -179,7 +179,7 @@ class _Joining:
         return branch, apart - branch
 
 
-def _spread(links: list[dict[int, float]], start: int) -> dict[int, tuple[int, float]]:
+def _paths_to(links: list[dict[int, float]], start: int) -> dict[int, tuple[int, float]]:
     """For each node, the next one on the way to `start` and the distance there, nearer first."""
     reached, queue = {start: (-1, 0.0)}, [start]
     for node in queue:
@@ -190,11 +190,11 @@ def _spread(links: list[dict[int, float]], start: int) -> dict[int, tuple[int, f
     return reached
 
 
-def _rooted(links: list[dict[int, float]], count: int) -> Tree:
+def _midpoint_rooted(links: list[dict[int, float]], count: int) -> Tree:
     """Hang an unrooted tree from the middle of its longest path, the earlier item first."""
     end = 0
     for _ in range(2):  # The furthest item from any other is one end of a longest path.
-        start, reached = end, _spread(links, end)
+        start, reached = end, _paths_to(links, end)
         end = max((leaf for leaf in range(count) if leaf != start), key=lambda at: reached[at][1])
     middle, below = reached[end][1] / 2, end
     while reached[above := reached[below][0]][1] > middle:
@@ -205,7 +205,7 @@ def _rooted(links: list[dict[int, float]], count: int) -> Tree:
 
     children, lengths = np.empty((count - 1, 2), int), np.zeros(2 * count - 1)
     numbers, firsts = list(range(len(links))), list(range(len(links)))
-    hung = _spread(links, root)
+    hung = _paths_to(links, root)
     for row, node in enumerate(node for node in reversed(hung) if node >= count):
         pair = sorted((at for at in links[node] if hung[at][0] == node), key=firsts.__getitem__)
         numbers[node], firsts[node] = count + row, firsts[pair[0]]

@@ -168,7 +168,7 @@ def evaluate(
     with Runtime.open(resources, NEEDS, work) as runtime:
         ready = model.imagery.scenes(data.survey, truths, model.radiometry, runtime, as_is)
         rasters, scenes = list(ready), list(ready.values())
-        parts, kept = runtime.shrinking(job)
+        parts, kept = runtime.retry_on_out_of_memory(job)
     data.survey.require(parts)
     data.survey.report()
     fields = "confusion", "regions", "found", "false_alarms", "images", "learnt"

@@ -81,7 +81,7 @@ def predict(
         scenes = [
             *model.imagery.scenes(survey, [raster], model.radiometry, runtime, as_is).values()
         ]
-        runtime.shrinking(job)
+        runtime.retry_on_out_of_memory(job)
     return planes
 
 
@@ -129,7 +129,7 @@ def segment(
         scenes = [scene._replace(wanted=areas[raster]) for raster, scene in ready.items()]
         with Checkpoint.beside(anchor, *identity) as checkpoint:
             job = _Job(labeller, survey, scenes, [targets[raster] for raster in ready], checkpoint)
-            written = runtime.shrinking(job.run)
+            written = runtime.retry_on_out_of_memory(job.run)
             survey.require(written)
     survey.report()
     return written

@@ -115,7 +115,7 @@ def test_a_library_that_lacks_memory_gets_smaller_tiles():
         return runtime.memory
 
     with Runtime.open(Resources()) as runtime:
-        assert runtime.shrinking(job) == 10**9
+        assert runtime.retry_on_out_of_memory(job) == 10**9
 
 
 def test_the_emulation_notices_a_missing_barrier_and_a_wrong_scalar(emulated):

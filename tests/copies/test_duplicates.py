@@ -10,10 +10,10 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 import gpucomp
 from gpucomp.execution import Tuning
+from gpucomp.io.samples import SCENES, captioned, faces, photograph, screenshot
+from gpucomp.similarity.copies import links
 from gpucomp.similarity.copies.finding import Job
 from gpucomp.similarity.local import features
-from gpucomp.io.samples import SCENES, captioned, faces, photograph, screenshot
-from gpucomp.similarity.copies import links, reading
 from tests.copies.pictures import noisy, page, photo, recoded, relations, saved
 
 BICUBIC = Image.Resampling.BICUBIC

@@ -9,14 +9,11 @@ import pytest
 from PIL import Image
 
 from gpucomp import PCA, Index, Resources, duplicates, pairwise, similarity
-from gpucomp.execution import progress
+from gpucomp.execution import Tuning, progress
 from gpucomp.io.images import write_image
-from gpucomp.execution import Tuning
-from gpucomp.similarity.copies.finding import Job
 from gpucomp.io.samples import crops, photograph
 from gpucomp.similarity import Options
-from gpucomp.similarity.copies import searching
-from gpucomp.similarity.graph import verification
+from gpucomp.similarity.copies.finding import Job
 from gpucomp.similarity.methods.block import Block
 
 distributed = pytest.importorskip("distributed")

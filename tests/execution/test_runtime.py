@@ -40,10 +40,10 @@ def test_memory_is_halved_until_the_job_fits():
 
     with Runtime.open(Resources(memory="64MB")) as runtime:
         limit = 10**7
-        assert runtime.shrinking(job) == 8 * 10**6
+        assert runtime.retry_on_out_of_memory(job) == 8 * 10**6
         limit = 0
         with pytest.raises(MemoryError):
-            runtime.shrinking(job)
+            runtime.retry_on_out_of_memory(job)
 
 
 @pytest.mark.parametrize("compiling", [{}, {0: 40}, {0: 40, 2: 25}])

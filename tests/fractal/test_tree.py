@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gpucomp.backends import Backend
 from gpucomp.backends.fractal import isometries
-from gpucomp.backends.fractal.arithmetic import Decoder, Encoder
+from gpucomp.backends.fractal.arithmetic import ArithmeticDecoder, ArithmeticEncoder
 from gpucomp.fractal.codec import stream, tree
 from gpucomp.fractal.codec.encoder import analyse, choose_tree
 from gpucomp.io.samples import photograph
@@ -24,9 +24,9 @@ def test_every_device_codes_a_tile_as_well(backend):
 
 def test_a_tree_is_read_as_it_was_written():
     code = choose_tree(Backend(), analyse((photograph("brick")[:100, :160], 15.0)))
-    writer = Encoder(stream.CONTEXTS)
+    writer = ArithmeticEncoder(stream.CONTEXTS)
     stream.write_tree(writer, code)
-    read = stream.read_tree(Decoder(stream.CONTEXTS, writer.finish()), (100, 160), 15.0)
+    read = stream.read_tree(ArithmeticDecoder(stream.CONTEXTS, writer.finish()), (100, 160), 15.0)
     np.testing.assert_equal(read, code)
 
 
@@ -51,16 +51,16 @@ def test_the_attractor_is_the_fixed_point_of_equation_2():
 @given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 65534)), max_size=300)))
 def test_the_arithmetic_coder_is_lossless(batches):
     pairs = [np.array(batch, int).reshape(-1, 2).T for batch in batches]
-    writer = Encoder(3)
+    writer = ArithmeticEncoder(3)
     for contexts, values in pairs:
         writer.write(contexts, values)
-    reader = Decoder(3, writer.finish())
+    reader = ArithmeticDecoder(3, writer.finish())
     for contexts, values in pairs:
         np.testing.assert_array_equal(reader.read(contexts), values)
     assert reader.left == 0
 
 
 def test_the_arithmetic_coder_nears_the_entropy(rng):
-    values, writer = rng.geometric(0.5, 40_000) - 1, Encoder(1)
+    values, writer = rng.geometric(0.5, 40_000) - 1, ArithmeticEncoder(1)
     writer.write(np.zeros_like(values), values)
     assert 8 * len(writer.finish()) < 1.02 * 2 * len(values)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gpucomp.backends.linalg import LinearAlgebra, cpu, cuda
+from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.pca import scatter
 
 

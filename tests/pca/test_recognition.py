@@ -104,7 +104,7 @@ def test_enrolling_an_image_again_corrects_its_label(rng):
     assert pca.identify(pca.remove(model, ["a"]), stack, threshold=0).labels == [None, "z", "c"]
     with pytest.raises(InputError, match="'b' is not enrolled"):
         pca.remove(model, ["b"])
-    with pytest.raises(InputError, match="answer for strangers"):
+    with pytest.raises(InputError, match="who are not enrolled"):
         pca.enroll(model, stack[:1], ["unknown"])
 
 

@@ -70,7 +70,7 @@ def test_pages_stay_small_for_many_items_and_classes(tmp_path, rng):
     stack = np.repeat(rng.integers(0, 256, (1000, 12, 12), np.uint8), 2, axis=0)
     options = similarity.Options("histogram")
     retrieval.write_matches(similarity.neighbors(stack, 50, options), tmp_path / "matches.html")
-    groups = similarity.duplicates(stack, 0, similarity.Options("correlation"))
+    groups = similarity.groups_within(stack, 0, similarity.Options("correlation"))
     retrieval.write_groups(groups, tmp_path / "groups.html")
     result = similarity.evaluate(stack, None, np.arange(2000) % 1000, options=options)
     retrieval.write_evaluation(result, tmp_path / "evaluation.html")
@@ -129,7 +129,7 @@ def test_an_index_whose_files_are_gone_still_gets_its_report(cli, awkward, tmp_p
 
 def test_no_groups_and_no_mistakes_are_said_in_words(tmp_path):
     texts, page = [b"a" * 50, b"z" * 50], tmp_path / "page.html"
-    retrieval.write_groups(similarity.duplicates(texts, 0), page)
+    retrieval.write_groups(similarity.groups_within(texts, 0), page)
     assert "No two of them" in page.read_text("utf-8")
     retrieval.write_evaluation(similarity.evaluate(texts, texts, ["a", "z"], ["a", "z"]), page)
     assert "There are none" in page.read_text("utf-8")

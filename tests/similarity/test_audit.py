@@ -8,7 +8,7 @@ from gpucomp import similarity
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options
 from gpucomp.similarity.classification import ridge
-from gpucomp.similarity.classification.votes import Votes, calibrated
+from gpucomp.similarity.classification.scores import ClassScores, fit_temperature
 
 
 @pytest.mark.parametrize(
@@ -55,10 +55,10 @@ def test_a_query_of_a_class_that_the_gallery_lacks_is_suspect(labelled):
 
 def test_probabilities_are_the_softmax_of_the_table(rng):
     table, near = rng.normal(size=(50, 9)), rng.integers(0, 9, (50, 6))
-    listed = Votes.among(near, np.take_along_axis(table, near, axis=1), 4, 9)
-    np.testing.assert_array_equal(Votes.best_of(table, 9).table(), table)
-    for votes in (Votes.best_of(table, 3), listed):
-        found = np.array([votes.probability(np.full(50, n), 0.7) for n in range(9)]).T
+    listed = ClassScores.among(near, np.take_along_axis(table, near, axis=1), 4, 9)
+    np.testing.assert_array_equal(ClassScores.best_of(table, 9).table(), table)
+    for votes in (ClassScores.best_of(table, 3), listed):
+        found = np.array([votes.logits(np.full(50, n)).probabilities(0.7) for n in range(9)]).T
         np.testing.assert_allclose(found, softmax(votes.table() / 0.7, axis=1))
         np.testing.assert_array_equal(found.argmax(axis=1), votes.winners)
 
@@ -66,5 +66,9 @@ def test_probabilities_are_the_softmax_of_the_table(rng):
 def test_calibration_finds_the_temperature_that_drew_the_labels(rng):
     table = rng.normal(size=(2000, 5))
     truth = (table / 0.6 + rng.gumbel(size=table.shape)).argmax(axis=1)
-    assert calibrated(Votes.best_of(table, 5), truth, usual=3) == pytest.approx(0.6, rel=0.15)
-    assert calibrated(Votes.best_of(table, 5), np.full(2000, -1), usual=3) == pytest.approx(3)
+    assert fit_temperature(ClassScores.best_of(table, 5), truth, usual=3) == pytest.approx(
+        0.6, rel=0.15
+    )
+    assert fit_temperature(
+        ClassScores.best_of(table, 5), np.full(2000, -1), usual=3
+    ) == pytest.approx(3)

@@ -74,7 +74,7 @@ def test_leaving_one_out_equals_fitting_without_it(device, labelled):
         labelled[0][:18], None, Options(resources=Resources(device))
     ) as comparison:
         gallery, backend = comparison.gallery, comparison.runtime.backend
-        found = ridge.left_out(
+        found = ridge.leave_one_out(
             ridge.Space.of(gallery, backend), gallery.block(), classes, 6, backend
         )
     np.testing.assert_array_equal(found.winners, votes.argmax(axis=1))

@@ -4,8 +4,7 @@ import pytest
 from gpucomp.errors import InputError
 from gpucomp.io.samples import photograph
 from gpucomp.similarity import Options, compare
-from gpucomp.similarity.retrieval import explanation
-from gpucomp.similarity.retrieval.explanation import explain
+from gpucomp.similarity.retrieval.pair import LONGEST_SIDE, explain
 
 
 @pytest.mark.parametrize(
@@ -29,7 +28,7 @@ def test_the_maps_means_are_the_sizes_and_add_up_to_the_distance(shapes):
     assert means == pytest.approx([pair.sizes[name] for name in ("a", "b", "a|b", "b|a")], abs=1e-3)
     assert first.extra.mean() + second.extra.mean() == pytest.approx(pair.distance, abs=1e-3)
     assert second.own.shape == b.shape[:2]
-    assert max(first.own.shape) == min(max(a.shape[:2]), explanation.LONGEST_SIDE)
+    assert max(first.own.shape) == min(max(a.shape[:2]), LONGEST_SIDE)
 
 
 def test_the_extra_bits_lie_where_the_images_differ():
@@ -52,6 +51,6 @@ def test_what_cannot_be_mapped_is_refused(monkeypatch):
         explain(compare(image, image, Options("gzip:9")))
     with pytest.raises(InputError, match="no pixels to map"):
         explain(compare(b"one", b"two"))
-    monkeypatch.setattr(explanation, "MOST_PIXELS", 1999)
+    monkeypatch.setattr("gpucomp.similarity.retrieval.pair.MOST_PIXELS", 1999)
     with pytest.raises(InputError, match=r"50 × 40 grey is over .* `resize`"):
         explain(compare(image, image))

@@ -11,7 +11,7 @@ from gpucomp.io.samples import TEXTURES, photograph
 from gpucomp.similarity import Options
 from gpucomp.similarity.classification import few_examples, invariants, ridge
 from gpucomp.similarity.classification.augmentation import AUGMENTATIONS, Augmentation
-from gpucomp.similarity.classification.voter import Voter
+from gpucomp.similarity.classification.voting import Voter
 from gpucomp.similarity.comparison import Comparison
 
 

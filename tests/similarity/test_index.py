@@ -17,7 +17,7 @@ from gpucomp.execution import Runtime
 from gpucomp.io.images import decoding
 from gpucomp.similarity import Options, Reading
 from gpucomp.similarity.index import catalogue, writer
-from gpucomp.similarity.index.contents import Contents
+from gpucomp.similarity.index.contents import Snapshot
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_pruning_spares_the_items_that_only_the_index_holds(index, labelled):
 
 
 def test_removing_reclaims_space_and_spares_readers(index):
-    before, size = Contents.of(index), index.info().bytes
+    before, size = Snapshot.of(index), index.info().bytes
     expected = before.signatures[:]
     with pytest.raises(InputError, match="gallery/coff: not in"):
         index.remove(["gallery/ihc", "gallery/coff"])
@@ -96,7 +96,7 @@ def test_removing_reclaims_space_and_spares_readers(index):
     )
     assert index.info().bytes < 0.7 * size
     np.testing.assert_array_equal(before.signatures[:], expected)
-    left = [entry.name for entry in Contents.of(index).entries]
+    left = [entry.name for entry in Snapshot.of(index).entries]
     assert list(index.neighbors(2)) == list(similarity.neighbors(left, 2))
 
 

@@ -8,11 +8,11 @@ from PIL import Image
 from gpucomp import Index, InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
 from gpucomp.backends.products import Products
-from gpucomp.execution import Tuning, grid, rows, topk
+from gpucomp.execution import Tuning
 from gpucomp.io.samples import crops
 from gpucomp.io.tables import Table
 from gpucomp.similarity import Options, nearest
-from gpucomp.similarity.graph import candidates, verification
+from gpucomp.similarity.graph import verification
 from gpucomp.similarity.methods.context import Context
 from tests.emulation.arrays import traffic
 from tests.similarity.conftest import ranked
@@ -90,10 +90,10 @@ def test_a_tile_that_runs_out_of_memory_is_halved(device, labelled, monkeypatch)
     images, whole = labelled[0][:11], Context.tile
     expected = similarity.neighbors(images, 3), pairwise(images)
 
-    def cramped(self, backend, left, right, rough=False):
+    def cramped(self, backend, left, right, approximate=False):
         if len(left) * len(right) > 40:
             raise MemoryError
-        return whole(self, backend, left, right, rough)
+        return whole(self, backend, left, right, approximate)
 
     monkeypatch.setattr(Context, "tile", cramped)
     np.testing.assert_array_equal(
@@ -117,11 +117,11 @@ def test_near_duplicates_are_the_connected_groups(device, labelled, small_tiles,
     images = labelled[0][[0, 1, 2, 0, 3, 1, 4, 0]].copy()
     images[7, :2, :2] //= 2
     options = on(device, exact=exact)
-    assert [g.tolist() for g in similarity.duplicates(images, 0, options).members] == [
+    assert [g.tolist() for g in similarity.groups_within(images, 0, options).members] == [
         [0, 3],
         [1, 5],
     ]
-    assert [g.tolist() for g in similarity.duplicates(images, 0.1, options).members] == [
+    assert [g.tolist() for g in similarity.groups_within(images, 0.1, options).members] == [
         [0, 3, 7],
         [1, 5],
     ]
@@ -131,7 +131,7 @@ JOBS = {
     "m.npy": lambda items, path, options: similarity.write_matrix(items, path, options),
     "m.csv": lambda items, path, options: similarity.write_matrix(items, path, options),
     "n.csv": lambda items, path, options: similarity.neighbors(items, 3, options, path),
-    "g.csv": lambda items, path, options: similarity.duplicates(items, 2.5, options, path),
+    "g.csv": lambda items, path, options: similarity.groups_within(items, 2.5, options, path),
 }
 
 
@@ -169,9 +169,11 @@ def test_large_items_among_small_ones_are_not_all_held_at_once(rng, monkeypatch)
     images = [
         rng.integers(0, 256, (9, 9) if n % 4 == 0 else (700, 700), np.uint8) for n in range(12)
     ]
-    expected, held, whole = pairwise(images), [], Context.sign
+    expected, held, whole = pairwise(images), [], Context.compute_signatures
     monkeypatch.setattr(
-        Context, "sign", lambda *args: held.append(sum(i.size for i in args[2])) or whole(*args)
+        Context,
+        "compute_signatures",
+        lambda *args: held.append(sum(i.size for i in args[2])) or whole(*args),
     )
     np.testing.assert_allclose(pairwise(images, threads=1, memory="3MB"), expected, rtol=1e-4)
     assert max(held) < 2 * 700 * 700
@@ -194,9 +196,9 @@ def test_half_precision_loses_no_neighbour_among_close_frames(rng, monkeypatch):
     )
     precise, tile = [], Context.tile
 
-    def counted(self, backend, left, right, rough=False):
-        precise.append(0 if rough else len(left) * len(right))
-        return tile(self, backend, left, right, rough)
+    def counted(self, backend, left, right, approximate=False):
+        precise.append(0 if approximate else len(left) * len(right))
+        return tile(self, backend, left, right, approximate)
 
     monkeypatch.setattr(Context, "tile", counted)
     np.testing.assert_allclose(similarity.neighbors(frames, 2).scores, expected.scores, atol=1e-5)

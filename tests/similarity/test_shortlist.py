@@ -16,7 +16,7 @@ from gpucomp.execution import Tuning
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options
 from gpucomp.similarity.nearest import structures
-from gpucomp.similarity.nearest.shortlist import building, searching
+from gpucomp.similarity.nearest.shortlist import building
 
 IMAGES = crops(900, 24)[0]
 EXACT = Options(exact=True)
@@ -71,7 +71,7 @@ def test_it_runs_on_each_device(device):
 
 
 def test_an_exact_copy_is_never_missed(monkeypatch):
-    monkeypatch.setattr(building, "PENALTY", -1e6)  # Now the shrunk distances mean nothing.
+    monkeypatch.setattr(building, "PENALTY", -1e6)  # Now the projected distances mean nothing.
     monkeypatch.setattr(building, "RERANK_MARGINS", [-1e30])
     found = similarity.neighbors(np.concatenate([IMAGES[:300], IMAGES[:300]]), 1)
     assert found.scores.max() == 0
@@ -90,8 +90,8 @@ def test_within_links_more_than_ten_pairs_an_item():
     near[:2] //= 2
     items = np.concatenate([IMAGES[1:200], [IMAGES[0]] * 15, [near] * 15])
     within = 1.01 * similarity.compare(IMAGES[0], near).distance
-    found = list(similarity.duplicates(items, within, Options(exact=False)))
-    assert found == list(similarity.duplicates(items, within, EXACT))
+    found = list(similarity.groups_within(items, within, Options(exact=False)))
+    assert found == list(similarity.groups_within(items, within, EXACT))
     assert len(found[0]) >= 30
 
 

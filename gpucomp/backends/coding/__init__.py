@@ -21,7 +21,7 @@ GAIN = 256.0
 EXTRA = 4
 
 
-class Model(NamedTuple):
+class CodingModel(NamedTuple):
     """The float32 weight of each column of a signature, on the backend, and the smoothing."""
 
     weights: Array
@@ -32,7 +32,7 @@ class Coding(Primitives):
     cpu = "gpucomp.backends.coding.cpu:CpuCoding"
     cuda = "gpucomp.backends.coding.cuda:CudaCoding"
 
-    def operand(self, signatures: Array, model: Model, left: bool) -> Array:
+    def operand(self, signatures: Array, model: CodingModel, left: bool) -> Array:
         """(n, width) signatures as a float32 operand of (n, 2 width + 4)."""
         shares, logs = self._expanded(signatures, model)
         shares, logs = shares * model.weights * GAIN, logs / GAIN
@@ -42,7 +42,7 @@ class Coding(Primitives):
             return self.xp.concatenate([-shares, -logs, coarse, own - coarse, ones, ones], axis=1)
         return self.xp.concatenate([logs, shares, ones, ones, coarse, own - coarse], axis=1)
 
-    def paired(self, left: Array, right: Array, model: Model) -> Array:
+    def paired(self, left: Array, right: Array, model: CodingModel) -> Array:
         """The (m, c) distances of each of m `left` rows to its own c consecutive `right` rows.
 
         Nothing cancels in this form: it is precise at any distance, and 0 for equal items.
@@ -52,7 +52,7 @@ class Coding(Primitives):
         return (model.weights * (f_a - f_b) * (l_a - l_b)).sum(axis=2)
 
     def listed(
-        self, left: Array, these: np.ndarray, right: Array, those: np.ndarray, model: Model
+        self, left: Array, these: np.ndarray, right: Array, those: np.ndarray, model: CodingModel
     ) -> Array:
         """As `paired`, the distance of each of `these` left rows to its partner among `those`.
 
@@ -61,13 +61,13 @@ class Coding(Primitives):
         theirs = self.backend.upload(right[placed_like(those, right)])
         return self.paired(left[self.backend.upload(these)], theirs, model)[:, 0]
 
-    def _expanded(self, signatures: Array, model: Model) -> tuple[Array, Array]:
+    def _expanded(self, signatures: Array, model: CodingModel) -> tuple[Array, Array]:
         shares = self.xp.square(signatures.astype(np.float32) / FULL_SCALE)
         return shares, self.xp.log2((shares + model.smoothing) * GAIN)
 
     def probe(self) -> list[Array]:
         rng = np.random.default_rng(0)
         rows = self.backend.upload(rng.integers(0, 12000, (6, 150), np.uint16))
-        model = Model(self.backend.upload(rng.random(150, np.float32)), 1e-4)
+        model = CodingModel(self.backend.upload(rng.random(150, np.float32)), 1e-4)
         products = self.operand(rows, model, True) @ self.operand(rows, model, False).T
         return [products, self.paired(rows[:2], rows, model)]

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy import float32
 
-from gpucomp.backends.coding import EXTRA, GAIN, Coding, Model
+from gpucomp.backends.coding import EXTRA, GAIN, Coding, CodingModel
 from gpucomp.backends.context.signature import FULL_SCALE
 from gpucomp.backends.jit import kernel, read_only
 
@@ -64,7 +64,7 @@ def _listed(
 
 
 class CpuCoding(Coding):
-    def operand(self, signatures: np.ndarray, model: Model, left: bool) -> np.ndarray:
+    def operand(self, signatures: np.ndarray, model: CodingModel, left: bool) -> np.ndarray:
         table = _logarithms(model.smoothing)
         out = np.empty((len(signatures), 2 * len(model.weights) + EXTRA), float32)
         self.backend.split(
@@ -74,7 +74,7 @@ class CpuCoding(Coding):
         )
         return out
 
-    def paired(self, left: np.ndarray, right: np.ndarray, model: Model) -> np.ndarray:
+    def paired(self, left: np.ndarray, right: np.ndarray, model: CodingModel) -> np.ndarray:
         those = np.arange(len(right))
         these = those // (len(right) // len(left))
         return self.listed(left, these, right, those, model).reshape(len(left), -1)
@@ -85,7 +85,7 @@ class CpuCoding(Coding):
         these: np.ndarray,
         right: np.ndarray,
         those: np.ndarray,
-        model: Model,
+        model: CodingModel,
     ) -> np.ndarray:
         out, smoothing = np.empty(len(these), float32), float32(model.smoothing * FULL_SCALE**2)
         _listed(read_only(left), these, read_only(right), those, model.weights, smoothing, out)

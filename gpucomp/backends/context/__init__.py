@@ -18,11 +18,11 @@ class Contexts(Primitives):
     cpu = "gpucomp.backends.context.cpu:CpuContexts"
     cuda = "gpucomp.backends.context.cuda:CudaContexts"
 
-    def sign_images(self, images: Sequence[Array]) -> Array:
+    def image_signatures(self, images: Sequence[Array]) -> Array:
         planes = (symbols.of_image(self.xp, self.backend.upload(image)) for image in images)
         return self.roots(self.xp.stack([self._count(p, IMAGES) for p in planes]), IMAGES)
 
-    def sign_bytes(self, texts: Sequence[Array]) -> Array:
+    def byte_signatures(self, texts: Sequence[Array]) -> Array:
         runs = (symbols.of_bytes(self.xp, self.backend.upload(text)) for text in texts)
         return self.roots(self.xp.stack([self._count(r, BYTES) for r in runs]), BYTES)
 
@@ -47,7 +47,10 @@ class Contexts(Primitives):
     def probe(self) -> list[Array]:
         rng = np.random.default_rng(0)
         images = [rng.integers(90, 140, shape, np.uint8) for shape in ((9, 70), (7, 5, 3))]
-        return [self.sign_images(images), self.sign_bytes([images[0].ravel(), images[0][0, :2]])]
+        return [
+            self.image_signatures(images),
+            self.byte_signatures([images[0].ravel(), images[0][0, :2]]),
+        ]
 
 
 def pack(backend: Backend, items: Sequence[Array]) -> tuple[Array, np.ndarray]:

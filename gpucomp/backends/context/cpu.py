@@ -335,10 +335,10 @@ def _roots(counts: np.ndarray, bounds: np.ndarray, signatures: np.ndarray) -> No
 
 
 class CpuContexts(Contexts):
-    def sign_images(self, images: Sequence[np.ndarray]) -> np.ndarray:
+    def image_signatures(self, images: Sequence[np.ndarray]) -> np.ndarray:
         return self._sign(_count_images, images, IMAGES)
 
-    def sign_bytes(self, texts: Sequence[np.ndarray]) -> np.ndarray:
+    def byte_signatures(self, texts: Sequence[np.ndarray]) -> np.ndarray:
         return self._sign(_count_bytes, texts, BYTES)
 
     def _sign(
@@ -347,7 +347,7 @@ class CpuContexts(Contexts):
         bounds = np.array(spec.starts)
         signatures = np.empty((len(items), spec.width), uint16)
 
-        def sign(start: int, stop: int) -> None:
+        def compute(start: int, stop: int) -> None:
             step = max(1, _PACKED_BYTES // (items[start].size + 4 * spec.width))
             for first in range(start, stop, step):
                 run = slice(first, min(first + step, stop))
@@ -356,5 +356,5 @@ class CpuContexts(Contexts):
                 count(read_only(data), layout, counts)
                 _roots(counts, bounds, signatures[run])
 
-        self.backend.split(sign, len(items))
+        self.backend.split(compute, len(items))
         return signatures

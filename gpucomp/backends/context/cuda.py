@@ -22,14 +22,14 @@ _MOST_BLOCKS_AN_ITEM = 256
 
 
 class CudaContexts(CudaPrimitives, Contexts):
-    def sign_images(self, images: Sequence[Array]) -> Array:
+    def image_signatures(self, images: Sequence[Array]) -> Array:
         grid, arguments = self._prepared(images, IMAGES)
         lengths, numbers = self.backend.upload(np.stack([ARC_LENGTH, ARC_NUMBER]))
         self._launch("count_image", grid, *arguments, lengths)
         self._launch("count_thumbnail", grid[:1], *arguments, numbers)
         return self.roots(arguments[-1], IMAGES)
 
-    def sign_bytes(self, texts: Sequence[Array]) -> Array:
+    def byte_signatures(self, texts: Sequence[Array]) -> Array:
         grid, arguments = self._prepared(texts, BYTES)
         self._launch("count_bytes", grid, *arguments)
         return self.roots(arguments[-1], BYTES)

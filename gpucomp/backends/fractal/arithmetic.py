@@ -65,12 +65,12 @@ class _Coder:
         _code(self._state, data, self._model, contexts.astype(np.int64).ravel(), values)
 
 
-class Encoder(_Coder):
+class ArithmeticEncoder(_Coder):
     """Codes arrays one after another. `contexts` is how many there are.
 
-    >>> writer = Encoder(1)
+    >>> writer = ArithmeticEncoder(1)
     >>> writer.write(np.zeros(3, int), np.array([5, 0, 300]))
-    >>> Decoder(1, writer.finish()).read(np.zeros(3, int))
+    >>> ArithmeticDecoder(1, writer.finish()).read(np.zeros(3, int))
     array([  5,   0, 300])
     """
 
@@ -89,8 +89,8 @@ class Encoder(_Coder):
         return np.frombuffer(self._written + int(self._state[_LOW]).to_bytes(4), np.uint8)
 
 
-class Decoder(_Coder):
-    """Reads what an `Encoder` wrote, given the same contexts in the same order."""
+class ArithmeticDecoder(_Coder):
+    """Reads what an `ArithmeticEncoder` wrote, given the same contexts in the same order."""
 
     def __init__(self, contexts: int, data: np.ndarray) -> None:
         super().__init__(contexts, int.from_bytes(data[:4].tobytes()), 4, reading=True)

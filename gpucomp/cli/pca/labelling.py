@@ -156,7 +156,7 @@ def identify(
         summary["gallery"] = dict(zip(expected._fields[:2], expected, strict=False))
     answers = pca.identify(loaded, asked, threshold, resources=resources)
     summary["threshold"] = threshold if math.isfinite(threshold) else None
-    if truth := pca.true_labels(answers, asked, query_labels, loaded.labels, strangers=True):
+    if truth := pca.true_labels(answers, asked, query_labels, loaded.labels, open_set=True):
         rates = pca.error_rates(answers, truth, loaded.labels)
         console.say(f"the queries have {_errors(rates)}")
         summary |= rates._asdict()

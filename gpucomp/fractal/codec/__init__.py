@@ -16,8 +16,8 @@ from gpucomp.backends.fractal import Matching
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, as_loaded, spans
 from gpucomp.fractal.codec.encoder import analyse, choose_tree
-from gpucomp.fractal.codec.planes import TILE, Layout
-from gpucomp.fractal.codec.tree import ITERATIONS, Tree, attractor, deblocked
+from gpucomp.fractal.codec.planes import TILE, FileHeader
+from gpucomp.fractal.codec.tree import ITERATIONS, Quadtree, attractor, deblocked
 from gpucomp.fractal.pictures import Picture, as_bytes
 from gpucomp.io import container, images
 from gpucomp.io.files import PathLike
@@ -72,7 +72,7 @@ def encode(
     ...     encode(ramp, path).psnr > 40, decode(path).shape
     (True, (50, 70))
     """
-    from gpucomp.backends.fractal.arithmetic import Encoder
+    from gpucomp.backends.fractal.arithmetic import ArithmeticEncoder
     from gpucomp.fractal.codec import stream
 
     if not 1 <= quality <= 100:
@@ -84,9 +84,13 @@ def encode(
     if height * width > images.MAX_PIXELS:
         raise InputError(f"{width} × {height} is over the limit of {images.MAX_PIXELS:,} pixels")
     chroma = 0 if pixels.ndim == 2 else 1 if quality >= _FULL_CHROMA else 2
-    layout = Layout(width, height, chroma, round(2 * 2 ** ((100 - float(quality)) / 15), 2))
+    layout = FileHeader(width, height, chroma, round(2 * 2 ** ((100 - float(quality)) / 15), 2))
 
-    planes, tiles, writer = layout.separate(pixels), layout.tiles(), Encoder(stream.CONTEXTS)
+    planes, tiles, writer = (
+        layout.separate(pixels),
+        layout.tiles(),
+        ArithmeticEncoder(stream.CONTEXTS),
+    )
     resources = Resources(device, threads, memory, client)
     with Runtime.open(resources, [Matching], pixels.size * _SEARCH_SECONDS) as runtime:
         parts = ((planes[tile.plane][tile.area], tile.step) for tile in tiles)
@@ -127,19 +131,19 @@ def psnr(image: np.ndarray, copy: np.ndarray) -> float:
 
 
 def _decode(path: PathLike, iterations: int, runtime: Runtime) -> np.ndarray:
-    from gpucomp.backends.fractal.arithmetic import Decoder
+    from gpucomp.backends.fractal.arithmetic import ArithmeticDecoder
     from gpucomp.fractal.codec import stream
 
     with container.opened(path, KIND, VERSION) as contents:
-        layout = Layout(**contents.meta)
-        reader = Decoder(stream.CONTEXTS, contents.arrays["code"].view(np.uint8).ravel())
+        layout = FileHeader(**contents.meta)
+        reader = ArithmeticDecoder(stream.CONTEXTS, contents.arrays["code"].view(np.uint8).ravel())
         planes, tiles = [np.empty(shape, np.uint8) for shape in layout.shapes], layout.tiles()
         areas = [planes[tile.plane][tile.area] for tile in tiles]
         trees = (
             stream.read_tree(reader, area.shape, tile.step)
             for tile, area in zip(tiles, areas, strict=True)
         )
-        draw = partial(_drawn, iterations)
+        draw = partial(_render, iterations)
         drawn = runtime.map(as_loaded, trees, "Decoding", load=draw, total=len(tiles), local=True)
         for area, pixels in zip(areas, drawn, strict=True):
             area[...] = pixels[: area.shape[0], : area.shape[1]]
@@ -148,5 +152,5 @@ def _decode(path: PathLike, iterations: int, runtime: Runtime) -> np.ndarray:
     return layout.combine(planes)
 
 
-def _drawn(iterations: int, tree: Tree) -> np.ndarray:
+def _render(iterations: int, tree: Quadtree) -> np.ndarray:
     return np.rint(deblocked(attractor(tree, iterations), tree).clip(0, 255)).astype(np.uint8)

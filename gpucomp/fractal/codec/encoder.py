@@ -15,7 +15,7 @@ from gpucomp.fractal.codec.tree import (
     SMOOTH,
     SPLIT,
     Level,
-    Tree,
+    Quadtree,
     refined,
     root_means,
 )
@@ -65,7 +65,7 @@ def analyse(part: tuple[np.ndarray, float]) -> Analysis:
     return Analysis(step, image, means, nodes)
 
 
-def choose_tree(backend: Backend, tile: Analysis) -> Tree:
+def choose_tree(backend: Backend, tile: Analysis) -> Quadtree:
     """The tile's code. Its ranges take their domains from the tile itself."""
     step, image = tile.step, backend.upload(tile.image)
     cost, choices = np.zeros_like(tile.image), []
@@ -85,8 +85,8 @@ def choose_tree(backend: Backend, tile: Analysis) -> Tree:
         exact = (details - pyramid.predicted(means)) * (side / step)
         rounded = _quantised(exact).astype(np.int16) * (modes == SPLIT)
         levels.append(Level(modes, rounded, maps[modes == MAPPED].astype(np.int64)))
-        means, present = refined(means, rounded, step, side), pyramid.quartered(modes == SPLIT)
-    return Tree(step, roots, levels)
+        means, present = refined(means, rounded, step, side), pyramid.upsampled(modes == SPLIT)
+    return Quadtree(step, roots, levels)
 
 
 def _quantised(steps: np.ndarray) -> np.ndarray:

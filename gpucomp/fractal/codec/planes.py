@@ -27,7 +27,7 @@ class PlaneTile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileHeader:
     """A file's header.
 
     Attributes:

@@ -42,6 +42,6 @@ def block_sums(values: np.ndarray, side: int) -> np.ndarray:
     return values
 
 
-def quartered(grid: np.ndarray) -> np.ndarray:
+def upsampled(grid: np.ndarray) -> np.ndarray:
     """Each cell of the last two axes, repeated for its four children."""
     return grid.repeat(2, axis=-1).repeat(2, axis=-2)

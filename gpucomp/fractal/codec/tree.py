@@ -35,7 +35,7 @@ class Level(NamedTuple):
     maps: np.ndarray
 
 
-class Tree(NamedTuple):
+class Quadtree(NamedTuple):
     """A tile. Luminances count in `step / side`, so that a step is the same error at any side."""
 
     step: float
@@ -75,7 +75,7 @@ class _Maps(NamedTuple):
         )
 
 
-def attractor(tree: Tree, iterations: int = ITERATIONS) -> np.ndarray:
+def attractor(tree: Quadtree, iterations: int = ITERATIONS) -> np.ndarray:
     """The tile after `iterations` of its maps, from a smooth image with the right means."""
     image, system = root_means(tree.roots, tree.step), []
     for side, level in zip(SIDES, tree.levels, strict=True):
@@ -91,11 +91,11 @@ def attractor(tree: Tree, iterations: int = ITERATIONS) -> np.ndarray:
     return image
 
 
-def deblocked(image: np.ndarray, tree: Tree) -> np.ndarray:
+def deblocked(image: np.ndarray, tree: Quadtree) -> np.ndarray:
     """Soften the borders of the ranges, by no more than quantising could have put there."""
     sides = np.zeros(tree.roots.shape, np.int8)
     for side, level in zip(SIDES, tree.levels, strict=True):
-        sides = pyramid.quartered(np.where(level.modes == ABSENT, sides, side))
+        sides = pyramid.upsampled(np.where(level.modes == ABSENT, sides, side))
     limit = 0.15 * tree.step
     for _ in range(2):
         # Borders come between pairs of rows, and only at multiples of the side of the node below.

@@ -16,8 +16,8 @@ from gpucomp.io.tables import Table
 from gpucomp.io.tables.results import Result
 from gpucomp.similarity.classification import ridge
 from gpucomp.similarity.classification.classifying import numbered
-from gpucomp.similarity.classification.voter import DEPTH, Voter, costs_of
-from gpucomp.similarity.classification.votes import LISTED
+from gpucomp.similarity.classification.scores import LISTED
+from gpucomp.similarity.classification.voting import DEPTH, Voter, costs_of
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval.searching import Matches, ranked
@@ -41,7 +41,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Audit(Result):
-    """What the other items say of each item's label.
+    """Each item's label beside the one that the other items predict for it.
 
     The arrays are in the order of `names`. Iterating gives each `Finding`, the most suspect first.
 

@@ -15,34 +15,34 @@ class Augmentation:
     """The most by which a copy differs from its example. Factors are given by their logarithms.
 
     Attributes:
-        cut: The share of each side that may be cropped away.
-        turn: Degrees, either way. Copies that turn all the way round may be mirrored too.
+        crop: The share of each side that may be cropped away.
+        rotation: Degrees, either way. Copies that turn all the way round may be mirrored too.
         tilt: The stretch along one axis against the other, as a slanted view gives.
         blur: The share of the finest detail that is taken away or added.
-        effort: How many times the usual number of copies it takes to cover the range.
+        multiplier: How many times the usual number of copies it takes to cover the range.
     """
 
-    cut: float = 0.0
-    turn: float = 0.0
+    crop: float = 0.0
+    rotation: float = 0.0
     zoom: float = 0.0
     tilt: float = 0.0
     light: float = 0.0
     blur: float = 0.0
-    effort: int = 1
+    multiplier: int = 1
 
     def copies(self, pixels: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
         """Random copies of a uint8 image. Their angles are spread evenly over the range."""
         rng = np.random.default_rng(seed)
         for number in range(count):
             copy = self._cropped(pixels, rng)
-            if self.turn:
-                turn = self.turn * (2 * (number + rng.random()) / count - 1)
-                copy = self._warped(copy, math.radians(turn), rng)
+            if self.rotation:
+                rotation = self.rotation * (2 * (number + rng.random()) / count - 1)
+                copy = self._warped(copy, math.radians(rotation), rng)
             yield self._relit(self._refocused(copy, rng), rng)
 
     def _cropped(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         sides = np.array(pixels.shape[:2])
-        height, width = kept = np.ceil(sides * (1 - self.cut * rng.random())).astype(int)
+        height, width = kept = np.ceil(sides * (1 - self.crop * rng.random())).astype(int)
         top, left = rng.integers(sides - kept + 1)
         return np.ascontiguousarray(pixels[top : top + height, left : left + width])
 
@@ -52,7 +52,7 @@ class Augmentation:
 
         axis = rng.uniform(0, math.pi)
         zoom, stretch = _factor(self.zoom, rng), _factor(self.tilt / 2, rng)
-        mirror = rng.choice([1, -1]) if self.turn == 180 else 1
+        mirror = rng.choice([1, -1]) if self.rotation == 180 else 1
         scales = zoom * np.diag([mirror * stretch, 1 / stretch])
         matrix = _rotation(angle + mirror * axis) @ scales @ _rotation(-axis)
         size = pixels.shape[1::-1]
@@ -94,7 +94,7 @@ def _rotation(angle: float) -> np.ndarray:
 
 #: The first suits most galleries.
 AUGMENTATIONS = {
-    "tilted": Augmentation(cut=0.1, turn=10, zoom=0.12, tilt=0.2, light=0.15),
-    "relit": Augmentation(cut=0.5, light=0.3, blur=0.5),
-    "turned": Augmentation(turn=180, zoom=0.5, tilt=0.35, light=0.3, blur=0.6, effort=2),
+    "tilted": Augmentation(crop=0.1, rotation=10, zoom=0.12, tilt=0.2, light=0.15),
+    "relit": Augmentation(crop=0.5, light=0.3, blur=0.5),
+    "turned": Augmentation(rotation=180, zoom=0.5, tilt=0.35, light=0.3, blur=0.6, multiplier=2),
 }

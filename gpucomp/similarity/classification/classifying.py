@@ -12,7 +12,7 @@ from gpucomp.errors import InputError
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.labels import Labels
 from gpucomp.io.tables.results import UNKNOWN, Predictions
-from gpucomp.similarity.classification.voter import Voter
+from gpucomp.similarity.classification.voting import Voter
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.options import Options
@@ -26,12 +26,12 @@ class Classification(Predictions):
 
     Attributes:
         guesses: The label that won each query's vote, even if the query is unknown.
-        sureness: Orders the queries from the least sure to the surest, whatever the method.
+        confidence: Orders the queries from the least confident on, whatever the method.
         gallery_labels: The label of each item of the gallery.
     """
 
     guesses: list[str] = field(repr=False)
-    sureness: np.ndarray = field(repr=False)
+    confidence: np.ndarray = field(repr=False)
     queries: Gallery = field(repr=False)
     gallery: Gallery = field(repr=False)
     gallery_labels: list[str] = field(repr=False)
@@ -75,14 +75,14 @@ def classify(
         names, classes = numbered(given)
         voter = Voter.of(comparison, classes)
         votes = voter.vote(comparison)
-        strangers = voter.strangers(comparison, votes) if unknown else np.zeros(len(votes), bool)
-    guesses, sureness = [names[number] for number in votes.winners], votes.strengths[:, 0]
+        rejected = voter.is_unknown(comparison, votes) if unknown else np.zeros(len(votes), bool)
+    guesses, confidence = [names[number] for number in votes.winners], votes.values[:, 0]
     return Classification(
         names=comparison.queries.names,
-        labels=[None if out else label for label, out in zip(guesses, strangers, strict=True)],
-        scores=sureness if voter.by_ridge else comparison.gallery.method.scores(0 - sureness),
+        labels=[None if out else label for label, out in zip(guesses, rejected, strict=True)],
+        scores=confidence if voter.by_ridge else comparison.gallery.method.scores(0 - confidence),
         guesses=guesses,
-        sureness=sureness,
+        confidence=confidence,
         queries=comparison.queries,
         gallery=comparison.gallery,
         gallery_labels=given,

@@ -1,11 +1,11 @@
-"""Classification by compression as a scikit-learn estimator."""
+"""Classification by compression as a scikit-learn estimator, and its file."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,22 @@ from gpucomp.errors import InputError
 from gpucomp.io import container
 from gpucomp.io.files import PathLike
 from gpucomp.io.images import Size
-from gpucomp.similarity.classification import ridge, saved_classifier
-from gpucomp.similarity.classification.voter import Voter
-from gpucomp.similarity.classification.votes import Votes
+from gpucomp.io.images.depth import Scale
+from gpucomp.io.items import Collection, Reading
+from gpucomp.io.outputs import Guard
+from gpucomp.similarity import methods
+from gpucomp.similarity.classification import few_examples, ridge
+from gpucomp.similarity.classification.scores import ClassScores
+from gpucomp.similarity.classification.voting import Voter
 from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
+from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.local import features
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval.estimator_input import ItemEstimator
 
 _SAVED_PARAMETERS = "method", "rerank", "vote", "augment", "grey", "resize", "image_shape"
+
+KIND, VERSION = "compression classifier", 1
 
 
 class CompressionClassifier(ClassifierMixin, ItemEstimator):
@@ -102,7 +110,7 @@ class CompressionClassifier(ClassifierMixin, ItemEstimator):
         """(items, classes) votes. For two classes, the second's vote less the first's."""
         with self._comparison(X) as comparison:
             votes = self._voter.vote(comparison, len(self.classes_))
-        table = _with_clear_winners(votes.table(), votes)
+        table = _break_ties(votes.table(), votes)
         return table[:, 1] - table[:, 0] if len(self.classes_) == 2 else table
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -110,12 +118,12 @@ class CompressionClassifier(ClassifierMixin, ItemEstimator):
         with self._comparison(X) as comparison:
             votes = self._voter.vote(comparison, len(self.classes_))
             temperature = self._voter.temperature(comparison)
-        return _with_clear_winners(softmax(votes.table() / temperature, axis=1), votes)
+        return _break_ties(softmax(votes.table() / temperature, axis=1), votes)
 
     def is_unknown(self, X: Any) -> np.ndarray:
         """Whether each item is like none of the classes, as `classify(unknown=True)` decides."""
         with self._comparison(X) as comparison:
-            return self._voter.strangers(comparison, self._voter.vote(comparison))
+            return self._voter.is_unknown(comparison, self._voter.vote(comparison))
 
     @contextmanager
     def _comparison(self, X: Any) -> Iterator[Comparison]:
@@ -136,13 +144,13 @@ class CompressionClassifier(ClassifierMixin, ItemEstimator):
             "columns": getattr(self, "n_features_in_", None),
             "column_names": _plain(getattr(self, "feature_names_in_", None)),
         }
-        saved_classifier.write(path, self._voter, state, self._options(), overwrite)
+        _write(path, self._voter, state, self._options(), overwrite)
 
     @classmethod
     def load(cls, path: PathLike, **resources: Any) -> CompressionClassifier:
         """A saved classifier, to run with these `device`, `threads`, `memory` and `client`."""
         model = cls(**resources)
-        with container.opened(path, saved_classifier.KIND, saved_classifier.VERSION) as contents:
+        with container.opened(path, KIND, VERSION) as contents:
             state = contents.meta["estimator"]
             for name in _SAVED_PARAMETERS:
                 value = state["parameters"][name]
@@ -153,7 +161,7 @@ class CompressionClassifier(ClassifierMixin, ItemEstimator):
                 model.n_features_in_ = state["columns"]
             if state["column_names"] is not None:
                 model.feature_names_in_ = np.array(state["column_names"], object)
-            model._voter = saved_classifier.voter_in(contents, model._options())
+            model._voter = _voter_in(contents, model._options())
         return model
 
     def __sklearn_tags__(self) -> Any:
@@ -172,7 +180,7 @@ class CompressionClassifier(ClassifierMixin, ItemEstimator):
         )
 
 
-def _with_clear_winners(table: np.ndarray, votes: Votes) -> np.ndarray:
+def _break_ties(table: np.ndarray, votes: ClassScores) -> np.ndarray:
     """Ties are broken as `predict` breaks them, so that `argmax` agrees with it."""
     tied = np.flatnonzero(table.argmax(axis=1) != votes.winners)
     table[tied, votes.winners[tied]] = np.nextafter(table[tied].max(axis=1), np.inf)
@@ -182,3 +190,83 @@ def _with_clear_winners(table: np.ndarray, votes: Votes) -> np.ndarray:
 def _plain(value: Any) -> Any:
     """`value` in JSON's types."""
     return np.asarray(value).tolist()
+
+
+def _write(
+    path: PathLike, voter: Voter, estimator: dict[str, Any], options: Options, overwrite: bool
+) -> None:
+    """Save a voter, with what its `estimator` must remember, as JSON.
+
+    The file holds what describes the examples, and nothing that was fitted to them. The regression
+    and its calibration are worked out again from those, so that later releases can improve them.
+    """
+    gallery, items = voter.gallery, voter.gallery.collection
+    output = Guard(items.paths(), overwrite).claim(path, KIND)
+    meta = {
+        "estimator": estimator,
+        "are_images": items.are_images,
+        "reading": asdict(items.reading.conversions()),
+        "scale": asdict(items.scale),
+        "by_ridge": voter.by_ridge,
+        "augmentation": voter.augmented and voter.augmented.kind,
+    }
+    arrays = {"classes": voter.classes.astype(np.int32)}
+    if (specification := gallery.method.specification) and not options.rerank:
+        meta |= {"signature": specification.id, "features": features.VERSION}
+        arrays["signatures"] = gallery.signatures[:]
+        values = gallery.known_features or [b""] * len(gallery)
+        arrays |= _packed("features", [np.frombuffer(value, np.uint8) for value in values])
+    else:
+        arrays |= _packed("items", [gallery.item(row) for row in range(len(gallery))])
+    if voter.augmented is not None:
+        arrays["views"] = voter.augmented.views
+    container.save(output, KIND, VERSION, meta, arrays)
+
+
+def _voter_in(contents: container.Unpacked, options: Options) -> Voter:
+    """The voter of an opened file."""
+    meta, arrays = contents.meta, contents.arrays
+    classes = arrays["classes"].astype(np.int64)
+    names = [f"example {row}" for row in range(len(classes))]
+    sources = _unpacked("items", arrays) if "items" in arrays else [None] * len(names)
+    reading, scale = Reading(**meta["reading"] | {"strict": True}), Scale.from_meta(meta["scale"])
+    items = Collection(names, sources, meta["are_images"], (), reading, scale)
+    if "items" in arrays:
+        with Comparison.open(items, None, options) as comparison:
+            gallery = comparison.gallery.subset(np.arange(len(items)), Backend())
+    else:
+        gallery = _stored_gallery(items, contents, options)
+    if len(gallery.signatures) != len(classes) or classes.min() < 0:
+        raise ValueError("the examples and their classes differ")
+    augmented = None
+    if meta["augmentation"]:
+        views = arrays["views"].reshape(len(classes), -1, few_examples.WIDTH)
+        augmented = few_examples.Augmented(meta["augmentation"], views)
+    return Voter(gallery, classes, meta["by_ridge"], augmented)
+
+
+def _stored_gallery(items: Collection, contents: container.Unpacked, options: Options) -> Gallery:
+    method = methods.named(options.method)
+    with runtime_for(method, options) as runtime:
+        method = method.fitted(items, runtime)
+    assert method.specification is not None
+    if (contents.meta["signature"], contents.meta["features"]) != (
+        method.specification.id,
+        features.VERSION,
+    ):
+        raise InputError("this classifier's examples were described by a newer gpucomp; upgrade")
+    signatures = contents.arrays["signatures"].reshape(-1, method.specification.width)
+    local = [value.tobytes() for value in _unpacked("features", contents.arrays)]
+    return Gallery(items, np.arange(len(items)), method, signatures, local)
+
+
+def _packed(name: str, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """uint8 arrays of up to three axes, end to end, and their shapes, filled up with −1."""
+    shapes = np.array([(*value.shape, -1, -1)[:3] for value in values], np.int64)
+    return {name: np.concatenate([value.ravel() for value in values]), f"{name}_shapes": shapes}
+
+
+def _unpacked(name: str, arrays: dict[str, np.ndarray]) -> list[np.ndarray]:
+    shapes = arrays[f"{name}_shapes"]
+    values = np.split(arrays[name], abs(shapes).prod(axis=1).cumsum()[:-1])
+    return [value.reshape(shape[shape >= 0]) for value, shape in zip(values, shapes, strict=True)]

@@ -19,7 +19,7 @@ from gpucomp.execution.resuming import joined
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Labels
 from gpucomp.similarity.classification.auditing import Audit, Numbered, audit_of
-from gpucomp.similarity.classification.voter import DEPTH
+from gpucomp.similarity.classification.voting import DEPTH
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.graph.candidates import reranked
 from gpucomp.similarity.methods.base import Method
@@ -106,7 +106,7 @@ def _retrieved(
     """The method's best matches and the mean average precision, from one pass over the pairs.
 
     Args:
-        verified: The heads of the rankings, if local features have had a say in them.
+        verified: The heads of the rankings, if local features took part in them.
     """
     classes, truth = labelled.gallery_classes, labelled.truth
     options, method = comparison.options, comparison.gallery.method

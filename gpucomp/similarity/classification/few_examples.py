@@ -1,4 +1,4 @@
-"""Making the most of a small gallery of images.
+"""Few-shot classification: data augmentation for a small gallery of images.
 
 Each example is joined by altered copies of itself, and every picture is described by its invariants
 as well as its signature. Which copies help depends on how the pictures were taken, so the kind is
@@ -13,7 +13,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +25,8 @@ from gpucomp.execution.rows import ALL, Collector
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.classification import invariants, ridge
 from gpucomp.similarity.classification.augmentation import AUGMENTATIONS
-from gpucomp.similarity.classification.space import MEAN_SQUARE, Space, signature_scales
-from gpucomp.similarity.classification.votes import LABEL_NOISE, LISTED, fit_temperature
+from gpucomp.similarity.classification.ridge import MEAN_SQUARE, Space, signature_scales
+from gpucomp.similarity.classification.scores import LABEL_NOISE, LISTED, fit_temperature
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.gallery.describing import describe
 from gpucomp.similarity.methods.block import Block
@@ -114,7 +113,7 @@ def _with_copies(
     gallery: Gallery, kinds: Sequence[str], usual: float, runtime: Runtime
 ) -> list[Augmented]:
     """The gallery with each kind of copies, from one pass over its files."""
-    counts = {kind: int(AUGMENTATIONS[kind].effort * usual) for kind in kinds}
+    counts = {kind: int(AUGMENTATIONS[kind].multiplier * usual) for kind in kinds}
     views = np.concatenate(list(_views(gallery, counts, runtime)))
     own, *copies = np.split(views, np.cumsum([1, *counts.values()])[:-1], axis=1)
     return [Augmented(k, np.hstack([own, part])) for k, part in zip(kinds, copies, strict=True)]
@@ -129,9 +128,11 @@ def _some_shapes(gallery: Gallery) -> np.ndarray:
 
 def _left_out_loss(examples: Augmented, classes: np.ndarray, backend: Backend) -> float:
     """The mean log loss. Among few examples it tells more than the count of mistakes does."""
-    votes = ridge.left_out(examples.space.on(backend), examples.block, classes, LISTED, backend)
-    has_classmates = np.bincount(classes)[classes] > 1
-    votes, truth = votes[has_classmates], classes[has_classmates]
+    votes = ridge.leave_one_out(
+        examples.space.on(backend), examples.block, classes, LISTED, backend
+    )
+    has_positives = np.bincount(classes)[classes] > 1
+    votes, truth = votes[has_positives], classes[has_positives]
     temperature = fit_temperature(votes, truth, ridge.TEMPERATURE)
     return float(votes.logits(truth).log_losses(temperature, LABEL_NOISE).mean())
 
@@ -151,17 +152,17 @@ def _most_pixels(pictures: Collection) -> float:
 def _views(items: Gallery, counts: dict[str, int], runtime: Runtime) -> Iterator[np.ndarray]:
     """(items, 1 + copies, `WIDTH`) for some items at a time, given the count of each kind."""
     pictures = items.collection.subset(items.positions)
-    more = partial(_described, counts)
-    for batch in describe(pictures, None, runtime, more, _most_pixels(pictures)):
-        yield np.array(batch.more)
+    describer = partial(_describe_views, counts)
+    for batch in describe(pictures, None, runtime, describer, _most_pixels(pictures)):
+        yield np.array(batch.extras)
 
 
-def _described(counts: dict[str, int], pictures: Collection, batch: Batch) -> list[np.ndarray]:
+def _describe_views(counts: dict[str, int], pictures: Collection, batch: Batch) -> list[np.ndarray]:
     """A picture seeds its own copies."""
     host = Backend()
 
-    def described(shown: Sequence[np.ndarray]) -> np.ndarray:
-        return np.hstack([host.use(Contexts).sign_images(shown), invariants.describe(shown)])
+    def descriptors(shown: Sequence[np.ndarray]) -> np.ndarray:
+        return np.hstack([host.use(Contexts).image_signatures(shown), invariants.describe(shown)])
 
     def copies(pixels: np.ndarray) -> Iterator[np.ndarray]:
         for kind, count in counts.items():
@@ -169,5 +170,5 @@ def _described(counts: dict[str, int], pictures: Collection, batch: Batch) -> li
 
     originals = [host.upload(item) for item in batch.items]
     if not counts:
-        return list(described(originals)[:, None])
-    return [described([pixels, *copies(pixels)]) for pixels in originals]
+        return list(descriptors(originals)[:, None])
+    return [descriptors([pixels, *copies(pixels)]) for pixels in originals]

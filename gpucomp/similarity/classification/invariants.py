@@ -21,7 +21,7 @@ _WIDE = _AROUND * np.tile([[3], [2]], (4, 1))
 RINGS = ((0, 0.0, _AROUND), (0, 0.8, _WIDE), (1, 0.7, _WIDE), (2, 0.7, _WIDE))
 
 _MOST_SAMPLES = 8192
-_FAINT = 0.02  # In grey levels. It keeps the logarithms of a blank picture finite.
+_EPSILON = 0.02  # In grey levels. It keeps the logarithms of a blank picture finite.
 
 # Three tables: the rings' patterns, the moments of their responses, and how those are correlated.
 _WIDTHS = (800, 49, 190)
@@ -79,8 +79,8 @@ def scales(rows: np.ndarray) -> np.ndarray:
 
 def _moments(moments: np.ndarray) -> np.ndarray:
     """In logarithms: each response's size beside the others, how sparse it is, and the contrast."""
-    typical = np.log(moments[..., 0] ** 2 + _FAINT)
-    root_mean_square = np.log(np.sqrt(moments[..., 1]) + _FAINT)
+    typical = np.log(moments[..., 0] ** 2 + _EPSILON)
+    root_mean_square = np.log(np.sqrt(moments[..., 1]) + _EPSILON)
     contrast = typical.mean(axis=1, keepdims=True)
     return np.hstack([2 * (typical - contrast), 2 * (root_mean_square - typical), contrast])
 
@@ -88,11 +88,11 @@ def _moments(moments: np.ndarray) -> np.ndarray:
 def _alignments(products: np.ndarray) -> np.ndarray:
     """1 if all of a ring's edges, or its lines, run one way, and 0 if they run every way."""
     along, across, both = np.moveaxis(products, -1, 0)
-    return np.hypot(along - across, 2 * both) / (along + across + _FAINT**2)
+    return np.hypot(along - across, 2 * both) / (along + across + _EPSILON**2)
 
 
 def _correlations(covariances: np.ndarray) -> np.ndarray:
     """Which responses come together, within a ring and between rings."""
-    deviations = np.sqrt(covariances.diagonal(axis1=1, axis2=2) + _FAINT**2)
+    deviations = np.sqrt(covariances.diagonal(axis1=1, axis2=2) + _EPSILON**2)
     first, second = _PAIRS
     return covariances[:, first, second] / (deviations[:, first] * deviations[:, second])

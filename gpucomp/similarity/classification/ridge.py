@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from gpucomp.backends import Array, Backend
+from gpucomp.backends.context.signature import FULL_SCALE, IMAGES, Specification
 from gpucomp.execution import Runtime, fitting, spans
-from gpucomp.similarity.classification.space import Space
-from gpucomp.similarity.classification.votes import Votes
+from gpucomp.similarity.classification.scores import ClassScores
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.methods.block import Block
 
@@ -27,13 +27,91 @@ LOCAL_ITEMS = 64
 TEMPERATURE = 0.08
 
 _RIDGE = 0.005
-_BALANCE = 0.4
+_CLASS_WEIGHT_POWER = 0.4
 # While it costs nothing, float64 keeps a query's votes free of the rounding of its tile.
 _PRECISE_VALUES = 1 << 18
 _GLOBAL_VOTES = 128  # An item keeps this many votes of the global regression. The rest are near 0.
 
+#: The mean squared distance between a gallery's points.
+MEAN_SQUARE = 0.5
+_SAMPLE = 1024
 
-def _kernel(backend: Backend, a: Array, b: Array) -> Array:
+# Layout counts in full once a pixel's row saves this share of the bits of its grey level. It saves
+# a fifth for objects, faces and scenes, and a twentieth for textures, where layout is chance.
+_INFORMATIVE_LAYOUT = 0.15
+_LEAST_LAYOUT = 0.15
+
+
+@dataclass(frozen=True)
+class Space:
+    """Signatures as points: the columns in which the gallery varies, with their means and scales.
+
+    Squared distance between the points is the context distance to second order. Unlike that, it
+    gives the positive definite kernel that regression needs.
+    """
+
+    columns: Array
+    mean: Array
+    scales: Array
+
+    @classmethod
+    def of(cls, gallery: Gallery, backend: Backend) -> Space:
+        assert gallery.method.specification is not None
+        sample = gallery.block(np.arange(0, len(gallery), -(-len(gallery) // _SAMPLE)))
+        signatures = sample.signatures(Backend())
+        scales = signature_scales(signatures, gallery.method.specification)
+        return cls.spanning(gallery.block(), signatures.mean(axis=0), scales, backend)
+
+    @classmethod
+    def spanning(
+        cls, items: Block, mean: np.ndarray, scales: np.ndarray, backend: Backend
+    ) -> Space:
+        """Without the columns in which all of `items` are equal."""
+        first = items[:1].signatures(backend)
+        varies = backend.xp.zeros(len(scales), bool)
+        for span in spans(len(items), _SAMPLE):
+            varies |= (items[span].signatures(backend) != first).any(axis=0)
+        columns = np.flatnonzero(backend.download(varies))
+        return cls(columns, mean[columns].astype(np.float32), scales[columns]).on(backend)
+
+    def on(self, backend: Backend) -> Space:
+        return Space(*map(backend.upload, (self.columns, self.mean, self.scales)))
+
+    def points(self, backend: Backend, part: Block) -> Array:
+        points = part.signatures(backend).take(self.columns, axis=1) - self.mean
+        points *= self.scales
+        return points
+
+
+def signature_scales(signatures: np.ndarray, spec: Specification) -> np.ndarray:
+    """A factor for each column, which gives each table its share of the signatures' spread."""
+    roots = signatures.astype(np.float32) / FULL_SCALE
+    spreads = 2 * np.add.reduceat(roots.var(axis=0), spec.starts[:-1])
+    layout = _layout_weight(roots) if spec == IMAGES else 1.0
+    weights = np.empty(len(spreads))
+    for number, table in enumerate(spec.tables):
+        share = table.share * (layout if table.is_layout else 1)
+        weights[number] = share / max(spreads[number], table.least_spread)
+    weights *= MEAN_SQUARE / max(float(weights @ spreads), 1.0)
+    return spec.spread(np.sqrt(weights) / FULL_SCALE)
+
+
+def _layout_weight(roots: np.ndarray) -> float:
+    table = next(table for table in IMAGES.tables if table.name == "grey by row")
+    start = IMAGES.start(table.name)
+    joint = np.square(roots[:, start : start + table.size]).reshape(
+        -1, table.contexts, table.symbols
+    )
+
+    def bits(shares: np.ndarray) -> float:
+        return float(-(shares * np.log2(shares + 1e-12)).sum())
+
+    grey = bits(joint.sum(axis=1))
+    saved = grey + bits(joint.sum(axis=2)) - bits(joint)
+    return float(np.clip((saved / max(grey, 1e-3) / _INFORMATIVE_LAYOUT) ** 2, _LEAST_LAYOUT, 1))
+
+
+def _rbf_kernel(backend: Backend, a: Array, b: Array) -> Array:
     """exp(−|a − b|²) for all pairs of rows, over any leading axes."""
     xp = backend.xp
     kernel = a @ b.swapaxes(-1, -2)
@@ -43,8 +121,8 @@ def _kernel(backend: Backend, a: Array, b: Array) -> Array:
     return xp.exp(kernel, out=kernel)
 
 
-def _ridged(backend: Backend, points: Array) -> Array:
-    kernel = _kernel(backend, points, points).astype(np.float64)
+def _regularised_kernel(backend: Backend, points: Array) -> Array:
+    kernel = _rbf_kernel(backend, points, points).astype(np.float64)
     diagonal = backend.xp.arange(points.shape[-2])
     kernel[..., diagonal, diagonal] = 1 + _RIDGE
     return kernel
@@ -53,7 +131,7 @@ def _ridged(backend: Backend, points: Array) -> Array:
 def _class_weights(sizes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A class gathers votes from each of its items, near or not, so a small one needs weight."""
     mean_size = len(classes) / (classes.max() + 1)
-    return (mean_size / sizes.clip(1)) ** _BALANCE
+    return (mean_size / sizes.clip(1)) ** _CLASS_WEIGHT_POWER
 
 
 def _one_hot(classes: np.ndarray, count: int) -> np.ndarray:
@@ -83,29 +161,33 @@ class Regression:
         points = space.points(backend, items)
         if points.size <= _PRECISE_VALUES:
             points = points.astype(np.float64)
-        coefficients = backend.xp.linalg.solve(_ridged(backend, points), backend.upload(targets))
+        coefficients = backend.xp.linalg.solve(
+            _regularised_kernel(backend, points), backend.upload(targets)
+        )
         return cls(space, points, coefficients.astype(points.dtype))
 
     def on(self, backend: Backend) -> Regression:
         points, coefficients = backend.upload(self.points), backend.upload(self.coefficients)
         return Regression(self.space.on(backend), points, coefficients)
 
-    def vote(self, queries: Block, k: int, runtime: Runtime) -> Votes:
+    def vote(self, queries: Block, k: int, runtime: Runtime) -> ClassScores:
         def work(backend: Backend, part: Block) -> Array:
             points = self.space.points(backend, part).astype(self.points.dtype, copy=False)
-            return _kernel(backend, points, self.points) @ self.coefficients
+            return _rbf_kernel(backend, points, self.points) @ self.coefficients
 
-        def job(runtime: Runtime) -> Votes:
+        def job(runtime: Runtime) -> ClassScores:
             size = fitting(runtime.tile_memory / 4, 4 * sum(self.points.shape), 2048)
             size = min(size, max(256, -(-len(queries) // (4 * runtime.backend.lanes))))
             parts = [queries[span] for span in spans(len(queries), size)]
             tables = map(runtime.backend.download, runtime.map(work, parts, "voting", local=True))
-            return Votes.joined(Votes.best_of(table, k) for table in tables)
+            return ClassScores.joined(ClassScores.best_of(table, k) for table in tables)
 
-        return runtime.shrinking(job)
+        return runtime.retry_on_out_of_memory(job)
 
 
-def left_out(space: Space, examples: Block, classes: np.ndarray, k: int, backend: Backend) -> Votes:
+def leave_one_out(
+    space: Space, examples: Block, classes: np.ndarray, k: int, backend: Backend
+) -> ClassScores:
     """The votes for each example's first view, from the regression on all the other examples.
 
     With H the inverse of the ridged kernel, the residuals of a group g of rows, when the regression
@@ -114,13 +196,13 @@ def left_out(space: Space, examples: Block, classes: np.ndarray, k: int, backend
     xp, sizes = backend.xp, np.bincount(classes)
     count, views = len(classes), len(examples) // len(classes)
     targets = _one_hot(classes, len(sizes))
-    inverse = xp.linalg.inv(_ridged(backend, space.points(backend, examples)))
+    inverse = xp.linalg.inv(_regularised_kernel(backend, space.points(backend, examples)))
     coefficients = inverse @ backend.upload(targets.repeat(views, axis=0))
     own = xp.arange(count)
     groups = inverse.reshape(count, views, count, views)[own, :, own]
     residuals = xp.linalg.solve(groups, coefficients.reshape(count, views, -1))
     votes = targets - backend.download(residuals[:, 0])
-    return Votes.best_of(votes * _class_weights(sizes - targets, classes), k)
+    return ClassScores.best_of(votes * _class_weights(sizes - targets, classes), k)
 
 
 def vote_locally(
@@ -131,7 +213,7 @@ def vote_locally(
     own_rows: np.ndarray | None,
     k: int,
     runtime: Runtime,
-) -> Votes:
+) -> ClassScores:
     """Votes in a large gallery, for the classes of each query's `nearest` rows.
 
     A global regression g, fitted to a sample, gives the broad shape of the classes. Each query q
@@ -143,7 +225,9 @@ def vote_locally(
         own_rows: If the queries are items of the gallery, their rows in it.
     """
     space = Space.of(gallery, runtime.backend)
-    weights = runtime.shrinking(partial(_local_weights, space, queries, gallery, nearest))
+    weights = runtime.retry_on_out_of_memory(
+        partial(_local_weights, space, queries, gallery, nearest)
+    )
     sizes = np.bincount(classes)
     count = len(sizes)
     near_classes, votes = classes[nearest], np.empty(nearest.shape, np.float32)
@@ -159,7 +243,7 @@ def vote_locally(
             total = global_votes(queries.block(rows)) + local_weights @ residuals
             votes[rows] = total[np.arange(len(rows))[:, None], near_classes[rows]].toarray()
     votes *= _class_weights(sizes, classes)[near_classes]
-    found = Votes.among(near_classes, votes, k, count)
+    found = ClassScores.among(near_classes, votes, k, count)
     return replace(found, rest=np.minimum(found.rest, 0))  # A class with no near item has no vote.
 
 
@@ -190,7 +274,7 @@ def _global_votes(
 
     def votes_for(items: Block) -> Any:
         votes = regression.vote(items, _GLOBAL_VOTES, runtime)
-        return _sparse(sampled[votes.ranking], votes.strengths, count)
+        return _sparse(sampled[votes.ranking], votes.values, count)
 
     return votes_for
 
@@ -212,8 +296,10 @@ def _local_weights(
     def work(backend: Backend, span: slice) -> Array:
         near = space.points(backend, gallery.block(rows[span].ravel()))
         near = near.reshape(*rows[span].shape, len(space.columns))
-        towards = _kernel(backend, near, space.points(backend, queries.block(span))[:, None])
-        return backend.xp.linalg.solve(_ridged(backend, near), towards.astype(np.float64))[..., 0]
+        towards = _rbf_kernel(backend, near, space.points(backend, queries.block(span))[:, None])
+        return backend.xp.linalg.solve(
+            _regularised_kernel(backend, near), towards.astype(np.float64)
+        )[..., 0]
 
     room = min(runtime.tile_memory / 2, runtime.backend.tile_flops / 2000)
     size = fitting(room, 8 * rows.shape[1] * gallery.signatures.shape[1], len(rows))

@@ -100,7 +100,9 @@ class Job:
     def run(self, resources: Resources, output: PathLike | None = None) -> Duplicates:
         identity = (archive.items.fingerprint() for archive in self.archives())
         resumable = (
-            nullcontext() if output is None else Checkpoint.beside(output, "copies", *identity, tuning=resources.tuning)
+            nullcontext()
+            if output is None
+            else Checkpoint.beside(output, "copies", *identity, tuning=resources.tuning)
         )
         with resumable as checkpoint, Runtime.open(resources, work=0) as runtime:
             room = _RECENT_SHARE * runtime.host_memory / len(self.archives())

@@ -89,14 +89,14 @@ class Gallery:
                     skipped.extend(batch.skipped)
                     if len(batch.positions):
                         collector.append(batch.signatures)
-                    yield from batch.more
+                    yield from batch.extras
 
             features = kept_features(gathered(), runtime)
             collection.report(skipped)
             kept = np.concatenate(positions)
             return cls(collection, kept, method, collector.store(), features if local else None)
 
-        return runtime.shrinking(job)
+        return runtime.retry_on_out_of_memory(job)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -135,7 +135,7 @@ class Gallery:
         def found() -> Iterator[bytes]:
             items = self.collection.subset(self.positions)
             for batch in describe(items, None, runtime, local_features):
-                yield from batch.more
+                yield from batch.extras
 
         if self.known_features is not None:
             return self.known_features

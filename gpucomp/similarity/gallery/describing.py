@@ -20,16 +20,16 @@ _BATCH_BYTES = 4 << 20
 _SIZED = 3
 _WORTH_HASHING = 1 << 19  # Bytes of pixels. Decoding so many takes far longer than hashing a file.
 
-#: Gives something more for each item of a batch. It runs on the threads that read.
+#: Gives an extra descriptor for each item of a batch. It runs on the threads that read.
 Describer: TypeAlias = Callable[[Collection, Batch], list[Any]]
 
 
-class Described(NamedTuple):
+class Descriptors(NamedTuple):
     """A batch's readable items, their signatures, what a `Describer` gave, and why some failed."""
 
     positions: np.ndarray
     signatures: Array | None
-    more: list[Any]
+    extras: list[Any]
     skipped: list[str]
 
 
@@ -47,10 +47,10 @@ def describe(
     collection: Collection,
     method: Method | None,
     runtime: Runtime,
-    more: Describer | None = None,
+    describer: Describer | None = None,
     max_pixels: float | None = None,
-) -> Iterator[Described]:
-    """Batches in order. On a GPU, the threads decode the next ones while one is signed."""
+) -> Iterator[Descriptors]:
+    """Batches in order. While a GPU computes one's signatures, the threads decode the next."""
     if max_pixels is None:
         max_pixels = method.max_pixels(collection) if method else collection.reading.max_pixels
     # Sizes may vary, so go by the largest of a few, and by no less than a small photograph.
@@ -64,9 +64,11 @@ def describe(
     # Workers read files themselves. Items in memory would take longer to send than to describe.
     local = not (runtime.cluster and any(collection.paths()))
 
-    def batches(items: Collection) -> Iterator[Described]:
-        job = _Job(items, method, more, 2 * room, max_pixels, runtime.host_memory / 2)
-        return runtime.map(job.sign, spans(len(items), size), "reading", load=job.load, local=local)
+    def batches(items: Collection) -> Iterator[Descriptors]:
+        job = _Reader(items, method, describer, 2 * room, max_pixels, runtime.host_memory / 2)
+        return runtime.map(
+            job.compute_signatures, spans(len(items), size), "reading", load=job.load, local=local
+        )
 
     # Decoding goes through the whole of a file, however far the picture is reduced.
     if not collection.is_stack and max(map(collection.size_of, sample)) >= _WORTH_HASHING:
@@ -79,9 +81,9 @@ def describe(
 def _once_each(
     collection: Collection,
     originals: dict[int, int],
-    batches: Callable[[Collection], Iterator[Described]],
+    batches: Callable[[Collection], Iterator[Descriptors]],
     backend: Backend,
-) -> Iterator[Described]:
+) -> Iterator[Descriptors]:
     """The same batches, but a file that repeats an earlier one gets that one's descriptors.
 
     Only the distinct files are read. Each of their batches stands for a span of the collection,
@@ -93,7 +95,7 @@ def _once_each(
     for batch in batches(collection.subset(distinct, may_skip=True)):
         for row, position in enumerate(distinct[batch.positions].tolist()):
             signature = None if batch.signatures is None else batch.signatures[row].copy()
-            known[position] = signature, batch.more[row : row + 1]
+            known[position] = signature, batch.extras[row : row + 1]
         first, done = done, done + len(batch.positions) + len(batch.skipped)
         span = range(starts[first], starts[done])
         found = {at: known[source] for at in span if (source := originals.get(at, at)) in known}
@@ -101,46 +103,50 @@ def _once_each(
         failed = collection.read_batch([at for at in span if at in originals and at not in found])
         rows = [signature for signature, _ in found.values() if signature is not None]
         signatures = backend.xp.stack(rows) if rows else None
-        more = [value for _, values in found.values() for value in values]
-        yield Described(np.array([*found], int), signatures, more, batch.skipped + failed.skipped)
+        extras = [value for _, values in found.values() for value in values]
+        yield Descriptors(
+            np.array([*found], int), signatures, extras, batch.skipped + failed.skipped
+        )
         for position in set(span) - repeated:
             known.pop(position, None)
 
 
-class _Loaded(NamedTuple):
+class _LoadedBatch(NamedTuple):
     """`rest` is what is left of a span whose items proved too large to hold together."""
 
     batch: Batch
-    more: list[Any]
+    extras: list[Any]
     rest: slice
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Reader:
     collection: Collection
     method: Method | None
-    more: Describer | None
+    describer: Describer | None
     room: float
     max_pixels: float
     decoding_memory: float
 
-    def load(self, span: slice) -> _Loaded:
+    def load(self, span: slice) -> _LoadedBatch:
         batch = self.collection.read_batch(span, self.room, self.max_pixels, self.decoding_memory)
         rest = slice(span.start + len(batch.positions) + len(batch.skipped), span.stop)
-        return _Loaded(batch, self.more(self.collection, batch) if self.more else [], rest)
+        return _LoadedBatch(
+            batch, self.describer(self.collection, batch) if self.describer else [], rest
+        )
 
-    def sign(self, backend: Backend, loaded: _Loaded) -> Described:
-        positions, signatures, more, skipped = [], [], [], []
+    def compute_signatures(self, backend: Backend, loaded: _LoadedBatch) -> Descriptors:
+        positions, signatures, extras, skipped = [], [], [], []
         while True:
             batch = loaded.batch
             positions.append(batch.positions)
-            more += loaded.more
+            extras += loaded.extras
             skipped += batch.skipped
             if self.method and len(batch.positions):
                 names = [self.collection.names[position] for position in batch.positions.tolist()]
-                signatures.append(self.method.sign(backend, batch.items, names))
+                signatures.append(self.method.compute_signatures(backend, batch.items, names))
             if loaded.rest.start == loaded.rest.stop:
                 break
             loaded = self.load(loaded.rest)
         joined = backend.xp.concatenate(signatures) if signatures else None
-        return Described(np.concatenate(positions), joined, more, skipped)
+        return Descriptors(np.concatenate(positions), joined, extras, skipped)

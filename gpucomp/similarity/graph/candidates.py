@@ -7,7 +7,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint
-from gpucomp.execution.resuming import Rows, in_stretches
+from gpucomp.execution.resuming import Rows, in_chunks
 from gpucomp.execution.rows import ALL
 from gpucomp.execution.topk import Nearest
 from gpucomp.similarity import methods, nearest
@@ -16,7 +16,7 @@ from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.nearest import structures
 
 _LEAST_SHORTLISTED = 8  # Times k. Of a smaller gallery, a shortlist would hold nearly every item.
-_TILES_A_LANE = 32  # In a stretch of reranking, at whose end the lanes wait for one another.
+_TILES_A_LANE = 32  # In a chunk of reranking, at whose end the lanes wait for one another.
 
 
 def is_exact(comparison: Comparison) -> bool:
@@ -43,7 +43,7 @@ def nearest_rows(
         return
     search, done = structures.shortlist(gallery, runtime), 0
     owners = np.arange(len(gallery)) if comparison.within else None
-    for found in search.stretches(queries.block(), owners, k, runtime, checkpoint):
+    for found in search.chunks(queries.block(), owners, k, runtime, checkpoint):
         if len(short := np.flatnonzero(found.rows[:, -1] < 0)):  # Their cells held too few.
             exact = nearest.exact_of_some(queries, done + short, gallery, k, runtime)
             found.rows[short], found.costs[short] = exact
@@ -77,4 +77,4 @@ def reranked(
         pairs = method.pairs_at_once(queries.block(), gallery.block(), runtime)
         size = math.ceil(_TILES_A_LANE * runtime.workers.lanes * pairs / rows.shape[1])
         size = min(size, runtime.tuning.max_chunk)
-        yield from in_stretches("reranking", len(rows), size, work, checkpoint)
+        yield from in_chunks("reranking", len(rows), size, work, checkpoint)

@@ -120,7 +120,7 @@ def _query_features(comparison: Comparison, rows: np.ndarray, thumbnails: bool) 
         return known if len(rows) == len(known) else [known[row] for row in rows.tolist()]
     items = queries.collection.subset(queries.positions[rows])
     batches = describe(items, None, runtime, partial(_described, thumbnails), features.QUERY_PIXELS)
-    return kept_features((value for batch in batches for value in batch.more), runtime)
+    return kept_features((value for batch in batches for value in batch.extras), runtime)
 
 
 def _described(thumbnails: bool, collection: Collection, batch: Batch) -> list[bytes]:
@@ -149,7 +149,11 @@ def _verify(
         tiles = ((asked[at], also[at], rows[at] if comparison.within else None) for at in todo)
         # Shipping the inverted file to a worker takes longer than a few tiles.
         return runtime.map(
-            work, tiles, "verifying", total=len(todo), local=len(todo) < runtime.tuning.min_remote_tiles
+            work,
+            tiles,
+            "verifying",
+            total=len(todo),
+            local=len(todo) < runtime.tuning.min_remote_tiles,
         )
 
     parts = resumed(checkpoint, f"verified-{voted}", spans(len(rows), TILE), run)

@@ -86,7 +86,7 @@ class Entry(NamedTuple):
         """The fields from `slot` on, which reading the item gives."""
         return self[6:]
 
-    def described(self, *descriptors: Any) -> Entry:
+    def with_descriptors(self, *descriptors: Any) -> Entry:
         return Entry._make(self[:6] + descriptors)
 
     def place(self) -> bytes:

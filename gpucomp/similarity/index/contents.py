@@ -37,7 +37,7 @@ from gpucomp.similarity.methods.base import Method
 log = logging.getLogger(__name__)
 
 
-class Contents:
+class Snapshot:
     """The entries, the stored descriptors, and the gallery that they last gave."""
 
     def __init__(self, folder: Path, meta: Meta, catalogued: Callable[[], Sequence[Entry]]) -> None:
@@ -65,7 +65,7 @@ class Contents:
         self._last: tuple[Any, Gallery] | None = None
 
     @classmethod
-    def of(cls, path: PathLike) -> Contents:
+    def of(cls, path: PathLike) -> Snapshot:
         with Catalogue.open(Path(path)) as opened:
             meta = opened.begin()
             return cls(opened.folder, meta, partial(opened.entries, meta))
@@ -143,7 +143,7 @@ class IndexedItems(Collection):
         stale: The entries that were stale when these items were `checked`.
     """
 
-    contents: Contents = field(kw_only=True)
+    contents: Snapshot = field(kw_only=True)
     rows: np.ndarray = field(kw_only=True)
     stale: Stale = field(kw_only=True, default_factory=dict)
 
@@ -224,7 +224,7 @@ class OpenIndex:
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self._kept: tuple[Any, Contents] | None = None
+        self._kept: tuple[Any, Snapshot] | None = None
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -232,18 +232,18 @@ class OpenIndex:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": None}
 
-    def contents(self) -> Contents:
+    def contents(self) -> Snapshot:
         with Catalogue.open(self.path) as opened:
             state = opened.meta(), opened.stamp(), self.path.resolve()
         if (kept := self._kept) is None or kept[0] != state:
-            kept = self._kept = state, Contents.of(self.path)
+            kept = self._kept = state, Snapshot.of(self.path)
         return kept[1]
 
 
-def contents_of(items: Items) -> Contents | None:
+def contents_of(items: Items) -> Snapshot | None:
     """The contents of the index that `items` stands for, if it stands for one."""
     only = items[0] if isinstance(items, list | tuple) and len(items) == 1 else items
     if isinstance(only, OpenIndex):
         return only.contents()
     is_index = isinstance(only, str | os.PathLike) and catalogue.is_index(only)
-    return Contents.of(only) if is_index else None
+    return Snapshot.of(only) if is_index else None

@@ -31,7 +31,7 @@ def is_deleted(path: str) -> bool:
 
 
 def was_deleted(entry: Entry) -> bool:
-    """A stack is like a folder: if it is gone, it may only be away."""
+    """A stack is like a folder: if it is gone, its drive may only be unmounted."""
     return entry.row == WHOLE_FILE and is_deleted(entry.path)
 
 

@@ -46,15 +46,15 @@ def under(paths: list[str], writer: Writer) -> list[Entry]:
 
 
 def missing(items: Items, writer: Writer) -> tuple[list[Entry], list[Entry]]:
-    """In the folders given, the entries of deleted files, and of those that may only be away."""
+    """In the folders given, the entries of deleted files, and of unavailable ones."""
     given = items if isinstance(items, list | tuple) else [items]
     paths = [os.fspath(item) for item in given if isinstance(item, str | os.PathLike)]
     deleted: list[Entry] = []
-    away: list[Entry] = []
+    unavailable: list[Entry] = []
     for entry in under(paths, writer):
         if entry.row != IN_MEMORY and stamp(entry.path) == DELETED:
-            (deleted if was_deleted(entry) else away).append(entry)
-    return deleted, away
+            (deleted if was_deleted(entry) else unavailable).append(entry)
+    return deleted, unavailable
 
 
 def entries_for(found: Collection, names: Sequence[str] | None, writer: Writer) -> list[Entry]:
@@ -143,7 +143,7 @@ def update(
         if old is None or entry.row == IN_MEMORY or has_changed(old, entry):
             fresh.append(at)
         elif (old.key, old.label, old.stamp) != (entry.key, entry.label, entry.stamp):
-            amended.append(entry.described(*old.descriptors))
+            amended.append(entry.with_descriptors(*old.descriptors))
     # A stack that has become shorter no longer has its last rows.
     path = entries[0].path
     surplus = [e for e in writer.entries.values() if e.path == path and e.row >= len(found)]

@@ -22,7 +22,7 @@ from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.gallery.describing import describe, local_features
 from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
-from gpucomp.similarity.index.contents import Contents
+from gpucomp.similarity.index.contents import Snapshot
 from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.nearest import structures
@@ -108,13 +108,13 @@ class Writer:
                 rows = np.ascontiguousarray(rows, catalogue.SIGNATURE_TYPE)
                 signatures.write(rows.data)
                 theirs = (entries[position] for position in batch.positions.tolist())
-                for entry, row, (blob, content) in zip(theirs, rows, batch.more, strict=True):
+                for entry, row, (blob, content) in zip(theirs, rows, batch.extras, strict=True):
                     if entry.row >= 0:
                         content = hash_of_stack(entry.path)
                     elif content and stamp(entry.path) != entry.stamp:  # It changed as it was read.
                         content = ""
                     stored = self.meta.slots + len(done), zlib.crc32(row.data), content
-                    done.append(entry.described(*stored, *blobs.append(local, blob)))
+                    done.append(entry.with_descriptors(*stored, *blobs.append(local, blob)))
                 if time.monotonic() > due:
                     commit()
                     due = time.monotonic() + _COMMIT_SECONDS
@@ -138,9 +138,9 @@ class Writer:
                 os.truncate(path, size)
             raise OSError(error.errno, error.strerror, error.filename or self.folder) from error
 
-    def _contents(self) -> Contents:
+    def _contents(self) -> Snapshot:
         """The entries as they stand, in order, on the last edition."""
-        return Contents(
+        return Snapshot(
             self.folder, self.meta, partial(sorted, self.entries.values(), key=Entry.place)
         )
 

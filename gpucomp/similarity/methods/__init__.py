@@ -18,7 +18,7 @@ class _Entry(NamedTuple):
 _METHODS = {
     "context": _Entry("context:Context"),
     **{name: _Entry("compressors:Compressor", c.levels, c.default) for name, c in CODECS.items()},
-    "correlation": _Entry("baselines:Correlation"),
+    "correlation": _Entry("baselines:NormalisedCorrelation"),
     "histogram": _Entry("baselines:Histogram", range(2, 257), 6),
     "pca": _Entry("eigen:Eigen", range(1, 100_001), 50),
 }

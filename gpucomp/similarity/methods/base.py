@@ -58,16 +58,18 @@ class Method(ABC):
         return self
 
     def max_pixels(self, items: Collection) -> float:
-        """A larger image is reduced before it is signed."""
+        """A larger image is reduced before its signature is computed."""
         return math.inf
 
     @abstractmethod
-    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+    def compute_signatures(
+        self, backend: Backend, items: Sequence[Array], names: Sequence[str]
+    ) -> Array:
         """A row of the same width for each item."""
 
     @abstractmethod
-    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
-        """The costs of all pairs. `rough` allows half precision, for finding candidates."""
+    def tile(self, backend: Backend, left: Block, right: Block, approximate: bool = False) -> Array:
+        """The costs of all pairs. `approximate` allows half precision, for finding candidates."""
 
     @abstractmethod
     def paired(self, backend: Backend, left: Block, right: Block) -> Array:
@@ -81,11 +83,11 @@ class Method(ABC):
         return distance
 
     def batch_bytes(self, backend: Backend) -> float:
-        """How many bytes of items to sign at once."""
+        """How many bytes of items to compute the signatures of at once."""
         return backend.tile_flops / 5e4
 
     def operands(self, backend: Backend, block: Block) -> Array:
-        """What a rough `tile` makes of its right side, for a gallery to keep."""
+        """What an approximate `tile` makes of its right side, for a gallery to keep."""
         return block.signatures(backend)
 
     def terms(self, block: Block) -> int:

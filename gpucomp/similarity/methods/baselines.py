@@ -20,7 +20,7 @@ _SLAB = 1 << 16  # Pixels of each image that are converted at once.
 
 
 @dataclass(frozen=True)
-class Correlation(Method):
+class NormalisedCorrelation(Method):
     """Equation 2: the dot product of the images scaled to length 1. The distance is 1 less that."""
 
     shape: tuple[int, ...] = ()
@@ -28,13 +28,15 @@ class Correlation(Method):
 
     needs = (Products,)
 
-    def fitted(self, gallery: Collection, runtime: Runtime) -> Correlation:
+    def fitted(self, gallery: Collection, runtime: Runtime) -> NormalisedCorrelation:
         self.require_images(gallery)
         position, pixels = gallery.first()
         example = f"{gallery.names[position]} is {describe(pixels)}"
         return replace(self, shape=pixels.shape, example=example)
 
-    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+    def compute_signatures(
+        self, backend: Backend, items: Sequence[Array], names: Sequence[str]
+    ) -> Array:
         for item, name in zip(items, names, strict=True):
             if item.shape != self.shape:
                 same_size = item.shape[:2] == self.shape[:2]
@@ -49,9 +51,9 @@ class Correlation(Method):
         # A black image has no direction. It is taken as the darkest of the flat images.
         return backend.xp.where(rows.any(axis=1, keepdims=True), rows, np.uint8(1))
 
-    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, approximate: bool = False) -> Array:
         # Tensor cores truncate their sums, which over so many positive terms is far from exact.
-        products = backend.use(Products) if rough else Products(backend)
+        products = backend.use(Products) if approximate else Products(backend)
         a, b = left.signatures(backend), right.signatures(backend)
         costs = backend.xp.zeros((len(a), len(b)), np.float32)
         for slab in spans(a.shape[1], _SLAB):
@@ -95,7 +97,9 @@ class Histogram(Method):
         self.require_images(gallery)
         return self
 
-    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+    def compute_signatures(
+        self, backend: Backend, items: Sequence[Array], names: Sequence[str]
+    ) -> Array:
         bins = np.minimum(np.arange(256) * self.level // 255, self.level - 1)
         counts = np.empty((len(items), 3, self.level))
         for row, item in zip(counts, items, strict=True):
@@ -104,7 +108,7 @@ class Histogram(Method):
             row[:] = [np.bincount(bins, found, self.level) for found in greys]
         return counts.reshape(len(items), -1)
 
-    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, approximate: bool = False) -> Array:
         a, b = left.signatures(backend), right.signatures(backend)
         # Whole numbers in float64: exact for images of up to 40 megapixels.
         return ((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T) / 3

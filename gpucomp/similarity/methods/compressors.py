@@ -65,7 +65,9 @@ class Compressor(Method):
     rounds = False
     on_host = True
 
-    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+    def compute_signatures(
+        self, backend: Backend, items: Sequence[Array], names: Sequence[str]
+    ) -> Array:
         compress = CODECS[self.name].start(self.level)
 
         def bits(item: np.ndarray) -> int:
@@ -77,7 +79,7 @@ class Compressor(Method):
         ]
         return np.array(rows, np.int64)
 
-    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, approximate: bool = False) -> Array:
         others = right.items()
         joint = self._joint_sizes(backend, left.items(), [others] * len(left))
         return self._costs(left.signatures(backend)[:, None], right.signatures(backend), joint)

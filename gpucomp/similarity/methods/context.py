@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpucomp.backends import Array, Backend
-from gpucomp.backends.coding import Coding, Model
+from gpucomp.backends.coding import Coding, CodingModel
 from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import BYTES, IMAGES, SMOOTHING, Specification
 from gpucomp.backends.products import Products
@@ -38,16 +38,20 @@ class Context(Method):
     def max_pixels(self, items: Collection) -> float:
         return items.reading.max_pixels
 
-    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+    def compute_signatures(
+        self, backend: Backend, items: Sequence[Array], names: Sequence[str]
+    ) -> Array:
         contexts = backend.use(Contexts)
-        return contexts.sign_images(items) if self.are_images else contexts.sign_bytes(items)
+        return (
+            contexts.image_signatures(items) if self.are_images else contexts.byte_signatures(items)
+        )
 
     def operands(self, backend: Backend, block: Block) -> Array:
         return self._operands(backend, backend.use(Products), block, left=False)
 
-    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
-        products = backend.use(Products) if rough else Products(backend)
-        if rough and right.operands is not None:
+    def tile(self, backend: Backend, left: Block, right: Block, approximate: bool = False) -> Array:
+        products = backend.use(Products) if approximate else Products(backend)
+        if approximate and right.operands is not None:
             columns = take(right.operands, right.rows, backend)
         else:
             columns = self._operands(backend, products, right, left=False)
@@ -72,6 +76,6 @@ class Context(Method):
         model = self._model(backend)
         return products.narrow(backend.use(Coding).operand(block.signatures(backend), model, left))
 
-    def _model(self, backend: Backend) -> Model:
+    def _model(self, backend: Backend) -> CodingModel:
         weights = self.specification.spread(self.specification.weights)
-        return Model(backend.upload(weights), SMOOTHING)
+        return CodingModel(backend.upload(weights), SMOOTHING)

@@ -29,13 +29,15 @@ class Eigen(Method):
         basis = pca.fit(found.rows, pca.UpTo(self.level), runtime)
         return replace(self, layout=found.layout, basis=basis)
 
-    def sign(self, backend: Backend, items: Sequence[Array], names: Sequence[str]) -> Array:
+    def compute_signatures(
+        self, backend: Backend, items: Sequence[Array], names: Sequence[str]
+    ) -> Array:
         pixels = np.stack(list(map(self.layout.vector, map(backend.download, items), names)))
         # In float64, so that equal images round to equal coefficients whatever their batch.
         centred = backend.upload(pixels) - backend.upload(self.basis.mean.astype(np.float64))
         return (centred @ backend.upload(self.basis.components).T).astype(np.float32)
 
-    def tile(self, backend: Backend, left: Block, right: Block, rough: bool = False) -> Array:
+    def tile(self, backend: Backend, left: Block, right: Block, approximate: bool = False) -> Array:
         a, b = left.signatures(backend), right.signatures(backend)
         squares = (-2 * a) @ b.T
         squares += (a * a).sum(axis=1)[:, None]

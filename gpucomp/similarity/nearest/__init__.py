@@ -18,7 +18,7 @@ from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.methods.block import Block
 from gpucomp.similarity.nearest.grid import grid_of, pieces
 
-_SPARE = 6  # Candidates kept beyond k when rounded costs choose them.
+_OVERSAMPLING = 6  # Candidates kept beyond k when rounded costs choose them.
 _HALF_ROUNDING = 2e-3  # What half precision may be expected to do to a cost.
 
 
@@ -29,7 +29,7 @@ def exact(
     runtime: Runtime,
     checkpoint: Checkpoint | None = None,
 ) -> Iterator[Nearest]:
-    """The k nearest by comparing every pair, for one stretch of the queries after another.
+    """The k nearest by comparing every pair, for one chunk of the queries after another.
 
     If `queries is gallery`, no item matches itself. Where the method's tiles round, they only
     choose a few more than k candidates, which are then scored precisely.
@@ -43,17 +43,19 @@ def exact(
         yield from top_k(costs, grid, k, runtime, checkpoint)
         return
     available = len(gallery) - within
-    for rough in top_k(costs, grid, min(k + _SPARE, available), runtime, checkpoint):
-        span = slice(done, done := done + len(rough.rows))
+    for approximate in top_k(costs, grid, min(k + _OVERSAMPLING, available), runtime, checkpoint):
+        span = slice(done, done := done + len(approximate.rows))
         asking = queries.block(span)
         own = np.arange(span.start, span.stop) if within else np.full(len(asking), -1)
-        found = rescored(asking, gallery, rough.rows, runtime)
-        has_left_out = k + _SPARE < available
+        found = rescored(asking, gallery, approximate.rows, runtime)
+        has_left_out = k + _OVERSAMPLING < available
         if has_left_out and runtime.workers.half_precision:
-            chosen, bars = _doubtful(rough, found, k)
+            chosen, bounds = _needs_recheck(approximate, found, k)
             if len(chosen):  # Their candidates are chosen again, in single precision.
                 some = replace(grid, left=asking.at(chosen), upper=False)
-                again = top_k(partial(_under, method, bars), some, k + _SPARE + 1, runtime)
+                again = top_k(
+                    partial(_recheck_costs, method, bounds), some, k + _OVERSAMPLING + 1, runtime
+                )
                 found.rows[chosen] = Nearest(*joined(again)).without(own[chosen]).rows
                 found = rescored(asking, gallery, found.rows, runtime)
         yield (_break_ties(found, own, gallery, k) if has_left_out else found).first(k)
@@ -72,32 +74,34 @@ def _costs(
     method: Method, swap: bool, backend: Backend, tile: Tile
 ) -> Iterator[tuple[int, int, Array]]:
     if not swap:
-        return pieces(method, backend, tile.left, tile.right, rough=True)
-    turned = pieces(method, backend, tile.right, tile.left, rough=True)
+        return pieces(method, backend, tile.left, tile.right, approximate=True)
+    turned = pieces(method, backend, tile.right, tile.left, approximate=True)
     return ((start, top, costs.T) for top, start, costs in turned)
 
 
-def _doubtful(rough: Nearest, precise: Nearest, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _needs_recheck(approximate: Nearest, precise: Nearest, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The queries for which half precision may have kept one of the k nearest from the candidates.
 
-    An item that was left out had a rough cost of at least the last candidate's. Its precise cost is
-    at most the rounding below that, and matters if it is under the kth. Each query comes with the
-    rough cost up to which an item may be a candidate.
+    An item that was left out had an approximate cost of at least the last candidate's. Its precise
+    cost is at most the rounding below that, and matters if it is under the kth. Each query comes
+    with the approximate cost up to which an item may be a candidate.
     """
-    rounding = max(2 * float(np.abs(rough.costs - precise.costs).max()), _HALF_ROUNDING)
-    last, kth = rough.costs[:, -1], precise.costs[:, k - 1]
+    rounding = max(2 * float(np.abs(approximate.costs - precise.costs).max()), _HALF_ROUNDING)
+    last, kth = approximate.costs[:, -1], precise.costs[:, k - 1]
     chosen = np.flatnonzero((last - rounding < kth) & (kth > 0))
-    chosen = chosen[np.argsort(rough.rows[chosen].min(axis=1))]  # Copies of one item go together.
+    chosen = chosen[
+        np.argsort(approximate.rows[chosen].min(axis=1))
+    ]  # Copies of one item go together.
     return chosen, np.maximum(last, kth)[chosen] + rounding
 
 
-def _under(
-    method: Method, bars: np.ndarray, backend: Backend, tile: Tile
+def _recheck_costs(
+    method: Method, bounds: np.ndarray, backend: Backend, tile: Tile
 ) -> Iterator[tuple[int, int, Array]]:
-    """Single-precision costs, only of the items whose rough cost is under some query's bar."""
-    for top, start, costs in pieces(method, backend, tile.left, tile.right, rough=True):
+    """Single-precision costs, of the items whose approximate cost is under a query's bound."""
+    for top, start, costs in pieces(method, backend, tile.left, tile.right, approximate=True):
         rows = slice(top, top + len(costs))
-        near = (costs <= backend.upload(bars[tile.rows][rows, None])).any(axis=0)
+        near = (costs <= backend.upload(bounds[tile.rows][rows, None])).any(axis=0)
         if len(columns := backend.xp.flatnonzero(near)):
             items = tile.right.at(start + backend.download(columns))
             costs[...] = np.inf
@@ -154,7 +158,7 @@ def rescored(queries: Block, gallery: Gallery, rows: np.ndarray, runtime: Runtim
             costs[block] = result
         return runtime.backend.download(costs)
 
-    return Nearest.sorted(rows, runtime.shrinking(job))
+    return Nearest.sorted(rows, runtime.retry_on_out_of_memory(job))
 
 
 def _paired(method: Method, swap: bool, backend: Backend, parts: tuple[Block, Block]) -> Array:

@@ -14,7 +14,7 @@ from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.methods.block import Block
 
 # A product's rounding is about 1e-6 of a tile's largest cost, so it matters only below this share.
-_DOUBTFUL = 3e-4
+_INEXACT_BELOW = 3e-4
 _PAIRED_VALUES = 1 << 22
 _LEAST_SPLIT = 1024
 
@@ -35,13 +35,13 @@ def pieces(
     backend: Backend,
     left: Block,
     right: Block,
-    rough: bool,
+    approximate: bool,
     top: int = 0,
     start: int = 0,
 ) -> Iterator[tuple[int, int, Array]]:
     """A tile's costs with their first row and column: whole, or in halves if memory runs out."""
     try:
-        costs = method.tile(backend, left, right, rough)
+        costs = method.tile(backend, left, right, approximate)
     except (MemoryError, RuntimeError) as error:
         if not lacks_memory(error) or len(left) * len(right) == 1:
             raise
@@ -51,27 +51,27 @@ def pieces(
     backend.release()
     if len(left) >= len(right):
         half = len(left) // 2
-        yield from pieces(method, backend, left[:half], right, rough, top, start)
-        yield from pieces(method, backend, left[half:], right, rough, top + half, start)
+        yield from pieces(method, backend, left[:half], right, approximate, top, start)
+        yield from pieces(method, backend, left[half:], right, approximate, top + half, start)
     else:
         half = len(right) // 2
-        yield from pieces(method, backend, left, right[:half], rough, top, start)
-        yield from pieces(method, backend, left, right[half:], rough, top, start + half)
+        yield from pieces(method, backend, left, right[:half], approximate, top, start)
+        yield from pieces(method, backend, left, right[half:], approximate, top, start + half)
 
 
 def precise_costs(method: Method, backend: Backend, tile: Tile) -> Array:
     """A tile in full precision. Equal items get exactly 0, and no cost is negative."""
     costs = backend.xp.empty((len(tile.left), len(tile.right)), method.dtype)
-    for top, start, piece in pieces(method, backend, tile.left, tile.right, rough=False):
+    for top, start, piece in pieces(method, backend, tile.left, tile.right, approximate=False):
         costs[top : top + piece.shape[0], start : start + piece.shape[1]] = piece
     if method.rounds:
-        doubtful = costs <= _DOUBTFUL * max(1, float(costs.max()))
-        if int(doubtful.sum()) > 4 * sum(costs.shape):  # Many blank items, say: hashing is quicker.
+        inexact = costs <= _INEXACT_BELOW * max(1, float(costs.max()))
+        if int(inexact.sum()) > 4 * sum(costs.shape):  # Many blank items, say: hashing is quicker.
             these, those = (backend.upload(side.hashes()) for side in (tile.left, tile.right))
             equal = these[:, None] == those
             costs[equal] = 0
-            doubtful &= ~equal
-        rows, columns = backend.xp.nonzero(doubtful)
+            inexact &= ~equal
+        rows, columns = backend.xp.nonzero(inexact)
         for span in spans(len(rows), max(1, _PAIRED_VALUES // method.terms(tile.left))):
             left = tile.left.at(backend.download(rows[span]))
             right = tile.right.at(backend.download(columns[span]))

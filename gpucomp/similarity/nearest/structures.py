@@ -42,7 +42,7 @@ def shortlist(gallery: Gallery, runtime: Runtime) -> ShortlistSearch:
 def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) -> Shortlist:
     arrays, rows = gallery.saved.arrays.get("shortlist"), gallery.saved.rows
     if arrays is not None:
-        saved = Shortlist(**arrays)
+        saved = Shortlist.from_arrays(arrays)
         if rows is None:
             return saved
         if not (may_rebuild and building.is_outgrown(saved, rows, gallery)):
@@ -70,5 +70,5 @@ def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarra
     if gallery.has_features(runtime):
         arrays["inverted"] = inverted_file(gallery, runtime).arrays()
     if len(gallery) > EXACT_ITEMS:
-        arrays["shortlist"] = _shortlist(gallery, runtime, may_rebuild=True)._asdict()
+        arrays["shortlist"] = _shortlist(gallery, runtime, may_rebuild=True).arrays()
     return arrays

@@ -1,4 +1,4 @@
-"""Groups of near-duplicates: items linked by chains of pairs within a distance."""
+"""Single-linkage groups: the items that chains of pairs within a distance connect."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _LINKS_A_ROUND = 10
 
 
 @dataclass(frozen=True)
-class Groups(Result):
+class LinkedGroups(Result):
     """Groups of two or more positions in `items.names`, the largest group first."""
 
     items: Gallery = field(repr=False)
@@ -50,19 +50,19 @@ class Groups(Result):
         return tables.Table(("group", "item"), rows, paths=("item",))
 
 
-def duplicates(
+def groups_within(
     gallery: Items,
     within: float,
     options: Options = Options(),
     output: PathLike | None = None,
     *,
     overwrite: bool = False,
-) -> Groups:
+) -> LinkedGroups:
     """Group the items that a chain of pairs at a distance of `within` or less connects.
 
     `output` is written and resumed as by `neighbors`.
 
-    >>> list(duplicates([b"one text", b"another", b"one text"], 0))
+    >>> list(groups_within([b"one text", b"another", b"one text"], 0))
     [['[0]', '[2]']]
     """
     if not 0 <= within < math.inf:
@@ -84,7 +84,7 @@ def duplicates(
             roots = _linked(comparison, within, checkpoint)
         else:
             roots = _linked_by_shortlist(comparison, within, checkpoint)
-        result = Groups(comparison.gallery, _members(roots))
+        result = LinkedGroups(comparison.gallery, _members(roots))
         if output is not None:
             result.save(output)
     return result
@@ -121,7 +121,7 @@ def _linked_by_shortlist(
     roots = asking = np.arange(len(items))
     while len(asking):
         others = search.among_others(roots, runtime.backend)
-        parts = others.stretches(
+        parts = others.chunks(
             items.block(asking), roots[asking], _LINKS_A_ROUND, runtime, checkpoint
         )
         (rows, costs), checkpoint = joined(parts), None

@@ -159,15 +159,15 @@ class Index(OpenIndex):
                 entries = updates.entries_for(found, names, writer)
                 changes = updates.update(found, entries, given, writer)
                 updates.complete(writer)
-                deleted, away = updates.missing(items, writer)
+                deleted, unavailable = updates.missing(items, writer)
                 writer.change([], deleted if prune else [])
         if deleted and not prune:
             log.info("kept %d items whose files are gone; `prune=True` removes them", len(deleted))
-        if away:
+        if unavailable:
             log.info(
                 "kept %d items, such as %s, whose folder or stack is missing or empty; "
                 "name it to `index remove` to take them out",
-                *(len(away), away[0].full_name),
+                *(len(unavailable), unavailable[0].full_name),
             )
         return changes._replace(pruned=len(deleted) if prune else 0)
 
@@ -206,7 +206,7 @@ class Index(OpenIndex):
                 by_name[entry.name].append(entry)
                 for key in {entry.path, entry.full_name}:
                     by_key[key].append(entry)
-            doomed: set[Entry] = set()
+            removed: set[Entry] = set()
             for target in (os.fspath(target) for target in targets):
                 found = (
                     by_key.get(updates.absolute(target))
@@ -215,6 +215,6 @@ class Index(OpenIndex):
                 )
                 if not target or not found:
                     raise InputError(f"{target}: not in {self.path}; nothing was removed")
-                doomed.update(found)
-            writer.change([], list(doomed))
-        return len(doomed)
+                removed.update(found)
+            writer.change([], list(removed))
+        return len(removed)

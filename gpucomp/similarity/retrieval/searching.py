@@ -174,7 +174,7 @@ def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None)
 
 
 def _matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> Iterator[Rows]:
-    """The arrays of `matched`, for one stretch of the queries after another."""
+    """The arrays of `matched`, for one chunk of the queries after another."""
     if not comparison.verifies:
         return _ranked(comparison, k, checkpoint)
     near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices

@@ -1,5 +1,5 @@
-"""Search among more pairs than can be afforded.
+"""Approximate nearest neighbours: an inverted file (IVF) of 8-bit codes, and exact reranking.
 
-Signatures are shrunk to their principal components, and the shrunk vectors are partitioned into
+Signatures are projected onto their principal components, and the results are partitioned into
 cells by k-means. A query scans its nearest cells for candidates, which are then scored exactly.
 """

@@ -33,9 +33,9 @@ _SAMPLES_A_CELL, _ROUNDS = 32, 8
 _AT_ONCE = 1024
 _TUNING_QUERIES, _TUNING_K = 300, 10
 # The cells must hold this share of the exact nearest, and the whole search find this share.
-_IN_THE_CELLS, _FOUND = 0.9956, 0.985
+_CELL_RECALL, _TARGET_RECALL = 0.9956, 0.985
 _LEAST_PROBES = 8
-_CAUTIONS = (0.35, 0.4, 0.45, 0.5, 0.6, 0.8, 1.0)
+RERANK_MARGINS = (0.35, 0.4, 0.45, 0.5, 0.6, 0.8, 1.0)
 
 
 class _Encoded(NamedTuple):
@@ -82,7 +82,7 @@ def is_outgrown(shortlist: Shortlist, rows: np.ndarray, gallery: Gallery) -> boo
 
 
 def _sample(count: int, size: int) -> np.ndarray:
-    """One from each stretch of the rows, so that neither their order nor a period in it matters."""
+    """A stratified sample of the rows, so that their order does not matter."""
     cuts = np.arange(min(size, count) + 1) * count // min(size, count)
     return np.random.default_rng(size).integers(cuts[:-1], cuts[1:])
 
@@ -111,10 +111,10 @@ def _centroids(gallery: Gallery, projection: Projection, runtime: Runtime) -> Ar
     backend, count = runtime.backend, min(len(gallery), 2 * math.isqrt(len(gallery)))
     batches = _batches(_sample(len(gallery), _SAMPLES_A_CELL * count), gallery, runtime)
 
-    def shrink(backend: Backend, rows: np.ndarray) -> Array:
-        return projection.shrunk(gallery.block(rows).signatures(backend), backend)[0]
+    def project(backend: Backend, rows: np.ndarray) -> Array:
+        return projection.project(gallery.block(rows).signatures(backend), backend)[0]
 
-    parts = list(runtime.map(shrink, batches, "sampling"))
+    parts = list(runtime.map(project, batches, "sampling"))
     vectors = backend.download(backend.xp.concatenate(parts))
     centroids = vectors[_sample(len(vectors), count)]
 
@@ -137,7 +137,7 @@ def _encoded(
 
     def encode(backend: Backend, rows: np.ndarray) -> _Encoded:
         xp, signatures = backend.xp, gallery.block(rows).signatures(backend)
-        vectors, lost = projection.shrunk(signatures, backend)
+        vectors, lost = projection.project(signatures, backend)
         cells = centroid_costs(vectors, centroids).argmin(axis=1)
         offsets = vectors - centroids[cells]
         steps = xp.maximum(abs(offsets).max(axis=1), np.float32(1e-20)) / 127
@@ -179,24 +179,26 @@ def _arranged(parts: Iterable[_Encoded], cells: int, runtime: Runtime) -> dict[s
 
 
 def _tuned(shortlist: Shortlist, gallery: Gallery, runtime: Runtime) -> Shortlist:
-    """The fewest probes and the least caution that find nearly all of some items' exact nearest."""
+    """The fewest probes and the least margin that find nearly all of a sample's exact nearest."""
     backend, k = runtime.backend, min(_TUNING_K, len(gallery) - 1)
     chosen = _sample(len(gallery), _TUNING_QUERIES)
     queries = gallery.block(chosen)
     truth = nearest.exact_of_some(gallery, chosen, gallery, k, runtime)
 
     search = ShortlistSearch.of(gallery, shortlist, backend)
-    vectors = search.shrunk(queries.signatures(backend), backend)
+    vectors = search.project(queries.signatures(backend), backend)
     costs = backend.download(centroid_costs(vectors, search.partition.centroids))
     cell_of = np.empty(len(gallery), np.int64)
     cell_of[shortlist.rows] = shortlist.cells
     # For each of the exact nearest, how many cells are nearer to its query than its own is.
     ranks = np.take_along_axis(costs.argsort(axis=1).argsort(axis=1), cell_of[truth.rows], 1)
-    probes = max(_LEAST_PROBES, math.ceil(np.quantile(ranks, _IN_THE_CELLS)) + 1)
+    probes = max(_LEAST_PROBES, math.ceil(np.quantile(ranks, _CELL_RECALL)) + 1)
 
-    for caution in _CAUTIONS:
-        shortlist = shortlist._replace(probes=np.array([probes]), caution=np.array([caution]))
+    for rerank_margin in RERANK_MARGINS:
+        shortlist = shortlist._replace(
+            probes=np.array([probes]), rerank_margin=np.array([rerank_margin])
+        )
         found = replace(search, shortlist=shortlist).nearest(queries, chosen, k, runtime)
-        if (recall := (found.costs <= truth.costs[:, -1:]).mean()) >= _FOUND:
+        if (recall := (found.costs <= truth.costs[:, -1:]).mean()) >= _TARGET_RECALL:
             break
     return shortlist._replace(recall=np.array([recall]))

@@ -13,7 +13,7 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.cells import Cells, Partition
 from gpucomp.backends.ranking import Ranking
 from gpucomp.execution import Checkpoint, Runtime, even_size, fitting, spans
-from gpucomp.execution.resuming import in_stretches, joined
+from gpucomp.execution.resuming import in_chunks, joined
 from gpucomp.execution.topk import Nearest
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.methods.block import Block
@@ -62,7 +62,7 @@ class ShortlistSearch:
         theirs = backend.upload(owners[self.shortlist.rows])
         return replace(self, partition=self.partition._replace(owners=theirs), owners=owners)
 
-    def stretches(
+    def chunks(
         self,
         queries: Block,
         owners: np.ndarray | None,
@@ -76,25 +76,25 @@ class ShortlistSearch:
             owners: Those of the queries, if they have any.
         """
         theirs = np.full(len(queries), -1) if owners is None else owners
-        each = 2 * queries.width + 12 * _stops(k)[-1]
+        each = 2 * queries.width + 12 * _round_ends(k)[-1]
         size = fitting(min(runtime.memory, runtime.host_memory) / 3, each, runtime.tuning.max_chunk)
 
         def work(span: slice) -> Nearest:
             return self._nearest(queries[span], theirs[span], k, runtime)
 
-        return map(Nearest._make, in_stretches("searching", len(queries), size, work, checkpoint))
+        return map(Nearest._make, in_chunks("searching", len(queries), size, work, checkpoint))
 
     def nearest(
         self, queries: Block, owners: np.ndarray | None, k: int, runtime: Runtime
     ) -> Nearest:
-        return Nearest(*joined(self.stretches(queries, owners, k, runtime)))
+        return Nearest(*joined(self.chunks(queries, owners, k, runtime)))
 
     def _nearest(self, queries: Block, owners: np.ndarray, k: int, runtime: Runtime) -> Nearest:
         """Score each query's candidates in rounds, until no better one is likely."""
         signatures, rows, reaches = self._shortlisted(queries, owners, k, runtime)
         ranking = Backend().use(Ranking)
         best, asking = ranking.vacant(len(queries), k), np.arange(len(queries))
-        for number, (start, stop) in enumerate(pairwise([0, *_stops(k)])):
+        for number, (start, stop) in enumerate(pairwise([0, *_round_ends(k)])):
             candidates = rows[asking, start:stop]
             costs, theirs = self.costs(signatures, asking, candidates, runtime), best[asking]
             for span in spans(len(asking), _MOST_A_TILE):
@@ -102,7 +102,9 @@ class ShortlistSearch:
             best[asking], kth = theirs, ranking.unpack(theirs[:, -1])[0]
             # What the projection keeps of a distance varies from query to query. The less it
             # keeps, the less its order says, and the further down the candidates one must look.
-            asking = asking[(reaches[asking, number] < self.shortlist.caution[0] * kth) & (kth > 0)]
+            asking = asking[
+                (reaches[asking, number] < self.shortlist.rerank_margin[0] * kth) & (kth > 0)
+            ]
             if not len(asking):
                 break
         return Nearest(*ranking.unpack(best)[::-1])
@@ -111,7 +113,7 @@ class ShortlistSearch:
         self, queries: Block, owners: np.ndarray, k: int, runtime: Runtime
     ) -> tuple[Array, np.ndarray, np.ndarray]:
         """The queries' signatures, and their `_candidates`."""
-        stops, backend = _stops(k), runtime.backend
+        stops, backend = _round_ends(k), runtime.backend
         signatures = backend.xp.empty((len(queries), queries.width), np.uint16)
         rows = np.empty((len(queries), stops[-1]), np.int32)
         reaches = np.empty((len(queries), len(stops)), np.float32)
@@ -126,9 +128,9 @@ class ShortlistSearch:
             pass
         return signatures, rows, reaches
 
-    def shrunk(self, signatures: Array, backend: Backend) -> Array:
+    def project(self, signatures: Array, backend: Backend) -> Array:
         parts = (signatures[span] for span in spans(len(signatures), _AT_ONCE))
-        return backend.xp.concatenate([self.projection.shrunk(part, backend)[0] for part in parts])
+        return backend.xp.concatenate([self.projection.project(part, backend)[0] for part in parts])
 
     def _probes(self, vectors: Array, k: int, backend: Backend) -> np.ndarray:
         """Each vector's nearest cells, from the nearest on."""
@@ -144,8 +146,8 @@ class ShortlistSearch:
     def _candidates(
         self, signatures: Array, owners: np.ndarray, k: int, backend: Backend
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Rows from the likeliest on, then −1s; and the shrunk distance reached at each stop."""
-        vectors, stops = self.shrunk(signatures, backend), _stops(k)
+        """Rows from the likeliest on, then −1s; and the projected distance reached at each stop."""
+        vectors, stops = self.project(signatures, backend), _round_ends(k)
         probes, asked = self._probes(vectors, k, backend), backend.upload(owners)
         keys = backend.use(Cells).nearest(self.partition, vectors, asked, probes, stops[-1])
         places = backend.download(keys).astype(np.int32)  # A key's low half, −1 if it is vacant.
@@ -192,6 +194,6 @@ class ShortlistSearch:
         return costs.reshape(rows.shape)
 
 
-def _stops(k: int) -> list[int]:
+def _round_ends(k: int) -> list[int]:
     """How many candidates a query has scored after each round."""
     return [max(_FIRST, k + k // 2 + 9) << doubling for doubling in range(_ROUNDS)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpucomp.backends.context.signature import FULL_SCALE, SMOOTHING, Specificat
 
 #: The share of an item's discarded variance that counts against it. Near items have some in common.
 PENALTY = 0.4
+_STORED_AS = {"rerank_margin": "caution"}
 
 
 def embedded(specification: Specification, signatures: Array, backend: Backend) -> Array:
@@ -36,7 +38,7 @@ class Projection(NamedTuple):
     mean: Array
     components: Array
 
-    def shrunk(self, signatures: Array, backend: Backend) -> tuple[Array, Array]:
+    def project(self, signatures: Array, backend: Backend) -> tuple[Array, Array]:
         """The vectors, and the squared length that each has lost."""
         centred = embedded(self.specification, signatures, backend)
         centred -= self.mean
@@ -63,7 +65,8 @@ class Shortlist(NamedTuple):
         hashes, hashed_rows: The checksums of the signatures in rising order, and whose each is.
         counts: How many items it was built from, and how many have been added since.
         probes: How many cells a query visits for its ten nearest.
-        caution: A query scores candidates until their shrunk distance is this share of its kth.
+        rerank_margin: Candidates are scored until their projected distance is this share of the
+            query's kth.
         recall: The share of the exact ten nearest that it found when it was built.
     """
 
@@ -80,8 +83,15 @@ class Shortlist(NamedTuple):
     hashed_rows: np.ndarray
     counts: np.ndarray
     probes: np.ndarray = np.array([1])
-    caution: np.ndarray = np.array([1.0])
+    rerank_margin: np.ndarray = np.array([1.0])
     recall: np.ndarray = np.array([np.nan])
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Shortlist:
+        return cls(*(arrays[_STORED_AS.get(name, name)] for name in cls._fields))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {_STORED_AS.get(name, name): array for name, array in self._asdict().items()}
 
     @property
     def cells(self) -> np.ndarray:

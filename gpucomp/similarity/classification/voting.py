@@ -12,8 +12,8 @@ from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.similarity.classification import few_examples, ridge
 from gpucomp.similarity.classification.few_examples import Augmented
-from gpucomp.similarity.classification.space import Space
-from gpucomp.similarity.classification.votes import LISTED, Votes, fit_temperature
+from gpucomp.similarity.classification.ridge import Space
+from gpucomp.similarity.classification.scores import LISTED, ClassScores, fit_temperature
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.graph import verification
@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 DEPTH = 10
 
 # Under this vote, local features are looked at. A verified match then has the full vote.
-_SURE, _VERIFIED = 0.6, 1.0
-_TRIED = 256  # How many examples are left out to calibrate, if each costs as much as a query.
-# The share of the examples that `strangers` would turn away: when the rest of their class is in the
-# gallery, and when each is alone in its class and so is itself a stranger to the rest.
-_LOST_MEMBERS, _CAUGHT_STRANGERS = 0.05, 0.75
+_CONFIDENT, _VERIFIED = 0.6, 1.0
+_LEFT_OUT = 256  # How many examples are left out to calibrate, if each costs as much as a query.
+# The share of the left-out examples that `is_unknown` would reject: when the rest of their class is
+# in the gallery, and when each is alone in its class and so is itself unknown to the rest.
+_FALSE_REJECTS, _TRUE_REJECTS = 0.05, 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Voter:
             )
         return None
 
-    def vote(self, comparison: Comparison, k: int = 1, known: Matches | None = None) -> Votes:
+    def vote(self, comparison: Comparison, k: int = 1, known: Matches | None = None) -> ClassScores:
         """Each query's k best classes. If the queries are the gallery, each is left out.
 
         Args:
@@ -84,22 +84,22 @@ class Voter:
         votes = self._votes(comparison, k, known)
         if not self.by_ridge or not comparison.options.verifies:
             return votes
-        unsure = np.flatnonzero(votes.strengths[:, 0] < _SURE)
+        unsure = np.flatnonzero(votes.values[:, 0] < _CONFIDENT)
         try:
             matches = verification.verified_rows(comparison, unsure)
-        except InputError as error:  # Queries from an index whose files are away.
+        except InputError as error:  # Queries from an index whose source files are unavailable.
             log.info("local features were not compared: %s", error)
             return votes
         found = matches >= 0
-        return votes.overruled(unsure[found], self.classes[matches[found]], _VERIFIED)
+        return votes.overridden(unsure[found], self.classes[matches[found]], _VERIFIED)
 
-    def _votes(self, comparison: Comparison, k: int, known: Matches | None) -> Votes:
+    def _votes(self, comparison: Comparison, k: int, known: Matches | None) -> ClassScores:
         runtime = comparison.runtime
         if not self.by_ridge or len(self.gallery) > ridge.MOST_AT_ONCE:
             own_rows = np.arange(len(self.gallery)) if comparison.within else None
             return self._by_matches(comparison, self._matches(comparison, k, known), own_rows, k)
         if comparison.within:
-            return ridge.left_out(
+            return ridge.leave_one_out(
                 *self._examples(runtime.backend), self.classes, k, runtime.backend
             )
         queries = comparison.queries.block()
@@ -124,10 +124,10 @@ class Voter:
 
     def _by_matches(
         self, comparison: Comparison, matches: Matches, own_rows: np.ndarray | None, k: int
-    ) -> Votes:
+    ) -> ClassScores:
         rows, classes = matches.indices, self.classes
         if not self.by_ridge:
-            return Votes.among(classes[rows], -costs_of(matches), k, classes.max() + 1)
+            return ClassScores.among(classes[rows], -costs_of(matches), k, classes.max() + 1)
         queries, runtime = comparison.queries, comparison.runtime
         return ridge.vote_locally(queries, self.gallery, classes, rows, own_rows, k, runtime)
 
@@ -149,68 +149,70 @@ class Voter:
     def _key(self, *what: object) -> tuple[object, ...]:
         return *what, self.classes.tobytes(), self.by_ridge, self.augmented
 
-    def fitted_temperature(self, votes: Votes, truth: np.ndarray) -> float:
+    def fitted_temperature(self, votes: ClassScores, truth: np.ndarray) -> float:
         """The temperature for these votes, whose true classes are known where they are not −1."""
         # The costs of matches are in the method's own units, so theirs follows their spread.
-        spread = float(np.mean(votes.strengths[:, 0] - votes.rest)) or 1.0
+        spread = float(np.mean(votes.values[:, 0] - votes.rest)) or 1.0
         return fit_temperature(votes, truth, ridge.TEMPERATURE if self.by_ridge else spread / 8)
 
     def temperature(self, comparison: Comparison) -> float:
         """What turns new queries' votes into probabilities."""
         if len(self.gallery) == 1:
             return 1.0
-        trial = self._trial(comparison)
+        trial = self._leave_one_out(comparison)
         return self.fitted_temperature(trial.votes, trial.truth)
 
-    def strangers(self, comparison: Comparison, votes: Votes) -> np.ndarray:
-        """Whether each query is less familiar than the examples are when they are left out."""
+    def is_unknown(self, comparison: Comparison, votes: ClassScores) -> np.ndarray:
+        """Open-set rejection: whether each query scores lower than the left-out examples do."""
         has_pairs = np.bincount(self.classes).max() > 1
         if not has_pairs and not (self.by_ridge and len(self.gallery) > 2):
             raise InputError("`unknown=True` needs a class with two examples or more")
-        trial = self._trial(comparison)
-        usual = self._familiarity(trial.votes, trial.nearest)
+        trial = self._leave_one_out(comparison)
+        usual = self._inlier_scores(trial.votes, trial.nearest)
         if has_pairs:
-            least = np.quantile(usual[trial.truth >= 0], _LOST_MEMBERS)
+            least = np.quantile(usual[trial.truth >= 0], _FALSE_REJECTS)
         else:
-            least = np.quantile(usual, _CAUGHT_STRANGERS)
+            least = np.quantile(usual, _TRUE_REJECTS)
         if not self.by_ridge:
-            return votes.strengths[:, 0] < least
+            return votes.values[:, 0] < least
         nearest = ranked(comparison, 1)
         is_remote = costs_of(nearest)[:, 0] > costs_of(trial.nearest)[:, 0].max()
-        is_verified = votes.strengths[:, 0] == _VERIFIED
-        return (is_remote | (self._familiarity(votes, nearest) < least)) & ~is_verified
+        is_verified = votes.values[:, 0] == _VERIFIED
+        return (is_remote | (self._inlier_scores(votes, nearest) < least)) & ~is_verified
 
-    def _familiarity(self, votes: Votes, nearest: Matches) -> np.ndarray:
+    def _inlier_scores(self, votes: ClassScores, nearest: Matches) -> np.ndarray:
         """Far from every example, a regression may still give a high vote, so distance counts."""
         if not self.by_ridge:
-            return votes.strengths[:, 0]
-        return votes.strengths[:, 0] / np.sqrt(costs_of(nearest)[:, 0].clip(1e-9))
+            return votes.values[:, 0]
+        return votes.values[:, 0] / np.sqrt(costs_of(nearest)[:, 0].clip(1e-9))
 
-    def _trial(self, comparison: Comparison) -> _Trial:
+    def _leave_one_out(self, comparison: Comparison) -> _LeaveOneOut:
         options = comparison.options
         key = self._key("trial", options.rerank, options.verifies, options.candidates)
         return self.gallery.derived(key, partial(self._left_out, comparison))
 
-    def _left_out(self, comparison: Comparison) -> _Trial:
+    def _left_out(self, comparison: Comparison) -> _LeaveOneOut:
         """Some of the examples, each as a query of all the others."""
         gallery, backend = self.gallery, comparison.runtime.backend
-        has_classmates = np.bincount(self.classes)[self.classes] > 1
-        rows = np.flatnonzero(has_classmates) if has_classmates.any() else np.arange(len(gallery))
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _TRIED)).astype(int)]
+        has_positives = np.bincount(self.classes)[self.classes] > 1
+        rows = np.flatnonzero(has_positives) if has_positives.any() else np.arange(len(gallery))
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _LEFT_OUT)).astype(int)]
         asked = replace(comparison, queries=gallery.subset(rows, backend))
         nearest = _without(self._matches(asked, LISTED), rows)
         if self.by_ridge and len(gallery) <= ridge.MOST_AT_ONCE:
-            votes = ridge.left_out(*self._examples(backend), self.classes, LISTED, backend)[rows]
+            votes = ridge.leave_one_out(*self._examples(backend), self.classes, LISTED, backend)[
+                rows
+            ]
         else:
             votes = self._by_matches(asked, nearest, rows, LISTED)
-        return _Trial(votes, np.where(has_classmates, self.classes, -1)[rows], nearest)
+        return _LeaveOneOut(votes, np.where(has_positives, self.classes, -1)[rows], nearest)
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _LeaveOneOut:
     """Left-out examples. `truth` is −1 for one that is alone in its class."""
 
-    votes: Votes
+    votes: ClassScores
     truth: np.ndarray
     nearest: Matches
 
