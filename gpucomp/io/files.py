@@ -1,6 +1,7 @@
 """Writing files whole or not at all, one writer at a time. `outputs` says which may be written."""
 
 import logging
+import mmap
 import os
 import secrets
 import shutil
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _POLL_SECONDS = 0.05
+_PIECE = 1 << 24  # Bytes that are mapped at a time.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,18 @@ def stamp(path: PathLike) -> tuple[int, int]:
     except OSError:
         return -1, -1
     return status.st_size, status.st_mtime_ns
+
+
+def checksum(file: IO[bytes]) -> int:
+    """The CRC-32 of an open file, whose position, which forked processes share, is not used."""
+    from imagecodecs import deflate_crc32  # Three times as fast as zlib's.
+
+    crc, size = 0, os.fstat(file.fileno()).st_size
+    for start in range(0, size, _PIECE):
+        length = min(_PIECE, size - start)
+        with mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start) as piece:
+            crc = deflate_crc32(piece, crc)
+    return crc
 
 
 @contextmanager

@@ -94,7 +94,7 @@ def test_an_inverted_file_does_not_depend_on_how_it_grew(values, backend, monkey
     monkeypatch.setattr(inverted, "_ITEMS_AT_ONCE", 3)
     monkeypatch.setattr(inverted, "_POSTINGS_AT_ONCE", 100)
     grown = InvertedFile.of(values[:3]).updated(np.array([-1, 0, 2]), now, Backend())
-    for name, array in InvertedFile.from_arrays(grown.arrays()).arrays().items():
+    for name, array in InvertedFile.from_arrays(grown.arrays(), grown.count).arrays().items():
         assert np.array_equal(array, whole.arrays()[name])
 
 

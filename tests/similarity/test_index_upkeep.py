@@ -150,13 +150,14 @@ def test_excluding_everything_says_so(index):
             similarity.neighbors(items, 1, similarity.Options(reading=Reading(exclude=("*",))))
 
 
-def test_a_damaged_edition_is_not_believed_and_the_next_add_mends_it(index):
+def test_a_damaged_edition_is_not_believed_and_the_next_add_mends_it(index, caplog):
     expected, meta = list(index.neighbors(2)), index.contents().meta
     file = listing.file_of(index.path, meta.edition, "entries")
     file.write_bytes(file.read_bytes().replace(b"coffee", b"toffee"))
-    with pytest.raises(InputError, match="`index add` writes it again"):
-        list(Index("index").neighbors(2))
+    assert list(Index("index").neighbors(2)) == expected
+    assert f"{file} is damaged" in caplog.text
     index.add("gallery")
+    assert listing.is_intact(index.path, index.contents().meta)
     assert list(Index("index").neighbors(2)) == expected
     for derived in index.path.glob("*.derived"):
         derived.unlink()

@@ -65,7 +65,8 @@ def vote(
         share = (4.0 if feature == 0 else 1.0) / np.sqrt(1 + mass)
         for hit in range(found):
             item, mirrored = hits[hit] >> ITEM_SHIFT, (hits[hit] >> ANGLE_BITS) & 1
-            if owners[item] == owner or tally[item, -1] == feature + 1:
+            # A tag in a large file is not checked before it gets here.
+            if item >= len(tally) or owners[item] == owner or tally[item, -1] == feature + 1:
                 continue
             if not tally[item, -1]:
                 touched[count] = item

@@ -5,7 +5,9 @@ Folders, stacks, an index and a fitted classifier all become one, and so do quer
 
 from __future__ import annotations
 
+import logging
 import threading
+import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +23,8 @@ from gpucomp.io.labels import Labels
 from gpucomp.similarity.gallery.describing import describe, local_features
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.methods.block import Block
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -42,6 +46,21 @@ class Saved(NamedTuple):
 
     arrays: Mapping[str, Mapping[str, np.ndarray]] = {}
     rows: np.ndarray | None = None
+
+    def structure(self, name: str, parse: Callable[..., T], count: int) -> T | None:
+        """A stored structure of a gallery that now has `count` items, unless absent or damaged.
+
+        Args:
+            parse: Takes its arrays and the number of items that they were made from. It raises
+                `ValueError` for any number or shape that would lead a kernel out of bounds.
+        """
+        if (arrays := self.arrays.get(name)) is None:
+            return None
+        try:
+            return parse(arrays, count if self.rows is None else len(self.rows))
+        except (ValueError, LookupError, TypeError, zlib.error):
+            log.warning("the index's %s files are damaged; `index add` writes them again", name)
+            return None
 
     def renumbered(self, sources: np.ndarray, count: int) -> Saved:
         """For a gallery whose rows are these `sources` among the present `count`, or else new."""

@@ -158,6 +158,10 @@ def is_index(path: PathLike) -> bool:
     return os.path.isfile(os.path.join(path, _CATALOGUE))  # noqa: PTH113, PTH118  Forgives odd names.
 
 
+def catalogue_file(folder: Path) -> Path:
+    return folder / _CATALOGUE
+
+
 def data_file(folder: Path, generation: int, kind: str) -> Path:
     return folder / f"{INDEX_STEM}{generation}.{kind}"
 

@@ -74,7 +74,9 @@ class Snapshot:
         if self.meta.features != features.VERSION:
             return Blobs.blank(len(places))
         path = catalogue.data_file(self.folder, self.meta.generation, "features")
-        damaged = partial(catalogue.damaged, self.folder, "an item's local features are wrong")
+        damaged = partial(
+            catalogue.damaged, self.folder, f"local features in {path.name} are wrong"
+        )
         return Blobs(path.open("rb"), places, damaged)
 
     def collection(self, asked: Reading) -> IndexedItems:

@@ -20,7 +20,7 @@ class Signatures(FileRows):
         slots = numbers[:, SLOT].clip(0, meta.slots - 1)
         # The open file outlives its name, should a writer move on to the next generation.
         super().__init__(path.open("rb"), catalogue.SIGNATURE_TYPE, meta.specification.width, slots)
-        self.folder, self.checksums = folder, numbers[:, CHECKSUM]
+        self.path, self.checksums = path, numbers[:, CHECKSUM]
         self.unchecked = np.ones(len(slots), bool)
 
     def __getitem__(self, rows: Any) -> np.ndarray:
@@ -38,5 +38,7 @@ class Signatures(FileRows):
         if due.any():
             checksums = [zlib.crc32(found[place].data) for place in places[due].tolist()]
             if checksums != self.checksums[rows][due].tolist():
-                raise catalogue.damaged(self.folder, "a signature is wrong")
+                raise catalogue.damaged(
+                    self.path.parent, f"a signature in {self.path.name} is wrong"
+                )
             self.unchecked[rows] = False

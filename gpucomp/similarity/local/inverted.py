@@ -63,10 +63,14 @@ class InvertedFile:
         return empty.updated(np.empty(0, int), values, backend or Backend())
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> InvertedFile:
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], count: int) -> InvertedFile:
         """The inverse of `arrays`. They may be mapped from disk, and are not copied."""
         starts = np.frombuffer(zlib.decompress(arrays["sizes"].tobytes()), "<u4").cumsum(dtype=int)
-        return cls(int(arrays["count"][0]), starts, arrays["signatures"], arrays["tags"])
+        signatures, tags = arrays["signatures"], arrays["tags"]
+        fit = signatures.shape == tags.shape == (starts[-1],) and len(starts) == WORDS + 1
+        if not fit or arrays["count"].tolist() != [count] or tags.dtype != np.uint32:
+            raise ValueError("its arrays do not fit one another")
+        return cls(count, starts, signatures, tags)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that needs storing: 12 bytes a feature, and the words' sizes."""
@@ -111,8 +115,9 @@ class InvertedFile:
 
         words = np.repeat(np.arange(WORDS), np.diff(self.starts.clip(span.start, span.stop)))
         items, rest = np.divmod(self.tags[span], 1 << ITEM_SHIFT)
-        kept = rows[items] >= 0
-        return words[kept], self.signatures[span][kept], ((rows[items] << ITEM_SHIFT) | rest)[kept]
+        now = np.append(rows, -1).take(items, mode="clip")  # A damaged tag may name no item.
+        kept = now >= 0
+        return words[kept], self.signatures[span][kept], ((now << ITEM_SHIFT) | rest)[kept]
 
     def shortlists(
         self,

@@ -40,9 +40,9 @@ def shortlist(gallery: Gallery, runtime: Runtime) -> ShortlistSearch:
 
 
 def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) -> Shortlist:
-    arrays, rows = gallery.saved.arrays.get("shortlist"), gallery.saved.rows
-    if arrays is not None:
-        saved = Shortlist.from_arrays(arrays)
+    saved = gallery.saved.structure("shortlist", Shortlist.from_arrays, len(gallery))
+    rows = gallery.saved.rows
+    if saved is not None:
         if rows is None:
             return saved
         if not (may_rebuild and building.is_outgrown(saved, rows, gallery)):
@@ -57,11 +57,10 @@ def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) ->
 
 def updated(saved: Saved, features: Sequence[bytes], backend: Backend) -> InvertedFile:
     """The inverted file of these features, made from the saved one as far as that goes."""
-    arrays, rows = saved.arrays.get("inverted"), saved.rows
-    if arrays is None:
+    found = saved.structure("inverted", InvertedFile.from_arrays, len(features))
+    if found is None:
         return InvertedFile.of(features, backend)
-    found = InvertedFile.from_arrays(arrays)
-    return found if rows is None else found.updated(rows, features, backend)
+    return found if saved.rows is None else found.updated(saved.rows, features, backend)
 
 
 def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarray]]:

@@ -87,8 +87,21 @@ class Shortlist(NamedTuple):
     recall: np.ndarray = np.array([np.nan])
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Shortlist:
-        return cls(*(arrays[_STORED_AS.get(name, name)] for name in cls._fields))
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], count: int) -> Shortlist:
+        """The stored shortlist of `count` items, if `backends.cells` can follow its numbers."""
+        s = cls(*(arrays[_STORED_AS.get(name, name)] for name in cls._fields))
+        cells, width = s.centroids.shape
+        each = (s.steps, s.biases, s.rows, s.penalties, s.hashes, s.hashed_rows)
+        fits = (
+            {array.shape for array in each} == {(count,)}
+            and (s.codes.shape, s.components.shape) == ((count, width), (width, len(s.mean)))
+            and (len(s.starts), s.starts[0], s.starts[-1]) == (cells + 1, 0, count)
+            and np.diff(s.starts).min() >= 0
+            and all(0 <= rows.min() <= rows.max() < count for rows in (s.rows, s.hashed_rows))
+        )
+        if not fits:
+            raise ValueError("its arrays do not fit one another")
+        return s
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {_STORED_AS.get(name, name): array for name, array in self._asdict().items()}
