@@ -17,7 +17,7 @@ _HOMES = {
     "TextureSegmenter": "gpucomp.texture.segmenter",
     "duplicates": "gpucomp.similarity.copies",
     "pairwise": "gpucomp.similarity.retrieval.matrices",
-    "write_polygons": "gpucomp.geo.polygons",
+    "write_polygons": "gpucomp.geo.maps.polygons",
 }
 _PACKAGES = ("fractal", "pca", "similarity")
 
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from gpucomp import fractal
     from gpucomp.errors import GpucompError, InputError
     from gpucomp.execution import Resources
-    from gpucomp.geo.polygons import write_polygons
+    from gpucomp.geo.maps.polygons import write_polygons
     from gpucomp.pca.estimator import PCA
     from gpucomp.similarity.classification.estimator import CompressionClassifier
     from gpucomp.similarity.copies import duplicates

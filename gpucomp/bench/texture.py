@@ -12,14 +12,15 @@ import numpy as np
 from gpucomp.backends.texture import NARROW, WIDE
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.geo.boxes import Box, grid
-from gpucomp.geo.labelling import Labelling, labelled
+from gpucomp.geo.labels.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.samples import SCENES, photograph
-from gpucomp.texture import learning, segmentation
-from gpucomp.texture.model import Options, TextureModel
+from gpucomp.texture.inference import segmentation
+from gpucomp.texture.inference.tiling import Labeller
 from gpucomp.texture.mosaics import mosaic
-from gpucomp.texture.recognizers import Pooled
-from gpucomp.texture.tiling import Labeller
+from gpucomp.texture.recognition.model import TextureModel, TextureOptions
+from gpucomp.texture.recognition.recognizers import PooledRecognizer
+from gpucomp.texture.training import learning
 
 _CLASSES = SCENES[:4]
 _FOREST_SAMPLES = 20_000
@@ -37,7 +38,7 @@ class _Peer(NamedTuple):
 def cases(bench: Bench) -> Iterator[Measurement]:
     scene, truth = mosaic([photograph(name) for name in _CLASSES], bench.pick(256, 1024, 1024), 24)
     data = labelled(scene, truth, Labelling(_CLASSES))
-    model = learning.learn(data, Options(), bench.resources).model
+    model = learning.learn(data, TextureOptions(), bench.resources).model
     if bench.on_gpu:
         side = bench.pick(300, 16_384, 32_768)
         peer = _plain(bench, model, _repeated(scene, bench.pick(256, 3072, 3072)))
@@ -47,10 +48,8 @@ def cases(bench: Bench) -> Iterator[Measurement]:
     def measured(case: str, side: int, run: Callable[[], object]) -> Measurement:
         area, (seconds, sample) = side * side, bench.race(run, peer.run, repeats=2)
         size = f"{case}, {side:,} × {side:,} RGB, {len(_CLASSES)} classes"
-        scaled, note = (
-            sample * area / peer.pixels,
-            f"{area / seconds / 1e6:.1f} megapixels a second",
-        )
+        scaled = sample * area / peer.pixels
+        note = f"{area / seconds / 1e6:.1f} megapixels a second"
         return Measurement(size, seconds, peer.name, scaled, _flops(model) * area, 4 * area, note)
 
     predict = partial(segmentation.predict, Labeller(model), Raster.of(_repeated(scene, side)))
@@ -104,7 +103,7 @@ def _plain(bench: Bench, model: TextureModel, scene: np.ndarray) -> _Peer:
     """One tile through the primitives' plain forms, with its transfers."""
     backend = copy.copy(bench.backend)
     backend.use = lambda family: family(backend)  # type: ignore[method-assign]
-    plain = Pooled(model, backend)
+    plain = PooledRecognizer(model, backend)
     patch = Raster.of(scene).read(Box.whole(scene.shape))
     return _Peer(
         "plain CuPy, scaled from a sample",

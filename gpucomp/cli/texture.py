@@ -64,7 +64,7 @@ def _labelling(
         str | None, typer.Option(metavar="NAME", help="A class for all that the labels leave out.")
     ] = None,
 ) -> Any:
-    from gpucomp.geo.labelling import Labelling
+    from gpucomp.geo.labels.labelling import Labelling
 
     return Labelling(classes, field, background)
 
@@ -91,9 +91,9 @@ def _options(
     ] = False,
     seed: Seed = 0,
 ) -> Any:
-    from gpucomp.texture.model import Options
+    from gpucomp.texture.recognition.model import TextureOptions
 
-    return Options(recognizer, grey, coverage, max_domains, richness, fractal, seed)
+    return TextureOptions(recognizer, grey, coverage, max_domains, richness, fractal, seed)
 
 
 def _percent(share: float | None) -> str:
@@ -146,11 +146,12 @@ def learn(
 
     Example: gpucomp texture learn ortho.tif areas.gpkg -o survey.model --suggest next.gpkg
     """
-    from gpucomp.geo.labelling import labelled
-    from gpucomp.geo.polygons import GEOPACKAGE
+    from gpucomp.geo.labels.labelling import labelled
+    from gpucomp.geo.maps.polygons import GEOPACKAGE
     from gpucomp.io.outputs import Guard
-    from gpucomp.texture import learning, model
-    from gpucomp.texture import suggestions as places
+    from gpucomp.texture.recognition import model
+    from gpucomp.texture.training import learning
+    from gpucomp.texture.training import suggestions as places
 
     data = labelled(images, _one_or_all(masks), labelling, strict)
     guard = Guard(data.files, overwrite)
@@ -179,7 +180,7 @@ def info(model: ModelFile, *, as_json: AsJson = False) -> None:
 
     Example: gpucomp texture info survey.model
     """
-    from gpucomp.texture.model import TextureModel
+    from gpucomp.texture.recognition.model import TextureModel
 
     learnt = TextureModel.load(model)
     facts = learnt.info()
@@ -202,7 +203,7 @@ def info(model: ModelFile, *, as_json: AsJson = False) -> None:
 
 def _print_map(model: Any, written: list[Any], skipped: dict[str, str], as_json: bool) -> None:
     """Each class's area, and its share of the data."""
-    from gpucomp.texture.segmentation import totals
+    from gpucomp.texture.inference.segmentation import totals
 
     pixels, hectares = totals(model, written)
     weights, names = hectares or pixels, ["no data", *model.classes.names]
@@ -260,9 +261,9 @@ def segment(
     """
     from gpucomp.geo.surveys import Survey
     from gpucomp.io.outputs import Guard
-    from gpucomp.texture import segmentation
-    from gpucomp.texture.model import TextureModel
-    from gpucomp.texture.outputs import Outputs
+    from gpucomp.texture.inference import segmentation
+    from gpucomp.texture.inference.outputs import Outputs
+    from gpucomp.texture.recognition.model import TextureModel
 
     learnt, survey = TextureModel.load(model), Survey.of(_one_or_all(images), strict)
     outputs = Outputs(output, confidence, preview, probabilities, aoi)
@@ -292,8 +293,9 @@ def cluster(
     """
     from gpucomp.geo.surveys import Survey
     from gpucomp.io.outputs import Guard
-    from gpucomp.texture import clustering, segmentation
-    from gpucomp.texture.outputs import Outputs
+    from gpucomp.texture.inference import segmentation
+    from gpucomp.texture.inference.outputs import Outputs
+    from gpucomp.texture.training import clustering
 
     survey, outputs = Survey.of(_one_or_all(images), strict), Outputs(output, preview=preview)
     outputs.claim(survey, Guard(survey.files(), overwrite))
@@ -319,7 +321,7 @@ def polygons(
 
     Example: gpucomp texture polygons labels.tif --min-area 10 -o map.gpkg
     """
-    from gpucomp.geo.polygons import write_polygons
+    from gpucomp.geo.maps.polygons import write_polygons
 
     written = write_polygons(labels, output, min_area=min_area, overwrite=overwrite)
     if as_json:
@@ -351,8 +353,8 @@ def evaluate(
     Example: gpucomp texture evaluate survey.model test/images/ test/masks/ --report scores.html
     """
     from gpucomp.io.outputs import Guard
-    from gpucomp.texture import evaluation
-    from gpucomp.texture.model import TextureModel
+    from gpucomp.texture.inference import evaluation
+    from gpucomp.texture.recognition.model import TextureModel
 
     learnt = TextureModel.load(model)
     data = evaluation.labelled_for(learnt, images, _one_or_all(masks), labelling, strict)

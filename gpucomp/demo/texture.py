@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from gpucomp.execution import Resources
-from gpucomp.geo.labelling import Labelling, labelled
+from gpucomp.geo.labels.labelling import Labelling, labelled
 from gpucomp.io.samples import TEXTURES, photograph
 from gpucomp.reports.texture import draw_segmentation
-from gpucomp.texture import evaluation, learning
-from gpucomp.texture.model import Options
+from gpucomp.texture.inference import evaluation
 from gpucomp.texture.mosaics import mosaic
+from gpucomp.texture.recognition.model import TextureOptions
+from gpucomp.texture.training import learning
 
 _SAMPLE, _SCENE, _PIECES = 192, 640, 12
 
@@ -21,7 +22,7 @@ def run(folder: Path, resources: Resources) -> Iterator[str]:
     samples = [pixels[:_SAMPLE, :_SAMPLE] for pixels in photographs]
     masks = [np.full(sample.shape, k, np.uint8) for k, sample in enumerate(samples, 1)]
     trained = learning.learn(
-        labelled(samples, masks, Labelling(TEXTURES)), Options(fractal=True), resources
+        labelled(samples, masks, Labelling(TEXTURES)), TextureOptions(fractal=True), resources
     )
 
     scene, truth = mosaic([pixels[_SAMPLE:] for pixels in photographs], _SCENE, _PIECES)

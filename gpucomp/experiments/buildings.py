@@ -8,23 +8,24 @@ from gpucomp.errors import InputError
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Findings, Score
 from gpucomp.geo.boxes import Box
-from gpucomp.geo.classes import Classes
-from gpucomp.geo.labelling import Labelled, Labelling, labelled
+from gpucomp.geo.labels.classes import Classes
+from gpucomp.geo.labels.labelling import Labelled, Labelling, labelled
 from gpucomp.geo.surveys import Survey
 from gpucomp.io.folders import natural_key
-from gpucomp.texture import evaluation, learning
-from gpucomp.texture.model import Options
+from gpucomp.texture.inference import evaluation
+from gpucomp.texture.recognition.model import TextureOptions
+from gpucomp.texture.training import learning
 
 TAKES = ("classes",)
 
 _CLASSES = ("vegetation", "building")
 # Each recogniser, and the paper's recall of the two classes.
 _RECOGNIZERS = {
-    "paper, no richness": (Options("paper", richness=False), (0.986, 0.546)),
-    "paper, richness": (Options("paper"), (0.986, 0.582)),
-    "correlation": (Options("correlation"), None),
-    "pooled, grey": (Options(grey=True), None),
-    "pooled": (Options(), None),
+    "paper, no richness": (TextureOptions("paper", richness=False), (0.986, 0.546)),
+    "paper, richness": (TextureOptions("paper"), (0.986, 0.582)),
+    "correlation": (TextureOptions("correlation"), None),
+    "pooled, grey": (TextureOptions(grey=True), None),
+    "pooled": (TextureOptions(), None),
 }
 _LEARNT_ONE_IN = 3
 _RESAMPLES = 2000

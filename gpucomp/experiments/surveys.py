@@ -13,11 +13,12 @@ from gpucomp.execution import progress
 from gpucomp.experiments.plan import Plan
 from gpucomp.experiments.results import Findings, Score
 from gpucomp.geo.boxes import Box
-from gpucomp.geo.labelling import Labelled, Labelling, labelled
-from gpucomp.geo.masks import strided
+from gpucomp.geo.labels.labelling import Labelled, Labelling, labelled
+from gpucomp.geo.labels.masks import strided
 from gpucomp.geo.rasters import Raster
-from gpucomp.texture import evaluation, learning
-from gpucomp.texture.model import Options
+from gpucomp.texture.inference import evaluation
+from gpucomp.texture.recognition.model import TextureOptions
+from gpucomp.texture.training import learning
 
 TAKES = ("classes",)
 
@@ -34,7 +35,7 @@ def run(folder: Path, plan: Plan) -> Findings:
     test = test._replace(
         pairs=[test.pairs[at] for at in plan.drawn(np.ones(len(test.pairs), bool))]
     )
-    model = learning.learn(train, Options(), plan.resources).model
+    model = learning.learn(train, TextureOptions(), plan.resources).model
     confusions = {
         "gpucomp": evaluation.evaluate(model, test, plan.resources).confusion,
         "random forest": _confusion(_forest(train, plan), test),

@@ -1,1 +1,1 @@
-"""Rasters of any size, and the masks and vectors that label them."""
+"""Reading rasters of any size. `labels` reads what is known of them, and `maps` writes results."""

@@ -44,9 +44,8 @@ class Box(NamedTuple):
     def grown(self, margin: int, shape: tuple[int, int]) -> Box:
         """With `margin` more on each side, as far as an image of `shape` goes."""
         top, left = max(0, self.top - margin), max(0, self.left - margin)
-        return Box(
-            top, left, min(shape[0], self.bottom + margin), min(shape[1], self.right + margin)
-        )
+        bottom, right = min(shape[0], self.bottom + margin), min(shape[1], self.right + margin)
+        return Box(top, left, bottom, right)
 
     def thinned(self, step: int) -> tuple[tuple[slice, slice], Box]:
         """Of every `step`-th row and column of the image: those in this box, and their own box.

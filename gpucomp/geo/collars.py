@@ -74,10 +74,9 @@ def _spans(data: np.ndarray, axis: int) -> np.ndarray:
 def _differs(pixels: np.ndarray, value: float, slack: int = 0) -> np.ndarray:
     if not slack:
         return np.asarray((pixels != value).any(axis=0))
-    is_white = value > slack
-    return np.asarray(
-        pixels.min(axis=0) < value - slack if is_white else pixels.max(axis=0) > slack
-    )
+    if value > slack:
+        return np.asarray(pixels.min(axis=0) < value - slack)
+    return np.asarray(pixels.max(axis=0) > slack)
 
 
 def _plain_corners(read: Read, shape: tuple[int, int]) -> dict[tuple[int, int], float]:

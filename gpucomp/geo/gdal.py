@@ -22,6 +22,7 @@ _SETTINGS = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
 }
 _NESTING = 8
+_WARNING_FILTERS = threading.RLock()
 
 
 class _Settings:
@@ -70,12 +71,17 @@ def reading(name: str, threads: int = 1) -> Iterator[None]:
 
 def dataset(path: Path) -> Any:
     """Open an absolute path that `sources` has passed. Call it while `reading`."""
-    from rasterio.errors import NotGeoreferencedWarning
     from rasterio.io import DatasetReader
 
-    # Only for this module, since `catch_warnings` is not safe among threads.
-    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=__name__)
-    return DatasetReader(path.as_posix(), driver=_DRIVERS)
+    with quietly():
+        return DatasetReader(path.as_posix(), driver=_DRIVERS)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """With no warning of a missing georeference. Threads take turns: they share the filters."""
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=UserWarning):
+        yield
 
 
 def sources(path: Path, name: str, depth: int = 0) -> list[Path]:

@@ -11,7 +11,7 @@ _GEOCENTRIC = "EPSG:4978"
 _TRUE_TO_SCALE = 0.01  # A map that is out by less than this is taken at its word, as a GIS does.
 
 
-class Place(NamedTuple):
+class Georeference(NamedTuple):
     """Where a raster lies: by an affine transform from pixels, or by ground control points."""
 
     crs: Any = None

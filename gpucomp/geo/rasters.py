@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import zlib
 from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,9 +22,9 @@ from gpucomp.geo.bands import RGB, meanings
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.collars import Collar
 from gpucomp.geo.patches import Patch, Reader, Storage, validity
-from gpucomp.geo.places import Place
+from gpucomp.geo.places import Georeference
 from gpucomp.io import images
-from gpucomp.io.files import PathLike
+from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.images import decoding
 
 #: JPEG decoders differ in the last bit, so up to this size a file gets the one that arrays get.
@@ -45,7 +46,7 @@ class Raster(Storage):
     """
 
     files: tuple[Path, ...] = ()
-    place: Place = Place()  # noqa: RUF009  It is immutable.
+    place: Georeference = Georeference()  # noqa: RUF009  It is immutable.
     decoded: bool = False
     tags: Mapping[str, str] = field(default_factory=dict)
     lossy: bool = False
@@ -83,6 +84,16 @@ class Raster(Storage):
         sizes = self.place.pixel_sizes(self.shape[0] / 2, self.shape[1] / 2)
         return None if sizes is None else (sizes[0].item(), sizes[1].item())
 
+    def identity(self) -> object:
+        """Changes whenever its pixels may have."""
+        if self.array is not None:
+            parts = [np.ascontiguousarray(part).data for part in self.array if part is not None]
+            return self.shape, self.dtype.str, [zlib.crc32(part) for part in parts]
+        # Sidecars can set these. A GIS rewrites `.aux.xml` on a mere look, so its stamp won't do.
+        place = str(self.place.crs), tuple(self.place.transform or ())
+        described = self.nodata, self.bands, self.names, place
+        return described, [(str(file), stamp(file), stamp(f"{file}.msk")) for file in self.files]
+
     def without_collar(self, values: Container[float] | None = None) -> Raster:
         """With a plain margin, if it has one and that is of one of `values`, as no-data."""
         with replace(self, collar=None).reader() as reader:
@@ -99,18 +110,13 @@ class Raster(Storage):
         if self.array is not None:
             yield Reader(self, None, self.array)
         elif self.decoded:
-            yield Reader(
-                self,
-                None,
-                _from_array(decoding.decode(self.files[0], as_stored=True), self.name).array,
-            )
+            pixels = decoding.decode(self.files[0], as_stored=True)
+            yield Reader(self, None, _from_array(pixels, self.name).array)
         else:
             with gdal.reading(self.name, threads):
                 dataset = gdal.dataset(self.files[0])
-            try:
+            with closing(dataset):
                 yield Reader(self, dataset, None)
-            finally:
-                dataset.close()
 
     def probes(self) -> Iterator[Patch]:
         """Up to nine small patches from all over the raster, from the top down."""
@@ -174,13 +180,13 @@ def _from_xarray(image: Any, name: str) -> Raster:
     if not isinstance(names, tuple | list) or len(names) != len(pixels):
         others = [image[dimension].values for dimension in image.dims if dimension not in plane]
         names = [str(value) for value in others[0]] if others else [""]
-    place, (y, x) = Place(), (image[dimension].values for dimension in plane)
+    place, (y, x) = Georeference(), (image[dimension].values for dimension in plane)
     if {*plane} <= {*image.coords} and min(len(y), len(x)) > 1:
         reference = image.coords.get(image.attrs.get("grid_mapping", "spatial_ref"))
         crs = image.attrs.get("crs") if reference is None else reference.attrs.get("crs_wkt")
         down, across = ((line[-1] - line[0]) / (len(line) - 1) for line in (y, x))
         transform = Affine(across, 0, x[0] - across / 2, 0, down, y[0] - down / 2)
-        place = Place(CRS.from_user_input(crs), transform) if crs else place
+        place = Georeference(CRS.from_user_input(crs), transform) if crs else place
     bands, patch = tuple(range(1, len(pixels) + 1)), Patch(pixels, valid)
     shape, dtype = (len(y), len(x)), pixels.dtype.newbyteorder("=")
     return Raster(name, shape, dtype, bands, place=place, array=patch, names=meanings(names))
@@ -243,9 +249,9 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
     elif (bits := int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))) < 8 and len(bands) == 1:
         palette = _greys(bits)
     names = meanings(*([texts[b - 1] for b in bands] for texts in (dataset.descriptions, roles)))
-    place = Place(dataset.crs, None if dataset.transform.is_identity else dataset.transform)
+    place = Georeference(dataset.crs, None if dataset.transform.is_identity else dataset.transform)
     if not place.known and dataset.gcps[0]:
-        place = Place(dataset.gcps[1], None, tuple(dataset.gcps[0]))
+        place = Georeference(dataset.gcps[1], None, tuple(dataset.gcps[0]))
     return Raster(
         name,
         dataset.shape,
@@ -275,11 +281,8 @@ def _as_a_viewer_shows(raster: Raster, driver: str) -> Raster:
             inked = image.mode == "CMYK"
     except (OSError, SyntaxError, ValueError):  # Such as a TIFF of many bands.
         return raster
-    if (
-        orientation in (0, 1)
-        and not inked
-        and (driver != "JPEG" or raster.area > _PILLOW_JPEG_PIXELS)
-    ):
+    is_small_jpeg = driver == "JPEG" and raster.area <= _PILLOW_JPEG_PIXELS
+    if orientation in (0, 1) and not inked and not is_small_jpeg:
         return raster
     height, width = raster.shape
     return replace(

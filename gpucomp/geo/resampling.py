@@ -32,7 +32,7 @@ def _matrix(places: np.ndarray, shares: np.ndarray) -> Any:
     return csr_array((shares.ravel(), (places - places.min()).ravel(), starts))
 
 
-def resampled(patch: Patch, box: Box, scale: tuple[float, float], extent: tuple[int, int]) -> Patch:
+def resample(patch: Patch, box: Box, scale: tuple[float, float], extent: tuple[int, int]) -> Patch:
     """`box`, from the patch of its `source`. No-data has no part in any value."""
     down, across = (_matrix(*_taps(*box.window[n], scale[n], extent[n])) for n in (0, 1))
 
@@ -44,12 +44,9 @@ def resampled(patch: Patch, box: Box, scale: tuple[float, float], extent: tuple[
     for band, out in zip(patch.pixels, pixels, strict=True):
         values = moved(band if patch.valid is None else np.where(patch.valid, band, 0))
         if weights is not None:  # Away from no-data nothing is divided, as in a box with none.
-            np.divide(
-                values, weights, out=values, where=(weights > 0.5) & (abs(weights - 1) > 1e-4)
-            )
+            partial = (weights > 0.5) & (abs(weights - 1) > 1e-4)
+            np.divide(values, weights, out=values, where=partial)
         if dtype.kind != "f":
-            np.clip(
-                np.rint(values, out=values), np.iinfo(dtype).min, np.iinfo(dtype).max, out=values
-            )
+            np.rint(values, out=values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
         out[...] = values
     return Patch(pixels, None if weights is None else weights > 0.5)

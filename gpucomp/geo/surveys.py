@@ -23,7 +23,7 @@ _SUFFIXES = images.SUFFIXES | {".vrt", ".img"}
 _SIDECARS = (".ovr", ".msk", ".aux")  # These are TIFFs too.
 
 
-class Entry(NamedTuple):
+class SurveyFile(NamedTuple):
     """An image or a file of labels: its path below its folder with no suffix, or its number."""
 
     stem: str
@@ -110,22 +110,24 @@ def _is_raster(path: str) -> bool:
     return suffix in _SUFFIXES or (suffix not in _SIDECARS and decoding.looks_like_image(path))
 
 
-def entries(given: Any, also: Callable[[str], bool] = lambda path: False) -> Iterator[Entry]:
+def entries(given: Any, also: Callable[[str], bool] = lambda path: False) -> Iterator[SurveyFile]:
     """What is given, with each folder's rasters, and the files that `also` takes, in its place."""
     listed = given if _is_many(given) and not is_path(given) else [given]
     if not len(listed):
         raise InputError("no images were given")
     for number, item in enumerate(listed):
         if not is_path(item):
-            yield Entry(str(number), item, False)
+            yield SurveyFile(str(number), item, False)
         elif Path(item).is_dir():
             files = [f for f in walk(item) if _is_raster(f) or also(f)]
             if not files:
                 raise InputError(f"{item}: the folder holds no images")
             for file in files:
-                yield Entry(Path(file).relative_to(item).with_suffix("").as_posix(), file, True)
+                yield SurveyFile(
+                    Path(file).relative_to(item).with_suffix("").as_posix(), file, True
+                )
         elif Path(item).is_file():
-            yield Entry(Path(item).stem, item, False)
+            yield SurveyFile(Path(item).stem, item, False)
         else:
             raise InputError(
                 f"{os.fspath(item)}: no such file or folder; only local files are read"

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from gpucomp.errors import UnreadableError
 from gpucomp.geo import resampling
 from gpucomp.geo.boxes import Box
-from gpucomp.geo.masks import ReadLabels
+from gpucomp.geo.labels.masks import ReadLabels
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.sheets import Sheet
@@ -48,10 +49,8 @@ class View:
         sheets, margin = (self.own, *self.others), (reach + 4) * max(*self.scale, 1)
         boxes = np.array([sheet.box for sheet in sheets])
         for sheet, box in zip(sheets, boxes, strict=True):
-            near = ((boxes[:, :2] < box[2:] + margin) & (boxes[:, 2:] > box[:2] - margin)).all(
-                axis=1
-            )
-            others = (sheets[at] for at in np.flatnonzero(near) if sheets[at] is not sheet)
+            near = (boxes[:, :2] < box[2:] + margin) & (boxes[:, 2:] > box[:2] - margin)
+            others = (one for one in compress(sheets, near.all(axis=1)) if one is not sheet)
             yield replace(self, own=sheet, others=tuple(others))
 
     @property
@@ -93,7 +92,7 @@ class View:
         source = self._source(box)
         if own is None or own.pixels.shape[1:] != source.shape:
             own = self._joined(source, own)
-        return resampling.resampled(own, box, self.scale, self.extent) if self.resamples else own
+        return resampling.resample(own, box, self.scale, self.extent) if self.resamples else own
 
     def _joined(self, source: Box, own: Patch | None) -> Patch:
         parts = []
@@ -103,10 +102,8 @@ class View:
                     parts.append((shared, raster.read(shared.moved(-place.top, -place.left))))
         parts += [] if own is None else [(source.meeting(self.own.box), own)]
         like = parts[0][1].pixels if parts else np.empty((1, 0), np.uint8)
-        pixels, valid = (
-            np.zeros((len(like), *source.shape), like.dtype),
-            np.zeros(source.shape, bool),
-        )
+        pixels = np.zeros((len(like), *source.shape), like.dtype)
+        valid = np.zeros(source.shape, bool)
         for shared, part in parts:
             into, data = shared.within(source), True if part.valid is None else part.valid
             np.copyto(pixels[:, *into], part.pixels, where=data)
@@ -132,11 +129,10 @@ class View:
         """A lone raster's labels on the view's grid."""
 
         def nearest(box: Box, step: int) -> np.ndarray:
+            axes = zip(box.window, self.scale, self.extent, strict=True)
             rows, columns = (
                 np.minimum((np.arange(start + step // 2, stop, step) + 0.5) * scale, size - 1)
-                for (start, stop), scale, size in zip(
-                    box.window, self.scale, self.extent, strict=True
-                )
+                for (start, stop), scale, size in axes
             )
             source = self._source(box)
             places = np.ix_(rows.astype(int) - source.top, columns.astype(int) - source.left)

@@ -9,16 +9,16 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.backends import Backend
-from gpucomp.geo.classes import Classes, spelt
+from gpucomp.geo.labels.classes import Classes, format_value
 from gpucomp.io.files import PathLike
 from gpucomp.reports.page import data_uri, write_page
-from gpucomp.texture.domains import Chosen, Origin
-from gpucomp.texture.evaluation import Evaluation
-from gpucomp.texture.learning import TrainingResult
-from gpucomp.texture.matches import RANGE
-from gpucomp.texture.previews import Preview, as_rgb
-from gpucomp.texture.recognizers import recognizer
-from gpucomp.texture.tiling import picture_of
+from gpucomp.texture.inference.evaluation import MapScores
+from gpucomp.texture.inference.previews import MapPreview, as_rgb
+from gpucomp.texture.inference.tiling import picture_of
+from gpucomp.texture.recognition.matches import RANGE
+from gpucomp.texture.recognition.recognizers import recognizer
+from gpucomp.texture.training.domains import ClassDomains, DomainOrigin
+from gpucomp.texture.training.learning import TrainingResult
 
 _MOST_DOMAINS = 300  # Shown on a page, which keeps it under a megabyte.
 _SURROUND = 24
@@ -30,7 +30,7 @@ def write_training(path: PathLike, trained: TrainingResult) -> None:
     model, summary, preview = trained.model, trained.to_json(), _map(trained)
     assert model.held_out
     classes = [
-        own | {"colour": spelt(colour)}
+        own | {"colour": format_value(colour)}
         for own, colour in zip(summary["classes"], model.classes.colours(), strict=True)
     ]
     for own, chosen in zip(classes, trained.domains, strict=False):
@@ -41,18 +41,11 @@ def write_training(path: PathLike, trained: TrainingResult) -> None:
         "labels": _layer(preview.labels, model.classes, _MAP_SIDE),
     }
     values = {"held_out": summary["held_out"], "confused": model.held_out.confused(), "map": view}
-    write_page(
-        path,
-        "texture_model",
-        "Texture model",
-        classes=classes,
-        options=model.options,
-        facts=model.info(),
-        **values,
-    )
+    values |= {"classes": classes, "options": model.options, "facts": model.info()}
+    write_page(path, "texture_model", "Texture model", **values)
 
 
-def _map(trained: TrainingResult) -> Preview:
+def _map(trained: TrainingResult) -> MapPreview:
     """The model's labels around the place that has the most classes labelled."""
     model, view = trained.model, trained.busiest.view
     assert view
@@ -62,10 +55,10 @@ def _map(trained: TrainingResult) -> Preview:
     labels = recognizer(model, Backend()).labels(model.radiometry.tile(patch))[0]
     labels = labels[: box.shape[0], : box.shape[1]] * (patch.valid is None or patch.valid)
     image = picture_of(patch, model.radiometry, model.imagery.names)
-    return Preview(image, labels, labels, box.shape)
+    return MapPreview(image, labels, labels, box.shape)
 
 
-def _domains(chosen: Chosen, most: int) -> list[dict[str, Any]]:
+def _domains(chosen: ClassDomains, most: int) -> list[dict[str, Any]]:
     return [
         {
             "block": data_uri(_stretched(block), exact=True),
@@ -83,14 +76,14 @@ def _stretched(block: np.ndarray) -> np.ndarray:
     return (255 * (block - block.min()) / max(np.ptp(block), 1e-6)).astype(np.uint8)
 
 
-def _surroundings(origin: Origin) -> np.ndarray:
+def _surroundings(origin: DomainOrigin) -> np.ndarray:
     """The domain's window in the middle of what lies around it, which is black past the edge."""
     top, left, side = origin.top - _SURROUND, origin.left - _SURROUND, 2 * (RANGE + _SURROUND)
     image = Image.fromarray(as_rgb(origin.chip.tile.pixels))
     return np.asarray(image.crop((left, top, left + side, top + side)))
 
 
-def write_evaluation(path: PathLike, scores: Evaluation) -> None:
+def write_evaluation(path: PathLike, scores: MapScores) -> None:
     """The scores, and the kept images under their labels and their truth."""
     examples = [
         {
@@ -102,7 +95,7 @@ def write_evaluation(path: PathLike, scores: Evaluation) -> None:
         }
         for name, accuracy, preview in scores.examples
     ]
-    colours = [spelt(colour) for colour in scores.classes.colours()]
+    colours = [format_value(colour) for colour in scores.classes.colours()]
     values = {"scores": scores.to_json(), "colours": colours, "examples": examples}
     write_page(path, "texture_scores", "Texture segmentation", **values)
 
@@ -116,7 +109,9 @@ def _layer(numbers: np.ndarray, classes: Classes, side: int = _PICTURE_SIDE) -> 
     return f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def draw_segmentation(path: PathLike, panels: dict[str, Preview], trained: TrainingResult) -> None:
+def draw_segmentation(
+    path: PathLike, panels: dict[str, MapPreview], trained: TrainingResult
+) -> None:
     """Labelled images side by side, over each class's domains."""
     from gpucomp.reports.figures import drawing, show
 

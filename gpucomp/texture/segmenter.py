@@ -10,16 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucomp.backends import placed_like
 from gpucomp.execution.estimator import Estimator
-from gpucomp.geo.labelling import Labelling, labelled
-from gpucomp.geo.polygons import GEOPACKAGE
+from gpucomp.geo.labels.labelling import Labelling, labelled
+from gpucomp.geo.maps.polygons import GEOPACKAGE
 from gpucomp.geo.surveys import Survey
 from gpucomp.io.files import PathLike
 from gpucomp.io.outputs import Guard
-from gpucomp.texture import clustering, evaluation, learning, segmentation, suggestions
-from gpucomp.texture.held_out import HeldOut
-from gpucomp.texture.model import Options, TextureModel
-from gpucomp.texture.outputs import Outputs
-from gpucomp.texture.tiling import Labeller
+from gpucomp.texture.inference import evaluation, segmentation
+from gpucomp.texture.inference.outputs import Outputs
+from gpucomp.texture.inference.tiling import Labeller
+from gpucomp.texture.recognition.held_out import HeldOut
+from gpucomp.texture.recognition.model import TextureModel, TextureOptions
+from gpucomp.texture.training import clustering, learning, suggestions
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -29,7 +30,7 @@ class TextureSegmenter(Estimator):
     An image is a path, a Pillow image, an open rasterio dataset, an xarray DataArray, or an array
     of (height, width) or (height, width, bands) in which NaN and masked values are no-data. The
     class `classes_[k]` has the label `labels_[k]`, and 0 is no-data. The first attributes are
-    those of `Options`, and the last of `Resources`.
+    those of `TextureOptions`, and the last of `Resources`.
 
     >>> import numpy as np
     >>> from gpucomp.io.samples import photograph
@@ -49,21 +50,23 @@ class TextureSegmenter(Estimator):
     """
 
     classes: Any = None
-    recognizer: str = Options.recognizer
-    grey: bool = Options.grey
-    coverage: float = Options.coverage
-    max_domains: int = Options.max_domains
-    richness: bool = Options.richness
-    fractal: bool = Options.fractal
-    seed: int = Options.seed
+    recognizer: str = TextureOptions.recognizer
+    grey: bool = TextureOptions.grey
+    coverage: float = TextureOptions.coverage
+    max_domains: int = TextureOptions.max_domains
+    richness: bool = TextureOptions.richness
+    fractal: bool = TextureOptions.fractal
+    seed: int = TextureOptions.seed
     as_is: bool = False
     device: str = "auto"
     threads: int | None = None
     memory: int | str | None = None
     client: Any = None
 
-    def _options(self) -> Options:
-        return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+    def _options(self) -> TextureOptions:
+        return TextureOptions(
+            **{field.name: getattr(self, field.name) for field in fields(TextureOptions)}
+        )
 
     def fit(
         self,
@@ -127,7 +130,7 @@ class TextureSegmenter(Estimator):
 
     def predict_proba(self, image: Any) -> Any:
         """float32 of (height, width, classes), which sums to 1, or to 0 where there is no data."""
-        labeller = Labeller(self._model, shares=True)
+        labeller = Labeller(self._model, probabilities=True)
         planes = segmentation.predict(labeller, image, self._resources(), self.as_is)
         return placed_like(np.moveaxis(planes, 0, 2), image)
 
@@ -143,10 +146,8 @@ class TextureSegmenter(Estimator):
         overwrite: bool = False,
     ) -> list[segmentation.Segmented]:
         """Stream rasters of any size into label rasters, as `gpucomp texture segment` does."""
-        outputs, survey = (
-            Outputs(output, confidence, preview, probabilities, aoi),
-            Survey.of(images),
-        )
+        outputs = Outputs(output, confidence, preview, probabilities, aoi)
+        survey = Survey.of(images)
         guard, resources = Guard(survey.files(), overwrite), self._resources()
         return segmentation.segment(self._model, survey, outputs, guard, resources, self.as_is)
 
@@ -162,7 +163,7 @@ class TextureSegmenter(Estimator):
 
     def evaluate(
         self, images: Any, masks: Any = None, *, classes: Any = None
-    ) -> evaluation.Evaluation:
+    ) -> evaluation.MapScores:
         """Score against labels like those of `fit`. `classes` gives other values for the names."""
         data = evaluation.labelled_for(self._model, images, masks, Labelling(classes))
         return evaluation.evaluate(self._model, data, self._resources(), as_is=self.as_is)

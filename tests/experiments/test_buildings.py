@@ -7,8 +7,8 @@ from gpucomp import TextureSegmenter
 from gpucomp.errors import InputError
 from gpucomp.experiments import Plan, buildings, reproduce, surveys
 from gpucomp.io.samples import photograph
-from gpucomp.texture import held_out, learning
 from gpucomp.texture.mosaics import mosaic
+from gpucomp.texture.training.settings import TrainingSettings
 
 COLOURS = {"Buildings": "#ff0000", "water": "#0000ff", "Vegetation": "#00ff00"}
 
@@ -17,8 +17,8 @@ COLOURS = {"Buildings": "#ff0000", "water": "#0000ff", "Vegetation": "#00ff00"}
 def _two_recognizers(monkeypatch):
     kept = {name: buildings._RECOGNIZERS[name] for name in ("paper, richness", "correlation")}
     monkeypatch.setattr(buildings, "_RECOGNIZERS", kept)
-    monkeypatch.setattr(learning, "_STEPS", 200)
-    monkeypatch.setattr(held_out, "_FOLDS", 2)
+    with TrainingSettings(steps=200, folds=2, sample_share=0.2).applied():
+        yield
 
 
 @pytest.fixture

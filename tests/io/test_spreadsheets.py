@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gpucomp.errors import InputError
-from gpucomp.geo.classes import Classes
+from gpucomp.geo.labels.classes import Classes
 from gpucomp.io.labels import labels_for
 from gpucomp.io.tables import Table
 from gpucomp.io.tables.spreadsheets import read_text

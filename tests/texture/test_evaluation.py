@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from gpucomp import InputError
 from gpucomp.geo.boxes import Box, grid
-from gpucomp.texture.regions import Regions
+from gpucomp.texture.inference.regions import Regions
 from tests.reports.browser import ask
 from tests.texture.scenes import COLOURS, NAMES, PALETTE, scene, textures
 

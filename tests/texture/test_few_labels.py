@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from gpucomp import InputError, TextureSegmenter
-from gpucomp.texture import held_out
+from gpucomp.texture.training.validation import fit_temperature
 from tests.texture.scenes import discs, frame, read, scene, textures, write
 
 rasterio, shapely, geopandas = map(pytest.importorskip, ["rasterio", "shapely", "geopandas"])
@@ -62,7 +62,7 @@ def test_an_area_across_two_squares_is_one_and_a_lone_one_is_not_held_out():
 def test_the_temperature_undoes_overconfidence(rng):
     shares = rng.dirichlet([1, 1, 1], 8000).T
     truths = (shares.cumsum(axis=0) < rng.random(8000)).sum(axis=0)
-    assert held_out.temperature(shares**2.5, truths, 1000) == pytest.approx(2.5, rel=0.15)
+    assert fit_temperature(shares**2.5, truths, 1000) == pytest.approx(2.5, rel=0.15)
 
 
 def test_samples_of_one_class_are_refused_but_all_its_outlines_are_learnt(tmp_path):

@@ -74,7 +74,7 @@ def test_resolutions_may_be_mixed_in_learning_but_not_far_apart(placed, tmp_path
 @pytest.mark.parametrize("size", [(24, 20), (150, 100)])
 def test_resampling_is_bicubic(rng, size):
     pixels = rng.uniform(0, 255, (1, 60, 50)).astype("f4")
-    found = resampling.resampled(
+    found = resampling.resample(
         Patch(pixels), Box.whole(size), (60 / size[0], 50 / size[1]), (60, 50)
     )
     expected = np.asarray(Image.fromarray(pixels[0]).resize(size[::-1], Image.Resampling.BICUBIC))

@@ -6,8 +6,8 @@ from PIL import Image
 
 from gpucomp.errors import InputError
 from gpucomp.geo.boxes import Box
-from gpucomp.geo.classes import Classes
-from gpucomp.geo.labelling import Labelling, labelled
+from gpucomp.geo.labels.classes import Classes
+from gpucomp.geo.labels.labelling import Labelling, labelled
 from tests.texture.scenes import COLOURS, NAMES, PALETTE, grid, scene, write
 
 pytest.importorskip("rasterio")

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from gpucomp import InputError, write_polygons
 from gpucomp.geo import boxes
-from gpucomp.geo.tracing import outlines
+from gpucomp.geo.maps.tracing import outlines
 from tests.texture.scenes import grid, textures, write
 
 shapely, geopandas, features = map(

@@ -16,11 +16,12 @@ from gpucomp.backends import Backend
 from gpucomp.backends.texture import enlarge, luma_weights
 from gpucomp.execution import Resources, Runtime
 from gpucomp.geo.boxes import Box
-from gpucomp.geo.labelling import Labelling, labelled
+from gpucomp.geo.labels.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
 from gpucomp.io import container
-from gpucomp.texture import chips, examples, learning, matches, paper, recognizers
-from gpucomp.texture.model import Options, TextureModel
+from gpucomp.texture.recognition import matches, paper, recognizers
+from gpucomp.texture.recognition.model import TextureModel, TextureOptions
+from gpucomp.texture.training import chips, examples, learning
 from tests.emulation.arrays import traffic
 from tests.texture.scenes import NAMES, scene, textures
 
@@ -120,15 +121,17 @@ def test_labels_on_no_data_change_nothing_and_are_told_of(caplog):
     image = image.astype(np.float32)
     image[:, :40] = np.nan
     masks = (np.where(np.isnan(image[..., 0]), hidden, truth) for hidden in (0, 1))
-    first, second = (learning.learn(labelled(image, m, Labelling(NAMES)), Options()) for m in masks)
+    first, second = (
+        learning.learn(labelled(image, m, Labelling(NAMES)), TextureOptions()) for m in masks
+    )
     assert caplog.text.count("lie on no-data") == 1
     assert first.pixels == second.pixels
     assert first.model.fingerprint() == second.model.fingerprint()
 
 
 def test_options_may_be_numpy_numbers():
-    options = Options(seed=np.int64(3), coverage=np.float32(80), grey=np.True_)
-    assert repr(options) == repr(Options(seed=3, coverage=80.0, grey=True))
+    options = TextureOptions(seed=np.int64(3), coverage=np.float32(80), grey=np.True_)
+    assert repr(options) == repr(TextureOptions(seed=3, coverage=80.0, grey=True))
 
 
 def test_bands_on_scales_of_their_own_are_all_used(rng):
@@ -155,7 +158,9 @@ def test_a_grey_model_takes_colour_as_pillow_converts_it():
 
 def test_domains_are_where_they_are_said_to_be():
     image, truth = scene(600, pieces=9)
-    trained = learning.learn(labelled(image, truth, Labelling(NAMES)), Options("correlation"))
+    trained = learning.learn(
+        labelled(image, truth, Labelling(NAMES)), TextureOptions("correlation")
+    )
     grey = np.asarray(Image.fromarray(image).convert("L"))
     for number, chosen in enumerate(trained.domains, 1):
         assert trained.pixels[number - 1] == pytest.approx((truth == number).sum(), rel=0.01)
@@ -231,7 +236,7 @@ def test_the_papers_features_and_equation_5():
 def test_correlation_is_the_best_over_domains_and_isometries():
     model = TextureSegmenter(recognizer="correlation").fit(*scene(96)).model_
     luma = scene(16)[0] @ luma_weights(3)
-    distances, _ = recognizers.Correlation(model, Backend()).distances(luma)
+    distances, _ = recognizers.CorrelationRecognizer(model, Backend()).distances(luma)
     for blocks, found in zip(model.domains, distances[:, 1, 0], strict=True):
         turned = [np.rot90(b, k).ravel() for d in blocks for b in (d, d.T) for k in range(4)]
         best = np.abs(np.corrcoef(luma[8:, :8].ravel(), turned)[0, 1:]).max()

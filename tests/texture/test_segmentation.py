@@ -10,10 +10,12 @@ from PIL import Image
 
 from gpucomp import TextureSegmenter
 from gpucomp.backends import Backend
+from gpucomp.execution import Checkpoint
 from gpucomp.geo.boxes import Box
+from gpucomp.geo.maps.label_rasters import LabelWriter
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.images import decoding
-from gpucomp.texture import features, recognizers, segmentation
+from gpucomp.texture.recognition import features, recognizers
 from tests.texture.scenes import NAMES, PALETTE, frame, grid, read, scene, write, write_survey
 
 rasterio = pytest.importorskip("rasterio")
@@ -51,7 +53,7 @@ def test_scores_do_not_depend_on_the_tile_to_the_last_bit(rng, name, few):
     ready = recognizers.recognizer(model, Backend())
 
     def scores(box, cells=None):
-        return ready.shares(model.radiometry.tile(raster.read(box)), cells)
+        return ready.probabilities(model.radiometry.tile(raster.read(box)), cells)
 
     whole, shape = scores(Box.whole(raster.shape)), raster.shape
     for box in Box(320, 320, 384, 448), Box(512, 512, *shape):
@@ -181,7 +183,7 @@ def fuse(monkeypatch):
     class Fuse:
         tiles, blows, error = 0, None, RuntimeError
 
-    labels = recognizers.Recognizer.shares
+    labels = recognizers.Recognizer.probabilities
 
     def counted(self, tile, cells):
         Fuse.tiles += 1
@@ -189,7 +191,7 @@ def fuse(monkeypatch):
             raise Fuse.error
         return labels(self, tile, cells)
 
-    monkeypatch.setattr(recognizers.Recognizer, "shares", counted)
+    monkeypatch.setattr(recognizers.Recognizer, "probabilities", counted)
     return Fuse
 
 
@@ -262,7 +264,7 @@ def test_a_sidecar_that_sets_no_data_makes_another_job(tmp_path):
     def identity(text):
         bands = "".join(f'<PAMRasterBand band="{n}">{text}</PAMRasterBand>' for n in (1, 2, 3))
         (tmp_path / "ortho.tif.aux.xml").write_text(f"<PAMDataset>{bands}</PAMDataset>")
-        return segmentation._identity(Raster.of(path))
+        return Raster.of(path).identity()
 
     assert identity("") == identity("<Description>looked at</Description>")
     assert identity("") != identity("<NoDataValue>0</NoDataValue>")
@@ -352,14 +354,14 @@ def test_an_area_of_interest_and_its_hectares(cli, model, source, tmp_path, expe
     )
 
 
-def test_the_thread_that_feeds_the_backend_writes_nothing(segmenter, source, tmp_path, monkeypatch):
+def test_the_thread_that_feeds_the_backend_writes_nothing(model, source, tmp_path, monkeypatch):
     threads = set()
 
     def watched(function):
         return lambda *args: (threads.add(threading.current_thread()), function(*args))[1]
 
-    for name in "_finish", "_write":
-        monkeypatch.setattr(segmentation._Job, name, watched(getattr(segmentation._Job, name)))
-    segmenter.segment(source, tmp_path / "out.tif")
+    for owner, name in (Checkpoint, "save"), (LabelWriter, "labelling"):
+        monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
+    TextureSegmenter.load(model, memory="1MB").segment(source, tmp_path / "out.tif")
     assert len(threads) >= 2
     assert threading.current_thread() not in threads

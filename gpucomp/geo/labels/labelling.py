@@ -1,0 +1,260 @@
+"""Pairing each raster of a survey with what is known of its classes."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.backends.texture import CELL
+from gpucomp.errors import InputError
+from gpucomp.geo.labels.classes import Classes
+from gpucomp.geo.labels.legends import Legend
+from gpucomp.geo.labels.masks import LayeredTruth, Mask, Sample, Truth, classes_in, mask_of
+from gpucomp.geo.labels.vectors import IMAGE_FIELD, Layer, VectorTruth, is_vectors, layers_of
+from gpucomp.geo.rasters import Raster
+from gpucomp.geo.surveys import Survey, SurveyFile, entries, is_path
+from gpucomp.io.tables.spreadsheets import clean_name
+
+log = logging.getLogger(__name__)
+
+_MASK_ENDINGS = re.compile(r"[-_. ](masks?|labels?|gt|truth|m)$")
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How labels are read.
+
+    Attributes:
+        classes: A class file, a mapping of names to mask values, or a list of names. By default,
+            whatever the labels hold.
+        field: The field that holds each vector feature's class.
+        background: A class for all that no feature covers, or all other values of a mask.
+    """
+
+    classes: Any = None
+    field: str | None = None
+    background: str | None = None
+
+
+class Labelled(NamedTuple):
+    """A survey, each labelled raster of it with its truth, and the files that those came from.
+
+    Attributes:
+        assumed: The class of all the rest, if the labels mark one class only and none was named.
+    """
+
+    survey: Survey
+    pairs: list[tuple[Raster, Truth]]
+    labelling: Labelling
+    files: list[Path]
+    assumed: str | None = None
+
+    @property
+    def classes(self) -> Classes:
+        return Classes.of(self.labelling.classes)
+
+
+def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) -> Labelled:
+    """Pair images with masks, vectors or both, or else take each folder of `given` as a class.
+
+    A folder of masks is matched to the images by name, and a list by position. A vector file
+    serves every raster that it touches, and is drawn over the masks.
+    """
+    survey, classes = Survey.of(given, strict), asked.classes
+    if classes is not None and not isinstance(classes, Classes):
+        classes = Classes.of(classes).by_label()
+    if labels is None:
+        found = _samples(survey, classes)
+    else:
+        stacked = getattr(labels, "ndim", 0) == 3 and not survey.single
+        listed = list(entries(list(labels) if stacked else labels, is_vectors))
+        own = {file.resolve() for file in survey.files()}
+        listed = [
+            one for one in listed if not one.in_folder or Path(one.source).resolve() not in own
+        ]
+        for source in (one.source for one in listed if is_path(one.source)):
+            if Path(source).suffix.lower() == ".zip":
+                raise InputError(f"{source}: unpack it, and give the Shapefile or the masks in it")
+        masks = [one for one in listed if not is_vectors(one.source)]
+        vectors = [one for one in listed if is_vectors(one.source)]
+        if masks:
+            vectors = _outside_folders(vectors)
+        if not vectors:
+            found = _painted(survey, masks, classes, asked.background)
+        elif not masks:
+            found = _drawn(survey, vectors, classes, asked)
+        else:
+            found = _overlaid(_painted(survey, masks, classes, asked.background), vectors, asked)
+    class_file = [Path(asked.classes)] if is_path(asked.classes) else []
+    return found._replace(files=[*survey.files(), *found.files, *class_file])
+
+
+def _outside_folders(vectors: list[SurveyFile]) -> list[SurveyFile]:
+    """What lies among masks may be a footprint or a class file, so it is read only if named."""
+    named = [entry for entry in vectors if not entry.in_folder]
+    paths = {Path(entry.source).resolve() for entry in named if is_path(entry.source)}
+    for file in (Path(entry.source) for entry in vectors if entry.in_folder):
+        if file.suffix.lower() != ".json" and file.resolve() not in paths:
+            log.warning("%s: left out; name it as well to draw it over the masks", file)
+    return named
+
+
+def _samples(survey: Survey, classes: Classes | None) -> Labelled:
+    folders = [clean_name(stem.split("/")[0]) if "/" in stem else None for stem in survey.stems]
+    names = [folder for folder in dict.fromkeys(folders) if folder]
+    if len(names) < (1 if classes else 2):
+        raise InputError(
+            "no labels were given: add masks or a vector file, or give a folder that holds "
+            "a folder of samples for each class"
+        )
+    if {name.lower() for name in names} >= {"images", "masks"}:
+        raise InputError(
+            "'images' and 'masks' are not classes: give the two folders, in that order"
+        )
+    classes = classes or Classes.named(names)
+    pairs: list[tuple[Raster, Truth]] = [
+        (raster, Sample(classes.names.index(folder) + 1))
+        for raster, folder in zip(survey.rasters, folders, strict=True)
+        if folder in classes.names
+    ]
+    if not pairs:
+        raise InputError(f"no folder is named after a class: {', '.join(classes.names)}")
+    return Labelled(survey, pairs, Labelling(classes), [])
+
+
+def _by_name(survey: Survey, labels: list[SurveyFile]) -> dict[Raster, SurveyFile]:
+    named: dict[tuple[int, str], list[SurveyFile]] = defaultdict(list)
+    for entry in labels:
+        for key in _keys(entry.stem):
+            named[key].append(entry)
+    matched = {}
+    for raster, stem in zip(survey.rasters, survey.stems, strict=True):
+        own = next((named[key] for key in _keys(stem) if key in named), [])
+        if len(own) > 1:
+            raise InputError(
+                f"{raster.name}: its labels could be {own[0].source} or {own[1].source}"
+            )
+        if own:
+            matched[raster] = own[0]
+    return matched
+
+
+def _keys(stem: str) -> list[tuple[int, str]]:
+    """What a mask's name may share with its image's, from the strictest."""
+    whole = clean_name(stem)
+    loose = _MASK_ENDINGS.sub("", whole.lower())
+    return list(enumerate([whole, loose, loose.rpartition("/")[2]]))
+
+
+def _matched_masks(survey: Survey, masks: list[SurveyFile]) -> dict[Raster, SurveyFile]:
+    if masks and not any(entry.in_folder for entry in masks):
+        if len(masks) != len(survey.rasters):
+            raise InputError(
+                f"{len(survey.rasters)} images but {len(masks)} masks; give one for each, "
+                "or a folder of masks named as the images are"
+            )
+        return dict(zip(survey.rasters, masks, strict=True))
+    matched = _by_name(survey, masks)
+    bare = [raster.name for raster in survey.rasters if raster not in matched]
+    if bare and (survey.strict or not matched):
+        raise InputError(f"{bare[0]}: no mask in the folder of labels has this image's name")
+    if bare:
+        log.warning("%d images have no mask, such as %s", len(bare), bare[0])
+    return matched
+
+
+def _painted(
+    survey: Survey, given: list[SurveyFile], classes: Classes | None, background: str | None
+) -> Labelled:
+    masks, assumed = [], None
+    for raster, entry in _matched_masks(survey, given).items():
+        with survey.skipping(raster.name):
+            masks.append((raster, mask_of(raster, entry.source, f"the mask of {raster.name}")))
+    survey.require(masks)
+    if classes is None:
+        classes = classes_in([mask for _, mask in masks], bool(background))
+        assumed = classes.names[0] if classes.values[0][0] in (0, (0, 0, 0)) else None
+        log.info("classes in the masks: %s; `classes` names them", ", ".join(classes.names))
+    classes = classes.including(background)
+    rest, files = classes.number(background), [file for _, mask in masks for file in mask.files]
+    pairs: list[tuple[Raster, Truth]] = [(one, Mask(mask, classes, rest)) for one, mask in masks]
+    return Labelled(survey, pairs, Labelling(classes, None, background), files, assumed)
+
+
+def _layers(survey: Survey, given: list[SurveyFile]) -> dict[Raster, list[Layer]]:
+    """Every layer serves every raster, unless there is plainly a file for each image."""
+    rasters = survey.rasters
+    read = {id(entry): layers_of(entry.source) for entry in given}
+    shared = [layer for some in read.values() for layer in some]
+    stems = {key for stem in survey.stems for key in _keys(stem)}
+    say_where = any(raster.place.known for raster in rasters) or any(
+        IMAGE_FIELD in layer.columns for layer in shared
+    )
+    if len(rasters) > 1 and all(stems.intersection(_keys(entry.stem)) for entry in given):
+        own = _by_name(survey, given)
+    elif len(given) == len(rasters) > 1 and not say_where:
+        own = dict(zip(rasters, given, strict=True))
+    else:
+        return dict.fromkeys(rasters, shared)
+    layers = {raster: read[id(entry)] for raster, entry in own.items()}
+    alone = [some[0] for some in layers.values() if len(some) == 1]
+    for layer in alone:  # These files' names are the images', and not those of different classes.
+        layer.name = alone[0].name
+    return layers
+
+
+def _drawn(
+    survey: Survey, given: list[SurveyFile], classes: Classes | None, asked: Labelling
+) -> Labelled:
+    import shapely
+
+    serving = _layers(survey, given)
+    layers = list(dict.fromkeys(layer for some in serving.values() for layer in some))
+    legend = Legend.of(layers, classes, asked.field, asked.background)
+    rest = legend.classes.number(legend.background)
+    areas = {layer: np.full(len(layer.shapes), -1.0) for layer in layers}  # In pixels.
+    pairs: list[tuple[Raster, Truth]] = []
+    for raster, own in serving.items():
+        polygons, numbers = [], []
+        for layer in own:
+            touching, shapes = layer.on(raster)
+            areas[layer][touching] = shapely.area(shapes)
+            polygons.append(shapes)
+            numbers.append(legend.numbers[layer][touching])
+        # A raster that no feature touches was not looked at: it is not all background.
+        if any(map(len, numbers)):
+            pairs.append(
+                (raster, VectorTruth(np.concatenate(polygons), np.concatenate(numbers), rest))
+            )
+    if not pairs:
+        raise InputError(
+            f"{layers[0].source}: its features all lie outside {survey.rasters[0].name}; check "
+            "that they are of the same place, and that their crs is "
+            f"{layers[0].crs or 'longitude and latitude'}"
+        )
+    for layer, sizes in areas.items():
+        if outside := np.count_nonzero(sizes < 0):
+            log.warning("%s: %d features lie outside the images", layer.source, outside)
+        if tiny := np.count_nonzero(sizes < CELL**2) - outside:
+            log.warning(
+                "%s: %d features are under 4 × 4 pixels, and may be missed", layer.source, tiny
+            )
+    if len(pairs) < len(survey.rasters):
+        log.info("%d images have no labels", len(survey.rasters) - len(pairs))
+    labelling = Labelling(legend.classes, asked.field, legend.background)
+    files = [Path(entry.source) for entry in given if is_path(entry.source)]
+    return Labelled(survey, pairs, labelling, files, legend.background if legend.assumed else None)
+
+
+def _overlaid(painted: Labelled, given: list[SurveyFile], asked: Labelling) -> Labelled:
+    drawn = _drawn(painted.survey, given, painted.classes, Labelling(field=asked.field))
+    truths = dict(painted.pairs)
+    for raster, areas in drawn.pairs:
+        truths[raster] = LayeredTruth(areas, truths[raster]) if raster in truths else areas
+    return painted._replace(pairs=list(truths.items()), files=painted.files + drawn.files)

@@ -1,0 +1,1 @@
+"""Finished maps: label rasters, and their polygons."""

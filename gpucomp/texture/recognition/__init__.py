@@ -1,0 +1,1 @@
+"""What a texture model holds, and how it turns a tile of pixels into class probabilities."""

@@ -1,0 +1,1 @@
+"""All that only learning needs. `learning.learn` is the way in."""
