@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from gpucomp.texture.mosaics import mosaic
 from gpucomp.texture.training.settings import TrainingSettings
 
-BRIEF = TrainingSettings(steps=120, folds=2, sample_share=0.12)
+BRIEF = TrainingSettings(steps=200, folds=2, sample_share=0.17)
 NAMES = ("furrows", "trees", "sand")
 COLOURS = {"furrows": "#ff0000", "trees": "#00c800", "sand": "#2040ff"}
 PALETTE = np.array([(9, 9, 9), (255, 0, 0), (0, 200, 0), (32, 64, 255)], np.uint8)
