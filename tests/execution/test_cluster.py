@@ -78,6 +78,16 @@ def test_copies_and_verified_matches_equal_the_local_ones(client, tmp_path):
     assert remote.indices[remote.verified].tolist() == [2, 3, 0, 1]
 
 
+def test_workers_scan_the_shortlist(client):
+    images = crops(200, 24)[0]
+    resources = Resources(client=client, tuning=Tuning(min_remote_tiles=0))
+    local = similarity.neighbors(images, 3, Options(exact=False))
+    with distributed.get_task_stream(client) as tasks:
+        remote = similarity.neighbors(images, 3, Options(exact=False, resources=resources))
+    assert list(remote) == list(local)
+    assert len(tasks.data) > 2
+
+
 def test_pca_sums_equal_the_local_ones(client):
     rows = IMAGES.reshape(-1, 96)
     remote = PCA(4, client=client, memory="2MB").fit(rows)

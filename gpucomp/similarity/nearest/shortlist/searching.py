@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +58,9 @@ class ShortlistSearch:
         vectors = map(upload, (s.codes, s.steps, s.biases, s.rows))
         partition = Partition(upload(s.centroids), s.starts, *vectors)
         return cls(gallery, method, shortlist, projection, partition)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"gallery": None}
 
     def among_others(self, owners: np.ndarray, backend: Backend) -> ShortlistSearch:
         """The search in which the gallery's rows have these `owners`."""
@@ -118,14 +123,18 @@ class ShortlistSearch:
         rows = np.empty((len(queries), stops[-1]), np.int32)
         reaches = np.empty((len(queries), len(stops)), np.float32)
 
-        def fill(backend: Backend, tile: slice) -> None:
-            signatures[tile] = queries[tile].signatures(backend)
-            rows[tile], reaches[tile] = self._candidates(signatures[tile], owners[tile], k, backend)
-
-        most = fitting(runtime.tile_memory / 3, 64 * stops[-1], _MOST_A_TILE)
-        size = even_size(len(queries), min(most, max(_AT_ONCE, -(-len(queries) // backend.lanes))))
-        for _ in runtime.map(fill, spans(len(queries), size), "shortlisting", local=True):
-            pass
+        most = fitting(runtime.workers.tile_memory / 3, 64 * stops[-1], _MOST_A_TILE)
+        even = max(_AT_ONCE, -(-len(queries) // runtime.workers.lanes))
+        tiles = spans(len(queries), even_size(len(queries), min(most, even)))
+        for span in spans(len(queries), _AT_ONCE):
+            signatures[span] = queries[span].signatures(backend)
+        # Workers scan the cells. The exact scores need the gallery's signatures, which stay here.
+        scan = partial(_scan, self, k)
+        jobs = ((signatures[tile], owners[tile]) for tile in tiles)
+        local = len(queries) < _AT_ONCE * runtime.tuning.min_remote_tiles
+        found = runtime.map(scan, jobs, "shortlisting", total=len(tiles), local=local)
+        for (candidates, reached), tile in zip(found, tiles, strict=True):
+            rows[tile], reaches[tile] = candidates, reached
         return signatures, rows, reaches
 
     def project(self, signatures: Array, backend: Backend) -> Array:
@@ -192,6 +201,17 @@ class ShortlistSearch:
         for _ in runtime.map(score, spans(len(pairs), size), "scoring", local=True):
             pass
         return costs.reshape(rows.shape)
+
+
+def _scan(
+    search: ShortlistSearch, k: int, backend: Backend, tile: tuple[Array, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    partition, (specification, *basis) = search.partition, search.projection
+    # These copy nothing, except on a worker that has a GPU.
+    partition = Partition._make(map(backend.upload, partition))._replace(starts=partition.starts)
+    projection = Projection(specification, *map(backend.upload, basis))
+    search = replace(search, projection=projection, partition=partition)
+    return search._candidates(backend.upload(tile[0]), tile[1], k, backend)
 
 
 def _round_ends(k: int) -> list[int]:
