@@ -1,11 +1,15 @@
 """How CPU kernels are compiled."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeAlias, TypeVar, cast
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import caching
 
 F = TypeVar("F", bound=Callable[..., Any])
 #: A number inside a kernel, where Numba infers its width and mypy cannot follow.
@@ -26,10 +30,52 @@ def strict(function: F) -> F:
     return _cached(function, {**_OPTIONS, "fastmath": False})
 
 
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Numba's cache files, each followed by its CRC-32. One that fails it is compiled again."""
+
+    @contextmanager
+    def _open_for_write(self, path: str) -> Iterator[IO[bytes]]:
+        yield (content := io.BytesIO())
+        with super()._open_for_write(path) as file:
+            file.write(content.getvalue() + zlib.crc32(content.getvalue()).to_bytes(4))
+
+    @staticmethod
+    def _is_intact(path: str) -> bool:
+        with suppress(OSError):
+            content = Path(path).read_bytes()
+            return zlib.crc32(content[:-4]).to_bytes(4) == content[-4:] and len(content) > 4
+        return False
+
+    def _load_index(self) -> dict[Any, str]:
+        return super()._load_index() if self._is_intact(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if self._is_intact(self._data_path(name)) else None
+
+    # The index is written first, so on a full disk it may point to another signature's old code.
+    def save(self, key: Any, code: Any) -> None:
+        super().save(key, (key, self._source_stamp, code))
+
+    def load(self, key: Any) -> Any:
+        found = super().load(key)
+        return found[2] if found and found[:2] == (key, self._source_stamp) else None
+
+
+class _KernelCache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # A full disk only costs the next run its compiling.
+            super().save_overload(signature, compiled)
+
+
 def _cached(function: F, options: dict[str, Any]) -> F:
     compiled = numba.njit(no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # A read-only install with no writable home compiles on each run.
-        compiled.enable_caching()
+        compiled._cache = _KernelCache(function)
     return cast(F, compiled)
 
 
