@@ -16,7 +16,7 @@ import numpy as np
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime
 from gpucomp.io.images import to_grey
-from gpucomp.similarity.methods import joins
+from gpucomp.similarity.methods import deflate, joins
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.methods.block import Block
 
@@ -43,7 +43,7 @@ class Codec(NamedTuple):
 
 
 CODECS = {
-    "gzip": Codec(lambda level: partial(zlib.compress, level=level), range(1, 10), 6, 30e6),
+    "gzip": Codec(deflate.compressor, range(1, 10), 6, 30e6),
     "bzip2": Codec(lambda level: partial(bz2.compress, compresslevel=level), range(1, 10), 9, 12e6),
     "zstd": Codec(_zstd, range(1, 23), 3, 60e6),
     "xz": Codec(lambda level: partial(lzma.compress, preset=level), range(10), 6, 2e6),
@@ -111,7 +111,7 @@ class Compressor(Method):
             return [len(compress(joins.join(*pair).data)) for pair in pairs]
         # Of the standard compressors only zlib can copy its state, and so read `a` just once.
         primed, head = None, 0
-        if self.name == "gzip" and a.size >= _WORTH_PRIMING:
+        if self.name == "gzip" and a.size >= _WORTH_PRIMING and deflate.is_standard_classic():
             primed = zlib.compressobj(self.level)
             head = len(primed.compress(a.data))
         lengths = []
