@@ -29,8 +29,7 @@ services:
     <<: *service
     entrypoint: [dask, scheduler]
     command: [--port, "8786", --no-dashboard]
-    # Whoever reaches a Dask port can run code in these containers: keep it on loopback.
-    ports: ["127.0.0.1:8786:8786"]
+    # No port is published: whoever reaches a Dask port can run code on the mounted folder.
 
   worker:
     <<: *worker

@@ -50,10 +50,8 @@ def test_an_image_is_installed_from_the_lock_and_from_all_that_the_wheel_needs(t
     assert ("cuda13" in extras) == (target == "cuda")
 
 
-def test_no_port_is_published_beyond_loopback(services):
-    ports = [port for service in services.values() for port in service.get("ports", ())]
-    assert ports == ["127.0.0.1:8786:8786"]
-    assert not any("network_mode" in service for service in services.values())
+def test_no_port_is_published(services):
+    assert not any({"ports", "network_mode"} & service.keys() for service in services.values())
 
 
 def test_dask_takes_the_services_commands(services):
