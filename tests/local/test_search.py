@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import numpy as np
 import pytest
@@ -38,6 +39,9 @@ def test_a_verified_match_comes_first_and_says_where_it_lies(cli, folder, tmp_pa
     assert list(map(float, first["in_match"].split())) == pytest.approx([0, 0, 1, 1], abs=0.02)
     assert [row["verified"] for row in (first, *rest)] == ["1"] + ["0"] * 10
     assert len({row["match"] for row in rest}) == 10
+    found = json.loads(cli("search", folder / "gallery", folder / "desk.jpg", "--json").out)
+    assert found[0]["in_match"] == pytest.approx([0, 0, 1, 1], abs=0.02)
+    assert found[1]["in_match"] is None
     scores = [float(row["score"]) for row in (first, *rest)]
     assert 0 < scores[0] < 1 < scores[1]
     assert scores == sorted(scores)

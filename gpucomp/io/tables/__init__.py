@@ -37,6 +37,24 @@ def number_cell(value: float | None) -> str:
     return f"{value:.0f}" if 1e6 < abs(value) < 1e17 and value % 1 == 0 else f"{value:.7g}"
 
 
+class BoxCell(str):
+    """A box's left, top, right and bottom, or none. In JSON it is four numbers, or null.
+
+    >>> BoxCell.of([0, 0.25, 0.5, 1])
+    '0.000 0.250 0.500 1.000'
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, edges: Iterable[float]) -> "BoxCell":
+        return cls(" ".join(f"{edge:.3f}" for edge in edges))
+
+
+def _json_value(cell: Any) -> Any:
+    return (list(map(float, cell.split())) or None) if isinstance(cell, BoxCell) else cell
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of text and numbers, which are streamed and never all held.
@@ -62,7 +80,7 @@ class Table:
             ]
 
     def records(self) -> Iterator[dict[str, Any]]:
-        return (dict(zip(self.header, row, strict=True)) for row in self.rows)
+        return (dict(zip(self.header, map(_json_value, row), strict=True)) for row in self.rows)
 
     def print(self, file: TextIO, as_json: bool = False) -> None:
         """Write CSV, or a JSON list with an object for each row."""
@@ -126,7 +144,11 @@ def _plain_csv(rows: list[Sequence[Any]]) -> str | None:
     formats = []
     for column in zip(*rows, strict=True):
         kinds = set(map(type, column))
-        if kinds == {str} and not _SPECIAL.search("\0" + "\0".join(column)) and len(rows[0]) > 1:
+        if (
+            kinds <= {str, BoxCell}
+            and not _SPECIAL.search("\0" + "\0".join(column))
+            and len(rows[0]) > 1
+        ):
             formats.append("%s")
         elif kinds <= {int, float, bool} and all(-1e6 <= end(column) <= 1e6 for end in (min, max)):
             formats.append("%.7g")

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucomp.io.files import PathLike
-from gpucomp.io.items import Collection
 from gpucomp.io.tables import Table
 
 #: What a table says of a query that is like nothing in the gallery.
@@ -38,8 +37,8 @@ class Result(ABC):
         table = self.table()
         return pandas.DataFrame(list(table.rows), columns=list(table.header))
 
-    def collections(self) -> Mapping[str, Collection]:
-        """The items that the table's columns name, for those of them that are not files."""
+    def collections(self) -> Mapping[str, Any]:
+        """The `Collection`s that the table's columns name, for items that are not files."""
         return {}
 
     def _repr_html_(self) -> str:

@@ -101,13 +101,9 @@ def _places(transforms: np.ndarray) -> list[list[Any]]:
     verified = ~np.isnan(transforms[:, 0, 0])
     columns, ways = [verified.tolist()], transforms[verified]
     for way in (np.linalg.inv(ways), ways):
-        boxes = map(_box, geometry.boxes(way))
-        columns.append([next(boxes) if sure else "" for sure in columns[0]])
+        boxes = map(tables.BoxCell.of, geometry.boxes(way).tolist())
+        columns.append([next(boxes) if sure else tables.BoxCell() for sure in columns[0]])
     return columns
-
-
-def _box(edges: np.ndarray) -> str:
-    return "{:.3f} {:.3f} {:.3f} {:.3f}".format(*edges.tolist())
 
 
 def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:
