@@ -132,8 +132,7 @@ def test_writers_of_one_model_take_turns(folder):
     assert {path.name for path in folder.iterdir()} == {"in", "m"}
 
 
-def test_a_lock_that_is_removed_on_release_still_excludes(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpucomp.io.files._POLL_SECONDS", 0)
+def test_a_lock_that_is_removed_on_release_still_excludes(tmp_path):
     (count := tmp_path / "count").write_text("0")
 
     def add(_):

@@ -57,7 +57,7 @@ def choose(
     if name == "auto" and work / threads < _START_SECONDS and "cupy" not in sys.modules:
         return Choice(Backend(threads), "the job is too small to repay starting a GPU")
 
-    found = _cuda()
+    found = find_cuda()
     if isinstance(found, CudaBackend):
         try:
             for family in needs:
@@ -90,7 +90,7 @@ def driver_version() -> int | None:
     return version.value // 1000
 
 
-def _cuda() -> CudaBackend | _Unusable:
+def find_cuda() -> CudaBackend | _Unusable:
     major = driver_version()
     if major is None:
         return _Unusable("no NVIDIA driver is installed", None)
@@ -102,7 +102,7 @@ def _cuda() -> CudaBackend | _Unusable:
     try:
         import cupy
 
-        return _open(cupy.cuda.runtime.getDevice(), os.getpid())
+        return cuda_backend(cupy.cuda.runtime.getDevice(), os.getpid())
     except ImportError as error:
         return _Unusable(f"CuPy cannot be imported ({first_line(error)})", install)
     except Exception as error:  # noqa: BLE001  CuPy's errors share no base class.
@@ -114,7 +114,7 @@ def _cuda() -> CudaBackend | _Unusable:
 
 
 @functools.cache
-def _open(device: int, process: int) -> CudaBackend:
+def cuda_backend(device: int, process: int) -> CudaBackend:
     """One backend for each device and process: a CUDA context does not survive a fork."""
     import cupy
 

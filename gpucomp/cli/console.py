@@ -7,17 +7,42 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
 
 import typer
 
 _QUIET_SECONDS = 0.5  # Work that ends sooner draws no bar.
 _LOG_SECONDS = 15.0  # Between progress lines when standard error is not a terminal.
+# Control codes but for tabs and line ends, and the marks that reverse the order of text.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def escaped(text: str) -> str:
+    r"""Text in which a file's name cannot give orders to a terminal.
+
+    >>> print(escaped("a\x1b[2Jb\u202e.jpg"))
+    a\x1b[2Jb\u202e.jpg
+    """
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class _Escaping:
+    """A terminal's stream, which shows all that is written to it `escaped`."""
+
+    def __init__(self, terminal: TextIO) -> None:
+        self.terminal = terminal
+
+    def write(self, text: str) -> int:
+        self.terminal.write(escaped(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.terminal, name)
 
 
 def say(message: str) -> None:
-    print(f"gpucomp: {message}", file=sys.stderr, flush=True)
+    print(f"gpucomp: {escaped(message)}", file=sys.stderr, flush=True)
 
 
 def print_json(document: object) -> None:
@@ -26,7 +51,7 @@ def print_json(document: object) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns: the first to the left, and the rest to the right."""
-    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    cells = [[escaped(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *rest in cells:
         padded = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
@@ -66,20 +91,34 @@ class _Notes(logging.Handler):
         say(with_flags(record.getMessage()))
 
 
+class _Faults(logging.Handler):
+    """Takes the place of Python's handler of last resort, but shows only the server's errors."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("uvicorn") and record.levelno >= logging.ERROR:
+            say(self.format(record))
+
+
 @contextmanager
 def attached() -> Iterator[None]:
-    """Print the library's notes, and hide the warnings of others that only a programmer can use."""
-    logger, handler = logging.getLogger("gpucomp"), _Notes()
-    level = logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="PIL")
-            yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+    """Print the library's notes, and escape what goes to a terminal.
+
+    Other libraries' warnings, which only a programmer can use, show only under `PYTHONWARNINGS`.
+    """
+    logger, root = logging.getLogger("gpucomp"), logging.getLogger()
+    with ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(notes := _Notes())
+        stack.callback(logger.removeHandler, notes)
+        if not sys.warnoptions:
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            root.addHandler(faults := _Faults())
+            stack.callback(root.removeHandler, faults)
+        for stream, redirect in ((sys.stdout, redirect_stdout), (sys.stderr, redirect_stderr)):
+            if stream.isatty():
+                stack.enter_context(redirect(cast(TextIO, _Escaping(stream))))
+        yield
 
 
 class Bars:
@@ -115,8 +154,10 @@ def _bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
                 from rich.markup import escape
                 from rich.progress import Progress
 
-                bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-                stack.enter_context(bar).add_task(escape(label), total=total, completed=done)
+                terminal = Console(file=getattr(sys.stderr, "terminal", sys.stderr))
+                bar = Progress(console=terminal, transient=True, redirect_stdout=False)
+                stack.enter_context(bar)
+                bar.add_task(escape(escaped(label)), total=total, completed=done)
             if bar is not None:
                 bar.update(bar.task_ids[0], completed=done)
 

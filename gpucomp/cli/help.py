@@ -3,7 +3,9 @@
 from typing import Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperGroup
+
+from gpucomp.cli.lists import ListingCommand
 
 #: A command or an option that is not listed here comes in the first section.
 COMMANDS = {
@@ -30,7 +32,7 @@ def _write(formatter: Any, sections: dict[str, str], rows: dict[str, tuple[str, 
         others = []
 
 
-class SectionedCommand(TyperCommand):
+class SectionedCommand(ListingCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         records = ((p.opts[0], p.get_help_record(ctx)) for p in self.get_params(ctx))
         rows = {name: record for name, record in records if record}

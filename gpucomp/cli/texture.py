@@ -13,7 +13,7 @@ app = typer.Typer(no_args_is_help=True)
 _EXAMPLES = 8
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model from `texture learn`.")]
-Images = Annotated[Path, typer.Argument(metavar="IMAGES", help="A raster, or a folder of them.")]
+Images = Annotated[str, typer.Argument(metavar="IMAGES", help="A raster, or a folder of them.")]
 Surveys = Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Rasters or folders.")]
 Masks = Annotated[
     list[Path] | None,

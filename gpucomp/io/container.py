@@ -24,6 +24,15 @@ from gpucomp.io.files import PathLike, replacing
 
 MAGIC = b"GPUCOMP\n"
 _WORD = struct.Struct("<I")
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
 _PIECE = 1 << 20  # Files pass through memory this many bytes at a time.
 
 
@@ -72,7 +81,7 @@ def save(
 
 def kind_of(path: PathLike) -> str | None:
     """The kind that a file's header states, or None if it is no container."""
-    with Path(path).open("rb") as file, suppress(LookupError, TypeError, ValueError, struct.error):
+    with Path(path).open("rb") as file, suppress(*_DAMAGE):
         if file.read(len(MAGIC)) == MAGIC:
             return str(_header(file)["kind"])
     return None
@@ -91,7 +100,7 @@ def opened(path: PathLike, kind: str, newest: int) -> Iterator[Unpacked]:
         yield _read(path, kind, newest)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, struct.error, zstandard.ZstdError) as error:
+    except (*_DAMAGE, zstandard.ZstdError) as error:
         raise InputError(f"{path}: this {kind} is damaged ({error!r})") from error
 
 

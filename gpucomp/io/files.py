@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.01
 _PIECE = 1 << 24  # Bytes that are mapped at a time.
 
 
@@ -55,6 +56,13 @@ def stamp(path: PathLike) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def make_folders(folder: Path) -> None:
+    """As `mkdir` with `parents`, which calls itself for each and so fails on a thousand."""
+    missing = takewhile(lambda above: not above.is_dir(), chain([folder], folder.parents))
+    for above in reversed(list(missing)):
+        above.mkdir(exist_ok=True)
+
+
 def checksum(file: IO[bytes]) -> int:
     """The CRC-32 of an open file, whose position, which forked processes share, is not used."""
     from imagecodecs import deflate_crc32  # Three times as fast as zlib's.
@@ -71,7 +79,7 @@ def checksum(file: IO[bytes]) -> int:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a hidden name, with the same suffix, that becomes `path` if the block succeeds."""
     target = real(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folders(target.parent)
     partial = target.with_name(f".partial-{secrets.token_hex(6)}{Path(path).suffix}")
     try:
         if target.exists():  # It may be private, so its successor is too from the start.
@@ -126,7 +134,7 @@ def exclusive(lock: Path, refusal: str, wait: float) -> Iterator[None]:
     The lock dies with the process that holds it, and its file is removed on release.
     """
     deadline, told = time.monotonic() + wait, False
-    lock.parent.mkdir(parents=True, exist_ok=True)
+    make_folders(lock.parent)
     while True:
         with lock.open("ab") as file:
             if _acquired(file):

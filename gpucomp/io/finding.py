@@ -31,6 +31,12 @@ class Found(NamedTuple):
     skippable: frozenset[str] = frozenset()
 
 
+class ListedPath(str):
+    """A path from a list of many. Its file counts as one that was found in a folder."""
+
+    __slots__ = ()
+
+
 class _Candidate(NamedTuple):
     """`value` holds the item if it is no file. `named` is False for a file found in a folder."""
 
@@ -80,12 +86,12 @@ class Listing:
             value = _in_memory(item, f"item {name}", self.reading)
             self._candidates.append(_Candidate(name, value))
             return
-        path = os.fspath(item)
+        path = str(os.fspath(item))
         if not self.reading.raw and (row := _stack_row(path)) is not None:
             self._candidates.append(_Candidate(path, row))
         elif not _existing(path).is_dir():
             if not self._is_excluded(path):
-                self._candidates.append(_Candidate(path))
+                self._candidates.append(_Candidate(path, named=not isinstance(item, ListedPath)))
         elif any(Path(path).glob(f"{folders.INDEX_STEM}*")) and not any(folders.walk(path)):
             raise InputError(f"{path}: this is an index, which can only stand alone, as a gallery")
         else:

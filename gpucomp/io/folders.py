@@ -44,19 +44,24 @@ def walk(
         )
         return inside or here.is_relative_to(target) or root.is_relative_to(target)
 
-    def files(path: PathLike, here: Path) -> Iterator[str]:
+    def listed(path: PathLike, here: Path) -> Iterator[os.DirEntry[str]]:
         seen.add(here)
         try:
             with os.scandir(path) as listing:
-                entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+                return iter(sorted(listing, key=lambda entry: natural_key(entry.name)))
         except OSError as error:
             if on_error is None or here == root:
                 raise
             on_error(error)
-            return
-        for entry in entries:
-            if _is_clutter(entry.name) or is_excluded(entry.path):
-                continue
+            return iter(())
+
+    # Folders may be nested more deeply than Python's calls.
+    unfinished = [(listed(folder, root), root)]
+    while unfinished:
+        entries, here = unfinished[-1]
+        if (entry := next(entries, None)) is None:
+            unfinished.pop()
+        elif not (_is_clutter(entry.name) or is_excluded(entry.path)):
             try:
                 is_folder, is_file = entry.is_dir(), entry.is_file()
             except OSError:  # Links that only point at each other.
@@ -64,11 +69,9 @@ def walk(
             if is_folder:
                 target = real(entry) if entry.is_symlink() else here / entry.name
                 if not (target in seen or (entry.is_symlink() and leads_nowhere_new(target, here))):
-                    yield from files(entry.path, target)
+                    unfinished.append((listed(entry.path, target), target))
             elif is_file or not Path(entry).exists():
                 yield entry.path
-
-    return files(folder, root)
 
 
 def repeated(paths: Sequence[str]) -> dict[int, int]:

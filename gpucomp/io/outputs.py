@@ -157,7 +157,7 @@ def _is_our_json(start: bytes) -> bool:
         return True
     try:
         return ",".join(json.loads(start.splitlines()[1].rstrip(b","))).encode() in _HEADERS
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return False
 
 

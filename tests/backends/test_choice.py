@@ -39,7 +39,7 @@ def test_a_working_gpu_is_preferred_unless_told_otherwise(fresh, monkeypatch):
 def test_a_small_job_starts_no_gpu_but_uses_one_that_is_running(fresh, monkeypatch):
     assert choose("auto", work=1).backend.name == "cuda"
     monkeypatch.delitem(sys.modules, "cupy")
-    monkeypatch.setattr(choice, "_cuda", lambda: fresh.backend)
+    monkeypatch.setattr(choice, "find_cuda", lambda: fresh.backend)
     asked = [("auto", 1, 1), ("auto", 16, 20), ("auto", 2, 20), ("cuda", 1, 0)]
     found = [choose(device, (), threads, work).backend.name for device, threads, work in asked]
     assert found == ["cpu", "cpu", "cuda", "cuda"]

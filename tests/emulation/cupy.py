@@ -162,4 +162,4 @@ def install(monkeypatch, cupy):
     if "backend" not in vars(cupy):
         cupy.backend = choice.CudaBackend(cupy)
     monkeypatch.setattr(choice, "driver_version", lambda: 13)
-    monkeypatch.setattr(choice, "_open", lambda device, process: cupy.backend)
+    monkeypatch.setattr(choice, "cuda_backend", lambda device, process: cupy.backend)

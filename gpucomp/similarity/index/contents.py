@@ -85,12 +85,13 @@ class Snapshot:
         if asked.exclude:
 
             @cache
-            def is_excluded(path: PurePath) -> bool:
-                return asked.excludes(str(path)) or (
-                    path != path.parent and is_excluded(path.parent)
-                )
+            def is_within_excluded(folder: PurePath) -> bool:
+                return any(asked.excludes(str(above)) for above in (folder, *folder.parents))
 
-            rows = np.flatnonzero([not is_excluded(PurePath(entry.path)) for entry in entries])
+            def is_kept(path: str) -> bool:
+                return not (asked.excludes(path) or is_within_excluded(PurePath(path).parent))
+
+            rows = np.flatnonzero([is_kept(entry.path) for entry in entries])
             if entries and not len(rows):
                 raise InputError(f"{self.folder}: `exclude` fits every item, or a folder above it")
             entries = Mapped(self.entries.__getitem__, rows.tolist())
