@@ -17,5 +17,9 @@ class UnreadableError(InputError):
     """One item of a collection cannot be read. The others may still be usable."""
 
 
+class DamagedError(UnreadableError):
+    """A picture's file is cut short or garbled, or is no picture at all."""
+
+
 class DeviceError(GpucompError, RuntimeError):
     """The device or the cluster that was asked for is missing or does not work."""

@@ -34,6 +34,17 @@ TableOutput = Annotated[
         "-o", "--output", metavar="FILE", help="A .csv, .json or .parquet file. Default: print CSV."
     ),
 ]
+Prefer = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FOLDER",
+        help="Of equally good copies, keep the one here. Repeat it, the best first.",
+    ),
+]
+Protect = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FOLDER", help="Never move a file from here. May be repeated."),
+]
 Labels = Annotated[
     Path | None,
     typer.Option(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import Labels, computes
+from gpucomp.cli.options import Labels, Prefer, Protect, computes
 from gpucomp.cli.reading import reads
 
 app = typer.Typer()
@@ -39,6 +39,8 @@ def serve(
         Path | None,
         typer.Option(metavar="FOLDER", help="Move copies here. Default: GALLERY.review/moved."),
     ] = None,
+    prefer: Prefer = None,
+    protect: Protect = None,
 ) -> None:
     """Search a gallery, review its duplicates and check its labels in the browser.
 
@@ -50,9 +52,13 @@ def serve(
 
     from gpucomp.server import Server, Workspace
     from gpucomp.similarity import Options
+    from gpucomp.similarity.copies.spare.wishes import Wishes
 
     options = Options(reading=reading, resources=resources)
-    server = Server(Workspace(gallery, options, labels, review, move_to), port, console.with_flags)
+    wishes = Wishes.of(prefer or (), protect or ())
+    server = Server(
+        Workspace(gallery, options, labels, review, move_to, wishes), port, console.with_flags
+    )
     print(server.address(), flush=True)
     console.say(f"serving {gallery} at the address above; press Ctrl-C to stop")
     if not no_browser:  # A browser in the terminal would not return until it is closed.

@@ -183,7 +183,7 @@ class Collection:
                 return np.frombuffer(data, np.uint8)
             raise UnreadableError(f"{source}: the file is empty")
         except UnreadableError as error:
-            raise UnreadableError(str(error).replace(source, name, 1)) from error
+            raise type(error)(str(error).replace(source, name, 1)) from error
 
     def original(self, position: int, memory: float = math.inf) -> np.ndarray:
         """One item whole and at its own depth, whatever the `reading` would do to it."""

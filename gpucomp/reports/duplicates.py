@@ -11,7 +11,7 @@ from gpucomp.io.files import PathLike
 from gpucomp.io.outputs import PAGES, Guard
 from gpucomp.reports import alignment, page
 from gpucomp.reports.previews import shortened
-from gpucomp.similarity.copies.results import EDITED, Duplicates, Member, Place
+from gpucomp.similarity.copies.results import EDITED, Duplicates, Location, Member
 
 _MOST_CARDS, _MOST_IN_A_GROUP = 400, 16
 _SIDE = 180
@@ -43,7 +43,7 @@ def write_duplicates(found: Duplicates, path: PathLike, *, overwrite: bool = Fal
     )
 
 
-def _cards(members: list[Member], places: list[Place]) -> list[_Card]:
+def _cards(members: list[Member], places: list[Location]) -> list[_Card]:
     """Of a large group, the keep and an even spread of the rest, so that each relation shows."""
     shown = np.unique(np.linspace(0, len(members) - 1, _MOST_IN_A_GROUP).round().astype(int))
     keep = _read(places[0], _READ_PIXELS)
@@ -62,7 +62,7 @@ def _cards(members: list[Member], places: list[Place]) -> list[_Card]:
     return cards
 
 
-def _read(place: Place, max_pixels: int) -> np.ndarray | None:
+def _read(place: Location, max_pixels: int) -> np.ndarray | None:
     try:
         if place.archive.are_pictures[place.position]:
             return place.archive.items.read(place.position, max_pixels)

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpucomp.io.files import PathLike, real, stamp
 from gpucomp.server.inventory import id_of
 from gpucomp.similarity import copies
-from gpucomp.similarity.copies.journal import JOURNAL, Move
+from gpucomp.similarity.copies.moving.journal import JOURNAL, Move
 
 
 class Aside:
@@ -24,7 +24,7 @@ class Aside:
         self._lock, self._is_held = threading.Lock(), False
 
     def moves(self) -> dict[str, Move]:
-        """The copies that are there, by the ids that they had."""
+        """The files that are there, by the ids that they had. Of two with one, the later."""
         if not self._is_held and stamp(self.folder / JOURNAL) != self._stamp:
             self.look_again()
         return self._moves
@@ -38,8 +38,10 @@ class Aside:
         """For the changes that leave the journal as it is: files that are put back or deleted."""
         with self._lock:
             now, moves = stamp(self.folder / JOURNAL), copies.moved(self.folder)
-            found = {id_of(move.copy): move for move in moves if move.source == move.copy}
-            ids = frozenset(item for item, move in found.items() if not os.path.lexists(move.copy))
+            found = {id_of(move.source): move for move in moves}
+            ids = frozenset(
+                item for item, move in found.items() if not os.path.lexists(move.source)
+            )
             if ids != self._ids:  # Caches know the same object at once, however large it is.
                 self._ids = ids
             self._moves, self._stamp = found, now

@@ -19,7 +19,7 @@ from gpucomp.io.items import Reading
 from gpucomp.reports import alignment
 from gpucomp.reports.page import encoded
 from gpucomp.reports.previews import printable
-from gpucomp.server.groups import DISTINCT, MOVED, SAFE, Copy, Group, Groups
+from gpucomp.server.groups import DISTINCT, MOVED, Copy, Group, Groups
 from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job, Meter
 from gpucomp.server.moved import MovedCopies
@@ -28,18 +28,18 @@ from gpucomp.server.refusals import Conflict, Missing, Refusal
 from gpucomp.server.workspace import Workspace
 from gpucomp.similarity import copies
 from gpucomp.similarity.copies import finding
-from gpucomp.similarity.copies.results import EDITED, IDENTICAL, SAME
+from gpucomp.similarity.copies.results import EDITED, IDENTICAL, SAME, SPARE, STAYS
 
 #: The states of the copies that each filter lists.
 FILTERS = {
-    "all": (IDENTICAL, SAME, EDITED),
-    **{state: (state,) for state in (IDENTICAL, SAME, EDITED, DISTINCT)},
+    "all": (IDENTICAL, SAME, STAYS, EDITED),
+    **{state: (state,) for state in (IDENTICAL, SAME, STAYS, EDITED, DISTINCT)},
 }
 _COMPARED_PIXELS, _DIFFERENCES_SIDE = 4_000_000, 1600
 _STALE = "this was changed in another tab; nothing was done, and the page now shows how it stands"
 
 
-class _Found(NamedTuple):
+class _Search(NamedTuple):
     """One search.
 
     Attributes:
@@ -55,18 +55,20 @@ class _Found(NamedTuple):
 class DuplicatesScreen:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.moved = workspace, MovedCopies(workspace)
-        self.finding: Job[_Found] = Job(self._find)
+        self.finding: Job[_Search] = Job(self._find)
         self.meter: Meter | None = None
         self._changing, self._deciding = threading.Lock(), threading.Lock()
         self._kept = lru_cache(1)(Groups.decided)
 
-    def _find(self) -> _Found:
+    def _find(self) -> _Search:
         workspace = self.workspace
         workspace.aside.look_again()
         seen, asked = workspace.keys(), workspace.options.reading
-        job = finding.Job.of(workspace.source, None, Reading(exclude=asked.exclude))
+        job = finding.CopySearch.of(
+            workspace.source, None, Reading(exclude=asked.exclude), workspace.wishes
+        )
         groups = Groups(job.run(workspace.options.resources), workspace.options.resources)
-        return _Found(
+        return _Search(
             groups, self._decided(groups), np.union1d(seen, groups.inventory.survey().keys)
         )
 
@@ -113,8 +115,8 @@ class DuplicatesScreen:
                 f: sum(bool(g.those(states)) for g in every) for f, states in FILTERS.items()
             },
             "found": len(every),
-            "safe": sum(len(group.those(SAFE)) for group in every),
-            "safeBytes": sum(group.space(SAFE) for group in every),
+            "safe": sum(len(group.those(SPARE)) for group in every),
+            "safeBytes": sum(group.space(SPARE) for group in every),
             "plan": _plan(every),
             "movable": bool(found.groups.archive.roots),
             "outdated": self.workspace.has_more_than(found.seen),
@@ -206,17 +208,17 @@ class DuplicatesScreen:
                 file.save(replace(old, not_duplicates=frozenset(pairs | added)))
 
     def move(self, keeper: str, items: Sequence[str], reviewed: Sequence[str]) -> dict[str, Any]:
-        """Move copies of one keeper. An edited one must be among those that the user `reviewed`."""
+        """Move copies of one keeper. One that is not spare must be among those `reviewed`."""
         with self._change():
             groups, group = self._group(keeper)
             chosen = [group.member(item) for item in dict.fromkeys(items)]
-            allowed = [FILTERS["all"] if copy.id in reviewed else SAFE for copy in chosen]
+            allowed = [FILTERS["all"] if copy.id in reviewed else SPARE for copy in chosen]
             if group.keeper.id != keeper or any(
                 c.state not in a for c, a in zip(chosen, allowed, strict=True)
             ):
                 raise Conflict(_STALE)
-            edited = [copy for copy in chosen if copy.state == EDITED]
-            for copy in (group.keeper, *edited) if edited else ():
+            unsafe = [copy for copy in chosen if copy.state not in SPARE]
+            for copy in (group.keeper, *unsafe) if unsafe else ():
                 if stamp(copy.name) != copy.stamp:
                     raise Conflict(
                         f"{copy.member.item} has changed or gone since the copies were found, "
@@ -230,33 +232,37 @@ class DuplicatesScreen:
             every = self._decided(groups)
             if plan != _plan(every):
                 raise Conflict(_STALE)
-            return self._move(groups, [(c, g.keeper) for g in every for c in g.those(SAFE)])
+            return self._move(groups, [(c, g.keeper) for g in every for c in g.those(SPARE)])
 
     def _move(self, groups: Groups, pairs: list[tuple[Copy, Copy]]) -> dict[str, Any]:
         archive, aside = groups.archive, self.workspace.aside
         files = [(archive.file(a.position) or "", archive.file(b.position) or "") for a, b in pairs]
         if not archive.roots or not all(map(all, files)):
             raise Refusal("only files can be moved, and these items are rows of a stack")
-        edited = {
-            own[0] for own, (copy, _) in zip(files, pairs, strict=True) if copy.state == EDITED
+        reviewed = {
+            own[0] for own, (copy, _) in zip(files, pairs, strict=True) if copy.state not in SPARE
         }
         with self._metered():
-            moves = copies.move(files, aside.folder, archive.roots, reviewed=edited)
-        done = [copy.id for copy, _ in pairs if copy.id in aside.moves()]
+            wishes = self.workspace.wishes
+            moves = copies.move(files, aside.folder, archive.roots, (), reviewed, wishes)
+        gone = {source for source, _ in moves.done}
+        done = [copy.id for copy, _ in pairs if copy.name in gone]
         return _outcome(done, moves)
 
     def restore(self, items: Sequence[str] | None) -> dict[str, Any]:
         """Put back these copies, or all of this gallery's."""
         workspace = self.workspace
         with self._change():
-            wanted = self.moved.moves()
+            wanted = self.moved.files()
             if items is not None:
-                wanted = {item: wanted[item] for item in items if item in wanted}
+                units = {wanted[item].unit for item in items if item in wanted}
+                wanted = {item: move for item, move in wanted.items() if move.unit in units}
             if not wanted:
                 raise Conflict("these files have been put back already, or deleted")
             with self._metered():
                 moves = copies.restore(workspace.aside.folder, [m.copy for m in wanted.values()])
-        done = [item for item in wanted if item not in workspace.aside.moves()]
+        back = {id_of(place) for _, place in moves.done}
+        done = [item for item, move in wanted.items() if item in back and move.source == move.copy]
         if None in map(workspace.inventory.find, done):
             workspace.refresh()
         return _outcome(done, moves)
@@ -286,12 +292,12 @@ def _card(groups: Groups, copy: Copy) -> dict[str, Any]:
 
 def _is_aligned(copy: Copy) -> bool:
     return bool(copy.member.width) and (
-        copy.transform is not None or copy.member.relation == IDENTICAL
+        copy.transform is not None or copy.member.relation in (IDENTICAL, STAYS)
     )
 
 
 def _plan(groups: list[Group]) -> str:
-    return id_of(repr([(g.keeper.id, [copy.id for copy in g.those(SAFE)]) for g in groups]))
+    return id_of(repr([(g.keeper.id, [copy.id for copy in g.those(SPARE)]) for g in groups]))
 
 
 def _outcome(done: list[str], moves: copies.Moves) -> dict[str, Any]:

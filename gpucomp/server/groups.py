@@ -12,15 +12,14 @@ import numpy as np
 
 from gpucomp.execution import Resources
 from gpucomp.io.files import stamp
-from gpucomp.server.decisions import Decisions
 from gpucomp.server.inventory import Inventory, id_of
 from gpucomp.server.refusals import Missing
 from gpucomp.similarity.copies import Duplicates, Member
 from gpucomp.similarity.copies.archive import Archive
-from gpucomp.similarity.copies.finding import Job
-from gpucomp.similarity.copies.results import EDITED, IDENTICAL, KEEP, SAME, Place
+from gpucomp.similarity.copies.finding import CopySearch
+from gpucomp.similarity.copies.results import EDITED, KEEP, Location
+from gpucomp.similarity.copies.spare.decisions import Decisions
 
-SAFE = IDENTICAL, SAME
 #: The states of a copy, besides its relation to the keeper.
 MOVED, GONE, DISTINCT = "moved", "gone", "distinct"
 
@@ -76,7 +75,7 @@ class Groups:
 
     def __init__(self, found: Duplicates, resources: Resources) -> None:
         self.archive, self.inventory = found.items, Inventory(found.items.items)
-        self._resources = resources
+        self._resources, self._wishes = resources, found.wishes
         self._found = [
             list(map(self._copy, members, places))
             for members, places in zip(found.groups, found.places, strict=True)
@@ -84,7 +83,7 @@ class Groups:
         self._numbers = {copy.id: at for at, group in enumerate(self._found) for copy in group}
         self._against = lru_cache(None)(self._compared)
 
-    def _copy(self, member: Member, place: Place) -> Copy:
+    def _copy(self, member: Member, place: Location) -> Copy:
         name, known = self.inventory.full_name(place.position), stamp(place.file or "")
         return Copy(
             id_of(name), name, place.position, member, member.relation, place.transform, known
@@ -134,7 +133,10 @@ class Groups:
         linked = {}
         if others:
             others.sort(key=lambda copy: copy.position)
-            found = Job(self._archive_of(others), self._archive_of(kept)).run(self._resources)
+            job = CopySearch(
+                self._archive_of(others), self._archive_of(kept), self._wishes, within=False
+            )
+            found = job.run(self._resources)
             for rows, places in zip(found.groups, found.places, strict=True):
                 for member, place in zip(rows[1:], places[1:], strict=True):
                     linked[others[place.position].id] = member, place.transform

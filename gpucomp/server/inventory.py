@@ -23,7 +23,7 @@ from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Collection, StackItem
 from gpucomp.reports.previews import preview, printable
 from gpucomp.server.refusals import Missing
-from gpucomp.similarity.copies.journal import entry_of
+from gpucomp.similarity.copies.moving.journal import entry_of
 
 _FEW_ITEMS, _AT_ONCE = 10_000, 2000
 _ID = re.compile(r"[0-9a-f]{16}")

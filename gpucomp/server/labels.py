@@ -16,12 +16,12 @@ from gpucomp.io.outputs import Guard
 from gpucomp.io.tables import Table
 from gpucomp.io.tables.spreadsheets import clean_name
 from gpucomp.reports.previews import printable
-from gpucomp.server.decisions import Decisions
 from gpucomp.server.inventory import Inventory, id_of
 from gpucomp.server.jobs import Job
 from gpucomp.server.refusals import Conflict, Refusal, in_words
 from gpucomp.server.workspace import Workspace
 from gpucomp.similarity.classification.auditing import Audit, audited
+from gpucomp.similarity.copies.spare.decisions import Decisions
 from gpucomp.similarity.index.stale import content_hash
 
 log = logging.getLogger(__name__)

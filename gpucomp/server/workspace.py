@@ -20,12 +20,14 @@ from gpucomp.execution import Runtime
 from gpucomp.io.files import PathLike, real, stamp
 from gpucomp.io.items import Items
 from gpucomp.server.aside import Aside
-from gpucomp.server.decisions import DecisionFile
 from gpucomp.server.inventory import Inventory
 from gpucomp.server.jobs import Job
 from gpucomp.server.refusals import NotReady
 from gpucomp.similarity import methods
 from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
+from gpucomp.similarity.copies.moving.aside import check_holds_only_moves
+from gpucomp.similarity.copies.spare.decisions import DecisionFile
+from gpucomp.similarity.copies.spare.wishes import Wishes
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.gallery.rereading import Rereader
 from gpucomp.similarity.index.catalogue import is_index
@@ -63,6 +65,7 @@ class Workspace:
         labels: A file of labels. By default it is the one that was last corrected, if any.
         review: The folder of the decisions and the corrected labels.
         move_to: The folder into which copies are moved.
+        wishes: The folders to prefer and to protect.
 
     Attributes:
         listings: How often the items have been listed.
@@ -76,6 +79,7 @@ class Workspace:
         labels: PathLike | None = None,
         review: PathLike | None = None,
         move_to: PathLike | None = None,
+        wishes: Wishes = Wishes(),
     ) -> None:
         for path in (gallery, labels):
             if path is not None and not os.path.exists(path):  # noqa: PTH110  It forgives odd names.
@@ -87,8 +91,11 @@ class Workspace:
         self.labels = str(real(labels)) if labels else earlier
         self.aside = Aside(move_to or self.review / "moved")
         self.aside.moves()
+        self.wishes = wishes
         self.source: Items = OpenIndex(self.path) if is_index(self.path) else os.fspath(self.path)
         self.options = self._without_our_folders(options)
+        if move_to is not None:
+            check_holds_only_moves(self.aside.folder)
 
         self.opening: Job[Revision] = Job(self._open)
         self.on_opened: list[Callable[[], None]] = []

@@ -12,7 +12,7 @@ import gpucomp
 from gpucomp.execution import Tuning
 from gpucomp.io.samples import SCENES, captioned, faces, photograph, screenshot
 from gpucomp.similarity.copies import links
-from gpucomp.similarity.copies.finding import Job
+from gpucomp.similarity.copies.finding import CopySearch
 from gpucomp.similarity.local import features
 from tests.copies.pictures import noisy, page, photo, recoded, relations, saved
 
@@ -175,17 +175,17 @@ def test_a_picture_is_not_the_same_as_a_reference_with_less_detail(tmp_path):
     saved(photo("astronaut"), tmp_path / "items/finer.jpg")
     saved(Image.open(reference).resize((300, 300)), tmp_path / "items/enlarged.jpg")
     assert relations(gpucomp.duplicates(tmp_path / "items", reference)) == {
-        "finer.jpg": ("edited", "reference.jpg"),
+        "finer.jpg": ("stays", "reference.jpg"),
         "enlarged.jpg": ("same", "reference.jpg"),
     }
 
 
 def test_a_picture_is_not_given_up_for_a_coarse_one(tmp_path):
-    coarse = saved(CAT, tmp_path / "coarse.jpg", 15, exif=_taken("2020:01:01 12:00:00"))
+    coarse = saved(CAT, tmp_path / "coarse.jpg", 15)
     fine = saved(CAT, tmp_path / "fine.jpg", 70)
     assert relations(gpucomp.duplicates(tmp_path)) == {"coarse.jpg": ("same", "fine.jpg")}
     saved(CAT, fine, 95)
-    assert relations(gpucomp.duplicates(fine, coarse)) == {"fine.jpg": ("edited", "coarse.jpg")}
+    assert relations(gpucomp.duplicates(fine, coarse)) == {"fine.jpg": ("stays", "coarse.jpg")}
 
 
 def test_a_file_may_go_while_it_is_compared(archive, tmp_path, monkeypatch):
@@ -299,7 +299,7 @@ def test_an_interrupted_search_goes_on(archive, found, tmp_path, monkeypatch):
 
     monkeypatch.setattr(links, "compare", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        Job.of(archive, None).run(resources, tmp_path / "groups.csv")
+        CopySearch.of(archive, None).run(resources, tmp_path / "groups.csv")
     monkeypatch.setattr(features, "detect", lambda *_: pytest.fail("read again"))
     assert list(gpucomp.duplicates(archive, output=tmp_path / "groups.csv")) == list(found)
     assert [path.name for path in tmp_path.iterdir()] == ["groups.csv"]

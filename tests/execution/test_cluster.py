@@ -13,7 +13,7 @@ from gpucomp.execution import Tuning, progress
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops, photograph
 from gpucomp.similarity import Options
-from gpucomp.similarity.copies.finding import Job
+from gpucomp.similarity.copies.finding import CopySearch
 from gpucomp.similarity.methods.block import Block
 
 distributed = pytest.importorskip("distributed")
@@ -72,8 +72,8 @@ def test_copies_and_verified_matches_equal_the_local_ones(client, tmp_path):
     (index := Index(tmp_path / "index")).add(tmp_path / "photos")
     local = list(duplicates(tmp_path / "photos"))
     assert len(local) == 4
-    assert list(Job.of(tmp_path / "photos", None).run(resources)) == local
-    assert list(Job.of(index, None).run(resources)) == local
+    assert list(CopySearch.of(tmp_path / "photos", None).run(resources)) == local
+    assert list(CopySearch.of(index, None).run(resources)) == local
     remote = similarity.neighbors(index, 1, Options(resources=resources))
     assert remote.indices[remote.verified].tolist() == [2, 3, 0, 1]
 

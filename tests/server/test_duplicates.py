@@ -6,6 +6,8 @@ import pytest
 import gpucomp
 from gpucomp.errors import InputError
 from gpucomp.server import Workspace
+from gpucomp.similarity.copies.spare.wishes import Wishes
+from tests.copies.archives import with_segment
 from tests.server.conftest import contents
 
 
@@ -68,7 +70,7 @@ def test_another_keeper_is_verified_afresh(review, photos):
     visit, ids = review()
     visit.post("keep", id=ids["cat-small.jpg"])
     # The larger ones hold detail that it lacks, so none is safe to move.
-    assert {*states(visit, ids["cat.jpg"]).values()} == {"keep", "edited"}
+    assert {*states(visit, ids["cat.jpg"]).values()} == {"keep", "stays", "edited"}
     visit.post("move", 409, keeper=ids["cat-small.jpg"], ids=[ids["cat.jpg"]])
     assert move_safe(visit)["done"] == [ids["coffee-copy.jpg"]]
 
@@ -190,3 +192,39 @@ def test_a_new_file_under_a_moved_copys_name_is_shown_and_never_replaced(review,
     assert "cat-small.jpg" in visit.ids()
     assert "taken" in visit.post("restore", ids=[ids["cat-small.jpg"]])["left"][0]["reason"]
     assert new.read_bytes() == (photos / "album/rocket.jpg").read_bytes()
+
+
+def test_a_copy_that_must_stay_says_why_and_moves_only_when_reviewed(review, photos):
+    small = photos / "sent/cat-small.jpg"
+    small.write_bytes(with_segment(small.read_bytes(), 0xFE, b"Our cat"))
+    visit, ids = review()
+    copy = visit.get(f"groups/{ids['cat.jpg']}", show="stays")["copy"]
+    assert (copy["name"], copy["edit"][-20:]) == (small.name, "has the only comment")
+    move_safe(visit)
+    visit.post("move", 409, keeper=ids["cat.jpg"], ids=[copy["id"]])
+    assert small.exists()
+    visit.post("move", keeper=ids["cat.jpg"], ids=[copy["id"]], reviewed=[copy["id"]])
+    assert not small.exists()
+
+
+def test_nothing_leaves_a_protected_folder_even_when_reviewed(review, photos):
+    visit, ids = review(wishes=Wishes.of(protect=photos / "sent"))
+    meme = [ids["cat-meme.jpg"]]
+    (left,) = visit.post("move", keeper=ids["cat.jpg"], ids=meme, reviewed=meme)["left"]
+    assert left["reason"] == "it lies in a protected folder"
+
+
+def test_moved_aside_shows_sidecars_and_a_keeper_that_was_moved_too(review, photos):
+    for name in ("album/cat.xmp", "backup/2020/cat-copy.xmp", "sent/cat-small.xmp"):
+        (photos / name).write_text("five stars")
+    visit, ids = review()
+    visit.post("move", keeper=ids["cat.jpg"], ids=[ids["cat-small.jpg"]])
+    visit.post("keep", id=ids["cat-copy.jpg"])
+    visit.post("move", keeper=ids["cat-copy.jpg"], ids=[ids["cat.jpg"]])
+    rows = [(row["companions"], row["keeper"]["moved"]) for row in visit.get("moved")["rows"]]
+    assert rows == [(["cat.xmp"], False), (["cat-small.xmp"], True)]
+
+
+def test_the_page_refuses_a_folder_of_the_users_own_for_its_moves(photos):
+    with pytest.raises(InputError, match="which was not moved there"):
+        Workspace(photos, move_to=photos / "album")

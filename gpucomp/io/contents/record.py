@@ -68,7 +68,7 @@ class FileContents:
 
     @property
     def is_cameras_own(self) -> bool:
-        """A RAW or a HEIC. A JPEG that is `from_camera` may only have been given a camera's EXIF."""
+        """A RAW or a HEIC. A JPEG that is `from_camera` may only have been given its EXIF."""
         return self.from_camera and self.format in ("RAW", "HEIF")
 
     def add_extra(self, extra: str) -> None:

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from gpucomp.errors import UnreadableError
+from gpucomp.errors import DamagedError, UnreadableError
 from gpucomp.io import images
 from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_means, jpeg_xl, raw
@@ -165,10 +165,11 @@ def _explained(path: PathLike) -> Iterator[None]:
     except Image.DecompressionBombError as error:
         raise UnreadableError(f"{path}: over the limit of {images.MAX_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
-        raise UnreadableError(f"{path}: not an image in a known format, or damaged") from error
+        raise DamagedError(f"{path}: not an image in a known format, or damaged") from error
     except Exception as error:  # Decoders fail in every way on damaged files.
-        cause = getattr(error, "strerror", None) or f"damaged image ({error})"
-        raise UnreadableError(f"{path}: {cause}") from error
+        if cause := getattr(error, "strerror", None):
+            raise UnreadableError(f"{path}: {cause}") from error
+        raise DamagedError(f"{path}: damaged image ({error})") from error
 
 
 def _chunks(path: PathLike, data: bytes) -> set[bytes]:
@@ -179,7 +180,7 @@ def _chunks(path: PathLike, data: bytes) -> set[bytes]:
         names.add(name := data[start + 4 : start + 8])
         checksum = data[end : end + 4]
         if name in (b"IHDR", b"IDAT") and zlib.crc32(view[start + 4 : end]).to_bytes(4) != checksum:
-            raise UnreadableError(f"{path}: damaged image (it is cut short, or fails its checksum)")
+            raise DamagedError(f"{path}: damaged image (it is cut short, or fails its checksum)")
         start = end + 4
     return names
 

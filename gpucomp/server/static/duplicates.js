@@ -4,12 +4,12 @@ import { addressOf, go, remember } from "./address.js";
 import { get, latestOnly, status } from "./api.js";
 import { bytes, counted, fill, h, number } from "./dom.js";
 import { List } from "./list.js";
-import { MovedList, moveAllSafe, moveCopies, moveRest, putBack } from "./moves.js";
+import { MovedList, moveAllSafe, moveOne, moveRest, putBack } from "./moves.js";
 import { Pair, STATES } from "./pair.js";
 import { decide, undo } from "./undo.js";
 import { button, failed, JobState, name, picture, state, tabs } from "./widgets.js";
 
-const FILTERS = { "": "All", identical: "Identical", same: "Same", edited: "Edited" };
+const FILTERS = { "": "All", identical: "Identical", same: "Same", stays: "Must stay", edited: "Edited" };
 const VIEWS = { side: ["Side by side", "S"], flip: ["Flip", "F"], differences: ["Differences", "D"] };
 const ROW_HEIGHT = 68;
 const isWaiting = (copy) => copy.state in FILTERS;
@@ -113,13 +113,14 @@ export class Duplicates {
     const { found, groups, moved } = this.summary, { show } = this.values;
     const again = button("Search again", this.finding.start);
     if (show === "distinct") return state("No pair has been marked", "A copy that you mark as not a duplicate is listed here, and is never moved.");
+    if (show === "stays") return state("No copy must stay", "A copy that looks the same but holds something of its own is listed here.");
     if (groups.all) return state(`No ${show === "same" ? "resized or resaved" : show} copies are left`, "Choose All to see the other groups.");
     if (!found && !moved) return state("No copies were found", "Every item is the only one of its kind. Search again when you have added more.", again);
     return state("Nothing is left to review", moved > 0 && "Moved aside lists the copies that you moved, and can put them back.", again);
   }
 
   row({ id, keeper, counts, bytes: size }) {
-    const copies = Object.entries(counts).map(([kind, count]) => `${number(count)}\u00a0${kind === "distinct" ? "marked" : kind}`);
+    const copies = Object.entries(counts).map(([kind, count]) => `${number(count)}\u00a0${{ distinct: "marked", stays: "must stay" }[kind] ?? kind}`);
     const choose = (event) => {
       event.stopPropagation(); // The row outlives changes of the view, so its address may be old.
       event.preventDefault();
@@ -166,7 +167,8 @@ export class Duplicates {
 
   showActions() {
     const { members, keeper, copy } = this.group, movable = this.summary.movable && !keeper.gone;
-    const pair = { id: copy.id, keeper: keeper.id }, waiting = members.filter(isWaiting);
+    const pair = { id: copy.id, keeper: keeper.id }, { show } = this.values;
+    const waiting = members.filter((member) => isWaiting(member) && (!show || member.state === show) && member.state !== "stays");
     const act = (text, key, work, options) => button(text, () => {
       Object.assign(this.values, { copy: key === "K" ? keeper.id : null });
       remember(this.values);
@@ -179,7 +181,7 @@ export class Duplicates {
       copy.state === "moved" ? act("Put it back", "X", () => putBack([copy.id])) : [
         act("Keep this one", "K", keep, { disabled: copy.gone }),
         copy.state === "distinct" ? act("It is a duplicate", "N", unmark) : act("Not a duplicate", "N", mark),
-        act("Move this one", "X", () => moveCopies(keeper, [copy]), { disabled: !movable || !isWaiting(copy) }),
+        act("Move this one", "X", () => moveOne(keeper, copy), { disabled: !movable || !isWaiting(copy) }),
       ],
       h("span.gap"),
       act("Move the rest aside", "M", () => moveRest(keeper, waiting), {

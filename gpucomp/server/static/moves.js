@@ -28,10 +28,15 @@ export function putBack(ids) {
   change("restore", { ids }).then(({ done, left }) => report(`Put back ${copies(done.length)}.`, left), complain);
 }
 
-/** The user has chosen each of these, so an edited one goes too. */
-export function moveCopies(keeper, chosen) {
-  const reviewed = chosen.filter((copy) => copy.state === "edited").map((copy) => copy.id);
+/** The user has chosen each of these, so one that is not safe goes too. */
+function moveCopies(keeper, chosen) {
+  const reviewed = chosen.filter((copy) => ["edited", "stays"].includes(copy.state)).map((copy) => copy.id);
   move("move", { keeper: keeper.id, ids: chosen.map((copy) => copy.id), reviewed });
+}
+
+export async function moveOne(keeper, copy) {
+  const warning = [`It is ${copy.edit}. Deleting it may lose something that ${keeper.name} does not have.`];
+  if (copy.state !== "stays" || await ask(`Move ${copy.name} all the same?`, warning, { yes: "Move it" })) moveCopies(keeper, [copy]);
 }
 
 export async function moveRest(keeper, waiting) {
@@ -47,7 +52,7 @@ export async function moveRest(keeper, waiting) {
 
 export async function moveAllSafe({ safe, safeBytes, folder, plan }) {
   const explanation = [
-    "Each is identical to its keeper, or the same picture resized or saved again, and is checked once more before it moves. Edited copies stay.",
+    "Each is identical to its keeper, or the same picture resized or saved again, and holds nothing that its keeper lacks. It is checked once more before it moves. All other copies stay.",
     ["They go to ", h("bdi.path", {}, folder), `, and can be put back. Deleting them there frees ${bytes(safeBytes)}.`],
   ];
   if (await ask(`Move ${copies(safe, "safe ")} aside?`, explanation, { yes: "Move them" })) move("move-safe", { plan });
@@ -61,10 +66,11 @@ export class MovedList {
       load: (span) => get("moved", span),
       render: (copy) => h(".move", {},
         picture(copy, 80),
-        h("div", {}, h("b", {}, name(copy.name)), h("small", {}, name(`${bytes(copy.bytes)}, from ${copy.path}`, copy.path))),
+        h("div", {}, h("b", {}, name([copy.name, ...copy.companions].join(" + "))), h("small", {}, name(`${bytes(copy.bytes)}, from ${copy.path}`, copy.path))),
         picture(copy.keeper, 80),
         h("div", {},
-          copy.keeper.gone ? h("b.warning", {}, "Its keeper is gone, so put it back") : h("span", {}, name(`Kept: ${copy.keeper.name}`)),
+          copy.keeper.gone ? h("b.warning", {}, "Its keeper is gone, so put it back")
+            : copy.keeper.moved ? h("b.warning", {}, "Its keeper has been moved aside too") : h("span", {}, name(`Kept: ${copy.keeper.name}`)),
           h("small", {}, name(copy.keeper.path, copy.keeper.path))),
         button("Put back", () => putBack([copy.id]))),
       empty: () => state("Nothing has been moved aside", "Copies that you move are listed here, and can be put back, also after a restart."),

@@ -5,7 +5,7 @@ import { badge, name, picture, pictureAddress } from "./widgets.js";
 
 const SIDE = 800, ZOOM = 4;
 export const STATES = {
-  keep: "Keep", identical: "Identical", same: "Same", edited: "Edited", distinct: "Not a duplicate", moved: "Moved aside", gone: "Gone",
+  keep: "Keep", identical: "Identical", same: "Same", stays: "Stays", edited: "Edited", distinct: "Not a duplicate", moved: "Moved aside", gone: "Gone",
 };
 
 export class Pair {
@@ -100,5 +100,5 @@ function details(own, other) {
       fact("Size", [own.width > 0 && [pixels, " · "], amount(bytes(own.bytes), own.bytes > other.bytes)]),
       fact("Modified", own.modified === null ? "The file is gone" : date(1000 * own.modified)),
       fact("Taken", taken && date(taken)),
-      fact("Change", own.state === "identical" ? "none: the same bytes" : own.edit)));
+      fact(own.state === "stays" ? "Why it stays" : "Change", own.state === "identical" ? "none: the same bytes" : own.edit)));
 }

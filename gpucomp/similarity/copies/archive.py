@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +24,8 @@ from gpucomp.io.finding import Listing
 from gpucomp.io.identical import content_hash
 from gpucomp.io.images.stacks import is_stack
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.similarity.copies import sidecars
-from gpucomp.similarity.copies.journal import JOURNAL
+from gpucomp.similarity.copies.moving import journal
+from gpucomp.similarity.copies.spare.units import sidecars
 from gpucomp.similarity.copies.traits import Traits, traits_of
 from gpucomp.similarity.index.contents import IndexedItems, contents_of
 from gpucomp.similarity.index.stale import DELETED
@@ -107,7 +108,7 @@ class Archive:
         listed = Collection(*Listing(items, replace(reading, raw=True)).found(False)).distinct()
         names, sources, in_folders = listed.names, listed.sources, listed.skippable
         are_pictures = [
-            kinds.kind_of(source) == kinds.IMAGE if isinstance(source, str) else source.ndim > 1
+            kinds.kind_of(source) in kinds.PICTURES if isinstance(source, str) else source.ndim > 1
             for source in sources
         ]
         folders = (path if Path(path).is_dir() else Path(path).parent for path in paths)
@@ -115,7 +116,7 @@ class Archive:
         whole = cls(
             Collection(names, sources, True, in_folders, reading), np.array(are_pictures), roots
         )
-        owned = sidecars.owners(filter(None, whole.files()))
+        owned = sidecars(filter(None, whole.files()))
         return whole.only([path not in owned for path in whole.files()])._not_set_aside()
 
     @classmethod
@@ -125,7 +126,8 @@ class Archive:
         names, sources = list(indexed.names), list(indexed.sources)
         items = Collection(names, sources, True, indexed.skippable, reading)
         folders = {str(Path(source).parent) for source in sources if isinstance(source, str)}
-        roots = (os.path.commonpath(list(folders)),) if folders else ()
+        drives = groupby(sorted(folders), key=lambda folder: Path(folder).drive)
+        roots = tuple(os.path.commonpath(list(own)) for _, own in drives)
         whole = cls(items, np.full(len(items), indexed.are_images), roots, indexed, rows)
         present = [stale.get(row) != DELETED for row in indexed.rows.tolist()]
         return whole.only(present)._not_set_aside()
@@ -135,14 +137,22 @@ class Archive:
         roots = set(map(os.path.normpath, self.roots))
 
         @cache
-        def is_set_aside(folder: str) -> bool:
-            place = Path(os.path.normpath(folder))
-            if str(place) in roots or place == place.parent:
-                return False
-            return (place / JOURNAL).exists() or is_set_aside(str(place.parent))
+        def moved_into(folder: Path) -> set[str]:
+            if not (folder / journal.JOURNAL).exists():
+                return set()
+            return {str(folder / move.target) for move in journal.read(folder)}
 
-        folder_of = os.path.dirname
-        return self.only([not (path and is_set_aside(folder_of(path))) for path in self.files()])
+        @cache
+        def moved_above(folder: str) -> list[set[str]]:
+            above = takewhile(
+                lambda each: str(each) not in roots, (Path(folder), *Path(folder).parents)
+            )
+            return list(filter(None, map(moved_into, above)))
+
+        def is_set_aside(path: str) -> bool:
+            return any(path in moved for moved in moved_above(os.path.dirname(path)))  # noqa: PTH120
+
+        return self.only([not (f and is_set_aside(os.path.normpath(f))) for f in self.files()])
 
     def only(self, wanted: Sequence[bool]) -> Archive:
         kept = np.flatnonzero(wanted)

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+import os
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, Resources, Runtime
-from gpucomp.io.files import PathLike
+from gpucomp.io.files import PathLike, real
 from gpucomp.io.items import Items, Reading
 from gpucomp.io.outputs import Guard
-from gpucomp.similarity.copies import edits, grouping, reading
 from gpucomp.similarity.copies.archive import Archive, Recent
-from gpucomp.similarity.copies.journal import entry_of
-from gpucomp.similarity.copies.links import Side
-from gpucomp.similarity.copies.results import (
-    EDITED,
-    IDENTICAL,
-    KEEP,
-    RELATIONS,
-    SAME,
-    Duplicates,
-    Member,
-    Place,
-)
-from gpucomp.similarity.copies.searching import Linker
-from gpucomp.similarity.copies.traits import Traits
+from gpucomp.similarity.copies.moving.journal import entry_of
+from gpucomp.similarity.copies.results import Duplicates
+from gpucomp.similarity.copies.spare.wishes import Folders, Wishes
+from gpucomp.similarity.copies.verdicts import Verdicts
 
 _RECENT_SHARE = 0.3  # Of the memory budget.
 
@@ -46,6 +30,9 @@ def duplicates(
     overwrite: bool = False,
     exclude: tuple[str, ...] = (),
     strict: bool = False,
+    prefer: Folders = (),
+    protect: Folders = (),
+    review: PathLike | None = None,
     device: str = "auto",
     threads: int | None = None,
     memory: int | str | None = None,
@@ -55,9 +42,12 @@ def duplicates(
 
     Args:
         items: Pictures and any other files, a stack, or an index.
-        against: Look only for copies of this reference's items, which are then the ones to keep.
+        against: A reference, whose items are the ones to keep. Their groups come first.
         output: A file to `save` the table to. Finished tiles are kept beside it, so that the same
             call goes on from there after an interruption.
+        prefer: Among equally good copies, keep the one in the first of these folders.
+        protect: Folders that nothing is moved from.
+        review: The page's folder of decisions, if it is not `GALLERY.review`.
 
     >>> from gpucomp.io.samples import photograph
     >>> cat = photograph("chelsea")
@@ -67,29 +57,50 @@ def duplicates(
     [3] identical -
     [0] edited cropped to 60%, mirrored
     """
-    job = Job.of(items, against, Reading(strict=strict, exclude=exclude))
+    how, wishes = Reading(strict=strict, exclude=exclude), Wishes.of(prefer, protect)
+    job = CopySearch.of(items, against, how, wishes).with_reviews(items, review)
     return job.run(Resources(device, threads, memory, client), job.guard(overwrite).table(output))
 
 
 @dataclass(frozen=True)
-class Job:
-    """The items of a search for copies, found but not yet read."""
+class CopySearch:
+    """The items of a search for copies, found but not yet read.
+
+    Attributes:
+        within: Whether copies among the items are sought even though there is a reference.
+    """
 
     items: Archive
     reference: Archive | None
+    wishes: Wishes = field(default_factory=Wishes)
+    within: bool = True
 
     @classmethod
-    def of(cls, items: Items, against: Items | None, how: Reading = Reading()) -> Job:
+    def of(
+        cls,
+        items: Items,
+        against: Items | None,
+        how: Reading = Reading(),
+        wishes: Wishes = Wishes(),
+    ) -> CopySearch:
         """A file of the reference that lies among the items is not a copy of itself."""
         found = Archive.of(items, how)
         if against is None:
-            return cls(found, None)
+            return cls(found, None, wishes)
         reference, entry = Archive.of(against, how), entry_of()
         taken = {entry(path) for path in reference.files() if path}
         found = found.only([not (path and entry(path) in taken) for path in found.files()])
         if not len(found):
             raise InputError("every item is a file of the reference itself; leave out `against`")
-        return cls(found, reference)
+        return cls(found, reference, wishes)
+
+    def with_reviews(self, given: Items, review: PathLike | None) -> CopySearch:
+        """Obey the page of what was `given`, and of any folder that holds some of the items."""
+        folders = set(map(os.path.dirname, filter(None, self.items.files())))
+        galleries = {each for folder in map(real, folders) for each in (folder, *folder.parents)}
+        named = given if isinstance(given, list | tuple) else [getattr(given, "path", given)]
+        galleries.update(real(each) for each in named if isinstance(each, str | os.PathLike))
+        return replace(self, wishes=self.wishes.with_reviews(sorted(map(str, galleries)), review))
 
     def archives(self) -> list[Archive]:
         return [self.items] if self.reference is None else [self.items, self.reference]
@@ -102,110 +113,22 @@ class Job:
         resumable = (
             nullcontext()
             if output is None
-            else Checkpoint.beside(output, "copies", *identity, tuning=resources.tuning)
+            else Checkpoint.beside(
+                output, "copies", self.wishes.fingerprint(), *identity, tuning=resources.tuning
+            )
         )
         with resumable as checkpoint, Runtime.open(resources, work=0) as runtime:
             room = _RECENT_SHARE * runtime.host_memory / len(self.archives())
             archives = [replace(archive, recent=Recent(room)) for archive in self.archives()]
-            grouped = _Grouping(archives, runtime, checkpoint)
+            grouped = Verdicts(archives, self.wishes, self.within, runtime, checkpoint)
             groups = list(grouped.groups())
             for archive in archives:
                 archive.recent.clear()
             members = [[member for member, _ in group] for group in groups]
             places = [[place for _, place in group] for group in groups]
-            result = Duplicates(members, places, self.items, self.reference, grouped.searched)
+            result = Duplicates(
+                members, places, self.items, self.reference, grouped.searched, self.wishes
+            )
             if output is not None:
                 result.save(output)
         return result
-
-
-class _Grouping:
-    """Copies come from the first of the `archives`, and the items to keep from the last."""
-
-    def __init__(
-        self, archives: list[Archive], runtime: Runtime, checkpoint: Checkpoint | None
-    ) -> None:
-        self.items, self.kept = archives[0], archives[-1]
-        self.traits: dict[Archive, Callable[[int], Traits]] = {a: cache(a.traits) for a in archives}
-        hashes = reading.contents(archives, runtime)
-        firsts = [_firsts(*pair) for pair in zip(archives, hashes, strict=True)]
-        #: For each item that is not the first with its bytes, that first.
-        self.twins = {at: firsts[0][key] for at, key in hashes[0].items() if firsts[0][key] != at}
-        self.identical: dict[int, int] = self.twins
-        if self.kept is not self.items:
-            self.identical = {
-                at: firsts[1][key] for at, key in hashes[0].items() if key in firsts[1]
-            }
-        wanted = np.ones(len(self.items), bool)
-        wanted[[*self.twins, *self.identical]] = False
-        asked = np.flatnonzero(wanted & self.items.are_pictures)
-        self.sources: dict[int, int] = {}
-        if self.kept is self.items:
-            found = reading.described(self.items, wanted, runtime, checkpoint)
-            side = Side(self.items, found.values)
-            matcher = reading.matcher(self.items, found, runtime)
-            self.linker = Linker((side, side), matcher, runtime, checkpoint)
-            twins = Counter(self.twins.values())
-            self.keeps, self.sources = grouping.within(
-                self.linker, asked, twins, self.traits[self.items]
-            )
-        else:
-            everything = np.full(len(self.kept), len(asked) > 0)
-            known = reading.described(self.kept, everything, runtime, checkpoint)
-            matcher = reading.matcher(self.kept, known, runtime)
-            found = reading.described(self.items, wanted, runtime, checkpoint, as_queries=True)
-            sides = Side(self.items, found.values), Side(self.kept, known.values)
-            self.linker = Linker(sides, matcher, runtime, checkpoint)
-            self.keeps = grouping.against(self.linker, asked)
-        # An unreadable file was still searched for by its bytes, if it turned out to have a twin.
-        self.searched = len(self.items) - len(found.skipped.difference(self.twins.values()))
-
-    def groups(self) -> Iterator[list[tuple[Member, Place]]]:
-        members = defaultdict(list)
-        for item in sorted({*self.keeps, *self.twins, *self.identical}):
-            keep = self.keeps.get(self.twins.get(item, item), self.identical.get(item))
-            if keep is not None:
-                members[keep].append(item)
-        order = sorted(members, key=lambda keep: (-len(members[keep]), keep))
-        numbers = {keep: number for number, keep in enumerate(order, 1)}
-        for keep, number in numbers.items():
-            rows = [self._copy(number, item, keep) for item in members[keep]]
-            rows.sort(key=lambda row: RELATIONS.index(row[0].relation))
-            edit = ""
-            if (source := self.sources.get(keep)) in numbers:
-                edit = f"from group {numbers[source]}: {self._copy(0, keep, source)[0].edit}"
-            yield [self._row(number, Place(self.kept, keep), KEEP, 1.0, edit), *rows]
-
-    def _copy(self, number: int, item: int, keep: int) -> tuple[Member, Place]:
-        if self.identical.get(item) == keep:
-            return self._row(number, Place(self.items, item), IDENTICAL, 1.0, "")
-        link = self.linker.link(self.twins.get(item, item), keep)
-        assert link is not None
-        link = link.inverse()
-        edit = edits.in_words(link, self.traits[self.kept](keep), self.traits[self.items](item))
-        relation = SAME if link.same and link.source <= 0 else EDITED
-        place = Place(self.items, item, link.transform)
-        return self._row(number, place, relation, round(edits.shared(link), 2), edit)
-
-    def _row(
-        self, number: int, place: Place, relation: str, shared: float, edit: str
-    ) -> tuple[Member, Place]:
-        archive, position, _ = place
-        name, traits = archive.items.names[position], self.traits[archive](position)
-        size = traits.width or None, traits.height or None, traits.bytes
-        return Member(number, name, relation, shared, edit, *size), place
-
-
-def _firsts(archive: Archive, hashes: dict[int, str]) -> dict[str, int]:
-    """The one to keep of each set of identical items: a real file, and then the shortest name."""
-
-    def plainness(position: int) -> tuple[bool, int]:
-        path = archive.file(position)
-        if path is None:
-            return False, 0
-        return Path(path).is_symlink() or not Path(path).exists(), len(Path(path).name)
-
-    sets = defaultdict(list)
-    for position, key in hashes.items():
-        sets[key].append(position)
-    return {key: own[0] if len(own) == 1 else min(own, key=plainness) for key, own in sets.items()}

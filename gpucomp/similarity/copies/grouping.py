@@ -9,13 +9,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from gpucomp.similarity.copies import originals
 from gpucomp.similarity.copies.links import Link
-from gpucomp.similarity.copies.sameness import fidelity
 from gpucomp.similarity.copies.searching import Candidate, Linker
 from gpucomp.similarity.copies.traits import Traits
 
@@ -55,42 +54,37 @@ def against(linker: Linker, items: np.ndarray) -> dict[int, int]:
     return found
 
 
-def within(
-    linker: Linker, items: np.ndarray, twins: Counter[int], traits: Callable[[int], Traits]
-) -> tuple[dict[int, int], dict[int, int]]:
-    """The item to keep for each copy; and for some of the items to keep, a better one.
+def same_trees(linker: Linker, candidates: dict[int, list[Candidate]]) -> list[list[int]]:
+    """The sets of items that are connected by `same` links."""
+    forest = _Forest(linker, is_same, np.arange(len(linker.sides[0].values)))
+    forest.grow(candidates)
+    return forest.trees()
 
-    An edited copy that has `same` copies, or identical `twins`, heads a group of its own, so that
-    those can be removed. The second result says what it was edited from.
+
+def among_edits(
+    linker: Linker,
+    candidates: dict[int, list[Candidate]],
+    heads: np.ndarray,
+    followers: Counter[int],
+    traits: Callable[[int], Traits],
+    chosen: Callable[[int], bool],
+) -> dict[int, int]:
+    """The original of each edited copy.
+
+    Args:
+        heads: For each item, the keep among those that look the same as it, which stands for it.
+        followers: How many copies each such keep has. One that has any heads a group of its own.
+        chosen: Whether the user, or the kind of its file, makes an item the original.
     """
-    size = len(linker.sides[0].values)
-    candidates = linker.candidates(items, np.arange(size))
-    keeps: dict[int, int] = {}
-    for_same = _Forest(linker, is_same, np.arange(size))
-    for_same.grow(candidates)
-    trees = [
-        sorted(tree, key=lambda item: _quality(traits(item)), reverse=True)
-        for tree in for_same.trees()
-    ]
-    for _ in range(_ROUNDS):
-        linker.compare((item, best) for best, *others in trees for item in others)
-        for tree in trees:
-            for item in tree[1:]:
-                if (link := linker.link(item, tree[0])) and link.source < 0:
-                    tree.remove(item)
-                    tree.insert(0, item)
-                    break
-    keeps.update(_stars(linker, trees, for_same.edges, is_same, set())[0])
-
-    heads = np.arange(size)
-    heads[list(keeps)] = list(keeps.values())
-    followers = twins + Counter(keeps.values())
     forest = _Forest(linker, is_copy, heads)
     forest.grow(candidates)
     merits = originals.merits(linker, _neighbours(forest.edges), traits, followers)
-    ranked = (sorted(tree, key=merits.__getitem__, reverse=True) for tree in forest.trees())
-    edited, sources = _stars(linker, list(ranked), forest.edges, is_copy, set(followers))
-    return keeps | edited, sources
+    ranked = [
+        sorted(tree, key=lambda item: (chosen(item), merits[item]), reverse=True)
+        for tree in forest.trees()
+    ]
+    edited, sources = _stars(linker, ranked, forest.edges, is_copy, set(followers))
+    return sources | edited
 
 
 class _Forest:
@@ -207,10 +201,3 @@ def _neighbours(edges: list[Pair]) -> dict[int, list[int]]:
         found[first].append(second)
         found[second].append(first)
     return found
-
-
-def _quality(traits: Traits) -> tuple[Any, ...]:
-    """Among the `same`: the most pixels, then no coarse compression, a camera's date, and bytes."""
-    lossless = not traits.steps[0]
-    size = -traits.bytes if lossless else traits.bytes
-    return fidelity(traits), bool(traits.taken), lossless, size

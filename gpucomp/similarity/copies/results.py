@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,17 @@ from gpucomp.errors import InputError
 from gpucomp.io.files import PathLike
 from gpucomp.io.tables import Table
 from gpucomp.io.tables.results import Result
-from gpucomp.similarity.copies import moving
 from gpucomp.similarity.copies.archive import Archive
+from gpucomp.similarity.copies.moving.aside import Moves, check_folder
+from gpucomp.similarity.copies.moving.journal import entry_of
+from gpucomp.similarity.copies.moving.mover import move
+from gpucomp.similarity.copies.spare.units import Units
+from gpucomp.similarity.copies.spare.wishes import Wishes
 
-KEEP, IDENTICAL, SAME, EDITED = RELATIONS = "keep", "identical", "same", "edited"
+RELATIONS = "keep", "identical", "same", "stays", "edited"
+KEEP, IDENTICAL, SAME, STAYS, EDITED = RELATIONS
+#: The relations of the copies whose deletion loses nothing.
+SPARE = IDENTICAL, SAME
 
 
 class Member(NamedTuple):
@@ -24,7 +32,9 @@ class Member(NamedTuple):
 
     Attributes:
         group: From 1.
-        relation: `keep`, or how it stands to its group's keep: `identical`, `same` or `edited`.
+        relation: `keep`, or how it stands to its group's keep: `identical` or `same` if it is
+            spare, `stays` if it looks the same but is not spare, or `edited`.
+        edit: What was done to it, and why it stays, as in "resized to 50%, but has the only date".
         shared: The share of the keep that it shows unchanged, from 0 to 1.
         width, height: None for a file that is no picture.
     """
@@ -39,7 +49,7 @@ class Member(NamedTuple):
     bytes: int
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where a member comes from, and the `Link.transform` from its keep, unless identical."""
 
     archive: Archive
@@ -57,15 +67,16 @@ class Duplicates(Result):
 
     Attributes:
         groups: Each starts with its `keep`.
-        places: For each member of each group, its `Place`.
+        places: For each member of each group, its `Location`.
         searched: The number of items, less those that were skipped.
     """
 
     groups: list[list[Member]]
-    places: list[list[Place]] = field(repr=False)
+    places: list[list[Location]] = field(repr=False)
     items: Archive = field(repr=False)
     reference: Archive | None = field(repr=False)
     searched: int
+    wishes: Wishes = field(default=Wishes(), repr=False)
 
     def __iter__(self) -> Iterator[Member]:
         return (member for group in self.groups for member in group)
@@ -73,21 +84,42 @@ class Duplicates(Result):
     def table(self) -> Table:
         return Table(Member._fields, self, paths=("item",))
 
+    def table_after(self, moves: Moves) -> Table:
+        """The table, with where each member went and what went with it, or why it did not go."""
+        done, refused, entry = dict(moves.done), dict(moves.skipped), entry_of()
+        units = Units()
+
+        def outcome(place: Location) -> tuple[Any, ...]:
+            source = entry(place.file or "")
+            target = done.get(source)
+            parts = units.companions(target) if target else []
+            return (
+                target,
+                [part for part in parts if part in targets],
+                refused.get(place.file or ""),
+            )
+
+        targets, places = set(done.values()), chain.from_iterable(self.places)
+        rows = ((*member, *outcome(place)) for member, place in zip(self, places, strict=True))
+        return Table((*Member._fields, "moved_to", "moved_with", "refused"), rows)
+
     def summary(self) -> str:
         """One sentence with the counts."""
         counts = Counter(member.relation for member in self)
-        spare = sum(member.bytes for member in self if member.relation in (IDENTICAL, SAME))
+        spare = sum(member.bytes for member in self if member.relation in SPARE)
         among = f"among {self.searched:,} item{'s' * (self.searched != 1)}"
         if not self.groups:
             return f"no copies {among}"
-        found = ", ".join(f"{counts[relation]:,} {relation}" for relation in RELATIONS[1:])
+        found = ", ".join(f"{counts[relation]:,} {relation}" for relation in (*SPARE, EDITED))
+        if staying := counts[STAYS]:
+            found += f", {staying:,} that look{'s' * (staying == 1)} the same but must stay"
         return (
             f"{len(self.groups):,} group{'s' * (len(self.groups) > 1)} {among}: {found}; "
             f"{spare / 1e6:,.1f} MB in identical and same copies"
         )
 
-    def move_to(self, folder: PathLike, groups: Iterable[int] | None = None) -> moving.Moves:
-        """Move the `identical` and `same` copies of these groups or of all, with their sidecars."""
+    def move_to(self, folder: PathLike, groups: Iterable[int] | None = None) -> Moves:
+        """Move the `identical` and `same` copies of these groups or of all, with companions."""
         numbers = range(1, len(self.groups) + 1)
         chosen = set(numbers if groups is None else groups)
         if unknown := chosen.difference(numbers):
@@ -96,17 +128,28 @@ class Duplicates(Result):
             (place.file, places[0].file)
             for members, places in zip(self.groups, self.places, strict=True)
             for member, place in zip(members, places, strict=True)
-            if member.group in chosen and member.relation in (IDENTICAL, SAME)
+            if member.group in chosen and member.relation in SPARE
         ]
-        reference = self.reference
-        check_move(folder, self.items, reference)
         files = [(copy, keep) for copy, keep in pairs if copy and keep]
-        staying = [*filter(None, reference.files()), *reference.roots] if reference else ()
-        return moving.move(files, folder, self.items.roots, staying)
+        return move_pairs(files, folder, self.items, self.reference, self.wishes)
+
+
+def move_pairs(
+    pairs: Sequence[tuple[str, str]],
+    folder: PathLike,
+    items: Archive,
+    reference: Archive | None,
+    wishes: Wishes,
+    keeps: Sequence[str] = (),
+) -> Moves:
+    """Move the first of each pair, but no file of the reference and none of these `keeps`."""
+    check_move(folder, items, reference)
+    staying = [*filter(None, reference.files()), *reference.roots] if reference else ()
+    return move(pairs, folder, items.roots, [*staying, *keeps], wishes=wishes)
 
 
 def check_move(folder: PathLike, items: Archive, reference: Archive | None) -> None:
     """Refuse items that are no files, and a folder that cannot take their copies."""
     if not all(archive.roots for archive in (items, reference) if archive):
         raise InputError("only files can be moved, and only when the one to keep is a file too")
-    moving.check_folder(folder, items.roots, reference.roots if reference else ())
+    check_folder(folder, items.roots, reference.roots if reference else ())

@@ -93,7 +93,8 @@ class Linker:
             local = len(todo) < self.runtime.tuning.min_remote_tiles
             return self.runtime.map(work, map(filled, todo), label, total=len(todo), local=local)
 
-        return resumed(self.checkpoint, f"step{next(self._steps)}", tiles, run)
+        name = "within" if self.within else "against"
+        return resumed(self.checkpoint, f"{name}{next(self._steps)}", tiles, run)
 
 
 def _candidates(
