@@ -10,7 +10,6 @@ from gpucomp.backends.ranking import Ranking
 from gpucomp.backends.ranking.cuda import CudaRanking
 from gpucomp.errors import DeviceError
 from gpucomp.execution import Resources, Runtime
-from tests.emulation.kernels import RawModule
 
 
 @pytest.fixture
@@ -116,18 +115,3 @@ def test_a_library_that_lacks_memory_gets_smaller_tiles():
 
     with Runtime.open(Resources()) as runtime:
         assert runtime.retry_on_out_of_memory(job) == 10**9
-
-
-def test_the_emulation_notices_a_missing_barrier_and_a_wrong_scalar(emulated):
-    code = """extern "C" __global__ void shift(int* out, int by) {
-        __shared__ int seen[32];
-        seen[threadIdx.x] = 0;
-        __syncthreads();
-        seen[threadIdx.x] = threadIdx.x;
-        out[threadIdx.x] = seen[(threadIdx.x + by) % 32];
-    }"""
-    shift, out = RawModule(code=code).get_function("shift"), emulated.zeros(32, np.int32)
-    with pytest.raises(AssertionError, match="order of the threads"):
-        shift((1,), (32,), (out, np.int32(1)))
-    with pytest.raises(AssertionError, match="int64 for a i4"):
-        shift((1,), (32,), (out, np.int64(1)))

@@ -1,13 +1,12 @@
 """Device arrays that hold NumPy arrays and are at least as strict as CuPy's."""
 
 import operator
-from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
-#: How often data came back to the host, each time stalling a real device.
-traffic = Counter()
+from tests.emulation.traffic import record, record_call, record_indexing
 
 
 def unwrap(value):
@@ -30,6 +29,7 @@ def wrap(value):
 
 def lifted(function):
     def call(*args, **options):
+        record_call(getattr(function, "__name__", ""), unwrap(args))
         if "where" in options or "initial" in options:
             raise TypeError("CuPy takes neither `where` nor `initial`")
         with np.errstate(all="ignore"):
@@ -63,11 +63,12 @@ class DeviceArray:
         return SimpleNamespace(ptr=self.host.ctypes.data)
 
     def get(self):
-        traffic["downloads"] += 1
+        record(wait="download", bytes_down=self.nbytes)
         return self.host.copy()
 
     def set(self, source, stream=None):
         assert (source.shape, source.dtype) == (self.shape, self.dtype)
+        record(bytes_up=source.nbytes)
         self.host[...] = source
 
     def __getattr__(self, name):
@@ -78,7 +79,7 @@ class DeviceArray:
         if name.startswith("_") or name == "host":
             raise AttributeError(name)
         found = getattr(self.host, name)
-        return lifted(found) if callable(found) else wrap(found)
+        return partial(lifted(getattr(np.ndarray, name)), self) if callable(found) else wrap(found)
 
     def __len__(self):
         return len(self.host)
@@ -87,9 +88,11 @@ class DeviceArray:
         return map(wrap, self.host)
 
     def __getitem__(self, key):
+        record_indexing(unwrap(key), assigning=False)
         return wrap(self.host[unwrap(key)])
 
     def __setitem__(self, key, value):
+        record_indexing(unwrap(key), assigning=True)
         self.host[unwrap(key)] = unwrap(value)
 
     def __repr__(self):

@@ -4,12 +4,12 @@
 #include <ucontext.h>
 
 #include <cmath>
+#include <csetjmp>
 #include <cstring>
 #include <functional>
 #include <string>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #define __global__
 #define __device__
@@ -34,15 +34,27 @@ namespace emulation {
 
 constexpr size_t STACK = 64 << 10;
 struct Barrier { int live, arrived, round; };
-struct Fibre { ucontext_t context; dim3 index; bool done; };
+struct Context { ucontext_t entry; jmp_buf resume; bool started; };
+struct Fibre { Context context; dim3 index; bool done; char* stack; };
 
-static std::vector<Fibre> fibres;
-static ucontext_t scheduler;
+static Fibre fibres[1024];
+static Context scheduler;
 static std::function<void()> body;
 static Barrier block, warps[32];
 static unsigned long long slots[1024];
 static int me, steps;
 static const char* fault;
+
+// swapcontext makes a system call each time, so it only starts a fibre. AddressSanitizer cannot
+// follow a jump between stacks, and gets the slow way.
+__attribute__((noinline)) inline void pass(Context& from, Context& to) {
+#ifndef __SANITIZE_ADDRESS__
+    from.started = true;
+    if (_setjmp(from.resume)) return;
+    if (to.started) _longjmp(to.resume, 1);
+#endif
+    swapcontext(&from.entry, &to.entry);
+}
 
 inline void settle(Barrier& b) {
     if (b.arrived == b.live) b.arrived = 0, ++b.round;
@@ -52,15 +64,27 @@ inline void settle(Barrier& b) {
 inline void wait(Barrier& b) {
     const int round = b.round;
     ++b.arrived, settle(b);
-    do swapcontext(&fibres[me].context, &scheduler); while (b.round == round);
+    do pass(fibres[me].context, scheduler); while (b.round == round);
     ++steps;
 }
 
+// A fibre serves the same thread of one block after another.
 inline void enter() {
-    body();
-    fibres[me].done = true;
-    --block.live, settle(block);
-    --warps[me / 32].live, settle(warps[me / 32]);
+    for (;;) {
+        body();
+        fibres[me].done = true;
+        --block.live, settle(block);
+        --warps[me / 32].live, settle(warps[me / 32]);
+        pass(fibres[me].context, scheduler);
+    }
+}
+
+inline void start(Fibre& f) {
+    if (!f.stack) f.stack = new char[STACK];
+    f.context.started = false;
+    getcontext(&f.context.entry);
+    f.context.entry.uc_stack = {f.stack, 0, STACK};
+    makecontext(&f.context.entry, enter, 0);
 }
 
 // Every lane posts a value, then reads the whole warp's.
@@ -78,26 +102,20 @@ template <class T, class Read> auto exchange(unsigned mask, T value, Read read) 
 }
 
 inline void run_block(int count, bool reverse) {
-    static std::vector<char> stacks;
-    if (stacks.size() < count * STACK) stacks.resize(count * STACK);
-    fibres.resize(count);
     block = {count, 0, 0};
     for (int t = 0; t < count; ++t) {
         if (t % 32 == 0) warps[t / 32] = {std::min(32, count - t), 0, 0};
         Fibre& f = fibres[t];
         f.index = {t % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
+        if (!f.done) start(f);  // It is new, or a fault left it at a barrier.
         f.done = false;
-        getcontext(&f.context);
-        f.context.uc_stack = {&stacks[t * STACK], 0, STACK};
-        f.context.uc_link = &scheduler;
-        makecontext(&f.context, enter, 0);
     }
     while (block.live && !fault) {
         steps = 0;
         for (int t = 0; t < count; ++t) {
             me = reverse ? count - 1 - t : t;
             threadIdx = fibres[me].index;
-            if (!fibres[me].done) swapcontext(&scheduler, &fibres[me].context);
+            if (!fibres[me].done) pass(scheduler, fibres[me].context);
         }
         if (!steps) fault = "threads wait at different barriers";
     }
@@ -187,6 +205,11 @@ inline int __float_as_int(float x) { return emulation::reinterpret<int>(x); }
 inline unsigned __float_as_uint(float x) { return emulation::reinterpret<unsigned>(x); }
 inline float __int_as_float(int x) { return emulation::reinterpret<float>(x); }
 inline float __uint_as_float(unsigned x) { return emulation::reinterpret<float>(x); }
+inline int __dp4a(int a, int b, int sum) {
+    for (int bit = 0; bit < 32; bit += 8) sum += (signed char)(a >> bit) * (signed char)(b >> bit);
+    return sum;
+}
+inline int __float2int_rn(float x) { return lrintf(x); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __fdividef(float x, float y) { return x / y; }
 using std::abs;

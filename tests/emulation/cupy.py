@@ -3,20 +3,29 @@
 import contextlib
 import ctypes
 import sys
+from functools import partial
 from types import ModuleType, SimpleNamespace
 
 import numba
 import numpy as np
 
-from tests.emulation.arrays import DeviceArray, lifted, matmul
+from tests.emulation.arrays import DeviceArray, lifted, matmul, unwrap, wrap
 from tests.emulation.kernels import RawModule
+from tests.emulation.traffic import record
 
 # NumPy has these and CuPy 14 does not.
 ABSENT = """asmatrix block bmat einsum_path emath errstate frompyfunc geomspace geterr
     histogram_bin_edges insert lib ma matrix matvec memmap nanpercentile nanquantile ndenumerate
     nditer polyder polydiv polyint rec seterr spacing strings unstack vecdot vecmat void""".split()
 ABSENT += ["random"]  # It has this, with other numbers.
+#: The ufuncs whose `at` CuPy has.
+SCATTERING = ("add", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
 LINALG = ("cholesky", "eigh", "eigvalsh", "inv", "lstsq", "norm", "pinv", "qr", "solve", "svd")
+
+
+class Event:
+    def synchronize(self):
+        """It waits only for what was queued before it, so the device need not run dry."""
 
 
 class Stream:
@@ -24,19 +33,30 @@ class Stream:
         pass
 
     def record(self):
-        return self
+        return Event()
 
     def wait_event(self, event):
         pass
 
     def synchronize(self):
-        pass
+        record(wait="synchronize")
 
 
 def array(value, dtype=None, order="K", copy=True):
     source = value.host if isinstance(value, DeviceArray) else np.array(value)
     native = np.dtype(dtype or source.dtype).newbyteorder("=")
-    return DeviceArray(np.array(source, native, order=order, copy=copy or None))
+    result = np.array(source, native, order=order, copy=copy or None)
+    if isinstance(value, DeviceArray):
+        record(launches=not np.may_share_memory(result, source))
+    else:
+        record(bytes_up=result.nbytes)
+    return DeviceArray(result)
+
+
+def scatter(ufunc, target, indices, values):
+    if target.dtype.itemsize < 4:
+        raise TypeError(f"CuPy has no atomic operations on {target.dtype}")
+    ufunc.at(target, indices, values)
 
 
 def empty(shape, dtype=float):
@@ -66,6 +86,7 @@ def gemm_ex(handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, 
     """cublasGemmEx, on column-major matrices given by their addresses."""
     beta, c, c_type, ldc, compute, _ = rest
     assert compute == 68
+    record(launches=1)
 
     def matrix(address, code, rows, columns, stride):
         dtype = np.dtype({0: np.float32, 2: np.float16}[code])
@@ -95,6 +116,9 @@ class Cupy(ModuleType):
             lifted(matmul),
         )
         self.asarray = lambda value, dtype=None, order="K": array(value, dtype, order, copy=False)
+        self.ascontiguousarray = lambda value, dtype=None: array(
+            wrap(unwrap(value)), dtype, "C", False
+        )
         self.asnumpy = lambda value: value.get()
         self.empty_like = lambda like, dtype=None: empty(like.shape, dtype or like.dtype)
         self.linalg = SimpleNamespace(**{name: lifted(self._solver(name)) for name in LINALG})
@@ -120,6 +144,8 @@ class Cupy(ModuleType):
         """cuSOLVER's failures pass in silence, with a result of no meaning, unless asked for."""
 
         def solve(matrix, *rest, **options):
+            if self.on_failure == "raise" and name != "norm":
+                record(wait="cuSOLVER's status")
             try:
                 return getattr(np.linalg, name)(matrix, *rest, **options)
             except np.linalg.LinAlgError:
@@ -143,7 +169,12 @@ class Cupy(ModuleType):
         if name in ABSENT or name.startswith("_"):
             raise AttributeError(f"module 'cupy' has no attribute {name!r}")
         found = getattr(np, name)
-        return lifted(found) if callable(found) and not isinstance(found, type) else found
+        if not callable(found) or isinstance(found, type):
+            return found
+        call = lifted(found)
+        if name in SCATTERING:
+            call.at = lifted(partial(scatter, found))
+        return call
 
 
 def install(monkeypatch, cupy):

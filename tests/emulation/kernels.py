@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.emulation.arrays import DeviceArray
+from tests.emulation.traffic import record
 
 HEADER = Path(__file__).with_name("cuda.hpp")
 BUILDS = Path(__file__).parents[2] / ".pytest_cache" / "emulation"
@@ -28,7 +29,7 @@ def kernel_names(code):
 def build(code, options):
     source = HEADER.read_text() + code + "".join(f"\nEXPORT({name})" for name in kernel_names(code))
     flags = ["-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-fno-gnu-unique"]
-    flags += ["-fno-strict-aliasing", *options, *SANITIZE]
+    flags += ["-fno-strict-aliasing", "-U_FORTIFY_SOURCE", *options, *SANITIZE]
     library = BUILDS / f"{hashlib.sha256(repr((source, flags)).encode()).hexdigest()[:20]}.so"
     if not library.exists():
         BUILDS.mkdir(parents=True, exist_ok=True)
@@ -50,6 +51,7 @@ class RawModule:
         signature.restype = launch.restype = ctypes.c_char_p
 
         def function(grid, block, args):
+            record(launches=1)
             with _one_at_a_time:
                 _run_both_ways(name, launch, signature().decode().split(), grid, block, args)
 

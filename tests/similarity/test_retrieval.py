@@ -14,7 +14,7 @@ from gpucomp.io.tables import Table
 from gpucomp.similarity import Options, nearest
 from gpucomp.similarity.graph import verification
 from gpucomp.similarity.methods.context import Context
-from tests.emulation.arrays import traffic
+from tests.emulation.traffic import counted
 from tests.similarity.conftest import ranked
 
 
@@ -103,13 +103,13 @@ def test_a_tile_that_runs_out_of_memory_is_halved(device, labelled, monkeypatch)
 
 
 def test_the_tile_loop_makes_no_round_trip_to_the_host(emulated, labelled, small_tiles):
-    def downloads(count):
-        traffic.clear()
-        similarity.neighbors(labelled[0][:count], 2, on("cuda"))
-        return traffic["downloads"]
+    def waits(count):
+        with counted() as traffic:
+            similarity.neighbors(labelled[0][:count], 2, on("cuda"))
+        return traffic.causes
 
-    downloads(3)  # The first use checks the kernels.
-    assert downloads(14) == downloads(4)
+    waits(3)  # The first use checks the kernels.
+    assert waits(14) == waits(4)
 
 
 @pytest.mark.parametrize("exact", [True, False])

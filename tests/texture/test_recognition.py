@@ -22,7 +22,7 @@ from gpucomp.io import container
 from gpucomp.texture.recognition import matches, paper, recognizers
 from gpucomp.texture.recognition.model import TextureModel, TextureOptions
 from gpucomp.texture.training import chips, examples, learning
-from tests.emulation.arrays import traffic
+from tests.emulation.traffic import counted
 from tests.texture.scenes import NAMES, scene, textures
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -54,9 +54,9 @@ def test_each_recogniser_labels_a_new_scene_on_each_device(device, options, leas
 def test_a_tile_stays_on_the_device(emulated, segmenter):
     with Runtime.open(Resources("cuda"), recognizers.NEEDS) as runtime:
         ready = recognizers.recognizer(segmenter.model_, runtime.backend)
-        before = traffic["downloads"]
-        labels = ready.labels(tile_of(segmenter.model_, scene(32)[0]))
-    assert traffic["downloads"] == before
+        with counted() as traffic:
+            labels = ready.labels(tile_of(segmenter.model_, scene(32)[0]))
+    assert traffic.waits == 0
     assert labels.shape == (2, 32, 32)
 
 
