@@ -12,13 +12,13 @@ from typing import NamedTuple
 from gpucomp.backends.threads import ordered_map, usable_cores
 from gpucomp.errors import InputError
 from gpucomp.execution import progress
-from gpucomp.io.files import PathLike, real
+from gpucomp.io.files import PathLike, make_folders, real
 from gpucomp.io.images import decoding
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.moving import aside, journal
 from gpucomp.similarity.copies.moving.aside import Moves
 from gpucomp.similarity.copies.moving.journal import Move, Root
-from gpucomp.similarity.copies.moving.transfer import are_equal, make_folder, relocate
+from gpucomp.similarity.copies.moving.transfer import are_equal, mirror_folder, relocate
 from gpucomp.similarity.copies.spare.rule import Held, Judge
 from gpucomp.similarity.copies.spare.wishes import Wishes
 from gpucomp.similarity.copies.traits import traits_of
@@ -45,8 +45,8 @@ def move(
     target, result = aside.check_folder(folder, roots, reference), Moves([], [])
     if not (pairs or (target / journal.JOURNAL).exists()):
         return result
-    target.parent.mkdir(parents=True, exist_ok=True)
-    make_folder(target, Path(roots[0]))
+    make_folders(target.parent)
+    mirror_folder(target, Path(roots[0]))
     with aside.opened(target), progress.task("moving", len(pairs)) as advance:
         judge = Judge(wishes, roots)
         mover = _Mover(target, roots, reference, [keep for _, keep in pairs], judge)

@@ -28,7 +28,7 @@ def partial_of(target: Path) -> Path:
     return target.with_name(f".partial-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}")
 
 
-def make_folder(folder: Path, model: Path) -> None:
+def mirror_folder(folder: Path, model: Path) -> None:
     """Make a folder and those above it, each with the owner and permissions of its counterpart."""
     missing = []
     while not folder.exists():
@@ -63,7 +63,7 @@ def relocate(source: Path, target: Path, resuming: bool) -> None:
             raise FileExistsError(errno.EEXIST, "this is the file itself", str(target))
         source.unlink()
         return
-    make_folder(target.parent, source.parent)
+    mirror_folder(target.parent, source.parent)
     try:
         _rename(source, target)
     except OSError as error:

@@ -99,7 +99,7 @@ class DecisionFile:
             is_newer = document["format"] == _FORMAT
         except (FileNotFoundError, NotADirectoryError):
             return Decisions()
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             is_newer = False
         if is_newer:
             raise InputError(f"{self.path}: written by a newer gpucomp; upgrade to use it")

@@ -98,7 +98,7 @@ class Judge:
     def lost_contents(self, copy: Held, keep: Held) -> str:
         ours, theirs = self.contents(copy.path), self.contents(keep.path)
         if ours.extras:
-            return f"has {ours.extras[0]}"
+            return f"has {min(ours.extras, key=record.UNKNOWN_DATA.__eq__)}"
         if lacking := {field.subject for field in ours.metadata - theirs.metadata}:
             subject = min(lacking, key=record.SUBJECTS.index)
             if subject != record.OTHER and all(f.subject != subject for f in theirs.metadata):
