@@ -8,7 +8,7 @@ import typer
 
 from gpucomp.cli import console
 from gpucomp.cli.comparing import labelling
-from gpucomp.cli.options import AsJson, Labels, Overwrite, Report, TableOutput, computes
+from gpucomp.cli.options import AsJson, Labels, Overwrite, Report, TableOutput, Unlabelled, computes
 from gpucomp.cli.reading import reads
 from gpucomp.cli.similarity import Gallery, Items, Queries, inputs, print_result
 
@@ -22,6 +22,7 @@ def classify(
     queries: Queries,
     options: Any,
     labels: Labels = None,
+    unlabelled: Unlabelled = None,
     unknown: Annotated[
         bool, typer.Option("--unknown", help="Say unknown of a query like none of the classes.")
     ] = False,
@@ -40,7 +41,9 @@ def classify(
     source, asked = similarity.find_both(gallery, queries, options.reading)
     guard = Guard(inputs(source, asked, labels), overwrite)
     table, page = guard.table(output), guard.report(report)
-    found = similarity.classify(source, asked, labels, options, unknown=unknown)
+    found = similarity.classify(
+        source, asked, labels, options, unknown=unknown, unlabelled=unlabelled or ()
+    )
     if table is not None:
         found.save(table)
     print_result(found, output, as_json)
@@ -60,6 +63,7 @@ def evaluate(
         typer.Argument(metavar="[QUERIES]...", help="Default: leave each item out in turn."),
     ] = None,
     labels: Labels = None,
+    unlabelled: Unlabelled = None,
     query_labels: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The queries' labels. Default: as for the gallery."),
@@ -89,7 +93,9 @@ def evaluate(
     table, page = guard.table(output), guard.report(report)
     if query_labels is None and labels is not None and not is_stack(labels):
         query_labels = labels
-    result = similarity.evaluate(source, asked, labels, query_labels, options)
+    result = similarity.evaluate(
+        source, asked, labels, query_labels, options, unlabelled=unlabelled or ()
+    )
     if table is not None:
         result.save(table)
     if page is not None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Labels, computes
+from gpucomp.cli.options import AsJson, Labels, Unlabelled, computes
 from gpucomp.cli.reading import reads
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ def add(
     resources: Any,
     reading: Any,
     labels: Labels = None,
+    unlabelled: Unlabelled = None,
     prune: Annotated[
         bool,
         typer.Option("--prune", help="Remove the items of these folders whose files are gone."),
@@ -41,7 +42,7 @@ def add(
     from gpucomp.similarity import Options
 
     opened = Index.with_options(index, Options(reading=reading, resources=resources))
-    counts = opened.add(items, labels, prune=prune)._asdict()
+    counts = opened.add(items, labels, prune=prune, unlabelled=unlabelled or ())._asdict()
     if as_json:
         console.print_json({**counts, "items": len(opened)})
     else:

@@ -51,6 +51,10 @@ Labels = Annotated[
         metavar="FILE", help="A CSV of path and label, or an IDX file. Default: folder names."
     ),
 ]
+Unlabelled = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FOLDER", help="This folder's name is no label. May be repeated."),
+]
 
 
 def bundle(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:

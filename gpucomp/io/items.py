@@ -20,7 +20,7 @@ from gpucomp.io.finding import Listing, on_host
 from gpucomp.io.images import decoding
 from gpucomp.io.images.depth import MOST_VALUES, Scale, extent_of, is_deep, kind_of, union
 from gpucomp.io.images.stacks import StackFile
-from gpucomp.io.labels import Labels, labels_for
+from gpucomp.io.labels import Folders, Labels, labelled_positions, labels_for
 from gpucomp.io.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -113,9 +113,18 @@ class Collection:
     def is_stack(self) -> bool:
         return hasattr(self.sources, "shape")
 
-    def labels(self, given: Labels = None) -> list[str]:
-        """A label for each item: as given, from a file, or else its folder's name."""
-        return labels_for(self.names, given)
+    def labels(self, given: Labels = None, unlabelled: Folders = ()) -> list[str]:
+        """A label for each item: as given, from a file, or else its folder's name. "" is none."""
+        return labels_for(self.names, given, unlabelled)
+
+    def labelled(self, labels: Sequence[str]) -> tuple[Collection, list[str]]:
+        """The items that have a label, and their `labels`. A note counts the others."""
+        kept = labelled_positions(self.names, labels)
+        return self if len(kept) == len(self) else self.only(kept), [labels[at] for at in kept]
+
+    def only(self, positions: np.ndarray) -> Collection:
+        """As if the other items had not been given. An index's are still those of an index."""
+        return self.subset(positions, may_skip=True)
 
     def paths(self) -> Iterator[str]:
         """The files that are read, which no output may replace."""

@@ -1,9 +1,13 @@
-"""Items' labels: their folders' names, a CSV of path and label, or an IDX or `.npy` list."""
+"""Items' labels: their folders' names, a CSV of path and label, or an IDX or `.npy` list.
 
+An item with no label has `UNLABELLED`, the empty string.
+"""
+
+import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -16,8 +20,14 @@ from gpucomp.io.files import PathLike
 from gpucomp.io.images.stacks import StackFile, is_stack
 from gpucomp.io.tables.spreadsheets import Row, check_width, clean_name, read_text, rows_of
 
+log = logging.getLogger(__name__)
+
 #: A label for each item, a file of them (CSV or IDX), or None for the names of the items' folders.
 Labels: TypeAlias = Sequence[Any] | np.ndarray | PathLike | None
+#: One folder or several. The last parts of a folder's path are enough.
+Folders: TypeAlias = PathLike | Sequence[PathLike]
+
+UNLABELLED = ""
 
 _LABEL_HEADS = ("label", "class", "category", "person", "target")
 _COUNTER_HEADS = ("row", "#", "n", "no")
@@ -26,37 +36,103 @@ _FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
 _GUARD = re.compile(r"^'(?=[-=+@])")  # Keeps a spreadsheet from taking a label for a formula.
 
 
-def labels_for(
-    names: Sequence[str], labels: Labels = None, positions: np.ndarray | None = None
-) -> list[str]:
+def labels_for(names: Sequence[str], labels: Labels = None, unlabelled: Folders = ()) -> list[str]:
     """A label, as text, for each of the named items.
 
-    Args:
-        positions: The items that need one, if not all do: those that could be read.
+    An item is `UNLABELLED` if its label is blank, None or NaN, if a table does not name it, or if
+    it lies loose beside the class folders.
 
-    >>> labels_for(["cats/a.png", "dogs/b.png"]), labels_for(["a", "b"], [7, 8], np.array([1]))
-    (['cats', 'dogs'], ['8'])
+    Args:
+        unlabelled: Folders whose names, like those of the folders in them, are no labels.
+
+    >>> labels_for(["pets/cats/a.png", "pets/b.png"]), labels_for("abc", [7, None, 9])
+    (['cats', ''], ['7', '', '9'])
     """
-    chosen = range(len(names)) if positions is None else positions.tolist()
-    if isinstance(labels, str | os.PathLike):
-        if not is_stack(labels):
-            return _LabelTable([names[position] for position in chosen], labels).labels()
+    if isinstance(labels, str | os.PathLike) and is_stack(labels):
         source, labels = labels, StackFile(labels)[...]
         if labels.shape != (len(names),):
             raise InputError(f"{source}: labels of shape {labels.shape} for {len(names)} items")
     if labels is None:
-        return _folder_names([names[position] for position in chosen])
+        return without_folders(names, folder_names(names), unlabelled, loose=True)
+    if isinstance(labels, str | os.PathLike):
+        return without_folders(names, _LabelTable(names, labels).labels(), unlabelled)
     if len(labels) != len(names):
         raise InputError(f"there are {len(labels)} labels for {len(names)} items")
-    return [str(labels[position]) for position in chosen]
+    return without_folders(names, list(map(_as_text, labels)), unlabelled)
 
 
-def _folder_names(names: Sequence[str]) -> list[str]:
+def labelled_positions(names: Sequence[str], labels: Sequence[str]) -> np.ndarray:
+    """Where the items with a label are. A note counts the others, which are to be left out."""
+    has_label = np.array([label != UNLABELLED for label in labels])
+    if not has_label.any():
+        raise InputError(
+            f"neither {names[0]} nor any item beside it has a label: "
+            "put each class in a folder of its own, or give `labels`"
+        )
+    if not has_label.all():
+        log.warning(
+            "left out %d of %d items that have no label, such as %s",
+            *((~has_label).sum(), len(labels), names[int(has_label.argmin())]),
+        )
+    return np.flatnonzero(has_label)
+
+
+def _as_text(label: object) -> str:
+    text = str(label)
+    is_missing = not isinstance(label, str) and text in ("None", "nan", "<NA>")
+    return UNLABELLED if is_missing or text.isspace() else text
+
+
+def folder_names(names: Sequence[str]) -> list[str]:
+    """The name of the folder that each item is in."""
     if stacked := next((name for name in names if _in_stack(name)), None):
         raise InputError(f"{stacked} is in no folder that could label it: give `labels`")
-    folders = [os.path.dirname(name) for name in names]  # noqa: PTH120  Ten times as fast.
-    named = {folder: clean_name(Path(os.path.abspath(folder)).name) for folder in set(folders)}  # noqa: PTH100
+    folders = _folders_of(names)
+    named = {folder: clean_name(folder.name) for folder in set(folders)}
     return [named[folder] for folder in folders]
+
+
+def _folders_of(names: Iterable[str]) -> list[Path]:
+    whole = cache(lambda folder: Path(os.path.abspath(folder)))  # noqa: PTH100  Keeps links.
+    return [whole(os.path.dirname(name)) for name in names]  # noqa: PTH120  Ten times as fast.
+
+
+def without_folders(
+    names: Sequence[str], labels: list[str], unlabelled: Folders, loose: bool = False
+) -> list[str]:
+    """The `labels`, less those that are only the name of a folder which is no class.
+
+    Args:
+        loose: The folder that holds all the others is no class either.
+    """
+    if not (unlabelled or loose):
+        return labels
+    folders, named = _folders_of(names), set(find_folders(unlabelled, names))
+    distinct = set(folders)
+    no_class = {folder for folder in distinct if named and named & {folder, *folder.parents}}
+    if loose and len(distinct) > 1:
+        top = min(distinct, key=lambda folder: len(folder.parts))
+        if all(folder.is_relative_to(top) for folder in distinct):
+            no_class.add(top)
+    no_label = {folder: clean_name(folder.name) for folder in no_class}
+    pairs = zip(labels, folders, strict=True)
+    return [UNLABELLED if label == no_label.get(folder) else label for label, folder in pairs]
+
+
+def find_folders(wanted: Folders, names: Iterable[str]) -> list[Path]:
+    """The whole paths of the `wanted` folders, as the named items spell them."""
+    if not wanted:
+        return []
+    holding = {above for folder in set(_folders_of(names)) for above in (folder, *folder.parents)}
+    found: list[Path] = []
+    for path in map(os.fspath, [wanted] if isinstance(wanted, str | os.PathLike) else wanted):
+        whole, parts = os.path.realpath(path), _parts(path)
+        fitting = [folder for folder in holding if os.path.realpath(folder) == whole]
+        fitting = fitting or [f for f in holding if _parts(str(f))[-len(parts) :] == parts]
+        if not fitting and not Path(path).is_dir():  # It may have been emptied by sorting.
+            raise InputError(f"{path}: `unlabelled` takes a folder, and no item is in such a one")
+        found += fitting
+    return found
 
 
 def _in_stack(name: str) -> bool:
@@ -119,19 +195,20 @@ class _LabelTable:
         if headed:
             columns = [column for column in columns if column in headed] or headed[:1]
         if not columns:
-            raise InputError(
-                f"{self.source}: no row names any of the items; it needs file,label rows"
-            )
+            raise self._names_nothing()
         readings = [self._read(header, at, label_column) for at in self._surest(columns)]
         if any(reading != readings[0] for reading in readings):
             raise InputError(
                 f"{self.source}: columns {columns[0] + 1} and {columns[-1] + 1} could both name "
                 "the items; add a header, with 'file' and 'label' over the right columns"
             )
-        if missing := [name for at, name in enumerate(self.names) if at not in readings[0]]:
-            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-            raise InputError(f"{self.source}: no label for {missing[0]}{more}")
-        return [readings[0][position] for position in range(len(self.names))]
+        return [readings[0].get(position, UNLABELLED) for position in range(len(self.names))]
+
+    def _names_nothing(self) -> InputError:
+        return InputError(
+            f"{self.source}: no row names any of the items, such as {self.names[0]}; "
+            "it needs file,label rows"
+        )
 
     def _columns_that_name_items(self) -> list[int]:
         """Those that name most of the items or, if none does, any of them."""
@@ -169,6 +246,8 @@ class _LabelTable:
         """The label of each item that `column` names, by the item's position."""
         below = (row for row in self.rows if header is None or row.line > header.line)
         rows = [row for row in below if self.find(row.cell(column))]
+        if not rows:
+            raise self._names_nothing()
         if header:
             check_width(header, rows, self.source)
         if label_column is None:

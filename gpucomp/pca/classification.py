@@ -9,7 +9,7 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Resources, topk
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
-from gpucomp.io.labels import Labels, labels_for
+from gpucomp.io.labels import Labels, folder_names, labelled_positions, labels_for
 from gpucomp.io.tables.results import Predictions
 from gpucomp.pca import solvers
 from gpucomp.pca.basis import project
@@ -49,9 +49,10 @@ def classify(
     if classifier not in CLASSIFIERS:
         raise InputError(f"unknown classifier {classifier!r}: use nearest or linear")
     gallery, queries = images_of(gallery), images_of(queries)
+    gallery, given = gallery.labelled(gallery.labels(labels))
     with runtime_for(resources, gallery, queries) as runtime:
         known = read_rows(gallery, runtime, spectrum=spectrum)
-        classes = np.array(labels_for(gallery.names, labels, known.positions), object)
+        classes = np.array(given, object)[known.positions]
         asked = read_rows(queries, runtime, known.layout)
         rows = known.rows.resident(runtime)
         basis = solvers.fit(rows, components, runtime)
@@ -76,10 +77,12 @@ def true_labels(
     Folders count only if they are named like `known` labels: all of them or, with `open_set`, any.
     """
     if source is not None:
-        return labels_for(answers.names, source)
+        truth = labels_for(answers.names, source)
+        labelled_positions(answers.names, truth)  # For its note: the others are not judged.
+        return truth
     if queries.is_stack:
         return None
-    folders, known = labels_for(answers.names), set(known)
+    folders, known = folder_names(answers.names), set(known)
     return folders if (any if open_set else all)(name in known for name in folders) else None
 
 

@@ -18,7 +18,7 @@ from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime, fitting, spans, topk
 from gpucomp.execution.rows import ALL
 from gpucomp.io.items import Items
-from gpucomp.io.labels import Labels, labels_for
+from gpucomp.io.labels import Labels
 from gpucomp.io.tables.results import UNKNOWN, Predictions
 from gpucomp.io.tables.spreadsheets import clean_name
 from gpucomp.pca import solvers
@@ -65,13 +65,14 @@ def enroll(
     ['Bo', None]
     """
     collection = images_of(items)
+    collection, given = collection.labelled(collection.labels(labels))
     with runtime_for(resources) as runtime:
         found = read_rows(collection, runtime, model.layout)
         vectors = runtime.backend.download(found.rows.store[ALL, ALL])
-    names = list(map(clean_name, labels_for(collection.names, labels, found.positions)))
-    if UNKNOWN in names or "" in names:
+    names = [clean_name(given[position]) for position in found.positions]
+    if UNKNOWN in names:
         raise InputError(
-            f"a label cannot be empty, or {UNKNOWN!r}, the answer for those who are not enrolled"
+            f"a label cannot be {UNKNOWN!r}, the answer for those who are not enrolled"
         )
     everyone, vectors = (*model.labels, *names), np.concatenate([model.enrolled, vectors])
     latest = {sha256(vector.data).digest(): number for number, vector in enumerate(vectors)}
@@ -154,7 +155,7 @@ def calibrate(
 def error_rates(answers: Predictions, truth: Sequence[object], enrolled: Collection[str]) -> Rates:
     """The errors in `answers`. A query whose `truth` is not among `enrolled` is an impostor."""
     people = set(enrolled)
-    pairs = list(zip(answers.labels, map(clean_name, truth), strict=True))
+    pairs = [pair for pair in zip(answers.labels, map(clean_name, truth), strict=True) if pair[1]]
     known = [(found, true) for found, true in pairs if true in people]
     return Rates(
         _share([found is not None for found, true in pairs if true not in people]),

@@ -3,7 +3,6 @@
 import csv
 import io
 
-import numpy as np
 import pytest
 
 from gpucomp.errors import InputError
@@ -72,12 +71,11 @@ def test_numbers_are_not_taken_for_numbered_files(saved, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1.jpg,a\n2.jpg,\n3.jpg,b\n", r"no label for 2\.jpg and 1 more"),
         ("1.jpg,a\n2.jpg,a\n2.jpg,c", r"line 3: 2\.jpg is labelled both 'a' and 'c'"),
         ("1.jpg,a,x\n2.jpg,b,y\n", "which column"),
         ("file,label\n1.jpg,dog, big\n", "line 2: more cells than the header"),
         ("n,Foto,label\n1,4,b\n2,3,b\n3,2,a\n4,9,a", "columns 1 and 2 could both"),
-        ("row,image,label\n1,5,b\n2,6,b\n3,7,a\n4,8,a", r"no label for 1\.jpg"),
+        ("row,image,label\n1,5,b\n2,6,b\n3,7,a\n4,8,a", "no row names any"),
         ("row,image\n1,4\n2,3\n3,2\n4,1", "which column"),
         ("", "no row names any"),
         ("file,label\n1.jpg,a\n2.jpg,#N/A", r"line 3: 2\.jpg has the spreadsheet's error #N/A"),
@@ -86,11 +84,6 @@ def test_numbers_are_not_taken_for_numbered_files(saved, text):
 def test_a_doubtful_label_file_names_the_cause(saved, text, message):
     with pytest.raises(InputError, match=message):
         labels_for(NUMBERED, saved(text))
-
-
-def test_an_array_of_labels_stays_in_step_when_a_file_is_skipped(tmp_path):
-    np.save(tmp_path / "labels.npy", [5, 6, 7, 8])
-    assert labels_for(NUMBERED, tmp_path / "labels.npy", np.array([0, 2, 3])) == ["5", "7", "8"]
 
 
 def test_a_name_that_fits_two_items_is_refused(saved):

@@ -94,8 +94,7 @@ def test_a_new_file_takes_no_folder_name_in_an_index_with_other_labels(folders):
     index = Index("index")
     index.add("gallery/coffee", ["a", "b", "a", "b"])
     index.add("gallery/rocket")
-    with pytest.raises(InputError, match=r"rocket/.* has no label"):
-        similarity.classify(index, "queries")
+    assert similarity.find(index).labels() == [*"abab", *[""] * 4]
 
 
 def test_an_open_index_keeps_its_gallery_until_a_writer_commits(index):

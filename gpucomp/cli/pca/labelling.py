@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import AsJson, Labels, Overwrite, TableOutput, computes
+from gpucomp.cli.options import AsJson, Labels, Overwrite, TableOutput, Unlabelled, computes
 from gpucomp.cli.pca.options import Components, Items, Spectrum, Variance, size_of
 from gpucomp.cli.reading import reads
 from gpucomp.errors import InputError
@@ -34,6 +34,7 @@ def classify(
     resources: Any,
     output: TableOutput = None,
     labels: Labels = None,
+    unlabelled: Unlabelled = None,
     query_labels: QueryLabels = None,
     components: Components = None,
     variance: Variance = None,
@@ -53,7 +54,6 @@ def classify(
     Example: gpucomp pca classify gallery queries -n 50 --classifier linear
     """
     from gpucomp import pca
-    from gpucomp.io.labels import labels_for
     from gpucomp.io.outputs import Guard
 
     size = size_of(components, variance)
@@ -61,16 +61,16 @@ def classify(
     if not known.are_images:
         raise InputError(f"{gallery}: give labelled images; a model is asked with `pca identify`")
     table = Guard([*known.paths(), *asked.paths(), labels, query_labels], overwrite).table(output)
+    given = known.labels(labels, unlabelled or ())
     answers = pca.classify(
-        known, asked, labels, components=size, classifier=classifier, spectrum=spectrum,
+        known, asked, given, components=size, classifier=classifier, spectrum=spectrum,
         resources=resources,
     )  # fmt: skip
-    folders = () if labels else labels_for(known.names)
-    truth = pca.true_labels(answers, asked, query_labels, folders)
+    truth = pca.true_labels(answers, asked, query_labels, () if labels else given)
     accuracy = answers.accuracy(truth) if truth else None
     _write(answers, table, {"accuracy": accuracy} if as_json else None)
-    if accuracy is not None:
-        console.say(f"accuracy {accuracy:.2%} on {len(answers.names):,} queries")
+    if truth:
+        console.say(f"accuracy {accuracy:.2%} on {sum(map(bool, truth)):,} queries")
 
 
 @app.command()

@@ -73,5 +73,6 @@ class Predictions(Result):
         return Table(Prediction._fields, rows, paths=("query",))
 
     def accuracy(self, truth: Sequence[object] | np.ndarray) -> float:
-        """The share of the queries whose label is the one in `truth`."""
-        return float(np.mean([a == str(b) for a, b in zip(self.labels, truth, strict=True)]))
+        """The share of the queries whose label is the one in `truth`, of those that have one."""
+        pairs = zip(self.labels, map(str, truth), strict=True)
+        return float(np.mean([found == true for found, true in pairs if true]))

@@ -110,7 +110,7 @@ def audit(gallery: Items, labels: Labels = None, options: Options = Options()) -
     '[7]'
     """
     source = find(gallery, options.reading)
-    given = source.labels(labels)
+    source, given = source.labelled(source.labels(labels))
     with Comparison.open(source, None, options) as comparison:
         return audited(comparison, given)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.items import Collection, Items
-from gpucomp.io.labels import Labels
+from gpucomp.io.labels import Folders, Labels
 from gpucomp.io.tables.results import UNKNOWN, Predictions
 from gpucomp.similarity.classification.voting import Voter
 from gpucomp.similarity.comparison import Comparison, find_both
@@ -47,19 +47,22 @@ def classify(
     options: Options = Options(),
     *,
     unknown: bool = False,
+    unlabelled: Folders = (),
 ) -> Classification:
     """Give each of `queries` one of the labels of `gallery`, which may be an index.
 
     A score is the ridge vote, near 1 when sure, or else the score of the nearest item.
+    The items of the gallery that have no label are left out.
 
     Args:
         unknown: Give the label None to a query that is like none of the classes.
+        unlabelled: Folders whose names are no labels.
 
     >>> classify([b"le chat dort", b"the cat sleeps"], [b"the dog"], ["fr", "en"]).labels
     ['en']
     """
     source, asked = find_both(gallery, queries, options.reading)
-    given = source.labels(labels)
+    source, given = source.labelled(source.labels(labels, unlabelled))
     if labels is None and len(set(given)) == 1:
         raise InputError(
             f"every item of the gallery has the label {given[0]!r}: "

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from gpucomp.execution import fitting, spans
 from gpucomp.execution.grid import Tile
 from gpucomp.execution.resuming import joined
 from gpucomp.io.items import Items
-from gpucomp.io.labels import Labels
+from gpucomp.io.labels import Folders, Labels, find_folders
 from gpucomp.similarity.classification.auditing import Audit, Numbered, audit_of
 from gpucomp.similarity.classification.voting import DEPTH
 from gpucomp.similarity.comparison import Comparison, find_both
@@ -79,11 +80,19 @@ def evaluate(
     labels: Labels = None,
     query_labels: Labels = None,
     options: Options = Options(),
+    *,
+    unlabelled: Folders = (),
 ) -> Evaluation:
-    """Classify and retrieve labelled `queries`; with none, leave each gallery item out in turn."""
+    """Classify and retrieve labelled `queries`; with none, leave each gallery item out in turn.
+
+    Items with no label take no part. `unlabelled` gives the folders whose names are no labels.
+    """
     source, asked = find_both(gallery, queries, options.reading)
-    known = source.labels(labels)
-    wanted = known if asked is None else asked.labels(query_labels)
+    unlabelled = find_folders(unlabelled, chain(source.names, asked.names if asked else ()))
+    source, known = source.labelled(source.labels(labels, unlabelled))
+    wanted = known
+    if asked is not None:
+        asked, wanted = asked.labelled(asked.labels(query_labels, unlabelled))
     if not set(known) & set(wanted):
         raise InputError(
             f"no query has a label of the gallery ({wanted[0]!r} against {known[0]!r}): "

@@ -23,7 +23,7 @@ from gpucomp.io.files import PathLike
 from gpucomp.io.images.depth import Scale
 from gpucomp.io.images.stacks import StackFile
 from gpucomp.io.items import Collection, Items, Reading, StackItem
-from gpucomp.io.labels import Labels, labels_for
+from gpucomp.io.labels import Folders, Labels, labels_for, without_folders
 from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.gallery.rereading import revised
 from gpucomp.similarity.index import catalogue, listing
@@ -109,7 +109,8 @@ class Snapshot:
     def gallery(self, items: IndexedItems, method: Method, runtime: Runtime) -> Gallery:
         """The stored gallery, put right for the entries that `items` know to be stale."""
         with self._lock:
-            key = method, items.reading, Path.cwd(), type(runtime.backend), items.stale
+            some = items.rows.tobytes() if len(items) < len(self.entries) else None
+            key = method, items.reading, Path.cwd(), type(runtime.backend), items.stale, some
             if self._last is None or self._last[0] != key:
                 gallery = self.stored(items, method)
                 if items.stale or len(items) < len(self.entries):
@@ -173,14 +174,17 @@ class IndexedItems(Collection):
     def distinct(self) -> Collection:
         return self
 
-    def labels(self, given: Labels = None) -> list[str]:
+    def only(self, positions: np.ndarray) -> Collection:
+        some = self.subset(positions)
+        return replace(self, names=some.names, sources=some.sources, rows=self.rows[positions])
+
+    def labels(self, given: Labels = None, unlabelled: Folders = ()) -> list[str]:
+        names = [entry.full_name for entry in self.entries()]
         if given is not None:
-            return labels_for([entry.full_name for entry in self.entries()], given)
-        labels = [entry.label for entry in self.entries()]
-        if "" in labels:
-            bare = self.names[labels.index("")]
-            raise InputError(f"{bare} has no label in {self.contents.folder}: give `labels`")
-        return labels
+            return labels_for(names, given, unlabelled)
+        # Only the whole index shows which files are loose, since they may be added one by one.
+        stored = [entry.label for entry in self.entries()]
+        return without_folders(names, stored, unlabelled, loose=True)
 
     def paths(self) -> Iterator[str]:
         yield from map(os.fspath, self.contents.folder.iterdir())

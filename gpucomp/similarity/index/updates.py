@@ -17,7 +17,7 @@ from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.identical import content_hash
 from gpucomp.io.images.stacks import StackFile
 from gpucomp.io.items import Collection, Items
-from gpucomp.io.labels import labels_for
+from gpucomp.io.labels import UNLABELLED, Folders, folder_names, without_folders
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 from gpucomp.similarity.index.contents import collection_of
 from gpucomp.similarity.index.stale import DELETED, was_deleted
@@ -77,8 +77,25 @@ def entries_for(found: Collection, names: Sequence[str] | None, writer: Writer) 
 
 def _folder_labels(entries: Sequence[Entry]) -> list[str]:
     """The name of each whole file's folder, and nothing for any other item."""
-    names = iter(labels_for([entry.path for entry in entries if entry.row == WHOLE_FILE]))
+    names = iter(folder_names([entry.path for entry in entries if entry.row == WHOLE_FILE]))
     return [next(names) if entry.row == WHOLE_FILE else "" for entry in entries]
+
+
+def _labels(
+    entries: list[Entry], given: list[str] | None, olds: list[Entry | None], writer: Writer
+) -> list[str]:
+    """Each entry's label: the one given, or else the one that it had, or else its folder's name."""
+    if given is not None or not _is_labelled_by_folder(writer):
+        pairs = zip(given or [UNLABELLED] * len(entries), olds, strict=True)
+        return [label or (old.label if old else UNLABELLED) for label, old in pairs]
+    held, folder = writer.entries.values(), os.path.dirname
+    # A folder in which no item has a label is no class, for the files that come later too.
+    no_class = {folder(e.path) for e in held} - {folder(e.path) for e in held if e.label}
+    bare = {entry.key for entry in held if not entry.label}
+    return [
+        UNLABELLED if entry.key in bare or folder(entry.path) in no_class else name
+        for entry, name in zip(entries, _folder_labels(entries), strict=True)
+    ]
 
 
 def _is_labelled_by_folder(writer: Writer) -> bool:
@@ -124,12 +141,17 @@ def _links(new: dict[int, Entry], known: list[Entry]) -> set[int]:
 
 
 def update(
-    found: Collection, entries: list[Entry], labels: list[str] | None, writer: Writer
+    found: Collection,
+    entries: list[Entry],
+    given: list[str] | None,
+    unlabelled: Folders,
+    writer: Writer,
 ) -> Changes:
     """Bring the index up to date with the `found` items, whose `entries` are given their labels."""
-    if labels is None:
-        labels = _folder_labels(entries) if _is_labelled_by_folder(writer) else [""] * len(entries)
     moved, links = _recognised(entries, writer)
+    olds = [moved.get(at) or writer.entries.get(entry.key) for at, entry in enumerate(entries)]
+    labels = _labels(entries, given, olds, writer)
+    labels = without_folders([entry.path for entry in entries], labels, unlabelled)
     # Of two items with one path or name, the later counts.
     positions = sorted({e.key: at for at, e in enumerate(entries) if at not in links}.values())
     fresh, amended, hash_of = [], [], cache(content_hash)
@@ -138,8 +160,8 @@ def update(
         return old.stamp != new.stamp and not (old.content and old.content == hash_of(new.path))
 
     for at in positions:
-        old = moved.get(at) or writer.entries.get(entries[at].key)
-        entries[at] = entry = entries[at]._replace(label=labels[at] or (old.label if old else ""))
+        old, entry = olds[at], entries[at]._replace(label=labels[at])
+        entries[at] = entry
         if old is None or entry.row == IN_MEMORY or has_changed(old, entry):
             fresh.append(at)
         elif (old.key, old.label, old.stamp) != (entry.key, entry.label, entry.stamp):

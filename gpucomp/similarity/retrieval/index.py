@@ -17,7 +17,7 @@ from gpucomp.io.files import PathLike, stamp
 from gpucomp.io.images import Size, size_of
 from gpucomp.io.images.depth import Scale
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.io.labels import Labels
+from gpucomp.io.labels import UNLABELLED, Folders, Labels, find_folders
 from gpucomp.similarity.index import catalogue, updates
 from gpucomp.similarity.index.catalogue import Catalogue, Entry, Meta
 from gpucomp.similarity.index.contents import OpenIndex
@@ -101,7 +101,9 @@ class Index(OpenIndex):
 
     def info(self) -> Info:
         contents = self.contents()
-        meta, labels = contents.meta, {entry.label for entry in contents.entries} - {""}
+        meta, labels = contents.meta, set()
+        if meta.items:
+            labels = set(contents.collection(Reading()).labels()) - {UNLABELLED}
         shortlist = contents.saved.arrays.get("shortlist")
         return Info(
             items=meta.items,
@@ -135,6 +137,7 @@ class Index(OpenIndex):
         *,
         names: Sequence[str] | None = None,
         prune: bool = False,
+        unlabelled: Folders = (),
     ) -> Changes:
         """Read the items that are new, or whose size or modification time has changed.
 
@@ -145,19 +148,21 @@ class Index(OpenIndex):
                 folder's name, unless the index has labels that are not those of folders.
             names: For items in memory. One with the name of an earlier item replaces it.
             prune: Also remove the items, in the folders given, whose files were deleted.
+            unlabelled: Folders whose names are no labels.
         """
         found = Collection.of(items, self._reading(), Scale())
         if names is not None and len(names) != len(found):
             raise InputError(f"there are {len(names)} names for {len(found)} items")
         found = found.distinct() if names is None and labels is None else found
         given = None if labels is None else found.labels(labels)
+        unlabelled = find_folders(unlabelled, found.names)
         with Runtime.open(self.options.resources, [Contexts], work=0) as runtime:
             catalogue.create(self.path)
             with Writer.open(self.path, runtime) as writer:
                 self._admit(found, writer)
                 writer.adopt_features()
                 entries = updates.entries_for(found, names, writer)
-                changes = updates.update(found, entries, given, writer)
+                changes = updates.update(found, entries, given, unlabelled, writer)
                 updates.complete(writer)
                 deleted, unavailable = updates.missing(items, writer)
                 writer.change([], deleted if prune else [])
