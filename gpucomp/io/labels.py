@@ -125,7 +125,7 @@ def find_folders(wanted: Folders, names: Iterable[str]) -> list[Path]:
         return []
     holding = {above for folder in set(_folders_of(names)) for above in (folder, *folder.parents)}
     found: list[Path] = []
-    for path in map(os.fspath, [wanted] if isinstance(wanted, str | os.PathLike) else wanted):
+    for path in map(str, [wanted] if isinstance(wanted, str | os.PathLike) else wanted):
         whole, parts = os.path.realpath(path), _parts(path)
         fitting = [folder for folder in holding if os.path.realpath(folder) == whole]
         fitting = fitting or [f for f in holding if _parts(str(f))[-len(parts) :] == parts]
