@@ -1,4 +1,5 @@
 import copy
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpucomp import CompressionClassifier, InputError, Resources, pairwise, similarity
 from gpucomp.backends import Backend
+from gpucomp.execution.rows import ALL
 from gpucomp.similarity import Options
 from gpucomp.similarity.classification import ridge
 from gpucomp.similarity.comparison import Comparison
+from gpucomp.similarity.methods.block import Block
 
 
 def plain_weights(points, query, among):
@@ -79,6 +82,22 @@ def test_leaving_one_out_equals_fitting_without_it(device, labelled):
         )
     np.testing.assert_array_equal(found.winners, votes.argmax(axis=1))
     np.testing.assert_allclose(found.table(), votes, atol=1e-3)
+
+
+def test_a_large_regression_is_right_and_holds_its_kernel_matrix_once(rng):
+    signatures, classes = rng.integers(0, 99, (3000, 4), np.uint16), np.arange(3000) % 5
+    space = ridge.Space(np.arange(4), np.full(4, 50, "f4"), np.full(4, 0.02, "f4"))
+    tracemalloc.start()
+    try:
+        left_out = ridge.leave_one_out(
+            space, Block(signatures, ALL), classes, 5, Backend(), np.r_[2999]
+        )
+        fitted = ridge.Regression.of(space, Block(signatures[:-1], ALL), classes[:-1], Backend())
+        assert tracemalloc.get_traced_memory()[1] < 1.6 * 8 * 3000**2
+    finally:
+        tracemalloc.stop()
+    near = np.exp(-np.square(fitted.points - (signatures[-1] - 50.0) * 0.02).sum(axis=1))
+    np.testing.assert_allclose(left_out.table()[0], near @ fitted.coefficients, atol=2e-3)
 
 
 @pytest.mark.parametrize("at_once", [4096, 20])

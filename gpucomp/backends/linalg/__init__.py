@@ -1,4 +1,7 @@
-"""Scatter matrices of 8-bit data, and the leading eigenvectors of symmetric matrices."""
+"""Scatter matrices of 8-bit data, and the eigenvectors and equations of symmetric matrices."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -41,6 +44,10 @@ class LinearAlgebra(Primitives):
         """A symmetric matrix's `count` largest eigenvalues, falling, and their vectors as rows."""
         values, vectors = self.xp.linalg.eigh(matrix)
         return values[::-1][:count], self.xp.ascontiguousarray(vectors.T[::-1][:count])
+
+    def solver(self, matrix: Array) -> Callable[[Array], Array]:
+        """Gives X in `matrix` X = B for any columns B. The symmetric `matrix` may be overwritten."""
+        return partial(self.xp.linalg.solve, matrix)
 
     def probe(self) -> list[Array]:
         block = np.random.default_rng(0).integers(0, 256, (EXACT_TERMS + 37, 11), np.uint8)

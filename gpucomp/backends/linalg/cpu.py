@@ -1,5 +1,6 @@
 """Scatter matrices with little work beside BLAS, and LAPACK's partial eigensolver."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
@@ -9,6 +10,7 @@ from gpucomp.backends.linalg import EXACT_TERMS, MIDDLE, LinearAlgebra
 from gpucomp.backends.threads import blas_threads
 
 _PARTIAL_SIDE = 600
+_COPIED_SIDE = 1448  # NumPy solves in a copy. Up to here that is 16 MB, and saves importing SciPy.
 # LAPACK's threads meet after every column. Between these sizes that gains little on an idle
 # machine, and on a busy one it is a hundred times slower than one thread.
 _ONE_THREAD_SIDES = range(64, 1500)
@@ -35,6 +37,14 @@ class CpuLinearAlgebra(LinearAlgebra):
             across += left.T @ right
             second += right.T @ right
         return sums, np.block([[first, across], [across.T, second]])
+
+    def solver(self, matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        if len(matrix) <= _COPIED_SIDE:
+            return super().solver(matrix)
+        from scipy.linalg import lu_factor, lu_solve
+
+        factors = lu_factor(matrix.T, overwrite_a=True, check_finite=False)
+        return lambda columns: lu_solve(factors, columns, check_finite=False)
 
     def leading_eigen(self, matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         side = len(matrix)

@@ -15,6 +15,7 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.backends.context.signature import FULL_SCALE, IMAGES, Specification
+from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.similarity.classification.scores import ClassScores
 from gpucomp.similarity.gallery import Gallery
@@ -30,6 +31,8 @@ _RIDGE = 0.005
 _CLASS_WEIGHT_POWER = 0.4
 # While it costs nothing, float64 keeps a query's votes free of the rounding of its tile.
 _PRECISE_VALUES = 1 << 18
+# Beside the kernel matrix, of up to 134 MB, other arrays are made this many values at a time.
+_VALUES_AT_ONCE = 1 << 21
 _GLOBAL_VOTES = 128  # An item keeps this many votes of the global regression. The rest are near 0.
 
 #: The mean squared distance between a gallery's points.
@@ -128,14 +131,25 @@ def _regularised_kernel(backend: Backend, points: Array) -> Array:
     return kernel
 
 
+def _solver(backend: Backend, points: Array) -> Callable[[Array], Array]:
+    """Solves the equations of the `_regularised_kernel` of the points, which is held only once."""
+    kernel = backend.xp.empty((len(points), len(points)))
+    for span in spans(len(points), _VALUES_AT_ONCE // len(points)):
+        before = slice(span.start)
+        kernel[span, span] = _regularised_kernel(backend, points[span])
+        kernel[span, before] = _rbf_kernel(backend, points[span], points[before])
+        kernel[before, span] = kernel[span, before].T
+    return backend.use(LinearAlgebra).solver(kernel)
+
+
 def _class_weights(sizes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A class gathers votes from each of its items, near or not, so a small one needs weight."""
     mean_size = len(classes) / (classes.max() + 1)
     return (mean_size / sizes.clip(1)) ** _CLASS_WEIGHT_POWER
 
 
-def _one_hot(classes: np.ndarray, count: int) -> np.ndarray:
-    return (classes[:, None] == np.arange(count)).astype(np.float64)
+def _one_hot(classes: np.ndarray, among: slice) -> np.ndarray:
+    return (classes[:, None] == np.arange(among.start, among.stop)).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -149,22 +163,23 @@ class Regression:
     @classmethod
     def of(cls, space: Space, examples: Block, classes: np.ndarray, backend: Backend) -> Regression:
         """`examples` has a row for each of `classes`, or the same number of views of each."""
-        sizes = np.bincount(classes)
-        targets = _one_hot(classes, len(sizes)) * _class_weights(sizes, classes)
+        weights = _class_weights(np.bincount(classes), classes)
         views = len(examples) // len(classes)
-        return cls.fitted(space, examples, targets.repeat(views, axis=0), backend)
+        return cls.fitted(space, examples, classes.repeat(views), weights, backend)
 
     @classmethod
     def fitted(
-        cls, space: Space, items: Block, targets: np.ndarray, backend: Backend
+        cls, space: Space, items: Block, classes: np.ndarray, weights: np.ndarray, backend: Backend
     ) -> Regression:
+        """Each item's target is its class's weight for that class, and 0 for the others."""
         points = space.points(backend, items)
         if points.size <= _PRECISE_VALUES:
             points = points.astype(np.float64)
-        coefficients = backend.xp.linalg.solve(
-            _regularised_kernel(backend, points), backend.upload(targets)
-        )
-        return cls(space, points, coefficients.astype(points.dtype))
+        solve = _solver(backend, points)
+        coefficients = backend.xp.empty((len(points), len(weights)), points.dtype)
+        for span in spans(len(weights), _VALUES_AT_ONCE // len(points)):
+            coefficients[:, span] = solve(backend.upload(_one_hot(classes, span) * weights[span]))
+        return cls(space, points, coefficients)
 
     def on(self, backend: Backend) -> Regression:
         points, coefficients = backend.upload(self.points), backend.upload(self.coefficients)
@@ -186,23 +201,37 @@ class Regression:
 
 
 def leave_one_out(
-    space: Space, examples: Block, classes: np.ndarray, k: int, backend: Backend
+    space: Space,
+    examples: Block,
+    classes: np.ndarray,
+    k: int,
+    backend: Backend,
+    rows: np.ndarray | None = None,
 ) -> ClassScores:
-    """The votes for each example's first view, from the regression on all the other examples.
+    """The votes for the first view of each example, or of `rows`, from all the other examples.
 
     With H the inverse of the ridged kernel, the residuals of a group g of rows, when the regression
     is fitted without them, are H[g, g]⁻¹ (H Y)[g]. So nothing is fitted twice.
     """
-    xp, sizes = backend.xp, np.bincount(classes)
-    count, views = len(classes), len(examples) // len(classes)
-    targets = _one_hot(classes, len(sizes))
-    inverse = xp.linalg.inv(_regularised_kernel(backend, space.points(backend, examples)))
-    coefficients = inverse @ backend.upload(targets.repeat(views, axis=0))
-    own = xp.arange(count)
-    groups = inverse.reshape(count, views, count, views)[own, :, own]
-    residuals = xp.linalg.solve(groups, coefficients.reshape(count, views, -1))
-    votes = targets - backend.download(residuals[:, 0])
-    return ClassScores.best_of(votes * _class_weights(sizes - targets, classes), k)
+    sizes, views = np.bincount(classes), len(examples) // len(classes)
+    rows = np.arange(len(classes)) if rows is None else rows
+    solve = _solver(backend, space.points(backend, examples))
+    by_class, firsts = np.argsort(classes, kind="stable"), np.cumsum(sizes) - sizes
+
+    def votes_for(some: np.ndarray) -> ClassScores:
+        group = (some[:, None] * views + np.arange(views)).ravel()
+        units = backend.upload((np.arange(len(examples))[:, None] == group).astype(np.float64))
+        inverse = backend.download(solve(units)).T.reshape(len(some), views, len(classes), views)
+        coefficients = np.zeros((len(some), views, len(sizes)))
+        sums = np.add.reduceat(inverse.sum(axis=3)[..., by_class], firsts[sizes > 0], axis=2)
+        coefficients[..., sizes > 0] = sums
+        residuals = np.linalg.solve(inverse[np.arange(len(some)), :, some], coefficients)[:, 0]
+        targets = _one_hot(classes[some], slice(0, len(sizes)))
+        weights = _class_weights(sizes - targets, classes)
+        return ClassScores.best_of((targets - residuals) * weights, k)
+
+    at_once = max(1, _VALUES_AT_ONCE // (len(examples) * views))
+    return ClassScores.joined(votes_for(rows[span]) for span in spans(len(rows), at_once))
 
 
 def vote_locally(
@@ -270,7 +299,7 @@ def _global_votes(
 ) -> Callable[[Block], Any]:
     """The regression on a sample with these `classes`, as sparse (items, `count`) votes."""
     sampled, numbers = np.unique(classes, return_inverse=True)
-    regression = Regression.fitted(space, sample, _one_hot(numbers, len(sampled)), runtime.backend)
+    regression = Regression.fitted(space, sample, numbers, np.ones(len(sampled)), runtime.backend)
 
     def votes_for(items: Block) -> Any:
         votes = regression.vote(items, _GLOBAL_VOTES, runtime)

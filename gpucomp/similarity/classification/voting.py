@@ -200,9 +200,9 @@ class Voter:
         asked = replace(comparison, queries=gallery.subset(rows, backend))
         nearest = _without(self._matches(asked, LISTED), rows)
         if self.by_ridge and len(gallery) <= ridge.MOST_AT_ONCE:
-            votes = ridge.leave_one_out(*self._examples(backend), self.classes, LISTED, backend)[
-                rows
-            ]
+            votes = ridge.leave_one_out(
+                *self._examples(backend), self.classes, LISTED, backend, rows
+            )
         else:
             votes = self._by_matches(asked, nearest, rows, LISTED)
         return _LeaveOneOut(votes, np.where(has_positives, self.classes, -1)[rows], nearest)
