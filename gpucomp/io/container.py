@@ -98,8 +98,10 @@ def opened(path: PathLike, kind: str, newest: int) -> Iterator[Unpacked]:
 
     try:
         yield _read(path, kind, newest)
-    except InputError:
-        raise
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from error
     except (*_DAMAGE, zstandard.ZstdError) as error:
         raise InputError(f"{path}: this {kind} is damaged ({error!r})") from error
 

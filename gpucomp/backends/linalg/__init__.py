@@ -46,7 +46,7 @@ class LinearAlgebra(Primitives):
         return values[::-1][:count], self.xp.ascontiguousarray(vectors.T[::-1][:count])
 
     def solver(self, matrix: Array) -> Callable[[Array], Array]:
-        """Gives X in `matrix` X = B for any columns B. The symmetric `matrix` may be overwritten."""
+        """Gives X in `matrix` X = B for any B. The symmetric `matrix` may be overwritten."""
         return partial(self.xp.linalg.solve, matrix)
 
     def probe(self) -> list[Array]:

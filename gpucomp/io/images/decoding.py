@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import math
 import re
@@ -208,12 +209,21 @@ def _with_heif() -> tuple[str, ...]:
     return (*images.FORMATS, "HEIF")
 
 
+@cache
+def _silence_libtiff() -> None:
+    """Pillow's libtiff prints each error that it also reports, with no file's name."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+
+
 def _open(file: IO[bytes]) -> Any:
     file.seek(0)
     start = file.read(12)
     is_heif = start[4:8] == b"ftyp" and start[8:] in _HEIF_BRANDS
     start += file.read(_AVIF_HEADER) if start[4:8] == b"ftyp" else b""
     image = Image.open(file, formats=_with_heif() if is_heif else images.FORMATS)
+    if image.format == "TIFF":
+        _silence_libtiff()
     if image.format == "AVIF" and (nclx := _NCLX.search(start)):  # Pillow does not pass it on.
         names = "color_primaries", "transfer_characteristics"
         image.info["nclx_profile"] = dict(zip(names, map(ord, nclx.groups()), strict=True))

@@ -7,7 +7,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from gpucomp.io.images import MAX_PAGES, appearance
+from gpucomp.io import images
+from gpucomp.io.images import appearance
 
 _WHITE_IS_ZERO, _PALETTE = 0, 3
 _SIGNED = 2
@@ -73,7 +74,7 @@ def tiff_pages(file: IO[bytes]) -> list[Any]:
     """A TIFF's pages, not yet decoded, less its overviews and masks."""
     import tifffile
 
-    pages = [page.aspage() for page in islice(tifffile.TiffFile(file).pages, MAX_PAGES + 1)]
+    pages = [page.aspage() for page in islice(tifffile.TiffFile(file).pages, images.MAX_PAGES + 1)]
     return [page for page in pages if not (page.is_reduced or page.is_mask)] or [pages[0]]
 
 

@@ -5,9 +5,8 @@ Only whole baseline files are read. For any other the answer is None, and libjpe
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,22 +18,31 @@ def eighth(image: Any, data: bytes) -> Image.Image | None:
     """Nearly Pillow's own eighth of the `image` that it has opened from `data`, with its `info`."""
     if image.format not in ("JPEG", "MPO") or image.mode not in ("L", "RGB"):
         return None
-    is_ycc = image.info.get("adobe_transform", 1) == 1 and image.layer[0][0] != ord("R")
-    with suppress(LookupError, ValueError):
-        if is_ycc and (small := _means(data, image)):
-            small.info = image.info
-            return small
-    return None
+    try:
+        is_ycc = image.info.get("adobe_transform", 1) == 1 and image.layer[0][0] != ord("R")
+        scan = _scan_of(data, image) if is_ycc else None
+    except (LookupError, ValueError):
+        return None
+    if small := scan and _means(data, image, scan):
+        small.info = image.info
+    return small or None
 
 
-def _means(data: bytes, image: Any) -> Image.Image | None:
-    import cv2
+class _Scan(NamedTuple):
+    """Where the coded data starts, and the arguments of `huffman.block_means` that describe it."""
 
-    from gpucomp.backends import huffman
+    start: int
+    layout: np.ndarray
+    restart: int
+    single: np.ndarray
+    several: np.ndarray
 
+
+def _scan_of(data: bytes, image: Any) -> _Scan | None:
+    """Every number that the kernel takes from the file's headers is checked here."""
     segments, start = _segments(data)
     header, components = segments[jpeg.SCAN][0], image.layer
-    across, down = (max(layer[axis] for layer in components) for axis in (1, 2))
+    across, down = components[0][1:3]
     # Pillow lists as many components as the frame's headers have room for, whatever they count.
     counted = header[0] == len(components) == len(image.mode)
     in_order = list(header[1:-3:2]) == [layer[0] for layer in components]
@@ -50,19 +58,29 @@ def _means(data: bytes, image: Any) -> Image.Image | None:
         for component, choice in enumerate(header[2:-3:2])
         for _ in range(1 if component else across * down)
     ]
+    restart = int.from_bytes(segments.get(jpeg.RESTART_INTERVAL, [b""])[-1][:2])
+    return _Scan(start, np.array(layout), restart, single, several)
+
+
+def _means(data: bytes, image: Any, scan: _Scan) -> Image.Image | None:
+    import cv2
+
+    from gpucomp.backends import huffman
+
+    start, layout, restart, single, several = scan
+    _, across, down, _ = image.layer[0]
     width, height = (-(-side // 8) for side in image.size)
     rows, columns = -(-height // down), -(-width // across)
-    restart = int.from_bytes(segments.get(jpeg.RESTART_INTERVAL, [b""])[-1]) or rows * columns
     means = np.empty((rows * columns, len(layout)), np.uint8)
-    scan, size = huffman.unstuffed(np.frombuffer(data, np.uint8, offset=start))
+    coded, size = huffman.unstuffed(np.frombuffer(data, np.uint8)[start:])
     if size < 0 or not huffman.block_means(
-        scan, size, np.array(layout), restart, single, several, means
+        coded, size, layout, restart or len(means), single, several, means
     ):
         return None
     luma = np.empty((rows * down, columns * across), np.uint8)
     for block, (row, column) in enumerate(np.ndindex(down, across)):
         luma[row::down, column::across] = means[:, block].reshape(rows, columns)
-    if len(components) == 1:
+    if image.mode == "L":
         return Image.fromarray(luma[:height, :width])
     blue, red = (
         chroma.reshape(rows, columns).repeat(down, 0).repeat(across, 1) for chroma in means.T[-2:]
