@@ -1,6 +1,5 @@
 """The domain scores beside eight matrix products, and the codec beside JPEG."""
 
-import importlib.util
 import io
 from collections.abc import Iterator
 
@@ -13,6 +12,7 @@ from gpucomp.backends.fractal import Blocks, Matching, Windows
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.execution import spans
 from gpucomp.fractal.codec import psnr
+from gpucomp.io.files import is_installed
 from gpucomp.io.samples import photograph
 
 _BLOCK, _STEP, _THRESHOLD = 8, 4, 8
@@ -25,7 +25,7 @@ def cases(bench: Bench) -> Iterator[Measurement]:
     for name in ("camera", "grass"):
         yield _scores(bench, name, _covering(photograph(name, grey=True), side))
     yield _every_pair(bench, _covering(photograph("grass", grey=True), side))
-    if not importlib.util.find_spec("zstandard"):  # The codec's files need it.
+    if not is_installed("zstandard"):  # The codec's files need it.
         return
     for name in ("astronaut", "camera", "coffee", "grass")[: bench.pick(1, 1, 4)]:
         for quality in (50, 25, 75)[: bench.pick(1, 1, 3)]:
@@ -48,7 +48,7 @@ def _peer(bench: Bench) -> str:
 
 
 def _scores(bench: Bench, name: str, pixels: np.ndarray) -> Measurement:
-    plain, options = Matching(bench.backend), vars(bench.resources)
+    plain, options = Matching(bench.backend), bench.resources.keywords()
     domains, ranges = _prepared(plain, pixels)
 
     def peer() -> Array:
@@ -92,7 +92,9 @@ def _codec(bench: Bench, name: str, quality: int) -> Measurement:
     side = bench.pick(64, 1024, 1024)
     pixels, file, made = photograph(name)[:side, :side], bench.folder / "codec.pifs", []
     seconds = bench.seconds(
-        lambda: made.append(fractal.encode(pixels, file, quality=quality, **vars(bench.resources))),
+        lambda: made.append(
+            fractal.encode(pixels, file, quality=quality, **bench.resources.keywords())
+        ),
         2,
     )
     width, height, size, rate, fidelity = made[-1]

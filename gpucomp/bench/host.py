@@ -4,7 +4,6 @@ One thread feeds a GPU while the others read and write files. However fast the c
 least that thread's own seconds, and at least all the host's seconds divided by its cores.
 """
 
-import importlib.util
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from gpucomp.backends.threads import blas_threads
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.bench.texture import write_geotiff
 from gpucomp.execution import Resources
+from gpucomp.io.files import is_installed
 from gpucomp.io.samples import SCENES, crops, photograph
 from gpucomp.texture.mosaics import mosaic
 
@@ -26,7 +26,7 @@ _PHOTOGRAPH = 640, 480
 
 def cases(bench: Bench) -> Iterator[Measurement]:
     yield _neighbors(bench)
-    if importlib.util.find_spec("rasterio"):
+    if is_installed("rasterio"):
         yield _segment(bench)
 
 
@@ -53,7 +53,9 @@ def _segment(bench: Bench) -> Measurement:
     write_geotiff(survey, scene, side)
 
     def run(resources: Resources) -> None:
-        segmenter.set_params(**vars(resources)).segment(survey, bench.folder / "survey-labels.tif")
+        segmenter.set_params(**resources.keywords()).segment(
+            survey, bench.folder / "survey-labels.tif"
+        )
 
     case = f"texture segment of a deflated GeoTIFF of {side:,} × {side:,}"
     return _measured(bench, case, run, side * side / 1e6, "megapixels")

@@ -29,7 +29,7 @@ def cases(bench: Bench) -> Iterator[Measurement]:
 
 def _fit(bench: Bench, count: int, side: int, components: int, dtype: str) -> Measurement:
     rows = crops(count, side, grey=True)[0].reshape(count, -1).astype(dtype)
-    ours, kept = PCA(components, **vars(bench.resources)), []
+    ours, kept = PCA(components, **bench.resources.keywords()), []
 
     def peer() -> None:
         if bench.on_gpu:

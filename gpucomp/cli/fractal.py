@@ -52,7 +52,7 @@ def scores(
 
     target = Guard([image], overwrite).claim(output, "score map", (*FIGURES, ".npy"))
     found = domain_scores(
-        image, threshold, block=block, step=step, min_contrast=min_contrast, **vars(resources)
+        image, threshold, block=block, step=step, min_contrast=min_contrast, **resources.keywords()
     )
     if target.suffix == ".npy":
         with replacing(target) as partial, partial.open("wb") as file:
@@ -92,7 +92,7 @@ def encode(
     from gpucomp import fractal
 
     made = fractal.encode(
-        image, output, quality=quality, grey=grey, overwrite=overwrite, **vars(resources)
+        image, output, quality=quality, grey=grey, overwrite=overwrite, **resources.keywords()
     )
     exact = math.isinf(made.psnr)
     if as_json:
@@ -125,7 +125,7 @@ def decode(
     from gpucomp.io.outputs import Guard
 
     target = Guard([file], overwrite).claim(output, "decoded image", sorted(images.WRITABLE))
-    pixels = fractal.decode(file, iterations=iterations, **vars(resources))
+    pixels = fractal.decode(file, iterations=iterations, **resources.keywords())
     images.write_image(target, pixels)
     if as_json:
         height, width = pixels.shape[:2]

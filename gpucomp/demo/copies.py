@@ -59,7 +59,7 @@ def lay_out(folder: Path) -> None:
 
 def run(folder: Path, resources: Resources) -> Iterator[str]:
     lay_out(folder)
-    found = duplicates(folder / "archive", **vars(resources))
+    found = duplicates(folder / "archive", **resources.keywords())
     yield f"archive/ has {found.summary()}."
     for member in found.groups[0]:
         name = Path(member.item).relative_to(folder / "archive").as_posix()

@@ -12,7 +12,7 @@ _THRESHOLD, _BLOCK, _STEP = 8, 8, 4
 
 
 def run(folder: Path, resources: Resources) -> Iterator[str]:
-    grey, options = photograph("astronaut", grey=True), vars(resources)
+    grey, options = photograph("astronaut", grey=True), resources.keywords()
     scores = fractal.domain_scores(grey, _THRESHOLD, block=_BLOCK, step=_STEP, **options)
     draw_scores(folder / "fractal-scores.png", grey, scores, _THRESHOLD, _BLOCK, _STEP)
     yield (

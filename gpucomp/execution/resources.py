@@ -68,3 +68,7 @@ class Resources:
     def budget(self) -> int:
         """Bytes of host memory."""
         return DEFAULT_MEMORY if self.memory is None else parse_size(self.memory)
+
+    def keywords(self) -> dict[str, Any]:
+        """For the functions and estimators that take these one by one."""
+        return {name: getattr(self, name) for name in ("device", "threads", "memory", "client")}

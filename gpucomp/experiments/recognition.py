@@ -39,6 +39,6 @@ def similarities(
         quicker = "a smaller `sample`" if plan.sample else "`sample=50`"
         log.info("%s has %.0f GB to compress; %s is quicker", method, joined / 1e9, quicker)
     scores: np.ndarray = pairwise(
-        left, right, method=method, measure="similarity", **vars(plan.resources)
+        left, right, method=method, measure="similarity", **plan.resources.keywords()
     )
     return scores

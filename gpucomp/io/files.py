@@ -7,9 +7,12 @@ import secrets
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -63,15 +66,23 @@ def make_folders(folder: Path) -> None:
         above.mkdir(exist_ok=True)
 
 
+@cache
+def is_installed(package: str) -> bool:
+    """A GPU machine may lack some dependencies, and its benchmarks must still read plain files."""
+    return find_spec(package) is not None
+
+
 def checksum(file: IO[bytes]) -> int:
     """The CRC-32 of an open file, whose position, which forked processes share, is not used."""
-    from imagecodecs import deflate_crc32  # Three times as fast as zlib's.
+    crc32: Callable[..., int] = zlib.crc32
+    if is_installed("imagecodecs"):
+        from imagecodecs import deflate_crc32 as crc32  # Three times as fast.
 
     crc, size = 0, os.fstat(file.fileno()).st_size
     for start in range(0, size, _PIECE):
         length = min(_PIECE, size - start)
         with mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start) as piece:
-            crc = deflate_crc32(piece, crc)
+            crc = crc32(piece, crc)
     return crc
 
 
