@@ -28,7 +28,8 @@ static dim3 threadIdx, blockIdx, blockDim, gridDim;
     inline name##2 make_##name##2(T x, T y) { return {x, y}; }                   \
     inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 VECTORS(float, float) VECTORS(int, int) VECTORS(uint, unsigned)
-VECTORS(ushort, unsigned short) VECTORS(uchar, unsigned char)
+VECTORS(ushort, unsigned short) VECTORS(uchar, unsigned char) VECTORS(char, signed char)
+#undef VECTORS
 
 namespace emulation {
 

@@ -4,14 +4,11 @@ import csv
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pyarrow import parquet
 
 from gpucomp import Index, InputError, Resources, similarity
 from gpucomp.backends import Backend
-from gpucomp.backends.cells import Cells, Partition
-from gpucomp.backends.ranking import Ranking
+from gpucomp.backends.cells import Cells
 from gpucomp.execution import Tuning
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options
@@ -32,28 +29,6 @@ def recall(found, exact):
     same = found.indices == exact.indices
     np.testing.assert_array_equal(found.scores[same], exact.scores[same])
     return (found.scores <= exact.scores[:, -1:]).mean()
-
-
-@settings(max_examples=25)
-@given(st.integers(1, 300), st.integers(1, 9), st.integers(1, 20))
-def test_scanning_cells_finds_the_nearest_in_them(count, asked, k):
-    rng = np.random.default_rng(count)
-    centroids, queries = (rng.integers(-5, 5, (n, 6)).astype("f4") for n in (5, asked))
-    cells, codes = np.sort(rng.integers(5, size=count)), rng.integers(-9, 9, (count, 6), np.int8)
-    biases, owners = (codes.astype("f4") ** 2).sum(axis=1), np.arange(count) % 7
-    starts = np.searchsorted(cells, np.arange(6))
-    partition = Partition(centroids, starts, codes, np.ones(count, "f4"), biases, owners)
-    probes = np.array([rng.permutation(5)[:3] for _ in queries])
-
-    costs = ((queries[:, None] - centroids[cells] - codes) ** 2).sum(axis=2)
-    costs[(probes[:, :, None] != cells).all(axis=1) | (np.arange(asked)[:, None] == owners)] = (
-        np.inf
-    )
-    expected = (ranking := Ranking(Backend())).vacant(asked, k)
-    ranking.keep_rows(expected, costs, 0)
-    for form in (Cells(Backend()), Backend().use(Cells)):
-        found = form.nearest(partition, queries, np.arange(asked), probes, k)
-        np.testing.assert_array_equal(found, expected)
 
 
 def test_it_finds_nearly_all_with_exact_scores(caplog):

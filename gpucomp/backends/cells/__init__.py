@@ -44,6 +44,7 @@ def visits(partition: Partition, probes: np.ndarray) -> Iterator[tuple[int, slic
 
 class Cells(Primitives):
     cpu = "gpucomp.backends.cells.cpu:CpuCells"
+    cuda = "gpucomp.backends.cells.cuda:CudaCells"
 
     def nearest(
         self, partition: Partition, queries: Array, owners: Array, probes: np.ndarray, count: int
@@ -61,9 +62,8 @@ class Cells(Primitives):
             costs = offsets @ partition.codes[span].astype(np.float32).T
             costs *= -2 * partition.steps[span]
             costs += partition.biases[span] + (offsets * offsets).sum(axis=1, keepdims=True)
-            costs[owners[asking][:, None] == partition.owners[span]] = np.inf
-            theirs = best[asking]
-            ranking.keep_rows(theirs, costs, span.start)
+            is_own, theirs = owners[asking][:, None] == partition.owners[span], best[asking]
+            ranking.keep_rows(theirs, self.xp.where(is_own, np.float32(np.inf), costs), span.start)
             best[asking] = theirs
         return best
 
