@@ -6,6 +6,7 @@ import pytest
 
 from gpucomp.backends import choice, choose, cuda
 from gpucomp.backends.diagnosis import families
+from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.ranking import Ranking
 from gpucomp.backends.ranking.cuda import CudaRanking
 from gpucomp.errors import DeviceError
@@ -64,6 +65,16 @@ def test_a_gpu_that_gets_even_plain_code_wrong_is_not_used(fresh, monkeypatch, c
     assert "differs from the CPU's" in caplog.text
     with pytest.raises(DeviceError, match="differs"):
         choose("cuda", [Ranking])
+
+
+@pytest.mark.parametrize("routine", ["eigh", "solve"])
+def test_a_broken_cusolver_is_found_before_the_job(fresh, monkeypatch, caplog, routine):
+    def broken(*matrices):
+        raise ImportError("libcusolver.so.12: cannot open shared object file")
+
+    monkeypatch.setattr(fresh.linalg, routine, broken)
+    assert choose("auto", [LinearAlgebra]).backend.name == "cpu"
+    assert "libcusolver" in caplog.text
 
 
 def test_doctor_checks_every_family(cli, device):

@@ -30,3 +30,12 @@ def test_leading_eigenpairs(backend, rng, side):
 def test_dependent_eigenimages_fail_loudly(backend):
     with pytest.raises(np.linalg.LinAlgError):
         scatter._orthonormalise(backend, backend.upload(np.ones((2, 4), np.float32)))
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 3, 3)])
+def test_a_singular_system_fails_loudly(backend, rng, shape):
+    solve, matrices = backend.use(LinearAlgebra).solve, rng.random(shape)
+    found = solve(backend.upload(matrices), backend.upload(matrices[..., :1]))
+    np.testing.assert_allclose(backend.download(found).reshape(-1, 3) - [1, 0, 0], 0, atol=1e-9)
+    with pytest.raises(np.linalg.LinAlgError):
+        solve(backend.upload(np.zeros(shape)), backend.upload(matrices))

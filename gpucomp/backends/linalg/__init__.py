@@ -45,13 +45,26 @@ class LinearAlgebra(Primitives):
         values, vectors = self.xp.linalg.eigh(matrix)
         return values[::-1][:count], self.xp.ascontiguousarray(vectors.T[::-1][:count])
 
+    def solve(self, matrices: Array, targets: Array) -> Array:
+        """X with `matrices @ X == targets`, over any leading axes. A singular matrix raises."""
+        return self.xp.linalg.solve(matrices, targets)
+
     def solver(self, matrix: Array) -> Callable[[Array], Array]:
         """Gives X in `matrix` X = B for any B. The symmetric `matrix` may be overwritten."""
-        return partial(self.xp.linalg.solve, matrix)
+        return partial(self.solve, matrix)
 
     def probe(self) -> list[Array]:
         block = np.random.default_rng(0).integers(0, 256, (EXACT_TERMS + 37, 11), np.uint8)
         block[:, :2] = 0, 255  # The largest sums, where a short accumulator would round.
         sums, scatter = self.byte_scatter(self.backend.upload(block))
-        values, vectors = self.leading_eigen(scatter, 3)
-        return [sums.astype(np.int64), scatter.astype(np.int64), values, abs(vectors)]
+        found = [sums.astype(np.int64), scatter.astype(np.int64)]
+        # A tuned form may hand so small a matrix to the host, and leave cuSOLVER unloaded.
+        for form in (type(self), LinearAlgebra):
+            values, vectors = form.leading_eigen(self, scatter, 3)
+            found += [values, abs(vectors)]
+        rest = scatter[2:, 2:]  # The first two columns are constant, which makes it singular.
+        return [
+            *found,
+            self.solve(rest, rest[:, :2] + 1e6),
+            self.solve(rest[None], rest[None] + 1e6),
+        ]

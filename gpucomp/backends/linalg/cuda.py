@@ -17,3 +17,9 @@ class CudaLinearAlgebra(CudaPrimitives, LinearAlgebra):
             return self.backend.upload(values), self.backend.upload(vectors)
         with cupyx.errstate(linalg="raise"):
             return super().leading_eigen(matrix, count)
+
+    def solve(self, matrices: Array, targets: Array) -> Array:
+        import cupyx
+
+        with cupyx.errstate(linalg="raise"):
+            return super().solve(matrices, targets)

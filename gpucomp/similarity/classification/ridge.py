@@ -326,7 +326,7 @@ def _local_weights(
         near = space.points(backend, gallery.block(rows[span].ravel()))
         near = near.reshape(*rows[span].shape, len(space.columns))
         towards = _rbf_kernel(backend, near, space.points(backend, queries.block(span))[:, None])
-        return backend.xp.linalg.solve(
+        return backend.use(LinearAlgebra).solve(
             _regularised_kernel(backend, near), towards.astype(np.float64)
         )[..., 0]
 
