@@ -1,3 +1,4 @@
+import re
 import shutil
 import sys
 from typing import NamedTuple
@@ -19,6 +20,27 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--emulate-gpu", action="store_true", help="Run `-m gpu` on the emulator.")
+
+
+def pytest_configure(config):
+    if config.option.markexpr == "gpu":
+        config.option.doctestmodules = False
+
+
+def takes_a_device(path):
+    """Whether a test file, or one in a folder, has a function that takes one of those fixtures."""
+    files = path.rglob("test_*.py") if path.is_dir() else [path]
+    pattern = re.compile(rb"def \w+\([^)]*\b(device|backend)\b")
+    return any(pattern.search(file.read_bytes()) for file in files)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` imports no other test files, whose packages the machine may lack. See `bare.py`."""
+    return (config.option.markexpr == "gpu" and not takes_a_device(collection_path)) or None
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +79,7 @@ def device(request, monkeypatch):
     if request.param == "cpu":
         yield "cpu"
         return
-    if request.param == "emulated":
+    if request.param == "emulated" or request.config.option.emulate_gpu:
         request.getfixturevalue("emulated")
     monkeypatch.delenv("GPUCOMP_DEVICE")
     if (found := choose("auto")).backend.name != "cuda":

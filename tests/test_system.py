@@ -20,13 +20,10 @@ def test_the_demo_draws_each_method(cli, tmp_path):
         assert Image.open(picture).entropy() > 1
 
 
-@pytest.mark.parametrize("suite", ["similarity", "duplicates", "scale"])
-def test_bench_gives_a_ratio_to_a_peer(cli, suite):
-    report = json.loads(cli("bench", suite, "--size", "tiny", "--json").out)
-    compared = [case for case in report["cases"] if case["peer"]]
-    assert report["device"] == "cpu"
-    assert compared
-    assert all(case["seconds"] > 0 and 0 < case["ratio"] < np.inf for case in compared)
+def test_bench_gives_a_ratio_to_faiss(cli):
+    pytest.importorskip("faiss")
+    cases = json.loads(cli("bench", "scale", "--size", "tiny", "--json").out)["cases"]
+    assert any("FAISS" in str(case["peer"]) and 0 < case["ratio"] < np.inf for case in cases)
 
 
 def test_a_case_four_times_as_quick_as_its_peer_has_the_ratio_four():

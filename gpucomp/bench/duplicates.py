@@ -4,7 +4,6 @@ import csv
 import os
 import time
 from collections.abc import Callable, Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from gpucomp.backends.threads import ordered_map
 from gpucomp.bench.measure import Bench, Measurement
+from gpucomp.io.files import is_installed
 from gpucomp.io.samples import SCENES, captioned, photograph, screenshot
 
 _EDITS: list[Callable[[Image.Image], Image.Image]] = [
@@ -87,7 +87,7 @@ def _copies(bench: Bench) -> Measurement:
         start = sum(os.times()[2:4])
         wall = bench.command("duplicates", *items, "--against", against, "-o", table).seconds
         ours.append(sum(os.times()[2:4]) - start or wall)  # Windows does not time children.
-        theirs += [_pdq_seconds(files)] if find_spec("pdqhash") else []
+        theirs += [_pdq_seconds(files)] if is_installed("pdqhash") else []
     with table.open(encoding="utf-8") as file:
         rows = [(row["group"], Path(row["item"]).name) for row in csv.DictReader(file)]
     right = len(rows) - len(set(rows))  # An original and its copy have one name.

@@ -1,6 +1,5 @@
 """Large indexes: building one, its neighbours and single queries, beside NumPy and FAISS."""
 
-import importlib.util
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from gpucomp.backends.context.signature import IMAGES
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.execution import spans
 from gpucomp.io import npy
+from gpucomp.io.files import is_installed
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options, nearest
@@ -84,7 +84,7 @@ def _searching(bench: Bench, folder: Path, queries: np.ndarray) -> Iterator[Meas
             exact * count / len(sample) / 2,
             note=", ".join(filter(None, [whole.note, f"recall {recall:.1%}"])),
         )
-        if not bench.on_gpu and importlib.util.find_spec("faiss"):
+        if not bench.on_gpu and is_installed("faiss"):
             yield from _beside_faiss(bench, job, sample, kth, recall)
 
 

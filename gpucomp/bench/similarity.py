@@ -1,6 +1,5 @@
 """Retrieval and classification beside zlib, FAISS and plain array code."""
 
-import importlib.util
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,6 +15,7 @@ from gpucomp.backends.context.signature import IMAGES
 from gpucomp.backends.threads import ordered_map
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.execution import spans
+from gpucomp.io.files import is_installed
 from gpucomp.io.items import Collection
 from gpucomp.io.samples import crops
 from gpucomp.similarity import Options, matrix, nearest
@@ -129,7 +129,7 @@ def _peers(bench: Bench, signatures: Array) -> dict[str, Callable[[], object]]:
 
     peers: dict[str, Callable[[], object]] = {}
     peers["plain CuPy, scaled from a sample" if bench.on_gpu else "plain NumPy"] = plain
-    if not bench.on_gpu and importlib.util.find_spec("faiss"):
+    if not bench.on_gpu and is_installed("faiss"):
         import faiss
 
         faiss.omp_set_num_threads(bench.threads)

@@ -14,6 +14,7 @@ from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.geo.boxes import Box, grid
 from gpucomp.geo.labels.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
+from gpucomp.io.files import is_installed
 from gpucomp.io.samples import SCENES, photograph
 from gpucomp.texture.inference import segmentation
 from gpucomp.texture.inference.tiling import Labeller
@@ -54,7 +55,8 @@ def cases(bench: Bench) -> Iterator[Measurement]:
 
     predict = partial(segmentation.predict, Labeller(model), Raster.of(_repeated(scene, side)))
     yield measured("segment an array", side, lambda: predict(bench.resources))
-    if bench.on_gpu:  # A machine with a GPU may lack rasterio, and decoding would set the pace.
+    # On a GPU, decoding would set the pace.
+    if bench.on_gpu or not all(map(is_installed, ("rasterio", "zstandard"))):
         return
     side, paths = bench.pick(300, 8192, 20_000), [bench.folder / n for n in ("model", "scene.tif")]
     model.save(paths[0])

@@ -84,6 +84,8 @@ def run(args: Sequence[str] | None = None) -> int:
             if isinstance(cause, KeyboardInterrupt):
                 return _INTERRUPTED
             raise
+        except ModuleNotFoundError as error:
+            console.say(f"error: this needs the package {error.name}, which is not installed")
         except MemoryError:
             console.say("error: out of memory; lower --memory")
         except OSError as error:

@@ -19,7 +19,7 @@ from PIL import Image
 
 from gpucomp.errors import DamagedError, UnreadableError
 from gpucomp.io import images
-from gpucomp.io.files import PathLike, stamp
+from gpucomp.io.files import PathLike, is_installed, stamp
 from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_means, jpeg_xl, raw
 from gpucomp.io.images.budget import Budget
 from gpucomp.io.images.depth import Scale, is_deep
@@ -192,13 +192,19 @@ def _plain_png(data: bytes, chunks: set[bytes]) -> np.ndarray | None:
     libspng is nearly twice as fast as Pillow on those.
     """
     plain = data[24:26] in (b"\x08\0", b"\x08\x02") and chunks.isdisjoint(_TELLING_CHUNKS)
-    if not plain or int.from_bytes(data[16:20]) * int.from_bytes(data[20:24]) > _SMALL_PNG:
+    is_small = int.from_bytes(data[16:20]) * int.from_bytes(data[20:24]) <= _SMALL_PNG
+    if not (plain and is_small and is_installed("imagecodecs")):
         return None
     import imagecodecs
 
     with suppress(RuntimeError, ValueError):
         return imagecodecs.spng_decode(data)
     return None
+
+
+def _is_shown_whole(data: bytes) -> bool:
+    """Without simplejpeg, Pillow may decode a JPEG in which every block has been found."""
+    return not is_installed("simplejpeg") and bool(jpeg_means.eighth(_open(io.BytesIO(data)), data))
 
 
 @cache
@@ -347,7 +353,7 @@ class _Decoder(NamedTuple):
         # All the coefficients of a progressive JPEG are held, whatever the scale.
         coefficients = 6 * width * height if image.info.get("progressive") else 0
         self._reserve(_BYTES_A_PIXEL * math.prod(image.size) + coefficients)
-        if image.format in ("JPEG", "MPO"):
+        if image.format in ("JPEG", "MPO") and not _is_shown_whole(data):
             if (pixels := jpeg.decode(image, data)) is not None:
                 return self._shown_jpeg(image, pixels, factor)
             image = _open(io.BytesIO(data + jpeg.END))  # The end marker alone may be missing.
