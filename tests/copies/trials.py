@@ -196,6 +196,79 @@ def trial(seed, folder, photos, fonts=()):
     return how | {"quality": quality, "before": before}, files
 
 
+def _in_linear_light(image, size):
+    light = cv2.resize((np.asarray(image, "f4") / 255) ** 2.2, size, interpolation=cv2.INTER_AREA)
+    return Image.fromarray(np.rint(255 * light ** (1 / 2.2)).astype(np.uint8))
+
+
+def _crisply(image, size):
+    return image.resize(size).filter(ImageFilter.UnsharpMask(1, 30, 0))
+
+
+SHRINKERS = RESIZERS | {"in linear light": _in_linear_light}
+ENLARGERS = {name: RESIZERS[name] for name in ("bicubic", "lanczos", "bilinear", "mitchell")} | {
+    "nearest": partial(Image.Image.resize, resample=Image.Resampling.NEAREST),
+    "cubic": partial(_by_opencv, cv2.INTER_CUBIC),
+    "lanczos4": partial(_by_opencv, cv2.INTER_LANCZOS4),
+    "crisply": _crisply,
+}
+
+
+def _export(image, stem, rng, zooms):
+    """Resize and save a picture as some program might. Gives the file, and how it was made."""
+    zoom = rng.choice(zooms)
+    resizers = SHRINKERS if zoom < 1 else ENLARGERS
+    resizer = rng.choice(sorted(resizers))
+    if zoom != 1:
+        image = resizers[resizer](image, (round(image.width * zoom), round(image.height * zoom)))
+    suffix = rng.choices(["jpg", "webp", "heic", "avif", "png"], (14, 2, 1, 1, 2))[0]
+    quality = rng.randint(40, 98) if suffix == "jpg" else rng.randint(50, 90)
+    options = {
+        "jpg": {"subsampling": rng.choice([0, 2, 2, 2])},
+        "heic": {"enc_params": {"preset": "veryfast"}},
+        "avif": {"speed": 9},
+        "png": {"compress_level": 1},
+    }.get(suffix, {})
+    if dithered := suffix == "jpg" and rng.random() < 0.3:  # As by a decoder that rounds otherwise.
+        image = noisy(image, 0.4, rng.randrange(100))
+    image.save(path := stem.with_suffix(f".{suffix}"), quality=quality, **options)
+    how = {"zoom": zoom, "resizer": resizer, "format": suffix, "quality": quality}
+    return path, how | {"dithered": dithered}
+
+
+def descent(seed, folder, photos):
+    """Write a source and a copy. Gives the kind of copy, how both were saved, and the two files.
+
+    Of two siblings, whose original is gone, the source is the one that is nearer to it.
+    """
+    pillow_heif.register_heif_opener()
+    rng = random.Random(seed)
+    photo = rng.choice(photos)
+    image = (photo if isinstance(photo, Image.Image) else Image.open(photo)).convert("RGB")
+    smaller = [0.5, rng.uniform(0.25, 0.5), rng.uniform(0.5, 0.95)]
+    larger = [2, rng.uniform(1.05, 1.5), rng.uniform(1.5, 2.5)]
+    kind = rng.choices(["shrunk", "saved again", "enlarged", "sibling"], (7, 5, 5, 3))[0]
+    zooms = {"shrunk": smaller, "saved again": [1], "enlarged": larger}.get(kind, [1, 1, *smaller])
+    fresh = image.resize([side * min(image.width * 3 // 4, 512) // image.width for side in image.size])
+    if kind == "sibling":
+        both = [_export(fresh, folder / name, rng, zooms) for name in ("a", "b")]
+        both.sort(key=lambda made: _distance(made[0], fresh))
+        (source, first), (copy, how) = both
+        how["margin"] = _distance(copy, fresh) / (_distance(source, fresh) + 1e-9)
+        return kind, how | {"source": first}, source, copy
+    source, first = photo, None
+    is_large = kind == "enlarged" and image.width * image.height > 640 * 480
+    if isinstance(photo, Image.Image) or is_large or rng.random() < 0.3:
+        source, first = _export(fresh, folder / "a", rng, [1])
+    copy, how = _export(Image.open(source).convert("RGB"), folder / "b", rng, zooms)
+    return kind, how | {"source": first}, source, copy
+
+
+def _distance(file, image):
+    shown = Image.open(file).convert("RGB").resize(image.size, Image.Resampling.LANCZOS)
+    return cv2.norm(np.asarray(shown), np.asarray(image))
+
+
 def compare(*files):
     return sameness.compare(*map(decoding.decode, files), *(traits_of(str(f)) for f in files))
 
