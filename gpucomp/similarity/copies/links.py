@@ -14,6 +14,7 @@ from gpucomp.errors import InputError
 from gpucomp.io.images.budget import Budget
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.archive import Archive, Picture
+from gpucomp.similarity.copies.sameness.noise import plain_share
 from gpucomp.similarity.copies.traits import Traits
 from gpucomp.similarity.local import geometry
 from gpucomp.similarity.local.features import Features, resized
@@ -154,7 +155,7 @@ def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link 
 def _share_a_template(first: Picture, second: Picture, found: PhotometricFit) -> bool:
     """As two screenshots of one app do, which have other content on the same plain ground."""
     return found.replaced > 0.1 and all(
-        sameness.plain_share(p.grey, 3) > 0.33 for p in (first, second)
+        plain_share(p.grey, 3) > 0.33 for p in (first, second)
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL.JpegImagePlugin import get_sampling
 
 from gpucomp.io.files import stamp
-from gpucomp.io.images import decoding, to_grey
+from gpucomp.io.images import appearance, decoding, to_grey
 
 _EXIF, _TAKEN, _TAKEN_FRACTION = 0x8769, 0x9003, 0x9291
 _LOSSLESS = ("PNG", "BMP", "TIFF", "PPM")
@@ -28,23 +28,51 @@ class Traits(NamedTuple):
     """The size of a picture's first page, upright, and of its file.
 
     Attributes:
-        steps: How coarsely its brightness and its colour were quantised at low frequencies, as a
-            JPEG's steps. They are 0 if the format loses nothing.
+        quantisation: How coarsely its brightness and its colour were quantised at low frequencies,
+            as a JPEG's steps. They are 0 if the format loses nothing.
         taken: When the camera took it, or "".
+        format: Pillow's name for it, or "".
+        orientation: EXIF's number for how a JPEG's stored pixels are turned to be shown.
+        profiled: Whether it has a colour space other than sRGB, to which it is converted when read.
     """
 
     width: int
     height: int
     bytes: int
     pages: int = 1
-    steps: tuple[float, float] = USUAL_STEPS
+    quantisation: tuple[float, float] = USUAL_STEPS
     taken: str = ""
     transparent: bool = False
     encoder: Encoder | None = None
+    format: str = ""
+    orientation: int = 1
+    profiled: bool = False
 
     @property
     def pixels(self) -> int:
         return self.width * self.height
+
+    @property
+    def lossless(self) -> bool:
+        return not self.quantisation[0]
+
+    @property
+    def upright_steps(self) -> np.ndarray:
+        """A JPEG's 64 steps of brightness, for the blocks of the upright picture."""
+        assert self.encoder is not None
+        table = np.array(self.encoder.tables[0], np.float32).reshape(8, 8)
+        return (table.T if appearance.is_on_its_side(self.orientation) else table).ravel()
+
+    @property
+    def block_origin(self) -> tuple[int, int]:
+        """The x and y at which a JPEG's whole blocks begin in the upright picture."""
+        first = appearance.upright(np.array([[1, 0], [0, 0]]), self.orientation)
+        down, across = np.argwhere(first)[0].tolist()
+        return across * self.width % 8, down * self.height % 8
+
+    def as_stored(self, upright: np.ndarray) -> np.ndarray:
+        """Upright pixels, turned as this file stores its own."""
+        return appearance.upright(upright, {6: 8, 8: 6}.get(self.orientation, self.orientation))
 
 
 def traits_of(source: str | np.ndarray) -> Traits:
@@ -53,15 +81,23 @@ def traits_of(source: str | np.ndarray) -> Traits:
         return Traits(source.shape[1], source.shape[0], source.nbytes)
     size = stamp(source)[0]
     with decoding.opened(source) as image:
-        encoder, steps, taken, transparent = None, (0.0, 0.0), "", False
-        if image is not None:
-            if tables := tuple(map(tuple, getattr(image, "quantization", {}).values())):
-                encoder = Encoder(tables, get_sampling(image))
-            steps, taken = _steps(image, tables), _taken(image)
-            if image.has_transparency_data:
-                transparent = image.convert("RGBA").getextrema()[3][0] < 255
+        stated = {} if image is None else _stated(image)
         width, height, pages = decoding.header_of(source, image)
-    return Traits(width, height, size, pages, steps, taken, transparent, encoder)
+    return Traits(width, height, size, pages, **stated)
+
+
+def _stated(image: Any) -> dict[str, Any]:
+    tables = tuple(map(tuple, getattr(image, "quantization", {}).values()))
+    profile, see_through = appearance.profile_of(image), image.has_transparency_data
+    return {
+        "quantisation": _steps(image, tables),
+        "taken": _taken(image),
+        "transparent": see_through and image.convert("RGBA").getextrema()[3][0] < 255,
+        "encoder": Encoder(tables, get_sampling(image)) if tables else None,
+        "format": image.format,
+        "orientation": appearance.orientation_of(image) if tables else 1,
+        "profiled": bool(profile and appearance.profile_transform(profile, "RGB")),
+    }
 
 
 def _steps(image: Any, tables: tuple[tuple[int, ...], ...]) -> tuple[float, float]:
@@ -73,7 +109,7 @@ def _steps(image: Any, tables: tuple[tuple[int, ...], ...]) -> tuple[float, floa
 
 
 def earlier_steps(pixels: np.ndarray) -> tuple[float, float]:
-    """The `Traits.steps` of a JPEG that these pixels once were, whatever they were saved as since.
+    """The `Traits.quantisation` of a JPEG that these pixels once were, whatever they were saved as since.
 
     The lowest cosines of its 8 × 8 blocks still lie near the multiples of its step.
     """

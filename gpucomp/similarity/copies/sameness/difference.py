@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from gpucomp.io.images import to_colour
-from gpucomp.similarity.copies.remaking import Remade
+from gpucomp.similarity.copies.sameness.remaking import Remade
 from gpucomp.similarity.copies.traits import Encoder
 
 _CELL = 8  # A JPEG's block.
@@ -25,6 +25,8 @@ _DCT = np.kron(_WAVES, _WAVES).astype(np.float32)
 # little to show one of them gets 0 for it.
 _RIDGE = np.diag([0, 25, 0.005, 0.1, 0.1, 0.1, 0.1])
 _FAINT = 2  # Levels of curvature.
+_SLACK = 0.1  # How much softer or sharper another filter may make a copy.
+_QUIET = 0.1  # Levels of local trend that rounding alone leaves.
 
 
 class Difference(NamedTuple):
@@ -35,6 +37,8 @@ class Difference(NamedTuple):
         colour_peak: The largest difference in colour.
         spot, colour_spot: Each peak over that of other cells, among the noisiest kind of them.
         unexplained: The same ratio for what a JPEG's rounding of its coefficients cannot explain.
+        local_shift, local_blur: The most error that a shift, or a blur, explains in any one place,
+            over the most that it explains elsewhere.
         softer: The blur that the copy has gained, as half a variance in pixels.
         shift: How far its edge has moved, in pixels, by a shift, a turn or a zoom.
         contrast, saturation: The shares by which these have changed.
@@ -47,6 +51,8 @@ class Difference(NamedTuple):
     spot: float
     colour_spot: float
     unexplained: float
+    local_shift: float
+    local_blur: float
     softer: float
     shift: float
     contrast: float
@@ -54,7 +60,7 @@ class Difference(NamedTuple):
     cast: float
 
 
-def difference(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Difference:
+def measure(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Difference:
     """Taken a strip at a time, so that it needs little memory beside the pictures."""
     rows = max(1, _STRIP_PIXELS // copy.shape[1] // _CELL) * _CELL
     parts, moments = [], np.zeros((7, 8))
@@ -68,16 +74,18 @@ def difference(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Dif
         )
         ours, resized, saved = (_blurred(grey, 0.7) for grey in greys)
         maps = (
-            *_cells(ours, resized, 0.1, _CELL),
+            *_cells(ours, resized, _SLACK, _CELL),
             *_cells(_blurred(colours[0], 1), _blurred(colours[1], 1), 0.25, _CELL // 2),
             _excess(greys, encoder),
+            *_local_trends(ours, resized),
             *(_means(_blurred(colours[at], 3), _CELL // 2) for at in (0, 2)),
         )
         parts.append([values[(top - start) // _CELL :][: rows // _CELL] for values in maps])
         moments += _moments(ours, saved, x, y[start // 2 :][: len(ours) // 2, None])
-    peaks, sizes, detail, colour_peaks, _, colour_detail, excess, our_colour, their_colour = (
+    peaks, sizes, detail, colour_peaks, _, colour_detail, *rest = (
         np.concatenate(values) for values in zip(*parts, strict=True)
     )
+    excess, shifted, blurred, our_colour, their_colour = rest
     excess[copy.shape[0] // _CELL :] = excess[:, copy.shape[1] // _CELL :] = 0  # Parts of blocks.
     moments /= moments[0, 0]
     _, contrast, softer, *motion = np.linalg.solve(moments[:, :-1] + _RIDGE, moments[:, -1])
@@ -89,12 +97,25 @@ def difference(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Dif
         _prominence(peaks, detail),
         _prominence(colour_peaks, colour_detail),
         _prominence(excess, detail),
+        *(errors.max() / (_elsewhere(errors, errors).max() + _QUIET) for errors in (shifted, blurred)),
         softer,
         math.hypot(*motion),
         abs(contrast),
         abs(np.mean(tints * their_colour) / (np.mean(their_colour**2) + 12)),
         max(abs(moments[0, -1]), *abs(tints.mean(axis=(0, 1)))),
     )
+
+
+def luma(pixels: np.ndarray) -> np.ndarray:
+    """The brightness of uint8 pixels as a JPEG has it, unrounded."""
+    return pixels.astype(np.float32) @ _TO_YCC[0] if pixels.ndim == 3 else pixels.astype(np.float32)
+
+
+def block_dct(shades: np.ndarray) -> np.ndarray:
+    """The 64 cosines of each 8 × 8 block, as (rows, columns, 64)."""
+    rows, columns = (side // _CELL for side in shades.shape)
+    blocks = (shades - 128).reshape(rows, 8, columns, 8).swapaxes(1, 2)
+    return blocks.reshape(rows, columns, 64) @ _DCT
 
 
 def _planes(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -132,15 +153,27 @@ def _cells(ours: np.ndarray, theirs: np.ndarray, slack: float, cell: int) -> lis
     return [_peaks(abs(error), cell), np.sqrt(_means(_blurred(error, 1) ** 2, cell)), detail]
 
 
+def _local_trends(ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
+    """For each cell, the RMS error around it that lies along the gradients, and the curvature.
+
+    These are matched filters for a patch that was moved (Lucas and Kanade) and one that was blurred.
+    """
+    error, bend = ours - theirs, cv2.Laplacian(theirs, -1)
+    error -= np.clip(np.vdot(error, bend) / (np.vdot(bend, bend) + 1), -_SLACK, _SLACK) * bend
+    error -= error.mean()
+    x, y = (cv2.Sobel(theirs + error / 2, -1, *axis, ksize=1) / 2 for axis in ((1, 0), (0, 1)))
+    pairs = (x, x), (y, y), (x, y), (error, x), (error, y), (bend, bend), (error, bend)
+    xx, yy, xy, ex, ey, bb, eb = (_blurred(_means(a * b, _CELL // 2), 1) for a, b in pairs)
+    xx, yy = xx + 0.1, yy + 0.1
+    moved = (yy * ex**2 - 2 * xy * ex * ey + xx * ey**2) / (xx * yy - xy**2)
+    return [_peaks(np.sqrt(moved.clip(0)), 2), _peaks(eb.clip(0) / np.sqrt(bb + 0.01), 2)]
+
+
 def _excess(greys: tuple[np.ndarray, ...], encoder: Encoder | None) -> np.ndarray:
     """How far each block of a JPEG lies from its source, beyond half a step in each coefficient."""
-    rows, columns = (side // _CELL for side in greys[0].shape)
     if encoder is None:
-        return np.zeros((rows, columns))
-    copy, before, after = (
-        (plane - 128).reshape(rows, 8, columns, 8).swapaxes(1, 2).reshape(rows, columns, 64) @ _DCT
-        for plane in greys
-    )
+        return np.zeros([side // _CELL for side in greys[0].shape])
+    copy, before, after = map(block_dct, greys)
     # Decoding clips to black and white, which moves coefficients too. `after` shows by how much.
     steps = np.array(encoder.tables[0], np.float32)
     rounded = np.rint((before + np.clip(after - before, -1.5, 1.5)) / steps) * steps
@@ -166,13 +199,16 @@ def _moments(ours: np.ndarray, theirs: np.ndarray, x: np.ndarray, y: np.ndarray)
 def _prominence(errors: np.ndarray, detail: np.ndarray) -> float:
     """The largest error, over what nine in ten stay under among cells with about as much detail.
 
-    Its own surroundings are left out, or a large retouch would set its own standard. The largest
-    of n noisy cells grows as √log n, so the ratio is scaled to that for 3,000 cells.
+    The largest of n noisy cells grows as √log n, so the ratio is scaled to that for 3,000 cells.
     """
-    worst = np.unravel_index(errors.argmax(), errors.shape)
-    rows, columns = (abs(np.arange(n) - at) for n, at in zip(errors.shape, worst, strict=True))
-    elsewhere = np.maximum.outer(rows, columns) >= min(errors.shape) // 5
-    ordered = errors[elsewhere][np.argsort(detail[elsewhere], kind="stable")]
+    ordered = _elsewhere(errors, errors)[np.argsort(_elsewhere(detail, errors), kind="stable")]
     kinds = np.array_split(ordered, min(12, max(1, len(ordered) // 120)))
     usual = 1 + max(np.sort(kind)[len(kind) * 9 // 10] for kind in kinds)
     return errors.max() / usual / math.sqrt(math.log(max(errors.size, 1000)) / 8)
+
+
+def _elsewhere(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Those away from the largest error, or a large retouch would set its own standard."""
+    worst = np.unravel_index(errors.argmax(), errors.shape)
+    rows, columns = (abs(np.arange(n) - at) for n, at in zip(errors.shape, worst, strict=True))
+    return values[np.maximum.outer(rows, columns) >= min(errors.shape) // 5]
