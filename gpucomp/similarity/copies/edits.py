@@ -28,8 +28,6 @@ def in_words(link: Link, original: Traits, copy: Traits) -> str:
     if not (original.pixels and copy.pixels):
         return "a file has gone since it was compared"
     words = _geometry(link, original, copy)
-    if link.source > 0:
-        words.append("nearer to the original")
     if link.same:
         return ", ".join(words) or "saved again"
     if link.greyer:

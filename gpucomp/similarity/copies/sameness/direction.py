@@ -28,6 +28,7 @@ _WINDOW = 512  # The side, in the larger picture, of the part that is compared.
 _ROUNDING = 1.0  # Levels by which decoding to 8-bit RGB may move a coefficient.
 _FILTERS = [Image.Resampling[name] for name in ("LANCZOS", "BILINEAR", "BOX", "HAMMING", "NEAREST")]
 
+_LEAST_COEFFICIENTS = 200  # A share of so many is known to within 2 or 3 in 100.
 _FINGERPRINT = 12  # Standard errors. True sources reached 5.
 _CLEAR_FINGERPRINT = 0.6  # What tables that are a quarter apart cannot give by chance.
 _COARSER = 1.25  # That quarter.
@@ -35,6 +36,7 @@ _FEW_OUTSIDE = 0.1  # Of a JPEG's coefficients. It holds for 19 in 20 resized co
 _MANY_OUTSIDE = 0.3  # From here on, the other picture's noise is above the JPEG's own.
 _NO_EXCESS, _SLIGHT_EXCESS = 0.025, 0.1  # Levels: from rounding, and from clipping as well.
 _MORE_DETAIL = 1.8  # New over lost. The artefacts of a compressed enlargement reached 1.55.
+_ONLY_ZEROED = 3  # The same ratio, between two JPEGs of one size.
 _REAL_DETAIL = 0.3  # Levels of excess that an unknown filter does not leave.
 _TELLING_STEP = 4  # A finer step is no larger than the differences between decoders.
 
@@ -108,7 +110,10 @@ def _of_two_jpegs(fine: Residual, coarse: Residual, apart: bool) -> bool | None:
         return False
     if fine.new > fine.lost and fine.excess > 3 * coarse.excess + _SLIGHT_EXCESS:
         return True
-    return None
+    # An encoder that zeroes coefficients to save bits breaks the constraint, but it adds nothing.
+    if fine.has_new_detail and fine.new > _ONLY_ZEROED * fine.lost:
+        return True
+    return False if coarse.has_new_detail and coarse.new > _ONLY_ZEROED * coarse.lost else None
 
 
 def _is_jpeg_the_source(jpeg: Residual, traits: Traits, other: Traits) -> bool | None:
@@ -151,16 +156,14 @@ def _residual(picture: np.ndarray, other: np.ndarray, traits: Traits, window: np
 
     # Decoding clips to black and white, which moves a block's coefficients off their steps.
     clipped = ((part == 0) | (part == 255)).reshape(len(part) // 8, 8, len(ours[0]), -1).any((1, 3))
-    if clipped.mean() < 0.9:
-        theirs, errors = theirs[~clipped], errors[~clipped]
     steps = np.broadcast_to(traits.upright_steps, errors.shape)
     excess = np.maximum(0, errors - steps / 2 - _ROUNDING)
-    larger = abs(theirs) > steps / 2
+    larger = (abs(theirs) > steps / 2) & ~clipped[..., None]
     larger[..., 0] = False  # A decoder's rounding moves a block's mean the most.
-    if not larger.any():
+    if larger.sum() < _LEAST_COEFFICIENTS:
         return Residual(_rms(excess), new, lost)
-    outside = float(np.mean(excess[larger] > 0))
-    return Residual(_rms(excess), new, lost, outside, *_fingerprint(errors[larger], steps[larger]))
+    outside, fingerprint = np.mean(excess[larger] > 0), _fingerprint(errors[larger], steps[larger])
+    return Residual(_rms(excess[~clipped]), new, lost, float(outside), *fingerprint)
 
 
 def _fingerprint(errors: np.ndarray, steps: np.ndarray) -> tuple[float, float]:

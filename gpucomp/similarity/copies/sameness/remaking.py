@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -12,16 +13,17 @@ from PIL import Image
 from gpucomp.io.images import to_grey
 from gpucomp.similarity.copies.traits import Traits
 
-_PILLOW_FILTERS = "BICUBIC", "LANCZOS", "BILINEAR", "HAMMING", "BOX", "NEAREST"
-_FILTERS: list[int] = [
-    *(Image.Resampling[name] for name in _PILLOW_FILTERS),
-    *(cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4),
-]
+Size: TypeAlias = tuple[int, int]
+Box: TypeAlias = tuple[float, float, float, float]
+
+_LEVELS = np.arange(256, dtype=np.float32) / 255
+_LIGHT = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)  # sRGB.
+_LEVEL_OF = np.rint(np.interp(np.linspace(0, 1, 1 << 13), _LIGHT, range(256))).astype(np.uint8)
 # The rows on which the filters are tried: a whole number of any JPEG's blocks. Other formats cannot
 # be saved a band at a time, and need more rows to tell the filters apart through their noise.
-_JPEG_BAND, _BAND = 32, 256
+_JPEG_BAND, _BAND = 32, 128
 _FAINT = 6  # Levels of curvature that an encoder may smooth away.
-_WEBP_QUALITIES = range(5, 101, 5)  # Those that people choose.
+_USUAL_WEBP_QUALITY = 80
 _MOST_WEBP_PIXELS = 1 << 21  # Finding the quality of a larger one would take seconds.
 
 
@@ -43,27 +45,58 @@ def remake(source: np.ndarray, copy: np.ndarray, traits: Traits) -> Remade:
     return Remade(resized, _as_jpeg(resized, traits) if traits.encoder else resized)
 
 
+def _by_pillow(how: Image.Resampling, source: np.ndarray, size: Size, rows: range) -> np.ndarray:
+    part, box = _part_for(source, size, rows)
+    return np.asarray(Image.fromarray(part).resize((size[0], len(rows)), how, box))
+
+
+def _by_opencv(how: int, source: np.ndarray, size: Size, rows: range) -> np.ndarray:
+    return cv2.resize(source, size, interpolation=how)[rows.start : rows.stop]
+
+
+def _in_light(how: Image.Resampling, source: np.ndarray, size: Size, rows: range) -> np.ndarray:
+    """Photo editors average light, where most libraries average levels."""
+    part, box = _part_for(source, size, rows)
+
+    def resized(band: np.ndarray) -> np.ndarray:
+        light = Image.fromarray(cv2.LUT(band, _LIGHT)).resize((size[0], len(rows)), how, box)
+        steps = np.rint(np.asarray(light).clip(0, 1) * (len(_LEVEL_OF) - 1))
+        return _LEVEL_OF[steps.astype(np.uint16)]
+
+    return cv2.merge(list(map(resized, cv2.split(part))))
+
+
+def _part_for(source: np.ndarray, size: Size, rows: range) -> tuple[np.ndarray, Box]:
+    """The source's rows that any filter reads for these of the copy, and where those lie in them."""
+    top, bottom = (row * len(source) / size[1] for row in (rows.start, rows.stop))
+    reach = 4 * max(1, len(source) / size[1])
+    first = max(0, int(top - reach))
+    return source[first : int(bottom + reach)], (0, top - first, source.shape[1], bottom - first)
+
+
+_FILTERS = [
+    *(
+        partial(_by_pillow, Image.Resampling[name])
+        for name in ("BICUBIC", "LANCZOS", "BILINEAR", "HAMMING", "BOX", "NEAREST")
+    ),
+    *(partial(_by_opencv, how) for how in (cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC)),
+    *(partial(_in_light, Image.Resampling[name]) for name in ("BICUBIC", "LANCZOS", "HAMMING")),
+]
+
+
 def _resized(source: np.ndarray, copy: np.ndarray, traits: Traits) -> np.ndarray:
     """By the filter that best gives the edges in the copy's most detailed band."""
-    (height, width), image = copy.shape[:2], Image.fromarray(source)
-
-    def rows_by(how: int, start: int, stop: int) -> np.ndarray:
-        if not isinstance(how, Image.Resampling):
-            return cv2.resize(source, (width, height), interpolation=how)[start:stop]
-        box = 0, start * image.height / height, image.width, stop * image.height / height
-        return np.asarray(image.resize((width, stop - start), how, box))
-
-    rows = _JPEG_BAND if traits.encoder else _BAND
-    top = max(range(0, height, rows), key=lambda top: _detail(copy[top : top + rows]))
-    band, errors = to_grey(copy[top : top + rows]).astype(np.float32), []
+    (height, width), count = copy.shape[:2], _JPEG_BAND if traits.encoder else _BAND
+    top = max(range(0, height, count), key=lambda top: _detail(copy[top : top + count]))
+    band, errors = to_grey(copy[top : top + count]).astype(np.float32), []
     edges = 1 + np.maximum(0, abs(cv2.Laplacian(band, -1)) - _FAINT)
-    for how in _FILTERS:
-        made = rows_by(how, top, top + len(band))
+    for resize in _FILTERS:
+        made = resize(source, (width, height), range(top, top + len(band)))
         made = _as_jpeg(made, traits) if traits.encoder else made
         errors.append(np.vdot((band - to_grey(made)) ** 2, edges))
         if not errors[-1]:
             break
-    return rows_by(_FILTERS[np.argmin(errors)], 0, height)
+    return _FILTERS[np.argmin(errors)](source, (width, height), range(height))
 
 
 def _detail(rows: np.ndarray) -> float:
@@ -77,16 +110,16 @@ def _as_jpeg(pixels: np.ndarray, traits: Traits) -> np.ndarray:
 
 
 def _as_webp(pixels: np.ndarray, copy: np.ndarray) -> np.ndarray:
-    """At the quality that loses as much as the copy has, found by bisection."""
+    """At the quality that loses as much as the copy has, by bisection, with round numbers first."""
     loss = cv2.norm(pixels, copy)
-    best, qualities = (loss, pixels), _WEBP_QUALITIES
-    at = qualities.index(80)  # The default of most programs.
-    while qualities and best[0]:
-        saved = _round_trip(pixels, "WEBP", quality=qualities[at])
+    best, low, high, quality = (loss, pixels), 0, 100, _USUAL_WEBP_QUALITY
+    while low <= high and best[0]:
+        saved = _round_trip(pixels, "WEBP", quality=quality)
         surplus = cv2.norm(pixels, saved) - loss
         best = min(best, (abs(surplus), saved), key=lambda tried: tried[0])
-        qualities = qualities[at + 1 :] if surplus > 0 else qualities[:at]
-        at = len(qualities) * 2 // 3
+        low, high = (quality + 1, high) if surplus > 0 else (low, quality - 1)
+        quality = (low + high) // 2
+        quality = rounded if low <= (rounded := 5 * round(quality / 5)) <= high else quality
     return best[1]
 
 
