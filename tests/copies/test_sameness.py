@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
 from gpucomp.io.samples import SCENES
-from gpucomp.similarity.copies import difference, remaking
+from gpucomp.similarity.copies.sameness import difference, remaking
 from gpucomp.similarity.copies.traits import traits_of
 from tests.copies import trials
 from tests.copies.pictures import noisy, page, photo, saved
@@ -84,11 +84,11 @@ def test_random_trials():
 
 def test_strips_measure_what_the_whole_does(tmp_path, monkeypatch):
     path = saved(CHANGED["a shifted patch"][1].crop((0, 0, 299, 197)), tmp_path / "a.jpg", 60)
-    copy, encoder = np.asarray(Image.open(path)), traits_of(str(path)).encoder
-    remade = remaking.remake(np.asarray(CAT)[:197, :299], copy, encoder)
-    whole = difference.difference(copy, remade, encoder)
+    copy, traits = np.asarray(Image.open(path)), traits_of(str(path))
+    remade, encoder = remaking.remake(np.asarray(CAT)[:197, :299], copy, traits), traits.encoder
+    whole = difference.measure(copy, remade, encoder)
     monkeypatch.setattr(difference, "_STRIP_PIXELS", 20_000)
-    assert difference.difference(copy, remade, encoder) == pytest.approx(tuple(whole), 0.2, 0.02)
+    assert difference.measure(copy, remade, encoder) == pytest.approx(tuple(whole), 0.2, 0.02)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1), (3, 3, 3), (33, 9, 3)])

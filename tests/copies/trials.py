@@ -249,7 +249,9 @@ def descent(seed, folder, photos):
     larger = [2, rng.uniform(1.05, 1.5), rng.uniform(1.5, 2.5)]
     kind = rng.choices(["shrunk", "saved again", "enlarged", "sibling"], (7, 5, 5, 3))[0]
     zooms = {"shrunk": smaller, "saved again": [1], "enlarged": larger}.get(kind, [1, 1, *smaller])
-    fresh = image.resize([side * min(image.width * 3 // 4, 512) // image.width for side in image.size])
+    fresh = image.resize(
+        [side * min(image.width * 3 // 4, 512) // image.width for side in image.size]
+    )
     if kind == "sibling":
         both = [_export(fresh, folder / name, rng, zooms) for name in ("a", "b")]
         both.sort(key=lambda made: _distance(made[0], fresh))

@@ -154,9 +154,7 @@ def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link 
 
 def _share_a_template(first: Picture, second: Picture, found: PhotometricFit) -> bool:
     """As two screenshots of one app do, which have other content on the same plain ground."""
-    return found.replaced > 0.1 and all(
-        plain_share(p.grey, 3) > 0.33 for p in (first, second)
-    )
+    return found.replaced > 0.1 and all(plain_share(p.grey, 3) > 0.33 for p in (first, second))
 
 
 def hypotheses(ours: Features, theirs: Features) -> list[Guess]:

@@ -109,7 +109,7 @@ def _steps(image: Any, tables: tuple[tuple[int, ...], ...]) -> tuple[float, floa
 
 
 def earlier_steps(pixels: np.ndarray) -> tuple[float, float]:
-    """The `Traits.quantisation` of a JPEG that these pixels once were, whatever they were saved as since.
+    """The `quantisation` of a JPEG that these pixels once were, however they were saved since.
 
     The lowest cosines of its 8 × 8 blocks still lie near the multiples of its step.
     """

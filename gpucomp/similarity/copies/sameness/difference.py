@@ -97,7 +97,10 @@ def measure(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Differ
         _prominence(peaks, detail),
         _prominence(colour_peaks, colour_detail),
         _prominence(excess, detail),
-        *(errors.max() / (_elsewhere(errors, errors).max() + _QUIET) for errors in (shifted, blurred)),
+        *(
+            errors.max() / (_elsewhere(errors, errors).max() + _QUIET)
+            for errors in (shifted, blurred)
+        ),
         softer,
         math.hypot(*motion),
         abs(contrast),
@@ -156,7 +159,7 @@ def _cells(ours: np.ndarray, theirs: np.ndarray, slack: float, cell: int) -> lis
 def _local_trends(ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
     """For each cell, the RMS error around it that lies along the gradients, and the curvature.
 
-    These are matched filters for a patch that was moved (Lucas and Kanade) and one that was blurred.
+    These are matched filters for a moved patch (Lucas and Kanade) and for a blurred one.
     """
     error, bend = ours - theirs, cv2.Laplacian(theirs, -1)
     error -= np.clip(np.vdot(error, bend) / (np.vdot(bend, bend) + 1), -_SLACK, _SLACK) * bend

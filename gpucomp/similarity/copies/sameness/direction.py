@@ -24,7 +24,7 @@ from gpucomp.io.images import to_grey
 from gpucomp.similarity.copies.sameness.difference import block_dct, luma
 from gpucomp.similarity.copies.traits import Traits
 
-_WINDOW = 512  # The side, in the larger picture, of the part that is compared.
+_WINDOW = 384  # The side, in the larger picture, of the part that is compared.
 _ROUNDING = 1.0  # Levels by which decoding to 8-bit RGB may move a coefficient.
 _FILTERS = [Image.Resampling[name] for name in ("LANCZOS", "BILINEAR", "BOX", "HAMMING", "NEAREST")]
 
@@ -33,6 +33,7 @@ _FINGERPRINT = 12  # Standard errors. True sources reached 5.
 _CLEAR_FINGERPRINT = 0.6  # What tables that are a quarter apart cannot give by chance.
 _COARSER = 1.25  # That quarter.
 _FEW_OUTSIDE = 0.1  # Of a JPEG's coefficients. It holds for 19 in 20 resized copies.
+_HARDLY_ANY_OUTSIDE = 0.025  # The same for copies that were not resized.
 _MANY_OUTSIDE = 0.3  # From here on, the other picture's noise is above the JPEG's own.
 _NO_EXCESS, _SLIGHT_EXCESS = 0.025, 0.1  # Levels: from rounding, and from clipping as well.
 _MORE_DETAIL = 1.8  # New over lost. The artefacts of a compressed enlargement reached 1.55.
@@ -110,6 +111,9 @@ def _of_two_jpegs(fine: Residual, coarse: Residual, apart: bool) -> bool | None:
         return False
     if fine.new > fine.lost and fine.excess > 3 * coarse.excess + _SLIGHT_EXCESS:
         return True
+    only_fine_breaks = fine.outside > _HARDLY_ANY_OUTSIDE > coarse.outside
+    if only_fine_breaks and coarse.significance < 0 and 2 * fine.new > fine.lost:
+        return True
     # An encoder that zeroes coefficients to save bits breaks the constraint, but it adds nothing.
     if fine.has_new_detail and fine.new > _ONLY_ZEROED * fine.lost:
         return True
@@ -138,7 +142,9 @@ def _most_detailed(picture: np.ndarray) -> np.ndarray:
     return np.concatenate([corner, corner + sides])
 
 
-def _residual(picture: np.ndarray, other: np.ndarray, traits: Traits, window: np.ndarray) -> Residual:
+def _residual(
+    picture: np.ndarray, other: np.ndarray, traits: Traits, window: np.ndarray
+) -> Residual:
     size, origin = np.array(picture.shape[1::-1]), np.array(traits.block_origin)
     box = (np.rint(window.reshape(2, 2) * size).astype(int) - origin).clip(0) // 8 * 8 + origin
     (left, top), (right, bottom) = box
@@ -167,7 +173,7 @@ def _residual(picture: np.ndarray, other: np.ndarray, traits: Traits, window: np
 
 
 def _fingerprint(errors: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
-    """The mean cosine and its significance. A large step counts for more, as noise hides it less."""
+    """The mean cosine and its significance. Large steps count more, as noise hides them less."""
     # A graphic repeats its blocks, and each may count only once.
     phases, first = np.unique(errors / steps, return_index=True)
     weights = np.minimum(steps[first], 16) * (steps[first] > 1)

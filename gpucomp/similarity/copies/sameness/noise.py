@@ -18,7 +18,7 @@ from gpucomp.similarity.copies.traits import Traits, earlier_steps
 _MOST_TREND = {"shift": 0.07, "contrast": 0.025, "saturation": 0.05, "cast": 1.2}
 _SHARPEST, _SOFTEST = -0.1, 0.055
 # Retouches. In a JPEG, most of them break the quantisation constraint, so the rest may be looser.
-_MOST_IN_A_JPEG = {"unexplained": 8, "spot": 2.2, "local_shift": 1.55, "local_blur": 2.3}
+_MOST_IN_A_JPEG = {"unexplained": 8, "spot": 2.2, "local_shift": 1.55, "local_blur": 1.8}
 _MOST_IN_OTHERS = {"spot": 1.45, "local_shift": 1.4, "local_blur": 1.1}
 _MOST_COLOUR_SPOT = 2.0
 _MOST_PEAK = 50
@@ -26,7 +26,7 @@ _MOST_PEAK = 50
 # is any stronger could hide one.
 _MOST_PEAK_ON_PAPER, _PAPER = 30, 0.4
 # Another filter leaves more of a JPEG's noise than this, and fewer of a WebP's blocks equal.
-_LEAST_NOISE_LEFT, _MOST_EQUAL_BLOCKS = 0.01, 0.03
+_LEAST_NOISE_LEFT, _MOST_EQUAL_BLOCKS = 0.025, 0.15
 
 
 def is_noise(
@@ -64,7 +64,9 @@ def _is_partly_exact(copy: np.ndarray, remade: Remade, traits: Traits) -> bool:
 
 
 def _by_block(errors: np.ndarray) -> np.ndarray:
-    return to_grey(cv2.dilate(errors, np.ones((16, 16), np.uint8), anchor=(0, 0))[::16, ::16].copy())
+    return to_grey(
+        cv2.dilate(errors, np.ones((16, 16), np.uint8), anchor=(0, 0))[::16, ::16].copy()
+    )
 
 
 def _follows_the_picture(found: Difference, enlarged: float) -> bool:

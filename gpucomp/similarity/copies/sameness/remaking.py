@@ -67,7 +67,7 @@ def _in_light(how: Image.Resampling, source: np.ndarray, size: Size, rows: range
 
 
 def _part_for(source: np.ndarray, size: Size, rows: range) -> tuple[np.ndarray, Box]:
-    """The source's rows that any filter reads for these of the copy, and where those lie in them."""
+    """The source's rows that a filter reads for these of the copy, and where these lie in them."""
     top, bottom = (row * len(source) / size[1] for row in (rows.start, rows.stop))
     reach = 4 * max(1, len(source) / size[1])
     first = max(0, int(top - reach))
