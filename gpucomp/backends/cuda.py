@@ -147,7 +147,7 @@ class CudaBackend(Backend):
         grid: tuple[int, ...],
         block: tuple[int, ...],
         *args: Array | np.generic,
-        defines: Mapping[str, int] | None = None,
+        defines: Mapping[str, float] | None = None,
     ) -> None:
         """Queue `kernel` of `kernels/<source>.cu`.
 

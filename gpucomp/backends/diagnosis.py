@@ -30,7 +30,7 @@ def families() -> list[type[Primitives]]:
     """The family of primitives in each package under `backends`."""
     packages = pkgutil.iter_modules(gpucomp.backends.__path__, "gpucomp.backends.")
     modules = {importlib.import_module(found.name).__name__ for found in packages if found.ispkg}
-    return [family for family in Primitives.__subclasses__() if family.__module__ in modules]
+    return [f for f in Primitives.__subclasses__() if f.__module__.startswith(tuple(modules))]
 
 
 def diagnose(device: str = "auto") -> Diagnosis:

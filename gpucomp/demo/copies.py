@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from textwrap import fill
 
-import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from gpucomp import similarity
@@ -70,9 +69,10 @@ def run(folder: Path, resources: Resources) -> Iterator[str]:
     matches = similarity.search(folder / "archive" / "album", folder / "desk.jpg", 1, options)
     best = Path(next(iter(matches)).match).name
     yield f"The print in desk.jpg is {best}, {'' if matches.verified[0, 0] else 'not '}verified."
-    if matches.transforms is not None and matches.verified[0, 0]:
+    if matches.fits is not None and matches.verified[0, 0]:
         pair = matches.gallery.item(matches.indices[0, 0]), matches.queries.item(0)
-        pictures = alignment.panels(*pair, np.linalg.inv(matches.transforms[0, 0]), 2 * _SIDE)
+        fit = matches.fits.at((0, 0)).inverse()
+        pictures = alignment.panels(*pair, fit.transforms, 2 * _SIDE, fit)
         titles = f"The best match: {best}", "The query: desk.jpg", "The query, aligned"
         with drawing(folder / "object.png", 9.6, 3.2) as figure:
             for axes, at in zip(

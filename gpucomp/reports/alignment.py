@@ -6,7 +6,7 @@ import numpy as np
 from gpucomp.io import images
 from gpucomp.similarity.copies.alignment import overlay
 from gpucomp.similarity.local.features import resized
-from gpucomp.similarity.local.geometry import overlap
+from gpucomp.similarity.local.geometry import Fits, outlines, overlap
 
 _SHARED, _DIFFERS = (26, 200, 120), (235, 40, 70)
 
@@ -17,10 +17,10 @@ def fitted(pixels: np.ndarray, side: int) -> np.ndarray:
     return np.array(images.to_colour(resized(pixels, (width, height))))
 
 
-def outlined(pixels: np.ndarray, transform: np.ndarray, side: int) -> np.ndarray:
-    """A picture with a green line round the part onto which `transform` maps the other."""
+def outlined(pixels: np.ndarray, outline: np.ndarray, side: int) -> np.ndarray:
+    """A picture with a green line through corners that run from 0 to 1 across it."""
     picture, thickness = fitted(pixels, side), max(2, side // 150)
-    corners = overlap(transform) * (np.array(picture.shape[1::-1]) - thickness) + thickness / 2
+    corners = outline * (np.array(picture.shape[1::-1]) - thickness) + thickness / 2
     cv2.polylines(picture, [corners.astype(np.int32)], True, _SHARED, thickness, cv2.LINE_AA)
     return picture
 
@@ -41,11 +41,12 @@ def differences(
 
 
 def panels(
-    first: np.ndarray, second: np.ndarray, transform: np.ndarray, side: int
+    first: np.ndarray, second: np.ndarray, transform: np.ndarray, side: int, fit: Fits | None = None
 ) -> list[np.ndarray]:
-    """Each of two uint8 pictures `outlined`, and their `differences`, as RGB within `side`."""
-    return [
-        outlined(first, np.linalg.inv(transform), side),
-        outlined(second, transform, side),
-        differences(first, second, transform, side),
-    ]
+    """Each of two uint8 pictures `outlined`, and their `differences`, as RGB within `side`.
+
+    The outlines are those of the region of a `fit`, or else of all that the two frames share.
+    """
+    ours, theirs = outlines(fit) if fit else map(overlap, (np.linalg.inv(transform), transform))
+    both = differences(first, second, transform, side)
+    return [outlined(first, ours, side), outlined(second, theirs, side), both]

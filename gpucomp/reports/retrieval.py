@@ -25,9 +25,10 @@ def write_matches(matches: Matches, path: PathLike, *, overwrite: bool = False) 
     shown = np.linspace(0, count - 1, min(count, MOST_CARDS // (ranks + 1))).round().astype(int)
     deck = CardMaker()
     rows = deck.rankings(matches, shown.tolist(), ranks)
-    for cards, verified in zip(rows, matches.verified[shown, :ranks], strict=True):
-        for place in np.flatnonzero(verified) + 1:
-            cards[place] = cards[place]._replace(label="verified", verdict="right")
+    for row, rank in np.argwhere(matches.verified[shown, :ranks]).tolist():
+        rows[row][rank + 1] = rows[row][rank + 1]._replace(label="verified", verdict="right")
+    for row, rank in np.argwhere(matches.partial[shown, :ranks]).tolist():
+        rows[row][rank + 1] = rows[row][rank + 1]._replace(label="partial")
     page.write_page(
         path,
         "matches",
@@ -43,8 +44,8 @@ def write_matches(matches: Matches, path: PathLike, *, overwrite: bool = False) 
 
 
 def _aligned(matches: Matches, query: int) -> list[str]:
-    """The pictures of a query aligned with its best match, if that is verified and can be read."""
-    if matches.transforms is None or not matches.verified[query, 0]:
+    """The pictures of a query aligned with its best match, if that has a fit and can be read."""
+    if matches.fits is None or not (fit := matches.fits.at((query, 0)).inverse()).matched:
         return []
     from gpucomp.reports.alignment import panels
 
@@ -53,8 +54,7 @@ def _aligned(matches: Matches, query: int) -> list[str]:
         pair = [side.collection.read(int(side.positions[row]), READ_PIXELS) for side, row in sides]
     except InputError:
         return []
-    back = np.linalg.inv(matches.transforms[query, 0])
-    match, asked, both = panels(pair[0], pair[1], back, _ALIGNED_SIDE)
+    match, asked, both = panels(pair[0], pair[1], fit.transforms, _ALIGNED_SIDE, fit)
     return [page.data_uri(picture, _ALIGNED_SIDE) for picture in (asked, match, both)]
 
 

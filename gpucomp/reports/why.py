@@ -62,8 +62,9 @@ def draw_why(pair: Pair, path: PathLike, *, overwrite: bool = False) -> None:
 
 def _draw_aligned(figure: SubFigure, pair: Pair, found: Alignment) -> None:
     copy = f"B is a copy of A: {found.edit}"
-    figure.suptitle(copy if found.edit else "A and B show the same thing, and neither is a copy")
-    pictures = alignment.panels(pair.items[0], pair.items[1], found.transform, 600)
+    other = "share only a small part" if found.partial else "show the same thing"
+    figure.suptitle(copy if found.edit else f"A and B {other}, and neither is a copy")
+    pictures = alignment.panels(pair.items[0], pair.items[1], found.transform, 600, found.fit)
     titles = "A, with the shared region", "B, with the shared region", "B laid on A: red differs"
     for axes, picture, title in zip(figure.subplots(1, 3), pictures, titles, strict=True):
         figures.show(axes, picture, title)

@@ -21,7 +21,7 @@ from gpucomp.server.workspace import Revision, Workspace
 from gpucomp.similarity.comparison import Comparison, find_queries
 from gpucomp.similarity.index.stale import is_deleted
 from gpucomp.similarity.local.features import QUERY_PIXELS
-from gpucomp.similarity.local.geometry import overlap
+from gpucomp.similarity.local.geometry import outlines
 from gpucomp.similarity.retrieval.searching import Matches, matched
 
 MOST_MATCHES = 240
@@ -158,12 +158,13 @@ def _as_stored(edition: Revision, item: str) -> Comparison | None:
 
 
 def _match(found: Matches, rank: int, box: QueryBox) -> dict[str, Any]:
-    """The score, and for a verified match the corners of what is shared, in it and in the query."""
+    """The score, and for a match with a fit the corners of what is shared, in it and the query."""
     match = {"score": float(found.scores[0, rank]), "verified": bool(found.verified[0, rank])}
-    if found.transforms is None or not match["verified"]:
+    if found.fits is None or not (fit := found.fits.at((0, rank))).matched:
         return match
-    transform = found.transforms[0, rank].astype(float)
+    in_query, in_match = outlines(fit)
     return match | {
-        "outline": overlap(transform).round(4).tolist(),
-        "inQuery": box.placed(overlap(np.linalg.inv(transform))).round(4).tolist(),
+        "partial": bool(fit.partial),
+        "outline": in_match.round(4).tolist(),
+        "inQuery": box.placed(in_query).round(4).tolist(),
     }

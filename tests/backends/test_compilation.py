@@ -8,13 +8,17 @@ import pytest
 
 from gpucomp.backends.context.signature import DEFINES
 from gpucomp.backends.cuda import kernel_folder
+from gpucomp.backends.local import cuda as local
 from tests.emulation.kernels import kernel_names
 
 SOURCES = sorted(kernel_folder().glob("*.cu"))
 
 
 def required(source):
-    return [f"-D{name}={value}" for name, value in DEFINES.items() if source.stem == "context"]
+    needed = DEFINES if source.stem == "context" else {}
+    if source.stem in ("detection", "voting", "fitting"):
+        needed = local.defines(source.stem)
+    return [f"-D{name}={value}" for name, value in needed.items()]
 
 
 def variants(source):

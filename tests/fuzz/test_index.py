@@ -58,7 +58,7 @@ def test_a_reader_does_without_any_damaged_derived_file(folder, rng, caplog):
     for file in damaged_copies(folder, "*.derived", rng):
         assert answers(folder, thorough=False) == expected, file.name
         names.add(file.name.split(".")[2])
-    assert names >= {"entries", "inverted", "shortlist"}
+    assert names >= {"entries", "postings", "shortlist"}
     assert "`index add` writes it again" in caplog.text
 
 
@@ -79,7 +79,7 @@ def test_no_number_in_a_file_too_large_to_check_leads_out_of_bounds(folder, rng,
 
 def test_a_large_file_is_checked_if_it_was_written_after_the_catalogue(folder, monkeypatch, caplog):
     monkeypatch.setattr(listing, "ALWAYS_CHECKED", 0)
-    file = next(damaged_copies(folder, "*.inverted.tags.*", np.random.default_rng(1)))
+    file = next(damaged_copies(folder, "*.postings.tags.*", np.random.default_rng(1)))
     os.utime(file)
     answers(folder, thorough=False)
     assert f"{file} is damaged" in caplog.text

@@ -11,7 +11,6 @@ from gpucomp import similarity
 from gpucomp.io.samples import SCENES, TEXTURES, crops
 from gpucomp.reports.alignment import differences
 from gpucomp.similarity import Options
-from gpucomp.similarity.local import matching
 from gpucomp.similarity.local.learning import dead_leaves
 from tests.copies.pictures import page, photo, saved
 
@@ -48,6 +47,36 @@ def test_a_verified_match_comes_first_and_says_where_it_lies(cli, folder, tmp_pa
     assert (tmp_path / "r.html").read_text("utf-8").count("<img") == 12 + 3
 
 
+def test_a_small_thing_in_a_large_picture_is_found_and_so_is_a_box_round_it(folder, rng):
+    scenes = [Image.fromarray(dead_leaves(rng, 1024, 768)) for _ in range(3)]
+    scenes[1].paste(photo("astronaut", 130), (860, 600))
+    box = scenes[2].crop((100, 100, 305, 255))
+    found = similarity.search(scenes, [folder / "gallery/astronaut/0.jpg", box], 2)
+    assert found.indices[:, 0].tolist() == [1, 2]
+    assert found.verified.tolist() == [[True, False]] * 2
+    expected = np.array([[860, 600, 990, 730], [100, 100, 305, 255]]) / [1024, 768, 1024, 768]
+    assert found.regions[:, 0, 1] == pytest.approx(expected, abs=0.025)
+
+
+def test_a_shared_banner_is_a_partial_match_below_a_whole_one(cli, rng, tmp_path):
+    banner = Image.fromarray(dead_leaves(rng, 400, 300)).crop((0, 0, 400, 48))
+    for name in ("astronaut", "camera"):
+        (cover := photo(name, 400).copy()).paste(banner)
+        saved(cover, tmp_path / f"{name}.jpg")
+    saved(photo("astronaut", 140).rotate(25), tmp_path / "view.jpg", quality=30)
+    paths = [tmp_path / f"{name}.jpg" for name in ("camera", "view", "astronaut")]
+    found = similarity.search(paths[:2], paths[2])
+    assert found.indices.tolist() == [[1, 0]]
+    assert (found.verified.tolist(), found.partial.tolist()) == ([[True, False]], [[False, True]])
+    assert (found.regions[0, 1, :, 3] < 0.2).all()
+    assert (found.regions[0, 1, :, 2] - found.regions[0, 1, :, 0] > 0.8).all()
+    done = cli("search", paths[0], paths[2], "--report", tmp_path / "r.html")
+    (row,) = csv.DictReader(io.StringIO(done.out))
+    assert (row["verified"], row["partial"]) == ("0", "1")
+    assert float(row["in_match"].split()[3]) < 0.2
+    assert "only a small part" in cli("compare", paths[0], paths[2]).out
+
+
 def test_the_context_method_ranks_by_its_distance_alone(folder):
     found = similarity.search(folder / "gallery", folder / "desk.jpg", 11, Options("context"))
     assert found.scores == pytest.approx(
@@ -56,8 +85,7 @@ def test_the_context_method_ranks_by_its_distance_alone(folder):
     assert not found.verified.any()
 
 
-def test_an_index_any_k_and_any_device_give_one_ranking(folder, tmp_path, device, monkeypatch):
-    monkeypatch.setattr(matching, "_WORTH_A_TRANSFER", 0)
+def test_an_index_any_k_and_any_device_give_one_ranking(folder, tmp_path, device):
     queries = [folder / "desk.jpg", folder / "gallery/coins/0.jpg"]
     expected = similarity.search(
         folder / "gallery", queries, 11, Options(resources=gpucomp.Resources("cpu"))

@@ -177,9 +177,8 @@ def local_features(items):
         inverted = structures.inverted_file(job.gallery, runtime)
         features = list(job.gallery.features(runtime))
     fresh = InvertedFile.of(features)
-    assert sorted(zip(inverted.tags, inverted.signatures, strict=True)) == sorted(
-        zip(fresh.tags, fresh.signatures, strict=True)
-    )
+    ours, theirs = (sorted(zip(*file.postings[1:], strict=True)) for file in (inverted, fresh))
+    assert ours == theirs
     return features
 
 

@@ -114,17 +114,18 @@ export class Matches {
     const key = JSON.stringify([matches, deleted]);
     if (key === this.key && this.results.querySelector(".tiles")) return;
     this.key = key;
-    const verified = matches.filter((card) => card.verified), others = matches.filter((card) => !card.verified);
+    const verified = matches.filter((card) => card.verified), partial = matches.filter((card) => card.partial);
+    const others = matches.filter((card) => !card.outline);
     const mark = (card) => fill(this.shared, card && outline(card.inQuery));
     const usual = !this.values.box && verified[0]; // It shows what part of the query was found.
     const match = (card) => {
       const caption = h("span.facts", {}, name(card.folder), h("span", { title: "Lower is closer" }, card.score.toFixed(2)));
-      const layers = card.verified && outline(card.outline);
+      const layers = card.outline && outline(card.outline);
       const element = tile(card, 200, placeIn(this.values), { layers, caption });
-      if (!card.verified) return element;
+      if (!card.outline) return element;
       element.onpointerenter = element.onfocus = () => mark(card);
       element.onpointerleave = element.onblur = () => mark(usual);
-      element.classList.add("verified");
+      element.classList.add(card.verified ? "verified" : "partial");
       return element;
     };
     const section = (title, explanation, cards) => cards.length > 0 &&
@@ -134,6 +135,7 @@ export class Matches {
       deleted > 0 && h("p.warning", {}, `${counted(deleted, "match", "matches")} left out, because the file has been deleted.`),
       section([badge("keep", "✓"), counted(verified.length, "verified match", "verified matches")],
         "The part that is shared with the query is outlined.", verified),
+      section(counted(partial.length, "partial match", "partial matches"), "Only the small part that is outlined is shared.", partial),
       section("Look-alikes", `${verified.length || !status.areImages ? "" : "No match was verified. "}The closest come first.`, others),
       !matches.length && h(".filling", {}, state("There is nothing to compare it with", "Add more items to the gallery, and press Refresh.")),
       more && h("p.more", {}, button("Show more", () => this.vary({ k: 2 * matches.length }))));

@@ -250,10 +250,8 @@ def _stored_gallery(items: Collection, contents: container.Unpacked, options: Op
     with runtime_for(method, options) as runtime:
         method = method.fitted(items, runtime)
     assert method.specification is not None
-    if (contents.meta["signature"], contents.meta["features"]) != (
-        method.specification.id,
-        features.VERSION,
-    ):
+    meta = contents.meta
+    if meta["signature"] != method.specification.id or meta["features"] not in features.COMPARABLE:
         raise InputError("this classifier's examples were described by a newer gpucomp; upgrade")
     signatures = contents.arrays["signatures"].reshape(-1, method.specification.width)
     local = [value.tobytes() for value in _unpacked("features", contents.arrays)]

@@ -117,7 +117,7 @@ class Voter:
             is_enough = known is not None and known.indices.shape[1] >= ridge.LOCAL_ITEMS
             return known if known and is_enough else ranked(comparison, ridge.LOCAL_ITEMS)
         options = comparison.options
-        if known is not None and (known.transforms is not None or not options.verifies):
+        if known is not None and (known.fits is not None or not options.verifies):
             return known
         depth = min(DEPTH, options.candidates) if options.rerank else DEPTH
         return matched(comparison, depth if k > 1 else 1)

@@ -24,14 +24,20 @@ class Alignment(NamedTuple):
     Attributes:
         transform: From the first to the second, between coordinates that run from 0 to 1.
         edit: How the second was made from the first, or None if they only show the same thing.
+        fit: Their features' fit, if neither is a copy.
     """
 
     transform: np.ndarray
     edit: str | None
+    fit: geometry.Fits | None = None
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.fit and self.fit.partial)
 
 
 def align(first: np.ndarray, second: np.ndarray) -> Alignment | None:
-    """Align two uint8 pictures, if either is a copy of the other or their match is verified.
+    """Align two uint8 pictures, if either is a copy of the other or their features match.
 
     >>> from gpucomp.io.samples import photograph
     >>> cat = photograph("chelsea")
@@ -39,17 +45,17 @@ def align(first: np.ndarray, second: np.ndarray) -> Alignment | None:
     ('cropped to 50%', None)
     """
     small = [images.reduced(pixels, features.READ_PIXELS) for pixels in (first, second)]
-    ours, theirs = (Features.unpack(features.describe_query(pixels)) for pixels in small)
+    ours, theirs = (Features.unpack(features.describe(pixels, features.QUERY)) for pixels in small)
     pictures = Picture.of(small[0]), Picture.of(small[1])
     if link := links.link_between(*pictures, links.hypotheses(ours, theirs)):
         if np.array_equal(first, second):
             return Alignment(np.eye(3), "the same pixels")
         return Alignment(link.transform, edits.in_words(link, traits_of(first), traits_of(second)))
     fit = geometry.fit(ours, theirs)
-    if fit is None or not fit.verified:
+    if fit is None or not fit.matched:
         return None
-    refined = photometric.photometric_check(pictures[0].grey, pictures[1].grey, fit.homography())
-    return Alignment(refined.transform if refined.bits > 0.3 else fit.homography(), None)
+    refined = photometric.photometric_check(pictures[0].grey, pictures[1].grey, fit.transforms)
+    return Alignment(refined.transform if refined.bits > 0.3 else fit.transforms, None, fit)
 
 
 class Overlay(NamedTuple):

@@ -16,7 +16,7 @@ from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.archive import Archive, Picture
 from gpucomp.similarity.copies.sameness.noise import plain_share
 from gpucomp.similarity.copies.traits import Traits
-from gpucomp.similarity.local import geometry
+from gpucomp.similarity.local import features, geometry
 from gpucomp.similarity.local.features import Features, resized
 from gpucomp.similarity.local.geometry import CORNERS, area, mapped, overlap
 from gpucomp.similarity.local.photometric import (
@@ -89,7 +89,7 @@ def is_whole(transform: np.ndarray, slack: float) -> bool:
 
 def whole_transform(first: Features, second: Features) -> np.ndarray | None:
     """The identity or a mirror, if the two are alike as wholes, however few blobs they share."""
-    if len(first) and len(second):
+    if first.value and second.value:
         kept, turned = np.bitwise_count(first.codes[0] ^ second.codes[0]).tolist()
         if kept + min(turned, 64 - turned) <= _NEAR_WHOLE:
             return np.eye(3) if turned <= 32 else _MIRROR
@@ -106,7 +106,8 @@ class Side:
 
 def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) -> Link | None:
     """The link from an item of one side to an item of the other, if either is a copy."""
-    ours, theirs = Features.unpack(sides[0].values[first]), Features.unpack(sides[1].values[second])
+    values = sides[0].values[first], sides[1].values[second]
+    ours, theirs = (Features.unpack(features.coarse(value)) for value in values)
     if not (guesses := hypotheses(ours, theirs)):
         return None
     pictures = sides[0].archive.picture(first, memory), sides[1].archive.picture(second, memory)
@@ -160,15 +161,15 @@ def _share_a_template(first: Picture, second: Picture, found: PhotometricFit) ->
 def hypotheses(ours: Features, theirs: Features) -> list[Guess]:
     """The maps from our picture to theirs that are worth trying on the pixels."""
     guesses, fit, whole = [], geometry.fit(ours, theirs), whole_transform(ours, theirs)
-    support = fit.support if fit else 0.0
+    support = float(fit.supports) if fit else 0.0
     if fit and support >= _STRONG:
-        if is_whole(fit.transform, 0.003):
+        if is_whole(fit.transforms, 0.003):
             return [(np.eye(3), support)]
-        guesses.append((fit.homography(), support))
-    elif fit and (back := geometry.fit(theirs, ours)) and back.support > max(support, PLAUSIBLE):
-        guesses.append((np.linalg.inv(back.homography()), back.support))
+        guesses.append((fit.transforms, support))
+    elif fit and (back := geometry.fit(theirs, ours)) and back.supports > max(support, PLAUSIBLE):
+        guesses.append((np.linalg.inv(back.transforms), float(back.supports)))
     elif fit and support >= PLAUSIBLE:
-        guesses.append((fit.homography(), support))
+        guesses.append((fit.transforms, support))
     if whole is not None and not (guesses and is_whole(guesses[0][0] @ whole, 0.005)):
         guesses.append((whole, 0.0))
     return [guess for guess in guesses if may_overlap(guess[0])]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends import Backend
+from gpucomp.backends.local.detection import WorkingCopies
 from gpucomp.errors import UnreadableError
 from gpucomp.execution import Checkpoint, Runtime, spans
 from gpucomp.execution.blobs import Blobs
@@ -18,11 +19,12 @@ from gpucomp.execution.resuming import Rows, resumed
 from gpucomp.io.items import report_skipped
 from gpucomp.similarity.copies.archive import Archive, Picture
 from gpucomp.similarity.local import features
-from gpucomp.similarity.local.inverted import InvertedFile
+from gpucomp.similarity.local.inverted import FOR_COPIES, InvertedFile
 from gpucomp.similarity.local.matching import Matcher
 from gpucomp.similarity.nearest.structures import updated
 
 _FEATURE_SHARE = 0.2  # Of the memory budget.
+_MIN_VOTE_SHARE = 0.06  # Of the best candidate's votes.
 
 
 def tiles_of(positions: np.ndarray, most: int) -> list[np.ndarray]:
@@ -98,21 +100,21 @@ def described(
 def _describe(
     archive: Archive, as_queries: bool, memory: float, backend: Backend, tile: np.ndarray
 ) -> Rows:
-    items, values, skipped = archive.items, [], {}
+    items, skipped = archive.items, {}
+    pictures: list[WorkingCopies | None] = []
+    detail = features.STORED._replace(thumbnails=True) if as_queries else features.COARSE
     for position in tile.tolist():
         try:
             pixels = items.read(position, features.READ_PIXELS, memory)
         except UnreadableError as error:
             if items.reading.strict or (archive.file(position) or "") not in items.skippable:
                 raise
-            values.append(b"")
+            pictures.append(None)
             skipped[position] = str(error)
             continue
-        working = features.working_copy(pixels)
-        values.append(
-            features.describe_query(pixels, working) if as_queries else features.detect(working)
-        )
-        archive.recent.put(position, Picture.of(pixels, working))
+        pictures.append(copies := features.prepared(pixels, detail))
+        archive.recent.put(position, Picture.of(pixels, copies and copies.coarse))
+    values = features.detect(pictures, backend)
     joined = np.frombuffer(b"".join(values), np.uint8)
     unread = np.array(list(skipped), int), np.array(list(skipped.values()), str)
     return np.array(list(map(len, values))), joined, *unread
@@ -122,8 +124,10 @@ def matcher(archive: Archive, found: Described, runtime: Runtime) -> Matcher:
     """Its inverted file is made from the index's own, as far as that goes."""
     values, rows, _ = found
     if archive.indexed is None:
-        return Matcher.on(runtime, InvertedFile.of(values, runtime.backend), values)
+        return Matcher(
+            InvertedFile.of(values, runtime.backend), values, FOR_COPIES, _MIN_VOTE_SHARE
+        )
     saved, count = archive.indexed.contents.saved, len(archive.indexed.contents.entries)
     if not np.array_equal(rows, np.arange(count)):
         saved = saved.renumbered(rows, count)
-    return Matcher.on(runtime, updated(saved, values, runtime.backend), values)
+    return Matcher(updated(saved, values, runtime.backend), values, FOR_COPIES, _MIN_VOTE_SHARE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -12,14 +13,16 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.execution import Checkpoint, Runtime
+from gpucomp.execution.mapped import Mapped
 from gpucomp.execution.resuming import Rows, resumed
 from gpucomp.similarity.copies import links
 from gpucomp.similarity.copies.links import Link, Side
 from gpucomp.similarity.copies.reading import tiles_of
+from gpucomp.similarity.local import features
+from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.matching import TILE, Matcher
 
 _VOTED, _KEPT = 10, 6
-_LEAST_VOTES = 0.06
 
 
 class Candidate(NamedTuple):
@@ -105,22 +108,22 @@ def _candidates(
 ) -> Rows:
     items, queries = tile
     excluded = None if owners is None else owners[items]
-    found = matcher.candidates(
-        backend, queries, _VOTED, owners=owners, excluded=excluded, least=_LEAST_VOTES
-    )
-    rows = []
-    for item, (others, _, fits) in zip(items.tolist(), found, strict=True):
-        own = []
-        for at in np.argsort(-fits.supports, kind="stable").tolist():
-            if fits.supports[at] >= links.PLAUSIBLE:
-                if links.may_overlap(transform := fits.transform(at)):
-                    own.append((item, others[at], links.is_whole(transform, 0.03)))
-            elif links.whole_transform(fits.query, fits.others[at]) is not None:
-                own.append((item, others[at], True))
-            if len(own) == _KEPT:
-                break
-        rows += own
-    return (np.array(rows, np.int64).reshape(-1, 3),)
+    queries = list(map(features.coarse, queries))
+    coarse = replace(matcher, values=Mapped(features.coarse, matcher.values))
+    asking, others, _, fits = coarse.candidates(backend, queries, _VOTED, None, owners, excluded)
+    rows: dict[int, list[tuple[int, int, bool]]] = defaultdict(list)
+    for at in np.lexsort((-fits.supports, asking)).tolist():
+        query, other, transform = asking[at], others[at], fits.transforms[at]
+        if len(own := rows[query]) == _KEPT:
+            continue
+        if fits.supports[at] >= links.PLAUSIBLE:
+            if links.may_overlap(transform):
+                own.append((items[query], other, links.is_whole(transform, 0.03)))
+        else:
+            pair = map(Features.unpack, (queries[query], matcher.values[other]))
+            if links.whole_transform(*pair) is not None:
+                own.append((items[query], other, True))
+    return (np.array([row for own in rows.values() for row in own], np.int64).reshape(-1, 3),)
 
 
 def _links(sides: tuple[Side, Side], memory: float, backend: Backend, pairs: np.ndarray) -> Rows:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,8 +21,10 @@ _BATCH_BYTES = 4 << 20
 _SIZED = 3
 _WORTH_HASHING = 1 << 19  # Bytes of pixels. Decoding so many takes far longer than hashing a file.
 
-#: Gives an extra descriptor for each item of a batch. It runs on the threads that read.
-Describer: TypeAlias = Callable[[Collection, Batch], list[Any]]
+#: Gives an extra descriptor for each item of a batch. It runs on the threads that read, and may
+#: leave the rest of its work to the backend, as a function.
+Extras: TypeAlias = list[Any] | Callable[[Backend], list[Any]]
+Describer: TypeAlias = Callable[[Collection, Batch], Extras]
 
 
 class Descriptors(NamedTuple):
@@ -33,14 +36,11 @@ class Descriptors(NamedTuple):
     skipped: list[str]
 
 
-def local_features(collection: Collection, batch: Batch) -> list[bytes]:
+def local_features(
+    collection: Collection, batch: Batch, detail: features.Detail = features.STORED
+) -> Callable[[Backend], list[bytes]]:
     """Thumbnails and files that are not images have none, and cost nothing."""
-    return [
-        b""
-        if item.ndim == 1 or features.is_thumbnail(item)
-        else features.describe(Backend().download(item))
-        for item in batch.items
-    ]
+    return partial(features.detect, [features.prepared(item, detail) for item in batch.items])
 
 
 def describe(
@@ -115,7 +115,7 @@ class _LoadedBatch(NamedTuple):
     """`rest` is what is left of a span whose items proved too large to hold together."""
 
     batch: Batch
-    extras: list[Any]
+    extras: Extras
     rest: slice
 
 
@@ -140,7 +140,7 @@ class _Reader:
         while True:
             batch = loaded.batch
             positions.append(batch.positions)
-            extras += loaded.extras
+            extras += loaded.extras(backend) if callable(loaded.extras) else loaded.extras
             skipped += batch.skipped
             if self.method and len(batch.positions):
                 names = [self.collection.names[position] for position in batch.positions.tolist()]

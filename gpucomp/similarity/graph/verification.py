@@ -1,7 +1,7 @@
 """Ranking by local features and the context signature together, with verified matches first.
 
 With d the context distance, a verified match scores x / (1 + x), where x = 10 √d / support, and
-so under 1. A look-alike scores 1 + d, with d discounted for its votes and for any weak fit.
+so under 1. Any other item scores 1 + d, with d discounted for its votes and for any lesser fit.
 """
 
 from __future__ import annotations
@@ -15,85 +15,124 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.execution import Checkpoint, spans
 from gpucomp.execution.resuming import Rows, joined, resumed
-from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity import nearest
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.gallery import kept_features
-from gpucomp.similarity.gallery.describing import describe
+from gpucomp.similarity.gallery.describing import describe, local_features
 from gpucomp.similarity.local import features
-from gpucomp.similarity.local.geometry import VERIFIED, Fit
-from gpucomp.similarity.local.matching import TILE, Matcher
+from gpucomp.similarity.local.geometry import MIN_SUPPORT, Fits
+from gpucomp.similarity.local.inverted import FOR_NEIGHBOURS, FOR_SEARCH
+from gpucomp.similarity.local.matching import TILE, Candidates, Matcher
 from gpucomp.similarity.nearest.structures import inverted_file
 
-#: The nearest items by the context distance that are verified too.
+#: The nearest items by the context distance that are candidates too.
 LOOK_ALIKES = 8
+#: The items with the most votes that are candidates: in a search, among neighbours, and at most.
+VOTED, VOTED_WITHIN, MAX_VOTED = 40, 16, 500
 
-_VOTED, _VOTED_WITHIN, _MOST_VOTED = 40, 16, 500
+# A look-alike's distance is divided by (1 + votes / half)^power, and by e for each 10 of support.
+_VOTES_HALF, _VOTES_POWER, _SUPPORT_RATE = 0.7, 0.3, 0.1
 
 
-class Ranking(NamedTuple):
-    """(queries, k) rows and scores, and a `Fit.transform` for each, NaN unless it is verified."""
+class RankedRows(NamedTuple):
+    """(queries, k) rows of the gallery, their scores, and the fit to each."""
 
     rows: np.ndarray
     scores: np.ndarray
-    transforms: np.ndarray
-
-
-class _Found(NamedTuple):
-    """By query and candidate. `weights` are the supports of verified fits, `_centred`, or 0."""
-
-    rows: np.ndarray
-    votes: np.ndarray
-    supports: np.ndarray
-    weights: np.ndarray
-    transforms: np.ndarray
+    fits: Fits
 
 
 def rankings(
     comparison: Comparison, near: np.ndarray, k: int, checkpoint: Checkpoint | None = None
-) -> Iterator[Ranking]:
+) -> Iterator[RankedRows]:
     """The best k, tile by tile, given the rows `near` each query by the context distance."""
-    voted = min(max(k, _VOTED_WITHIN if comparison.within else _VOTED), _MOST_VOTED)
-    everyone, done = np.arange(len(comparison.queries)), 0
-    asked = _query_features(comparison, everyone, thumbnails=True)
-    for found in _verify(comparison, everyone, asked, voted, near[:, :LOOK_ALIKES], checkpoint):
-        span = slice(done, done := done + len(found.rows))
-        yield _ranking(comparison, span, found, near[span], k)
+    voted = min(max(k, VOTED_WITHIN if comparison.within else VOTED), MAX_VOTED)
+    everyone = np.arange(len(comparison.queries))
+    asked = _query_features(comparison, everyone, features.QUERY)
+    for found in candidates(comparison, everyone, asked, voted, near[:, :LOOK_ALIKES], checkpoint):
+        span = slice(found.queries[0], found.queries[-1] + 1)
+        yield ranking(comparison, span, found, near[span], k)
 
 
-def _ranking(
-    comparison: Comparison, span: slice, found: _Found, near: np.ndarray, k: int
-) -> Ranking:
-    rows = np.hstack([np.where(found.rows < 0, near[:, :1], found.rows), near[:, LOOK_ALIKES:]])
+def candidates(
+    comparison: Comparison,
+    rows: np.ndarray,
+    asked: Sequence[bytes],
+    voted: int,
+    also: np.ndarray,
+    checkpoint: Checkpoint | None = None,
+) -> Iterator[Candidates]:
+    """Tile by tile, the `voted` items with the most votes from each query, and its row of `also`.
+
+    Args:
+        rows: The queries, by which the result names them.
+        asked: Their features.
+    """
+    gallery, runtime = comparison.gallery, comparison.runtime
+    effort = FOR_NEIGHBOURS if comparison.within else FOR_SEARCH
+    matcher = Matcher(inverted_file(gallery, runtime), gallery.features(runtime), effort)
+    work = partial(_match_tile, matcher, voted, comparison.within)
+
+    def run(todo: Sequence[slice]) -> Iterator[Rows]:
+        tiles = ((rows[at], asked[at], also[at]) for at in todo)
+        # Shipping the inverted file to a worker takes longer than a few tiles.
+        local = len(todo) < runtime.tuning.min_remote_tiles
+        return runtime.map(work, tiles, "verifying", total=len(todo), local=local)
+
+    size = min(TILE, runtime.tuning.max_chunk, -(-len(rows) // runtime.backend.lanes))
+    parts = resumed(checkpoint, f"candidates-{voted}-{size}", spans(len(rows), size), run)
+    return map(Candidates.from_arrays, parts)
+
+
+def _match_tile(
+    matcher: Matcher,
+    voted: int,
+    within: bool,
+    backend: Backend,
+    tile: tuple[np.ndarray, Sequence[bytes], np.ndarray],
+) -> Rows:
+    rows, queries, also = tile
+    found = matcher.candidates(backend, queries, voted, also, excluded=rows if within else None)
+    return found._replace(queries=rows[found.queries]).arrays()
+
+
+def ranking(
+    comparison: Comparison, span: slice, found: Candidates, near: np.ndarray, k: int
+) -> RankedRows:
+    """The best k for a span of the queries, of their candidates and of the rows `near` them."""
+    # A table with a row for each query. Its cells point into `found`, or at a last, empty fit.
+    queries = found.queries - span.start
+    columns = np.arange(len(queries)) - np.searchsorted(queries, queries)
+    cells = np.full((len(near), columns.max(initial=-1) + 1 + near.shape[1]), len(queries))
+    rows = np.pad(near, [(0, 0), (cells.shape[1] - near.shape[1], 0)], mode="edge")
+    cells[queries, columns], rows[queries, columns] = np.arange(len(queries)), found.items
+    order = np.argsort(rows, axis=1, kind="stable")
+    rows, cells = (np.take_along_axis(table, order, 1) for table in (rows, cells))
     by_cost, costs = nearest.rescored(
         comparison.queries.block(span), comparison.gallery, rows, comparison.runtime
     )
-    order = np.argsort(rows, axis=1, kind="stable")
-    rows = np.take_along_axis(rows, order, 1)
     distances = np.take_along_axis(costs, np.argsort(by_cost, axis=1), 1)
-
-    def aligned(values: np.ndarray) -> np.ndarray:
-        padded = np.pad(values, [(0, 0), (0, rows.shape[1] - values.shape[1])])
-        return np.take_along_axis(padded, order, 1)
-
-    scores = _scores(distances, *map(aligned, found[1:4]))
+    fits = Fits(*joined([found.fits, Fits.none(1)])).at(cells)
+    scores = _scores(distances, np.append(found.votes, 0)[cells], fits)
     scores[:, 1:][rows[:, 1:] == rows[:, :-1]] = np.inf  # A row counts where it came first.
-    best = np.argsort(scores, axis=1, kind="stable")[:, :k]
-    places = np.take_along_axis(order, best, 1)
-    queries = np.arange(len(rows))[:, None]
-    transforms = found.transforms[queries, np.minimum(places, found.rows.shape[1] - 1)]
-    transforms[places >= found.rows.shape[1]] = np.nan
-    rows, scores = (np.take_along_axis(values, best, 1) for values in (rows, scores))
-    transforms[(scores == 0) & np.isnan(transforms[..., 0, 0])] = np.eye(3)
-    return Ranking(rows, scores, transforms)
+    best = np.arange(len(rows))[:, None], np.argsort(scores, axis=1, kind="stable")[:, :k]
+    fits, equal = fits.at(best), scores[best] == 0
+    # Equal items match as wholes, however few features they have.
+    fits.supports[equal] = np.maximum(fits.supports[equal], MIN_SUPPORT)
+    fits.transforms[equal], fits.regions[equal], fits.coverage[equal] = np.eye(3), (0, 0, 1, 1), 1
+    return RankedRows(rows[best], scores[best], fits)
 
 
-def _scores(
-    distances: np.ndarray, votes: np.ndarray, supports: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _weights(fits: Fits) -> np.ndarray:
+    """A verified fit's support, less far from the query's middle, where its subject usually is."""
+    return fits.verified * fits.supports * fits.centrality[..., 0]
+
+
+def _scores(distances: np.ndarray, votes: np.ndarray, fits: Fits) -> np.ndarray:
     root = 10 * np.sqrt(np.maximum(distances, 0))
-    alike = 1 + distances * (1 + votes / 0.7) ** -0.3 * np.exp(-0.1 * supports)
-    scores = np.where(weights > 0, root / (root + weights + 1e-9), alike)
+    discount = (1 + votes / _VOTES_HALF) ** -_VOTES_POWER * np.exp(-_SUPPORT_RATE * fits.supports)
+    alike = np.maximum(1 + distances * discount, 1 + 1e-6)
+    scores = np.where(fits.verified, root / (root + _weights(fits) + 1e-9), alike)
     return np.where(distances > 0, scores, 0).astype(np.float32)
 
 
@@ -102,86 +141,25 @@ def verified_rows(comparison: Comparison, rows: np.ndarray) -> np.ndarray:
 
     If they are all thumbnails, the gallery's features are not even looked at.
     """
-    matches = np.full(len(rows), -1)
-    if not len(rows) or not comparison.gallery.collection.are_images:
-        return matches
-    asked = _query_features(comparison, rows, thumbnails=False)
-    if any(asked) and comparison.gallery.has_features(comparison.runtime):
-        parts = _verify(comparison, rows, asked, _VOTED, np.empty((len(rows), 0), int))
-        found = _Found(*joined(parts))
-        best = np.take_along_axis(found.rows, found.weights.argmax(axis=1)[:, None], 1)[:, 0]
-        matches = np.where(found.weights.any(axis=1), best, -1)
-    return matches
+    matches = np.full(len(comparison.queries), -1)
+    if len(rows) and comparison.gallery.collection.are_images:
+        asked = _query_features(comparison, rows, features.QUERY._replace(thumbnails=False))
+        if any(asked) and comparison.gallery.has_features(comparison.runtime):
+            for found in candidates(comparison, rows, asked, VOTED, np.empty((len(rows), 0), int)):
+                order = np.lexsort((-_weights(found.fits), found.queries))
+                best = order[np.unique(found.queries, return_index=True)[1]]
+                best = best[found.fits.verified[best]]
+                matches[found.queries[best]] = found.items[best]
+    return matches[rows]
 
 
-def _query_features(comparison: Comparison, rows: np.ndarray, thumbnails: bool) -> Sequence[bytes]:
+def _query_features(
+    comparison: Comparison, rows: np.ndarray, detail: features.Detail
+) -> Sequence[bytes]:
     queries, runtime = comparison.queries, comparison.runtime
     if (known := queries.known_features) is not None:
         return known if len(rows) == len(known) else [known[row] for row in rows.tolist()]
     items = queries.collection.subset(queries.positions[rows])
-    batches = describe(items, None, runtime, partial(_described, thumbnails), features.QUERY_PIXELS)
+    describer = partial(local_features, detail=detail)
+    batches = describe(items, None, runtime, describer, features.QUERY_PIXELS)
     return kept_features((value for batch in batches for value in batch.extras), runtime)
-
-
-def _described(thumbnails: bool, collection: Collection, batch: Batch) -> list[bytes]:
-    return [
-        features.describe_query(Backend().download(item))
-        if thumbnails or not features.is_thumbnail(item)
-        else b""
-        for item in batch.items
-    ]
-
-
-def _verify(
-    comparison: Comparison,
-    rows: np.ndarray,
-    asked: Sequence[bytes],
-    voted: int,
-    also: np.ndarray,
-    checkpoint: Checkpoint | None = None,
-) -> Iterator[_Found]:
-    gallery, runtime = comparison.gallery, comparison.runtime
-    matcher = Matcher.on(runtime, inverted_file(gallery, runtime), gallery.features(runtime))
-    runtime = runtime.on_host()  # The thread that feeds a GPU would take the steps one by one.
-    work = partial(_verify_tile, matcher, min(voted, len(gallery)))
-
-    def run(todo: Sequence[slice]) -> Iterator[Rows]:
-        tiles = ((asked[at], also[at], rows[at] if comparison.within else None) for at in todo)
-        # Shipping the inverted file to a worker takes longer than a few tiles.
-        return runtime.map(
-            work,
-            tiles,
-            "verifying",
-            total=len(todo),
-            local=len(todo) < runtime.tuning.min_remote_tiles,
-        )
-
-    parts = resumed(checkpoint, f"verified-{voted}", spans(len(rows), TILE), run)
-    return map(_Found._make, parts)
-
-
-def _verify_tile(
-    matcher: Matcher,
-    voted: int,
-    backend: Backend,
-    tile: tuple[Sequence[bytes], np.ndarray, np.ndarray | None],
-) -> Rows:
-    queries, also, own = tile
-    shape = len(queries), voted + also.shape[1]
-    votes, supports, weights = np.zeros((3, *shape), np.float32)
-    transforms = np.full((*shape, 3, 3), np.nan, np.float32)
-    found = _Found(np.full(shape, -1), votes, supports, weights, transforms)
-    for query, (items, votes, fits) in enumerate(
-        matcher.candidates(backend, queries, voted, also, excluded=own)
-    ):
-        for column, values in zip(found, (items, votes, fits.supports), strict=False):
-            column[query, : len(items)] = values
-        for at in np.flatnonzero(fits.supports >= VERIFIED).tolist():
-            fit = fits[at]
-            found.weights[query, at], found.transforms[query, at] = _centred(fit), fit.homography()
-    return tuple(found)
-
-
-def _centred(fit: Fit) -> float:
-    """The support, less for inliers far from the query's middle, where its subject usually is."""
-    return fit.support * float(np.exp(-4 * np.square(fit.points[:, 0] - 0.5).sum(axis=1)).mean())

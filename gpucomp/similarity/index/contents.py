@@ -71,7 +71,7 @@ class Snapshot:
             return cls(opened.folder, meta, partial(opened.entries, meta))
 
     def _features(self, places: np.ndarray) -> Blobs:
-        if self.meta.features != features.VERSION:
+        if self.meta.features not in features.COMPARABLE:
             return Blobs.blank(len(places))
         path = catalogue.data_file(self.folder, self.meta.generation, "features")
         damaged = partial(
@@ -133,7 +133,9 @@ class Snapshot:
                 "%d changed and read again, %d moved or deleted and left out",
                 *(self.folder, changed[gallery.positions].sum(), len(items) - len(gallery)),
             )
-        if self.meta.features != features.VERSION:  # No item has any, so a changed one gets none.
+        if (
+            self.meta.features not in features.COMPARABLE
+        ):  # No item has any, so a changed one gets none.
             return replace(gallery, known_features=Blobs.blank(len(gallery)))
         return gallery
 

@@ -22,6 +22,7 @@ from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Entry
 from gpucomp.similarity.index.contents import collection_of
 from gpucomp.similarity.index.stale import DELETED, was_deleted
 from gpucomp.similarity.index.writer import Writer
+from gpucomp.similarity.local import features
 
 log = logging.getLogger(__name__)
 
@@ -195,9 +196,10 @@ def _additions(found: Collection, fresh: list[int], writer: Writer) -> Collectio
 
 
 def complete(writer: Writer) -> None:
-    """Read the files again whose entries have no local features yet, if they are still there."""
+    """Read the files again whose entries lack some local features, if they are still there."""
     stamp_of = cache(stamp)
-    lacking = (e for e in writer.entries.values() if e.features_size < 0 and e.row != IN_MEMORY)
+    files = (entry for entry in writer.entries.values() if entry.row != IN_MEMORY)
+    lacking = (e for e in files if e.features_size < 0 or features.is_outdated(e.features_size))
     present = ((entry, stamp_of(entry.path)) for entry in lacking)
     entries = [e._replace(size=now[0], modified=now[1]) for e, now in present if now != DELETED]
     if entries:

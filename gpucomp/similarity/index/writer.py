@@ -19,7 +19,7 @@ from gpucomp.io.files import exclusive, replacing, stamp
 from gpucomp.io.folders import INDEX_STEM
 from gpucomp.io.identical import content_hash
 from gpucomp.io.items import Batch, Collection
-from gpucomp.similarity.gallery.describing import describe, local_features
+from gpucomp.similarity.gallery.describing import Extras, describe, local_features
 from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
 from gpucomp.similarity.index.contents import Snapshot
@@ -76,12 +76,12 @@ class Writer:
         self.catalogue.commit(self.meta, put, drop)
 
     def adopt_features(self) -> None:
-        """Take on today's local features. Items that have another version's now have none."""
+        """Take on today's local features. Items have none now, unless theirs are comparable."""
         if self.meta.features != features.VERSION:
             catalogue.data_file(self.folder, self.meta.generation, "features").touch()
+            lost = () if self.meta.features in features.COMPARABLE else self.entries.values()
             self.meta = replace(self.meta, features=features.VERSION, derived={}, published=False)
-            having = (entry for entry in self.entries.values() if entry.features_size >= 0)
-            self.change([entry._replace(features_size=-1) for entry in having])
+            self.change([e._replace(features_size=-1) for e in lost if e.features_size >= 0])
 
     def describe(self, collection: Collection, entries: list[Entry]) -> list[str]:
         """Store each item's descriptors under its entry. Returns why any had to be skipped."""
@@ -185,11 +185,12 @@ class Writer:
                     path.unlink()
 
 
-def _features_and_hashes(collection: Collection, batch: Batch) -> list[tuple[bytes, str]]:
+def _features_and_hashes(collection: Collection, batch: Batch) -> Extras:
     """Files are hashed just after they were decoded, so that the disk is read only once."""
     if collection.is_stack:
         hashes = [""] * len(batch.positions)
     else:
         sources = (collection.sources[position] for position in batch.positions.tolist())
         hashes = [content_hash(source) if isinstance(source, str) else "" for source in sources]
-    return list(zip(local_features(collection, batch), hashes, strict=True))
+    detect = local_features(collection, batch)
+    return lambda backend: list(zip(detect(backend), hashes, strict=True))

@@ -3,138 +3,165 @@
 Each feature is a blob's place, scale and angle, and a code of 128 bits for the gradients around it.
 Mirroring the picture leaves a code's first 64 bits as they are and inverts the other 64, so nothing
 is detected twice. The first feature stands for the whole picture, which finds the copies of
-pictures that have too little texture for blobs.
+pictures that have too little texture for blobs. The coarse features follow, which are all that
+finding copies needs, and then the fine ones, which find small things.
 """
 
 from __future__ import annotations
 
 import math
 import struct
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from gpucomp.backends import Backend
+from gpucomp.backends.local import Detection
+from gpucomp.backends.local.detection import PATCH, WorkingCopies
+from gpucomp.backends.local.layout import FeatureBatch
 from gpucomp.io import npy
 
-#: Names what `describe` computes. Stored values of another version cannot be compared with these.
-VERSION = "hessian-128/1"
+#: Names what `describe` computes.
+VERSION = "hessian-128/2"
+#: The versions whose stored values can be compared with these. The first had no fine features.
+COMPARABLE = ("hessian-128/1", VERSION)
 #: A picture with no side longer than this is a thumbnail.
 THUMBNAIL_SIDE = 128
-#: The most features that are stored for a picture. Very long pictures have more, in proportion.
-MOST = 224
-#: Pictures are described at about this many pixels, and very long ones at more.
+#: The coarse features are found at about this many pixels, and those of very long pictures at more.
 WORKING_PIXELS = 384 * 288
-#: A larger picture may be halved until it has no more pixels than this before it is described.
+#: A larger picture may be halved until it has no more pixels than this, for its coarse features.
 READ_PIXELS = 500_000
-#: The same for `describe_query`, which looks closer.
+#: The same for a query, which is looked at more closely.
 QUERY_PIXELS = 1_400_000
 
-_HEADER = struct.Struct("<HH")
-_PLACE = np.dtype([("x", "<u2"), ("y", "<u2"), ("scale", "u1"), ("angle", "u1")])
-_CODE_BYTES = 16
-_SCALE_STEPS = 24  # To an octave.
-_LEAST_RESPONSE = 0.05
-_REACH = 6.0
-_CROWD_POWER = 0.4
-_ZOOM = 1.5
-_LEAST_SIDE = 128
-_QUERY_TIMES = 3
-_GRID = 6
-_WHOLE_SIDE = 18
+_COARSE_COUNT = 224
+_CODE_BYTES, _FEATURE_BYTES = 16, 22
+_SIZE = struct.Struct("<HH")
+_VERSION_BYTE = b"\x02"  # The first version's values end without one.
+_MAX_ZOOM, _MIN_SIDE = 1.5, 128  # A small picture is enlarged so far, or else to this side.
 
 
-@dataclass(frozen=True)
-class Features:
-    """The features of one picture: the whole picture's first, and then the strongest first.
+class Detail(NamedTuple):
+    """The most features of a picture that is larger than its working copy, and of any other.
 
-    Attributes:
-        size: The width and height of the `working_copy` in which they were found.
-        points: (n, 5) float32 rows of x and y, the base-2 logarithm of the scale, the angle in
-            radians, and the scale. The picture's corners are at (0, 0) and at `size`.
-        codes: (n, 2) uint64.
+    A very long picture has more, in proportion.
     """
 
-    size: tuple[int, int]
-    points: np.ndarray
-    codes: np.ndarray
+    large: int
+    small: int
+    thumbnails: bool = False
 
-    def __len__(self) -> int:
-        return len(self.codes)
+
+#: Enough to find copies.
+COARSE = Detail(_COARSE_COUNT, _COARSE_COUNT, thumbnails=True)
+#: A gallery's. With their postings and a signature, these fill 30 KB of an index.
+STORED = Detail(610, _COARSE_COUNT)
+#: A query's are never stored. What it shows may be a small part of it, amid clutter.
+QUERY = Detail(1200, 2 * _COARSE_COUNT, thumbnails=True)
+
+
+class Features(NamedTuple):
+    """One picture's `value` from `describe`, with its (n, 2) uint64 `codes`."""
+
+    value: bytes
+    codes: np.ndarray
 
     @classmethod
     def unpack(cls, value: bytes) -> Features:
-        """The features in a value from `describe`."""
-        codes = codes_in(value).copy()
-        points = np.empty((len(codes), 5), np.float32)
-        if not value:
-            return cls((0, 0), points, codes)
-        width, height = _HEADER.unpack_from(value, len(value) - _HEADER.size)
-        places = np.frombuffer(value, _PLACE, len(codes), codes.nbytes)
-        for column, (name, unit) in enumerate(_units(width, height).items()):
-            np.multiply(places[name], np.float32(unit), out=points[:, column])
-        np.exp2(points[:, 2], out=points[:, 4])
-        return cls((width, height), points, codes)
-
-    def pack(self) -> bytes:
-        places = np.empty(len(self), _PLACE)
-        for column, (name, unit) in enumerate(_units(*self.size).items()):
-            places[name] = np.rint(self.points[:, column] / unit).astype(np.int64)
-        return self.codes.tobytes() + places.tobytes() + _HEADER.pack(*self.size)
-
-
-def _units(width: int, height: int) -> dict[str, float]:
-    turn = math.tau / 256
-    return {"x": width / 65535, "y": height / 65535, "scale": 1 / _SCALE_STEPS, "angle": turn}
+        return cls(value, np.frombuffer(value, "<u8", 2 * count_in(value)).reshape(-1, 2))
 
 
 def count_in(value: bytes) -> int:
     """How many features a value from `describe` holds."""
-    return len(value) // (_CODE_BYTES + _PLACE.itemsize)
+    return len(value) // _FEATURE_BYTES
 
 
-def codes_in(value: bytes) -> np.ndarray:
-    """The (n, 2) codes of a value from `describe`, without unpacking the rest."""
-    return np.frombuffer(value, "<u8", 2 * count_in(value)).reshape(-1, 2)
+def is_outdated(size: int) -> bool:
+    """Whether a value of this many bytes is of the first version, and so may lack fine features."""
+    return size > 0 and size % _FEATURE_BYTES == _SIZE.size
 
 
-def angles_in(value: bytes) -> np.ndarray:
-    """The angles of a value from `describe`, in 256ths of a turn."""
+def _parts(value: bytes, most: int | None = None) -> tuple[bytes, bytes, bytes]:
+    """The codes and the places of a value's first features, and its size."""
     count = count_in(value)
-    return np.frombuffer(value, _PLACE, count, count * _CODE_BYTES)["angle"]
+    kept, middle, end = min(count, most or count), count * _CODE_BYTES, count * _FEATURE_BYTES
+    places = value[middle : middle + kept * (_FEATURE_BYTES - _CODE_BYTES)]
+    return value[: kept * _CODE_BYTES], places, value[end:][: _SIZE.size] or _SIZE.pack(1, 1)
+
+
+def coarse(value: bytes) -> bytes:
+    """A value with only its coarse features."""
+    if count_in(value) <= _COARSE_COUNT:
+        return value
+    length = _length(_SIZE.unpack(_parts(value, 1)[2]))
+    return b"".join([*_parts(value, int(_COARSE_COUNT * length)), _VERSION_BYTE])
+
+
+def batch_of(values: Sequence[bytes]) -> FeatureBatch:
+    """The features of some values from `describe`, as the primitives take them."""
+    parts = list(map(_parts, values))
+    codes, places, sizes = (
+        np.frombuffer(bytearray().join([part[at] for part in parts]), kind).reshape(-1, width)
+        for at, (kind, width) in enumerate([("<u8", 2), ("<u2", 3), ("<u2", 2)])
+    )
+    return FeatureBatch(codes, places, np.array(list(map(count_in, values)), np.int64), sizes)
 
 
 def is_thumbnail(pixels: np.ndarray) -> bool:
     return max(pixels.shape[:2]) <= THUMBNAIL_SIDE
 
 
-def describe(pixels: np.ndarray) -> bytes:
-    """The packed features of uint8 `pixels`, grey or RGB. A thumbnail or a blank has none."""
-    return b"" if is_thumbnail(pixels) else detect(working_copy(pixels))
+def describe(pixels: np.ndarray, detail: Detail = STORED) -> bytes:
+    """The packed features of uint8 `pixels`, grey or RGB. A blank picture has none."""
+    return detect([prepared(pixels, detail)], Backend())[0]
 
 
-def describe_query(pixels: np.ndarray, working: np.ndarray | None = None) -> bytes:
-    """As `describe`, but a thumbnail has features too, and a large picture has more of them.
+def prepared(pixels: np.ndarray, detail: Detail = STORED) -> WorkingCopies | None:
+    """The host's share of `describe`. It is None for an item that gets no features."""
+    if pixels.ndim == 1 or (is_thumbnail(pixels) and not detail.thumbnails):
+        return None
+    import cv2
 
-    They are never stored. What a query shows may be a small part of it, amid clutter.
-    """
-    grey = working_copy(pixels) if working is None else working
-    times = min(_QUERY_TIMES, pixels.shape[0] * pixels.shape[1] / grey.size)
-    if times < 1.5:
-        return detect(grey)
-    return detect(working_copy(pixels, int(times * WORKING_PIXELS)), int(times * MOST))
+    pixels = Backend().download(pixels)
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    working, fine, count = working_copy(grey), None, detail.small
+    if working.size < grey.size and detail.large > _COARSE_COUNT:
+        # The scale space's first blur removes what this aliases.
+        size, count = (2 * working.shape[1], 2 * working.shape[0]), detail.large
+        fine = cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC)
+    half = cv2.GaussianBlur(working, (0, 0), 1.2)[::2, ::2].astype(np.float32)
+    quarter = cv2.GaussianBlur(half, (0, 0), 2.3)[::2, ::2]
+    whole = resized(quarter, (PATCH + 2, PATCH + 2)).T  # So that its mirror is left to right.
+    length = _length(working.shape)
+    return WorkingCopies(working, fine, whole, int(_COARSE_COUNT * length), int(count * length))
 
 
-def working_copy(pixels: np.ndarray, area: int = WORKING_PIXELS) -> np.ndarray:
+def detect(pictures: Sequence[WorkingCopies | None], backend: Backend) -> list[bytes]:
+    """The packed features of some `prepared` pictures."""
+    values = [b""] * len(pictures)
+    if wanted := {at: picture for at, picture in enumerate(pictures) if picture is not None}:
+        found = backend.use(Detection).features(list(wanted.values()), _projection())
+        for at, start, count, size in zip(wanted, found.starts, *found[2:], strict=True):
+            if count:
+                own = (part[start : start + count].tobytes() for part in found[:2])
+                values[at] = b"".join([*own, _SIZE.pack(*size), _VERSION_BYTE])
+    return values
+
+
+def working_copy(pixels: np.ndarray) -> np.ndarray:
     """`pixels` in grey, at the size at which pictures are described and compared."""
     import cv2
 
     height, width = pixels.shape[:2]
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    zoom = min(math.sqrt(area * _length(grey) / grey.size), 65535 / max(width, height))
+    zoom = min(
+        math.sqrt(WORKING_PIXELS * _length(grey.shape) / grey.size), 65535 / max(width, height)
+    )
     if zoom > 1:
-        zoom = min(zoom, max(_ZOOM, _LEAST_SIDE / max(width, height)))
+        zoom = min(zoom, max(_MAX_ZOOM, _MIN_SIDE / max(width, height)))
     if 0.9 < zoom < 1.25 and max(width, height) <= 65535:
         return np.ascontiguousarray(grey)
     return resized(grey, (max(1, round(width * zoom)), max(1, round(height * zoom))))
@@ -150,70 +177,9 @@ def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 
 
-def _length(grey: np.ndarray) -> float:
+def _length(sides: Sequence[int]) -> float:
     """How many ordinary pictures a long one counts as."""
-    return min(max(1, max(grey.shape) / min(grey.shape) / 2.5), 8)
-
-
-def detect(grey: np.ndarray, most: int = MOST) -> bytes:
-    """The packed features of a `working_copy`, however small."""
-    points, histograms = gradient_histograms(grey, int(most * _length(grey)))
-    if not len(points):
-        return b""
-    projection = _projection()
-    signs = root_normalised(histograms) @ projection[:-1] > projection[-1]
-    codes = np.packbits(signs, axis=1, bitorder="little").view("<u8")
-    return Features((grey.shape[1], grey.shape[0]), points, codes).pack()
-
-
-def gradient_histograms(grey: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Four columns of the `Features.points` of a `working_copy`, and (n, 128) histograms."""
-    from gpucomp.backends.local import keypoints
-
-    octaves = keypoints.scale_space(grey)
-    found = [keypoints.blobs(levels, _LEAST_RESPONSE) for levels in octaves]
-    if not sum(map(len, found)):
-        return np.empty((0, 4), np.float32), np.empty((0, 128), np.float32)
-    octave = np.repeat(np.arange(len(found)), [len(part) for part in found])
-    blobs = np.concatenate(found)
-    places = blobs[:, :2] * np.exp2(octave, dtype=np.float32)[:, None] + 0.5
-    scales = octave + blobs[:, 2] / keypoints.STEPS + math.log2(keypoints.BASE_SIGMA)
-    chosen = _strongest(places, scales, blobs[:, 3], grey.shape)[: most - 1]
-
-    points = np.zeros((1 + len(chosen), 4), np.float32)
-    histograms = np.zeros((len(points), 128), np.float32)
-    whole = resized(octaves[min(2, len(octaves) - 1)][0], (_WHOLE_SIDE, _WHOLE_SIDE))
-    keypoints.histogram(whole.T.copy(), histograms[0])  # So that its mirror is left to right.
-    points[1:, :2], points[1:, 2] = places[chosen], scales[chosen]
-    for number, levels in enumerate(octaves):
-        rows = np.flatnonzero(octave[chosen] == number)
-        points[1 + rows, 3], histograms[1 + rows] = keypoints.describe(
-            levels, blobs[chosen[rows]], _REACH
-        )
-    return points, histograms
-
-
-def _strongest(
-    places: np.ndarray, scales: np.ndarray, responses: np.ndarray, shape: tuple[int, ...]
-) -> np.ndarray:
-    """The blobs to keep, the best first.
-
-    Large blobs are favoured, because they outlast shrinking and blurring. Blobs in a crowded part
-    of the picture are held back, so that a caption or a page of text cannot take every place.
-    """
-    strength = 0.5 * np.log2(responses) + scales
-    column, row = (places * (_GRID / math.sqrt(shape[0] * shape[1]))).astype(np.int64).T
-    cell = row * (column.max() + 1) + column
-    order = np.argsort(cell * 100.0 - strength)
-    sorted_cells = cell[order]
-    stronger_in_cell = np.arange(len(order)) - np.searchsorted(sorted_cells, sorted_cells)
-    merit = strength[order] - _CROWD_POWER * np.log2(1 + stronger_in_cell)
-    return order[np.argsort(-merit)]
-
-
-def root_normalised(histograms: np.ndarray) -> np.ndarray:
-    """RootSIFT (Arandjelović and Zisserman 2012): the square roots of each row's shares."""
-    return np.sqrt(histograms / (histograms.sum(axis=1, keepdims=True) + np.float32(1e-9)))
+    return min(max(1, max(sides) / min(sides) / 2.5), 8)
 
 
 @cache

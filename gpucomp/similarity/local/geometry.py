@@ -2,115 +2,235 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.backends import Backend
-from gpucomp.backends.codes import Codes
+from gpucomp.backends.local import Fitting
+from gpucomp.backends.local.fitting import AffineFits
+from gpucomp.backends.local.layout import FeatureBatch, ranges
+from gpucomp.similarity.local import features
 from gpucomp.similarity.local.features import Features
 
-#: The support from which a match counts as verified.
-VERIFIED = 9.0
+#: The support from which two pictures match. Unrelated photographs reach it only by sharing a part.
+MIN_SUPPORT = 9.0
+#: The coverage from which a match is whole. Of DVD covers that share a banner or a logo, nearly all
+#: have less. Nearly all photographs of a cover, and covers pasted into photographs, have more.
+MIN_COVERAGE = 0.27
 #: A picture's corners, clockwise from the top left.
 CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
-_EXACT = 5e-4  # An error of a fifth of a pixel leaves no room for perspective.
+
+# Perspective is fitted to a sample of at least 12 inliers, unless they lie within a fifth of a
+# pixel of the affine map. It is kept if it leaves under 0.6 of their squared error.
+_SAMPLE, _MIN_SAMPLE, _EXACT, _PERSPECTIVE_GAIN = 64, 12, 5e-4, 0.6
+_REACH = 3.0  # An inlier vouches for this many times its scale to each side: half of its patch.
+_GRID = 12  # Cells along a side, for coverage. With 8, a banner fills too many.
+_STRAY = 3.0  # Median absolute deviations, the usual bound for an outlier.
+_FOCUS = 4.0  # An inlier's centrality falls to 1/e at the middle of an edge.
 
 
-class Fit(NamedTuple):
-    """How a query maps onto another picture.
+class Fits(NamedTuple):
+    """How the first picture of each of some pairs maps onto the second. Any leading shape will do.
+
+    Places are in coordinates that run from 0 to 1 across each picture.
 
     Attributes:
-        transform: 3 × 3, between coordinates that run from 0 to 1 across each picture.
-        support: The number of inliers, each weighted by how well its codes match.
-        points: (inliers, 2, 2): each inlier's x and y in the query, and in the other picture.
+        supports: The number of inliers, each weighted by how well its codes match. It is 0 where
+            no three features agree, and the other fields then mean nothing.
+        inliers: Their plain number.
+        transforms: (…, 3, 3), with perspective where the inliers show any.
+        regions: (…, 2, 4): the left, top, right and bottom of the inliers, in each picture.
+        coverage: The share of a picture's detail over which the inliers are spread, for the picture
+            in which that is more. It is 0 unless the pair is `matched`.
+        centrality: (…, 2): how near the inliers are to each picture's middle, from 0 to 1.
     """
 
-    transform: np.ndarray
-    support: float
-    points: np.ndarray
+    supports: np.ndarray
+    inliers: np.ndarray
+    transforms: np.ndarray
+    regions: np.ndarray
+    coverage: np.ndarray
+    centrality: np.ndarray
+
+    @classmethod
+    def none(cls, count: int) -> Fits:
+        """Of `count` pairs that have no fit."""
+        supports, coverage = np.zeros((2, count), np.float32)
+        transforms = np.tile(np.eye(3, dtype=np.float32), (count, 1, 1))
+        regions, centrality = (np.zeros((count, *shape), np.float32) for shape in ((2, 4), (2,)))
+        return cls(supports, np.zeros(count, np.int32), transforms, regions, coverage, centrality)
 
     @property
-    def verified(self) -> bool:
-        return self.support >= VERIFIED
+    def matched(self) -> np.ndarray:
+        return self.supports >= MIN_SUPPORT
 
-    def homography(self) -> np.ndarray:
-        """The transform with perspective, where there are inliers enough to show any."""
-        import cv2
+    @property
+    def verified(self) -> np.ndarray:
+        """Whether a pair matches over much of one picture at least."""
+        return self.matched & (self.coverage >= MIN_COVERAGE)
 
-        ours, theirs = self.points[:, 0], self.points[:, 1]
-        plain = np.square(mapped(self.transform, ours) - theirs).sum()
-        if len(ours) < 12 or plain < len(ours) * _EXACT**2:
-            return self.transform
-        found = cv2.findHomography(ours, theirs)[0]
-        if found is None or not is_proper(found):
-            return self.transform
-        bent = np.square(mapped(found, ours) - theirs).sum()
-        return found if bent < 0.6 * plain else self.transform
+    @property
+    def partial(self) -> np.ndarray:
+        """Whether a pair matches only in a small part of both, such as a logo or a banner."""
+        return self.matched & (self.coverage < MIN_COVERAGE)
 
+    def at(self, rows: Any) -> Fits:
+        return Fits(*(field[rows] for field in self))
 
-class Fits:
-    """The best affine map from a query, or from its mirror image, onto each of some others.
-
-    Making one matches the codes, on the backend. `solve` does the rest, on any thread of the CPU.
-    """
-
-    def __init__(self, backend: Backend, query: Features, others: Sequence[Features]) -> None:
-        self.query, self.others = query, others
-        self.supports = np.zeros(len(others))
-        self._starts = np.cumsum([0, *map(len, others)])
-        self._keys = None
-        if len(query) and self._starts[-1]:
-            self._codes = np.concatenate([other.codes for other in others])
-            self._keys = backend.use(Codes).match(self._codes, query.codes)
-
-    def solve(self) -> Fits:
-        from gpucomp.backends.local import consensus
-
-        if self._keys is not None:
-            views = np.array([self.query.points] * 2)
-            views[1, :, 0], views[1, :, 3] = -views[0, :, 0], math.pi - views[0, :, 3]
-            points = np.concatenate([other.points for other in self.others])
-            self._maps, supports, self._counts, self._inliers = consensus.fit(
-                views, self.query.codes, points, self._codes, self._starts, self._keys
-            )
-            # A symmetrical picture fits both ways, and is not to be called mirrored by chance.
-            self._views = (supports[:, 1] > 1.1 * supports[:, 0]).astype(int)
-            self.supports = supports[np.arange(len(supports)), self._views]
-        return self
-
-    def transform(self, at: int) -> np.ndarray:
-        """The `Fit.transform` to one of the others, whose support must be over 0."""
-        (width, height), view = self.query.size, self._views[at]
-        transform = np.eye(3)
-        transform[:2] = self._maps[at, view].reshape(2, 3) / np.reshape(
-            self.others[at].size, (2, 1)
+    def inverse(self) -> Fits:
+        """The same pairs the other way round."""
+        return self._replace(
+            transforms=np.linalg.inv(self.transforms),
+            regions=self.regions[..., ::-1, :],
+            centrality=self.centrality[..., ::-1],
         )
-        transform[:2] *= (-width if view else width, height, 1)
-        return transform
-
-    def __getitem__(self, at: int) -> Fit:
-        query, other, view = self.query, self.others[at], self._views[at]
-        ours, theirs = self._inliers[view, self._starts[at] :][: self._counts[at, view]].T
-        places = query.points[ours, :2] / query.size, other.points[theirs, :2] / other.size
-        return Fit(self.transform(at), float(self.supports[at]), np.stack(places, axis=1))
 
 
-def fit(query: Features, other: Features) -> Fit | None:
+def fit_pairs(
+    backend: Backend, firsts: Sequence[bytes], seconds: Sequence[bytes], pairs: np.ndarray
+) -> Fits:
+    """Fit (n, 2) `pairs` of positions among two sequences of values from `features.describe`."""
+    if not len(pairs):
+        return Fits.none(0)
+    (ours, left), (theirs, right) = (np.unique(side, return_inverse=True) for side in pairs.T)
+    values = [firsts[at] for at in ours.tolist()] + [seconds[at] for at in theirs.tolist()]
+    batch, pairs = features.batch_of(values), np.column_stack([left, len(ours) + right])
+    return _described(backend.use(Fitting).fit(batch, pairs), batch, pairs)
+
+
+def fit(first: Features, second: Features) -> Fits | None:
     """How one picture maps onto another, if three features or more agree on it."""
-    fits = Fits(Backend(), query, [other]).solve()
-    return fits[0] if fits.supports[0] else None
+    found = fit_pairs(Backend(), [first.value], [second.value], np.zeros((1, 2), int)).at(0)
+    return found if found.supports else None
+
+
+def _described(affine: AffineFits, batch: FeatureBatch, pairs: np.ndarray) -> Fits:
+    fits, having = Fits.none(len(pairs)), np.flatnonzero(affine.counts)
+    if not len(having):
+        return fits
+    maps, counts, sizes = affine.maps[having], affine.counts[having], batch.sizes[pairs[having]]
+    starts, frames = counts.cumsum() - counts, sizes.astype(np.float32).repeat(counts, axis=0)
+    places = affine.inliers[:, :4].reshape(-1, 2, 2) / frames
+    transforms = fits.transforms[having].astype(np.float64)
+    transforms[:, :2] = maps / sizes[:, 1, :, None]
+    transforms[:, :2, :2] *= sizes[:, 0, None]
+    many = np.flatnonzero(counts >= _MIN_SAMPLE)
+    sample = starts[many, None] + np.arange(_SAMPLE) * counts[many, None] // _SAMPLE
+    transforms[many] = _with_perspective(transforms[many], places[sample])
+
+    coverage, matched = np.zeros(len(having)), affine.supports[having] >= MIN_SUPPORT
+    theirs = matched.repeat(counts)
+    spread = places[theirs], affine.inliers[theirs, 5], counts[matched]
+    coverage[matched] = _coverage(*spread, _features_by_cell(batch, pairs[having[matched]]))
+
+    zooms = np.sqrt(abs(np.linalg.det(maps[:, :, :2]))).repeat(counts)
+    scales = np.column_stack([affine.inliers[:, 4] / zooms, affine.inliers[:, 4]])
+    reach = _REACH * scales[..., None] / frames
+    # The region of a partial match is its main cluster, without strays along a frame's edges.
+    for at in np.flatnonzero(matched & (coverage < MIN_COVERAGE)).tolist():
+        own = slice(starts[at], starts[at] + counts[at])
+        away = abs(places[own] - _median(places[own]))
+        strays = (away > _STRAY * _median(away) + 0.5 / _GRID).any(axis=(1, 2))
+        reach[own][strays] = -np.inf if not strays.all() else 0
+    limits = np.stack([boxes(np.linalg.inv(transforms)), boxes(transforms)], axis=1)
+    corners = (
+        np.minimum.reduceat(places - reach, starts),
+        np.maximum.reduceat(places + reach, starts),
+    )
+    regions = np.concatenate([c.clip(limits[..., :2], limits[..., 2:]) for c in corners], axis=2)
+    central = np.exp(-_FOCUS * np.square(places - 0.5).sum(axis=2))
+    centrality = np.add.reduceat(central, starts) / counts[:, None]
+    found = affine.supports[having], counts, transforms, regions, coverage, centrality
+    for field, values in zip(fits, found, strict=True):
+        field[having] = values
+    return fits
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    return np.sort(values, axis=0)[len(values) // 2]
+
+
+def _cells(places: np.ndarray) -> np.ndarray:
+    column, row = np.moveaxis(np.minimum(places * _GRID, _GRID - 1).astype(np.int64), -1, 0)
+    return row * _GRID + column
+
+
+def _features_by_cell(batch: FeatureBatch, pairs: np.ndarray) -> np.ndarray:
+    """(pairs, 2, cells): how many of each picture's blobs lie in each cell of a grid."""
+    pictures, which = np.unique(pairs, return_inverse=True)
+    counts = batch.counts[pictures] - 1
+    places = batch.places[ranges(batch.starts[pictures] + 1, counts), :2] / np.float32(65535)
+    cells = np.repeat(np.arange(len(pictures)) * _GRID**2, counts) + _cells(places)
+    found = np.bincount(cells, minlength=len(pictures) * _GRID**2)
+    return found.reshape(-1, _GRID**2)[which.reshape(-1, 2)]
+
+
+def _coverage(
+    places: np.ndarray, supports: np.ndarray, counts: np.ndarray, crowds: np.ndarray
+) -> np.ndarray:
+    """The cells over which inliers are spread, as a share of the cells that have any detail.
+
+    Their number is the inverse of the chance that two inliers share a cell (Simpson's index). So
+    a few inliers that are spread evenly count as much as many, and strays add little. Inliers in a
+    crowded cell, as in a line of text, weigh less.
+    """
+    cells = (np.arange(2 * len(counts)).reshape(-1, 2) * _GRID**2).repeat(counts, 0) + _cells(
+        places
+    )
+    weights = supports[:, None] / np.sqrt(np.maximum(crowds.ravel()[cells], 1))
+    sums, squares = (
+        np.bincount(cells.ravel(), w.ravel(), crowds.size).reshape(crowds.shape)
+        for w in (weights, weights**2)
+    )
+    together = (sums**2 - squares).sum(axis=2)
+    spread = (sums.sum(axis=2) ** 2 - squares.sum(axis=2)) / np.maximum(together, 1e-9)
+    return np.minimum(spread / (crowds > 0).sum(axis=2), 1).max(axis=1, initial=0)
+
+
+def _with_perspective(affine: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Homographies by the direct linear transform of (n, sample, 2, 2) places, where they help."""
+    if not len(affine):
+        return affine
+    ours, theirs = places[:, :, 0].astype(np.float64), places[:, :, 1].astype(np.float64)
+    rows = np.zeros((*ours.shape, 8))
+    rows[:, :, 0, :2] = rows[:, :, 1, 3:5] = ours
+    rows[:, :, 0, 2] = rows[:, :, 1, 5] = 1
+    rows[..., 6:] = -theirs[..., None] * ours[:, :, None]
+    rows = rows.reshape(len(rows), -1, 8)
+    normal = rows.mT @ rows + 1e-10 * np.eye(8)
+    solved = np.linalg.solve(normal, rows.mT @ theirs.reshape(len(rows), -1, 1))[..., 0]
+    bent = np.column_stack([solved, np.ones(len(rows))]).reshape(-1, 3, 3)
+    with np.errstate(all="ignore"):
+        before, after = (
+            np.square(mapped(t, ours) - theirs).sum(axis=(1, 2)) for t in (affine, bent)
+        )
+    better = (before > _SAMPLE * _EXACT**2) & (after < _PERSPECTIVE_GAIN * before)
+    better[better] = are_proper(bent[better])
+    return np.where(better[:, None, None], bent, affine)
+
+
+def outlines(fit: Fits) -> list[np.ndarray]:
+    """The corners of one fit's region in each picture: where its two boxes both hold."""
+    shapes = fit.regions[:, [[0, 1], [2, 1], [2, 3], [0, 3]]].astype(np.float64)
+    transform = fit.transforms.astype(np.float64)
+    second = _intersection(mapped(transform, shapes[0]), shapes[1])
+    return [mapped(np.linalg.inv(transform), second).clip(0, 1), second]
 
 
 def overlap(transform: np.ndarray) -> np.ndarray:
     """The corners of the part of the second picture that the first covers. There may be none."""
+    return _intersection(mapped(transform, CORNERS), CORNERS)
+
+
+def _intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     import cv2
 
     # It misses corners that lie exactly on an edge.
-    outline = (mapped(transform, CORNERS) * (1 + 2e-5) - 1e-5).astype(np.float32)
-    size, corners = cv2.intersectConvexConvex(outline * 1000, CORNERS.astype(np.float32) * 1000)
+    first = first + 2e-5 * (first - second.mean(axis=0))
+    first, second = ((1000 * shape).astype(np.float32) for shape in (first, second))
+    size, corners = cv2.intersectConvexConvex(first, second)
     return corners.reshape(-1, 2) / 1000 if size > 0 else np.empty((0, 2))
 
 
@@ -128,14 +248,19 @@ def area(corners: np.ndarray) -> float:
 
 
 def mapped(transform: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Where a 3 × 3 `transform` puts (n, 2) `points`."""
-    lifted = points @ transform[:, :2].T + transform[:, 2]
-    return lifted[:, :2] / lifted[:, 2:]
+    """Where a 3 × 3 `transform` puts (n, 2) `points`. Either may be a stack."""
+    lifted = points @ transform[..., :2].mT + transform[..., None, :, 2]
+    return lifted[..., :2] / lifted[..., 2:]
+
+
+def are_proper(transforms: np.ndarray) -> np.ndarray:
+    """For (n, 3, 3) transforms, whether neither picture has a corner near the other's horizon."""
+    proper = abs(np.linalg.det(transforms)) > 1e-9
+    ways = np.stack([transforms[proper], np.linalg.inv(transforms[proper])], axis=1)
+    depths = ways[..., 2, :2] @ CORNERS.T + ways[..., 2, 2:]
+    proper[proper] = (depths / depths.mean(axis=2, keepdims=True)).min(axis=(1, 2)) > 0.2
+    return proper
 
 
 def is_proper(transform: np.ndarray) -> bool:
-    """Whether neither picture has a corner near the horizon of the other."""
-    if not abs(np.linalg.det(transform)) > 1e-9:
-        return False
-    depths = np.array([CORNERS @ t[2, :2] + t[2, 2] for t in (transform, np.linalg.inv(transform))])
-    return bool((depths / depths.mean(axis=1, keepdims=True)).min() > 0.2)
+    return bool(are_proper(transform[None])[0])

@@ -8,9 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from gpucomp.backends import Backend
-from gpucomp.backends.codes import INDEX, Codes
+from gpucomp.backends.local import Detection, Voting
+from gpucomp.backends.local.detection import root_sift
+from gpucomp.backends.local.layout import INDEX
+from gpucomp.backends.local.voting import FLIPPED_WORDS, INVARIANT_WORDS
 from gpucomp.similarity.local import features
-from gpucomp.similarity.local.inverted import FLIPPED_WORDS, INVARIANT_WORDS
 
 _WHITENING = 0.3
 _COMPONENTS = 32
@@ -33,9 +35,9 @@ def dead_leaves(rng: np.random.Generator, width: int = 384, height: int = 288) -
 def projection(pictures: int = 100, seed: int = 0) -> np.ndarray:
     """The (129, 128) array: 64 hyperplanes that mirroring keeps, and 64 that it turns round."""
     rng = np.random.default_rng(seed)
-    greys = (features.working_copy(dead_leaves(rng)) for _ in range(pictures))
-    histograms = np.concatenate([features.gradient_histograms(g, 500)[1][1:] for g in greys])
-    rows = features.root_normalised(histograms).astype(np.float64)
+    greys = (features.prepared(dead_leaves(rng), features.QUERY) for _ in range(pictures))
+    found = (Detection(Backend()).describe([grey]) for grey in greys if grey)
+    rows = root_sift(np, np.concatenate([own[1:] for *_, own in found])).astype(np.float64)
     # Seen from a blob's own direction, a mirror swaps the rows of cells and the sense of angles.
     mirror = np.eye(128)[np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()]
     invariant = _hyperplanes(rows, (np.eye(128) + mirror) / 2, rng)
@@ -55,8 +57,8 @@ def _hyperplanes(rows: np.ndarray, subspace: np.ndarray, rng: np.random.Generato
 def vocabulary(pictures: int = 600, seed: int = 1) -> np.ndarray:
     """The uint64 words for the codes' first halves, followed by those for their second halves."""
     rng = np.random.default_rng(seed)
-    values = (features.describe(dead_leaves(rng)) for _ in range(pictures))
-    invariant, flipped = np.concatenate([features.codes_in(value) for value in values]).T
+    values = [features.describe(dead_leaves(rng)) for _ in range(pictures)]
+    invariant, flipped = features.batch_of(values).codes.T
     return np.concatenate(
         [
             _k_majority(invariant, INVARIANT_WORDS, False, rng),
@@ -72,7 +74,7 @@ def _k_majority(
     words = rng.choice(halves, count, replace=False)
     for _ in range(15):
         choices = np.concatenate([words, ~words]) if either_way else words
-        nearest = Backend().use(Codes).nearest(halves, choices, 1)[:, 0] & INDEX
+        nearest = Voting(Backend()).nearest(halves, choices, 1)[:, 0] & INDEX
         members = np.where(nearest < count, halves, ~halves)
         signs = np.unpackbits(members.view(np.uint8)).reshape(-1, 64) - 0.5
         sums = np.column_stack([np.bincount(nearest % count, bit, count) for bit in signs.T])

@@ -1,8 +1,7 @@
-"""From a query's features to its verified candidates: a shortlist, and then a fit to each."""
+"""From queries' features to their verified candidates: a shortlist, and then a fit to each."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,42 +9,45 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends import Backend
-from gpucomp.execution import Runtime
-from gpucomp.similarity.local.features import Features
-from gpucomp.similarity.local.geometry import Fits
-from gpucomp.similarity.local.inverted import InvertedFile
+from gpucomp.backends.local.voting import Effort
+from gpucomp.execution.resuming import Rows
+from gpucomp.similarity.local.geometry import Fits, fit_pairs
+from gpucomp.similarity.local.inverted import FOR_NEIGHBOURS, InvertedFile
 
 #: Queries in a tile.
 TILE = 32
 
-_WORTH_A_TRANSFER = 400_000  # Pairs of codes.
-_device_in_use = threading.Lock()
-
 
 class Candidates(NamedTuple):
-    """One query's candidates, with the votes for each and the fit to each."""
+    """Pairs of a query and an item, in the order of the queries, with the votes and the fit."""
 
+    queries: np.ndarray
     items: np.ndarray
     votes: np.ndarray
     fits: Fits
 
+    def arrays(self) -> Rows:
+        return self.queries, self.items, self.votes, *self.fits
+
+    @classmethod
+    def from_arrays(cls, arrays: Rows) -> Candidates:
+        return cls(arrays[0], arrays[1], arrays[2], Fits(*arrays[3:]))
+
 
 @dataclass(frozen=True)
 class Matcher:
-    """Searches the items whose features are `values`. Its tiles run side by side on the CPU.
+    """Searches the items whose features are `values`.
 
     Attributes:
-        device: A GPU, to which a thread hands a large product whenever it is free.
+        min_share: Items with under this share of the best one's votes are passed over.
+        min_votes: Items with fewer votes than this are candidates, but are not fitted.
     """
 
     inverted: InvertedFile
     values: Sequence[bytes]
-    device: Backend | None = None
-
-    @classmethod
-    def on(cls, runtime: Runtime, inverted: InvertedFile, values: Sequence[bytes]) -> Matcher:
-        apart = runtime.backend.free_memory() is not None
-        return cls(inverted, values, runtime.backend if apart else None)
+    effort: Effort = FOR_NEIGHBOURS
+    min_share: float = 0.0
+    min_votes: float = 0.0
 
     def candidates(
         self,
@@ -55,33 +57,28 @@ class Matcher:
         also: np.ndarray | None = None,
         owners: np.ndarray | None = None,
         excluded: Sequence[int] | np.ndarray | None = None,
-        least: float = 0,
-    ) -> list[Candidates]:
+    ) -> Candidates:
         """Each query's k items with the most votes, and then the rest of its row of `also`.
 
         Args:
             owners, excluded: As in `InvertedFile.shortlists`.
-            least: Items with under this share of the best one's votes are passed over.
         """
-        lists = self.inverted.shortlists(backend, queries, k, owners, excluded)
-        found = []
-        for number, (query, listed) in enumerate(zip(queries, lists, strict=True)):
-            items, votes = (
-                part[listed.scores >= least * listed.scores.max(initial=0)] for part in listed
-            )
-            if also is not None:
-                items = np.append(items, np.setdiff1d(also[number], items))
-                votes = np.pad(votes, (0, len(items) - len(votes)))
-            others = [Features.unpack(self.values[item]) for item in items.tolist()]
-            fits = self._matched(backend, Features.unpack(query), others)
-            found.append(Candidates(items, votes, fits.solve()))
-        return found
-
-    def _matched(self, backend: Backend, query: Features, others: list[Features]) -> Fits:
-        large = len(query) * sum(map(len, others)) >= _WORTH_A_TRANSFER
-        if not (self.device and large and _device_in_use.acquire(blocking=False)):
-            return Fits(backend, query, others)
-        try:
-            return Fits(self.device, query, others)
-        finally:
-            _device_in_use.release()
+        listed = self.inverted.shortlists(backend, queries, k, self.effort, owners, excluded)
+        best = listed.votes[np.searchsorted(listed.queries, listed.queries)]
+        asking, items, votes = (part[listed.votes >= self.min_share * best] for part in listed)
+        tried = votes >= self.min_votes
+        if also is not None:
+            count = self.inverted.count
+            pairs, wanted = asking * count + items, np.arange(len(also))[:, None] * count + also
+            tried |= np.isin(pairs, wanted)
+            pairs = np.append(pairs, more := np.setdiff1d(wanted, pairs))
+            order = np.argsort(pairs // count, kind="stable")
+            asking, items = np.divmod(pairs[order], count)
+            votes = np.pad(votes, (0, len(more)))[order]
+            tried = np.pad(tried, (0, len(more)), constant_values=True)[order]
+        fits, pairs = Fits.none(len(items)), np.column_stack([asking, items])[tried]
+        for field, values in zip(
+            fits, fit_pairs(backend, queries, self.values, pairs), strict=True
+        ):
+            field[tried] = values
+        return Candidates(asking, items, votes, fits)

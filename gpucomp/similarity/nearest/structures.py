@@ -57,7 +57,7 @@ def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) ->
 
 def updated(saved: Saved, features: Sequence[bytes], backend: Backend) -> InvertedFile:
     """The inverted file of these features, made from the saved one as far as that goes."""
-    found = saved.structure("inverted", InvertedFile.from_arrays, len(features))
+    found = saved.structure("postings", InvertedFile.from_arrays, len(features))
     if found is None:
         return InvertedFile.of(features, backend)
     return found if saved.rows is None else found.updated(saved.rows, features, backend)
@@ -67,7 +67,7 @@ def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarra
     """The arrays of the structures that are worth storing with an index."""
     arrays = {}
     if gallery.has_features(runtime):
-        arrays["inverted"] = inverted_file(gallery, runtime).arrays()
+        arrays["postings"] = inverted_file(gallery, runtime).arrays()
     if len(gallery) > EXACT_ITEMS:
         arrays["shortlist"] = _shortlist(gallery, runtime, may_rebuild=True).arrays()
     return arrays

@@ -44,13 +44,15 @@ class Pair(NamedTuple):
     items: list[np.ndarray]
 
     def match(self) -> str | None:
-        """In words, how one image lies in the other, if that is verified. Thumbnails never are."""
+        """In words, how one image lies in the other, if they match. Thumbnails never do."""
         if self.items[0].ndim == 1 or all(map(is_thumbnail, self.items)):
             return None
         from gpucomp.similarity.copies.alignment import align
 
         if (found := align(self.items[0], self.items[1])) is None:
             return None
+        if found.partial:
+            return "partial: the two share only a small part"
         return f"verified, a copy: {found.edit}" if found.edit else "verified, another view"
 
 

@@ -22,10 +22,11 @@ from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.graph import verification
 from gpucomp.similarity.graph.candidates import nearest_rows, reranked
-from gpucomp.similarity.local import geometry
+from gpucomp.similarity.local.geometry import Fits
 from gpucomp.similarity.options import Options
 
 _ROWS_AT_ONCE = 1 << 16
+_PLACES = "verified", "in_query", "in_match", "partial"
 
 
 class Match(NamedTuple):
@@ -42,22 +43,45 @@ class Matches(Result):
     Attributes:
         indices: (queries, k) positions in `gallery.names`, the best first.
         scores: (queries, k) distances or similarities.
-        transforms: (queries, k, 3, 3) maps from a query to its match, in coordinates that run from
-            0 to 1 across each. NaN for a match that is not verified, and None if none was tried.
+        fits: For each match, how the query maps onto it. None if no match was tried.
     """
 
     queries: Gallery = field(repr=False)
     gallery: Gallery = field(repr=False)
     indices: np.ndarray
     scores: np.ndarray
-    transforms: np.ndarray | None = field(default=None, repr=False)
+    fits: Fits | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, queries: Gallery, gallery: Gallery, arrays: Rows) -> Matches:
+        """From indices, scores and any fields of their `fits`."""
+        fits = Fits(*arrays[2:]) if len(arrays) > 2 else None
+        return cls(queries, gallery, arrays[0], arrays[1], fits)
 
     @property
     def verified(self) -> np.ndarray:
-        """(queries, k): whether a match's local features agree on where it lies."""
-        if self.transforms is None:
-            return np.zeros(self.indices.shape, bool)
-        return ~np.isnan(self.transforms[..., 0, 0])
+        """(queries, k): whether local features agree over much of the query or of its match."""
+        return np.zeros(self.indices.shape, bool) if self.fits is None else self.fits.verified
+
+    @property
+    def partial(self) -> np.ndarray:
+        """(queries, k): whether they agree only in a small part of both, such as a logo."""
+        return np.zeros(self.indices.shape, bool) if self.fits is None else self.fits.partial
+
+    @property
+    def transforms(self) -> np.ndarray | None:
+        """(queries, k, 3, 3) maps from a query to its match, where that is verified or partial.
+
+        Coordinates run from 0 to 1 across each picture. Any other match has NaN.
+        """
+        fits = self.fits
+        return fits and np.where(fits.matched[..., None, None], fits.transforms, np.nan)
+
+    @property
+    def regions(self) -> np.ndarray | None:
+        """(queries, k, 2, 4): likewise, the boxes of what is shared, in the query and its match."""
+        fits = self.fits
+        return fits and np.where(fits.matched[..., None, None], fits.regions, np.nan)
 
     def __iter__(self) -> Iterator[Match]:
         parts = [(self.indices, self.scores)]
@@ -67,10 +91,8 @@ class Matches(Result):
         return {"query": self.queries.collection, "match": self.gallery.collection}
 
     def table(self) -> tables.Table:
-        if self.transforms is None:
-            return _table(self.queries, self.gallery, [(self.indices, self.scores)], False)
-        parts = [(self.indices, self.scores, self.transforms)]
-        return _table(self.queries, self.gallery, parts, True)
+        parts = [(self.indices, self.scores, *(self.fits or ()))]
+        return _table(self.queries, self.gallery, parts, self.fits is not None)
 
 
 def _table(
@@ -84,7 +106,7 @@ def _table(
         name = gallery.names.__getitem__ if k * len(queries) > len(gallery) else gallery.name
         asked = chain.from_iterable(repeat(query, k) for query in islice(asking, count))
         matches, scores = map(name, part[0].ravel().tolist()), part[1].ravel().tolist()
-        places = _places(part[2].reshape(-1, 3, 3)) if verified else ()
+        places = _places(Fits(*part[2:])) if verified else ()
         return zip(asked, cycle(range(1, k + 1)), matches, scores, *places, strict=False)
 
     pieces = (
@@ -92,18 +114,17 @@ def _table(
         for part in parts
         for span in spans(len(part[0]), max(1, _ROWS_AT_ONCE // part[0].shape[1]))
     )
-    header = (*Match._fields, "verified", "in_query", "in_match") if verified else Match._fields
+    header = (*Match._fields, *_PLACES) if verified else Match._fields
     return tables.Table(header, chain.from_iterable(map(rows_of, pieces)), ("query", "match"))
 
 
-def _places(transforms: np.ndarray) -> list[list[Any]]:
-    """Three columns: whether each match is verified, and its box in the query and in the match."""
-    verified = ~np.isnan(transforms[:, 0, 0])
-    columns, ways = [verified.tolist()], transforms[verified]
-    for way in (np.linalg.inv(ways), ways):
-        boxes = map(tables.BoxCell.of, geometry.boxes(way).tolist())
-        columns.append([next(boxes) if sure else tables.BoxCell() for sure in columns[0]])
-    return columns
+def _places(fits: Fits) -> list[list[Any]]:
+    """The `_PLACES` of each match."""
+    matched, boxes = fits.matched.ravel().tolist(), []
+    for side in (0, 1):
+        cells = map(tables.BoxCell.of, fits.regions[fits.matched][:, side].tolist())
+        boxes.append([next(cells) if sure else tables.BoxCell() for sure in matched])
+    return [fits.verified.ravel().tolist(), *boxes, fits.partial.ravel().tolist()]
 
 
 def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:
@@ -149,7 +170,7 @@ def neighbors(
             publish(draft, table)
         finally:
             draft.unlink(missing_ok=True)
-        return Matches(items, items, *spool.filled())
+        return Matches.of(items, items, spool.filled())
 
 
 def _check(k: int) -> None:
@@ -160,13 +181,13 @@ def _check(k: int) -> None:
 def matched(comparison: Comparison, k: int) -> Matches:
     """As `ranked`, but with verified matches first if the options and the gallery allow it."""
     found = Spool(comparison.runtime).filled(_matched(comparison, k, None))
-    return Matches(comparison.queries, comparison.gallery, *found)
+    return Matches.of(comparison.queries, comparison.gallery, found)
 
 
 def ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None = None) -> Matches:
     """The best k by the method alone, or as many as the gallery has."""
     found = Spool(comparison.runtime).filled(_ranked(comparison, k, checkpoint))
-    return Matches(comparison.queries, comparison.gallery, *found)
+    return Matches.of(comparison.queries, comparison.gallery, found)
 
 
 def _matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> Iterator[Rows]:
@@ -176,7 +197,7 @@ def _matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> I
     near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices
     parts = verification.rankings(comparison, near, min(k, near.shape[1]), checkpoint)
     method = comparison.gallery.method
-    return ((rows, method.scores(costs), transforms) for rows, costs, transforms in parts)
+    return ((rows, method.scores(costs), *fits) for rows, costs, fits in parts)
 
 
 def _ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> Iterator[Rows]:
