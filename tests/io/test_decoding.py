@@ -135,10 +135,9 @@ def test_queries_of_a_version_1_index_are_read_as_its_items_were(tmp_path):
     assert read(tiff(DEEP >> 7)).max() == 1
 
 
-def test_transparency_is_flattened_alike_in_any_strips(monkeypatch):
-    whole = appearance.flattened(PICTURE, GREY)
-    monkeypatch.setattr(appearance, "_STRIP_PIXELS", 1000)
-    np.testing.assert_array_equal(appearance.flattened(PICTURE, GREY), whole)
+def test_transparency_is_flattened_alike_in_any_strips():
+    tall = appearance.flattened(np.tile(PICTURE, (30, 1, 1)), np.tile(GREY, (30, 1)))
+    np.testing.assert_array_equal(tall, np.tile(appearance.flattened(PICTURE, GREY), (30, 1, 1)))
 
 
 @pytest.mark.parametrize("ink", ["white", "black"])
@@ -201,14 +200,14 @@ def test_reduced_a_resave_is_near_and_only_signatures_are_reduced(large):
 def test_a_file_and_its_pixels_count_against_memory_until_they_are_8_bit(
     tmp_path, monkeypatch, name
 ):
-    (path := tmp_path / name).write_bytes(ONE_PICTURE[name]())
+    padding = b"\0\x10\0\x08free" * name.endswith("HEIC") + bytes(1 << 20)
+    (path := tmp_path / name).write_bytes(ONE_PICTURE[name]() + padding)
     items, held, reduced = Collection.of(path), [], images.reduced
 
     def noted(*how):
         held.append((decoding._files.used, decoding._pixels.used))
         return reduced(*how)
 
-    monkeypatch.setattr(decoding, "_SMALL_FILE", 0)
     monkeypatch.setattr(images, "reduced", noted)
     items.read(0, memory=1)
     assert held[-1][0] == path.stat().st_size

@@ -10,6 +10,7 @@ import tifffile
 from PIL import Image
 
 from gpucomp import InputError, similarity
+from gpucomp.errors import DamagedError
 from gpucomp.io import kinds
 from gpucomp.io.images import colour, decoding, jpeg_xl, raw
 from gpucomp.io.samples import photograph
@@ -44,6 +45,13 @@ def test_a_raw_file_without_a_preview_is_developed(tmp_path):
     write_dng(path := tmp_path / "a.dng", None)
     green = decoding.read_image(path)[..., 1]
     assert np.corrcoef(green.ravel(), PICTURE[..., 1].ravel())[0, 1] > 0.9
+
+
+def test_a_raw_file_that_is_cut_short_is_damaged_when_it_is_read_whole(tmp_path):
+    write_dng(path := tmp_path / "a.dng")
+    path.write_bytes(path.read_bytes()[:-100_000])
+    with pytest.raises(DamagedError, match=r"a\.dng"):
+        decoding.decode(path)
 
 
 def test_an_export_finds_its_raw_file(tmp_path):

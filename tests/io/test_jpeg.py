@@ -4,9 +4,9 @@ import struct
 import numpy as np
 import pytest
 from PIL import Image
-from PIL.JpegImagePlugin import JpegImageFile
 
 from gpucomp import InputError
+from gpucomp.io import images
 from gpucomp.io.images import decoding, jpeg_means
 from gpucomp.io.samples import photograph
 
@@ -27,22 +27,20 @@ def eighth(path):
         {"subsampling": 2, "quality": 75, "restart_marker_rows": 1},
     ],
 )
-def test_block_means_are_what_pillow_decodes(tmp_path, rng, monkeypatch, options):
+def test_block_means_are_what_libjpeg_decodes(tmp_path, rng, options):
     grey = options["subsampling"] == -1
     pixels, exif = photograph("chelsea", grey).copy(), Image.Exif()
     pixels[:40] = rng.integers(0, 256, (40, 451) if grey else (40, 451, 1))  # Full blocks.
     exif[0x112] = 6
     Image.fromarray(pixels).save(path := tmp_path / "a.jpg", exif=exif, **options)
-    for most in (3000, 750):
-        by_pillow = decoding.decode(path, most)
-        with monkeypatch.context() as patch:
-            patch.setattr(decoding, "_CAMERA_PIXELS", 0)
-            patch.setattr(JpegImageFile, "load", None)
-            errors = abs(decoding.decode(path, most).astype(int) - by_pillow)
+    for most, factor in ((3000, 1), (750, 2)):
+        errors = abs(
+            images.from_pillow(eighth(path), factor) - decoding.decode(path, most).astype(int)
+        )
         assert errors.mean() < 2.5 if options["subsampling"] > 0 else errors.max() <= 1
 
 
-def test_other_and_damaged_files_are_left_to_pillow(tmp_path, rng):
+def test_other_and_damaged_files_are_left_to_libjpeg(tmp_path, rng):
     image, path = Image.fromarray(photograph("chelsea")), tmp_path / "a.jpg"
     for options in ({"progressive": True}, {"keep_rgb": True}, {"format": "PNG"}):
         image.save(path, **options)

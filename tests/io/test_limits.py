@@ -65,6 +65,21 @@ def test_pages_are_reduced_by_the_size_of_all_and_not_of_the_first():
     assert decoding.decode("a.tif", 25_000, data=BOMBS["pages.tif"]()).shape == (401, 50)
 
 
+@pytest.mark.parametrize("first", ["u1", "u2"])
+def test_deep_pages_are_reduced_one_at_a_time(first):
+    data = tiff(((2, 2), first), *[((2000, 2000), "u2")] * 12, compression="zstd")
+    tracemalloc.start()
+    try:
+        decoding.decode("a.tif", images.WHOLE_PIXELS, data=data)
+        assert tracemalloc.get_traced_memory()[1] < 4 * 2 * 2000**2
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_frame_that_overhangs_the_canvas_is_clipped():
+    assert decoding.decode("a.gif", data=BOMBS["canvas.gif"]()).shape[:2] == (32, 1)
+
+
 @pytest.mark.parametrize("layout", [{"rowsperstrip": 7}, {"tile": (32, 48)}])
 @pytest.mark.parametrize("planar", [False, True])
 def test_only_the_bands_that_are_shown_are_held(rng, layout, planar):

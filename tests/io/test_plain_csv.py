@@ -12,10 +12,8 @@ NUMBER = st.integers(-(10**8), 10**8) | st.floats() | st.floats(-2, 2) | st.bool
 
 
 @given(st.lists(st.tuples(TEXT, NUMBER, TEXT), max_size=3))
-def test_plain_rows_are_written_as_cell_by_cell(monkeypatch, rows):
-    table, quick, careful = tables.Table("abc", rows, "a"), io.StringIO(), io.StringIO()
-    table.print(quick)
-    with monkeypatch.context() as patch:
-        patch.setattr(tables, "_plain_csv", lambda rows: None)
-        table.print(careful)
-    assert quick.getvalue() == careful.getvalue()
+def test_plain_rows_are_written_as_cell_by_cell(rows):
+    quick, careful, needs_quotes = io.StringIO(), io.StringIO(), ("a,b", 0, "")
+    tables.Table("abc", rows, "a").print(quick)
+    tables.Table("abc", [*rows, needs_quotes], "a").print(careful)
+    assert quick.getvalue() + '"a,b",0,\n' == careful.getvalue()

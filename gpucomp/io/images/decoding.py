@@ -7,7 +7,7 @@ import io
 import math
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import count
@@ -22,7 +22,7 @@ from gpucomp.io import images
 from gpucomp.io.files import PathLike, is_installed, stamp
 from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_means, jpeg_xl, raw
 from gpucomp.io.images.budget import Budget
-from gpucomp.io.images.depth import Scale, is_deep
+from gpucomp.io.images.depth import Scale, box_reduced, is_deep
 
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8\xff"
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -36,6 +36,8 @@ _SUBFILE_TYPE, _OVERVIEW_OR_MASK, _TILE_WIDTH, _TILE_LENGTH = 254, 0b101, 322, 3
 _NCLX, _AVIF_HEADER = re.compile(rb"colrnclx\0(.)\0(.)", re.DOTALL), 1 << 14
 # Decoding holds the decoder's planes, Pillow's four bytes a pixel, and the array twice.
 _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 14, 16
+# Deep pages are reduced less than others, as their scale is yet to be chosen from their values.
+_DEEP_PAGES_PIXELS = 8_000_000
 _RAW_EXPANSION = 2  # A preview is copied out of the file, and may be a bitmap.
 
 
@@ -115,7 +117,9 @@ def header(path: PathLike) -> Header:
 def header_of(path: PathLike, image: Any) -> Header:
     """The `header` of a file that has been `opened` as `image`."""
     if image is None:
-        height, width = decode(path).shape[:2]
+        if (data := read_bytes(path)).startswith(jpeg_xl.SIGNATURES):
+            return Header(*jpeg_xl.header(data)[:2], 1)
+        height, width = decode(path, images.MAX_PIXELS, data=data).shape[:2]
         return Header(width, height, 1)
     # Pillow turns a TIFF's size itself, and would decode a PNG to look for a late EXIF chunk.
     tagged = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
@@ -280,9 +284,10 @@ class _Decoder(NamedTuple):
     def decode(self, data: bytes) -> np.ndarray:
         if data.startswith(jpeg_xl.SIGNATURES):
             return self._jpeg_xl(data)
-        if not data.startswith(_JPEG) and raw.holds_sensor_data(io.BytesIO(data)):
-            return self._raw(data)
-        if data.startswith(_TIFF) and Path(self.path).suffix.lower() in raw.SUFFIXES:
+        if not data.startswith((_JPEG, _PNG)) and (
+            Path(self.path).suffix.lower() in raw.SUFFIXES
+            or raw.holds_sensor_data(io.BytesIO(data))
+        ):
             return self._raw(data)
         try:
             return self._decode(data)
@@ -314,13 +319,18 @@ class _Decoder(NamedTuple):
             images.check_size(self.path, *size, len(pages), bands)
             chunk = max(math.prod(page.chunks) for page in pages)  # A strip or a tile.
             images.check_size(self.path, chunk // 4, 1)
-            shown = math.prod(size) * max(map(deep_images.shown_bands, pages))
+            most = max(self.max_pixels, _DEEP_PAGES_PIXELS) if len(pages) > 1 else math.inf
+            factor = images.reduction(math.prod(size), most)
+            largest = max(page.imagewidth * page.imagelength for page in pages)
+            pixels = max(largest, math.prod(size) // factor**2)
+            shown = pixels * max(map(deep_images.shown_bands, pages))
             self._reserve(_BYTES_A_DEEP_VALUE * max(shown, chunk // 4))
-            return _one_below_another(map(self._shown, deep_images.decoded(pages)))
+            stored = (deep_images.decoded(page, factor) for page in pages)
+            return _one_below_another(map(self._shown, stored))
 
     def _raw(self, data: bytes) -> np.ndarray:
         self._reserve(_RAW_EXPANSION * len(data))
-        picture, orientation = raw.preview(self.path, data)
+        picture, orientation = raw.preview(self.path, data, self.max_pixels == math.inf)
         if isinstance(picture, np.ndarray):
             return self._shown(deep_images.Stored(np.atleast_3d(picture), orientation, None))
         is_turned = appearance.orientation_of(_open(io.BytesIO(picture))) != 1
@@ -333,8 +343,8 @@ class _Decoder(NamedTuple):
         self._reserve(_BYTES_A_DEEP_VALUE * bands * about.width * about.height)
         if original := jpeg_xl.original_jpeg(data):
             return self._decode(original)
-        stored = deep_images.Stored(jpeg_xl.first_frame(data, about.bits), 1, about.profile)
-        return self._shown(stored, has_alpha=True)
+        frame = jpeg_xl.first_frame(data, about.bits)
+        return self._shown(deep_images.Stored(frame, 1, about.profile), has_alpha=True)
 
     def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:
         pages = {0: image.size} if self.as_stored else _pages(self.path, image)
@@ -360,12 +370,17 @@ class _Decoder(NamedTuple):
             image.draft(None, least)
         return self._frames(image, pages, factor)
 
-    def _frames(self, image: Any, pages: Collection[int], factor: int) -> np.ndarray:
+    def _frames(self, image: Any, pages: dict[int, tuple[int, int]], factor: int) -> np.ndarray:
         def frame(number: int) -> np.ndarray:
             image.seek(number)
-            if image.format == "GIF":  # A frame may enlarge the canvas.
+            shown = image
+            if image.format == "GIF" and image.size != pages[number]:  # Viewers clip the frame.
                 images.check_size(self.path, image.width, len(pages) * image.height, len(pages))
-            return images.from_pillow(image, factor, self.as_stored)
+                shown = image.crop((0, 0, *pages[number]))
+            pixels = images.from_pillow(shown, factor, self.as_stored)
+            if len(pages) > 1 and is_deep(pixels):  # The first page has 8 bits.
+                return Scale().to_bytes(box_reduced(pixels, factor))
+            return pixels
 
         with closing(image):
             return _one_below_another(map(frame, pages))
@@ -379,8 +394,6 @@ class _Decoder(NamedTuple):
 
     def _shown(self, stored: deep_images.Stored, has_alpha: bool = False) -> np.ndarray:
         bands, orientation, profile = stored
-        if bands.shape[2] > 4:
-            bands = bands[..., :3]
         pixels = images.from_array(bands, str(self.path), has_alpha, self.as_stored)
         mode = "RGB" if pixels.ndim == 3 else "L"
         profiled = profile and not self.as_stored and appearance.profile_transform(profile, mode)
@@ -401,5 +414,7 @@ def _one_below_another(shown: Iterable[np.ndarray]) -> np.ndarray:
     if len({page.ndim for page in pages}) > 1:
         pages = list(map(images.to_colour, pages))
     width = max(page.shape[1] for page in pages)
-    margins = ([(0, 0), (0, width - page.shape[1]), (0, 0)][: page.ndim] for page in pages)
-    return np.concatenate([np.pad(*pair, "edge") for pair in zip(pages, margins, strict=True)])
+    for number, page in enumerate(pages):
+        margins = [(0, 0), (0, width - page.shape[1]), (0, 0)]
+        pages[number] = np.pad(page, margins[: page.ndim], "edge")
+    return np.concatenate(pages)

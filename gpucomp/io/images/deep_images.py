@@ -1,6 +1,5 @@
 """The images that Pillow cannot give whole: colour of over 8 bits, and the rarer kinds of TIFF."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any, NamedTuple
 
@@ -9,6 +8,7 @@ from PIL import ExifTags, Image
 
 from gpucomp.io import images
 from gpucomp.io.images import appearance
+from gpucomp.io.images.depth import box_reduced
 
 _WHITE_IS_ZERO, _PALETTE = 0, 3
 _SIGNED = 2
@@ -96,12 +96,15 @@ def _bands(page: Any) -> np.ndarray:
     return bands
 
 
-def decoded(pages: list[Any]) -> Iterator[Stored]:
-    for page in pages:
-        bands = _bands(page)
-        if page.photometric == _WHITE_IS_ZERO:
-            black = 2**page.bitspersample - 1 if bands.dtype.kind == "u" else np.nanmax(bands)
-            bands = np.dstack([black - bands[..., 0], bands[..., 1:]])
-        elif page.photometric == _PALETTE:
-            bands = (page.colormap.T >> 8).astype(np.uint8)[bands[..., 0]]
-        yield Stored(bands, int(page.tags.valueof("Orientation", 1)), page.iccprofile)
+def decoded(page: Any, factor: int = 1) -> Stored:
+    """A TIFF's page, with its sides divided by `factor`."""
+    bands = _bands(page)
+    if page.photometric == _WHITE_IS_ZERO:
+        black = 2**page.bitspersample - 1 if bands.dtype.kind == "u" else np.nanmax(bands)
+        bands = np.dstack([black - bands[..., 0], bands[..., 1:]])
+    elif page.photometric == _PALETTE:
+        bands = (page.colormap.T >> 8).astype(np.uint8)[bands[..., 0]]
+    if bands.dtype == bool:
+        bands = bands * np.uint8(255)
+    orientation = int(page.tags.valueof("Orientation", 1))
+    return Stored(box_reduced(bands, factor), orientation, page.iccprofile)

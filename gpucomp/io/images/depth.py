@@ -29,6 +29,21 @@ def is_deep(pixels: Any) -> bool:
     return pixels.dtype not in (np.uint8, bool)
 
 
+def box_reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
+    """The means of the blocks of `factor` × `factor` pixels, at the pixels' own depth.
+
+    >>> box_reduced(np.array([[0, 1000, 7], [1000, 2000, 9]], np.uint16), 2)
+    array([[1000,    8]], dtype=uint16)
+    """
+    if factor == 1:
+        return pixels
+    starts = np.arange(0, pixels.shape[1], factor)
+    widths = np.diff(starts, append=pixels.shape[1]).reshape(-1, *[1] * (pixels.ndim - 2))
+    strips = (pixels[top : top + factor] for top in range(0, len(pixels), factor))
+    rows = (np.add.reduceat(strip.mean(axis=0), starts) / widths for strip in strips)
+    return np.stack([row.astype(pixels.dtype) for row in rows])
+
+
 def kind_of(dtype: np.dtype) -> str:
     return "float" if dtype.kind == "f" else "integer"
 

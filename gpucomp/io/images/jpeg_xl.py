@@ -143,6 +143,7 @@ def first_frame(data: bytes, bits: int) -> np.ndarray:
     import imagecodecs
 
     bands = np.atleast_3d(imagecodecs.jpegxl_decode(data, 0, numthreads=1))
+    bands = bands[..., :3] if bands.shape[2] > 4 else bands
     if bands.dtype.kind == "u" and bits != 8 * bands.itemsize:
         stretch = np.float32(np.iinfo(bands.dtype).max / (2**bits - 1))
         return np.rint(bands * stretch).astype(bands.dtype)

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from gpucomp.errors import UnreadableError
 from gpucomp.io import images
 from gpucomp.io.files import PathLike
 
@@ -88,17 +89,26 @@ def _describes_sensor(tags: dict[int, tuple[int, int]]) -> bool:
     )
 
 
-def preview(name: PathLike, data: bytes) -> EmbeddedPreview:
-    """The largest preview in a RAW file. One that has none is developed at half its size."""
+def preview(name: PathLike, data: bytes, check_sensor: bool = False) -> EmbeddedPreview:
+    """The largest preview in a RAW file. One that has none is developed at half its size.
+
+    Args:
+        check_sensor: Also unpack the sensor's data, which is slow but finds a file cut short.
+    """
     import rawpy
 
     try:
         with rawpy.imread(io.BytesIO(data)) as raw:
             sizes = raw.sizes
             images.check_size(name, sizes.raw_width, sizes.raw_height)
+            if check_sensor:
+                with suppress(rawpy.LibRawFileUnsupportedError):  # A newer way of packing it.
+                    raw.unpack()
             orientation = _ORIENTATIONS[sizes.flip & 7]
             with suppress(rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
                 return EmbeddedPreview(raw.extract_thumb().data, orientation)
             return EmbeddedPreview(raw.postprocess(half_size=True, use_camera_wb=True), 1)
+    except rawpy.LibRawFileUnsupportedError as error:
+        raise UnreadableError(f"{name}: not a camera RAW file that LibRaw knows") from error
     except rawpy.LibRawError as error:
-        raise ValueError("not a camera RAW file that LibRaw can read") from error
+        raise ValueError("a part of this camera RAW file is missing or wrong") from error
