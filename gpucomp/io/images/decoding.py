@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import io
 import math
-import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from functools import cache
-from itertools import count
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -20,20 +15,13 @@ from PIL import Image
 from gpucomp.errors import DamagedError, UnreadableError
 from gpucomp.io import images
 from gpucomp.io.files import PathLike, is_installed, stamp
-from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_means, jpeg_xl, raw
+from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_means, jpeg_xl, png, raw
 from gpucomp.io.images.budget import Budget
 from gpucomp.io.images.depth import Scale, box_reduced, is_deep
+from gpucomp.io.images.opening import JPEG, PNG, TIFF, open_image, page_sizes, stacked_size
 
-_PNG, _JPEG = b"\x89PNG", b"\xff\xd8\xff"
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-# PNG chunks that may bring transparency, a profile, frames or an orientation.
-_TELLING_CHUNKS = {b"tRNS", b"iCCP", b"acTL", b"eXIf", b"iTXt", b"zTXt"}
-_SMALL_PNG = 1 << 20  # Pixels.
 _SMALL_FILE = 1 << 20  # Bytes that are not worth counting.
 _CAMERA_PIXELS = 8_000_000  # From here on, `jpeg_means.eighth` repays the tables that it builds.
-_SUBFILE_TYPE, _OVERVIEW_OR_MASK, _TILE_WIDTH, _TILE_LENGTH = 254, 0b101, 322, 323
-_NCLX, _AVIF_HEADER = re.compile(rb"colrnclx\0(.)\0(.)", re.DOTALL), 1 << 14
 # Decoding holds the decoder's planes, Pillow's four bytes a pixel, and the array twice.
 _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 14, 16
 # Deep pages are reduced less than others, as their scale is yet to be chosen from their values.
@@ -71,8 +59,8 @@ def looks_like_image(path: PathLike) -> bool:
     """Whether a file's content, whatever its name, starts as an image does."""
     try:
         with Path(path).open("rb") as file:
-            if not file.read(12).startswith((_PNG, _JPEG, b"GIF8", *_TIFF, *jpeg_xl.SIGNATURES)):
-                _open(file)
+            if not file.read(12).startswith((PNG, JPEG, b"GIF8", *TIFF, *jpeg_xl.SIGNATURES)):
+                open_image(file)
     except Image.DecompressionBombError:
         return True
     except (OSError, SyntaxError, ValueError, EOFError, LookupError, TypeError):
@@ -86,12 +74,12 @@ def may_be_deep(path: str) -> bool:
         return False
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            if (start := file.read(25)).startswith(_PNG):
+            if (start := file.read(25)).startswith(PNG):
                 return start[24] == 16
             if start.startswith(jpeg_xl.SIGNATURES):
                 return jpeg_xl.header(start + file.read()).bits > 8
         with Path(path).open("rb") as file:
-            image = _open(file)
+            image = open_image(file)
             file.seek(0)
             return image.mode[0] in "IF" or deep_images.is_beyond_pillow(image, file.read(1 << 16))
     except Exception:  # noqa: BLE001  Decoding will tell what it is.
@@ -103,7 +91,7 @@ def opened(path: PathLike) -> Iterator[Any]:
     """A Pillow image for reading the file's metadata, or None for a RAW or another format."""
     with _explained(path), Path(path).open("rb") as file:
         try:
-            image = None if raw.holds_sensor_data(file) else _open(file)
+            image = None if raw.holds_sensor_data(file) else open_image(file)
         except Image.UnidentifiedImageError:
             image = None
         yield image
@@ -125,7 +113,7 @@ def header_of(path: PathLike, image: Any) -> Header:
     tagged = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
     turned = tagged and appearance.is_on_its_side(appearance.orientation_of(image))
     width, height = image.size[::-1] if turned else image.size
-    return Header(width, height, len(_pages(path, image)))
+    return Header(width, height, len(page_sizes(path, image)))
 
 
 def decode(
@@ -153,7 +141,8 @@ def decode(
         data = read_bytes(path) if data is None else data
         if not data:
             raise UnreadableError(f"{path}: the file is empty")
-        if data.startswith(_PNG) and (pixels := _plain_png(data, _chunks(path, data))) is not None:
+        chunks = png.checked_chunks(path, data) if data.startswith(PNG) else None
+        if chunks and (pixels := png.decode_plain(data, chunks)) is not None:
             return finish(images.reduced(pixels, max_pixels))
         with ExitStack() as reserved:
             with _explained(path):
@@ -177,101 +166,11 @@ def _explained(path: PathLike) -> Iterator[None]:
         raise DamagedError(f"{path}: damaged image ({error})") from error
 
 
-def _chunks(path: PathLike, data: bytes) -> set[bytes]:
-    """The names of a PNG file's chunks. Neither decoder looks at the checksums of the pixels."""
-    names, start, view = set(), 8, memoryview(data)
-    while start < len(data) and b"IEND" not in names:
-        end = start + 8 + int.from_bytes(data[start : start + 4])
-        names.add(name := data[start + 4 : start + 8])
-        checksum = data[end : end + 4]
-        if name in (b"IHDR", b"IDAT") and zlib.crc32(view[start + 4 : end]).to_bytes(4) != checksum:
-            raise DamagedError(f"{path}: damaged image (it is cut short, or fails its checksum)")
-        start = end + 4
-    return names
-
-
-def _plain_png(data: bytes, chunks: set[bytes]) -> np.ndarray | None:
-    """A small, whole PNG file of 8-bit grey or RGB that holds nothing else for a viewer to heed.
-
-    libspng is nearly twice as fast as Pillow on those.
-    """
-    plain = data[24:26] in (b"\x08\0", b"\x08\x02") and chunks.isdisjoint(_TELLING_CHUNKS)
-    is_small = int.from_bytes(data[16:20]) * int.from_bytes(data[20:24]) <= _SMALL_PNG
-    if not (plain and is_small and is_installed("imagecodecs")):
-        return None
-    import imagecodecs
-
-    with suppress(RuntimeError, ValueError):
-        return imagecodecs.spng_decode(data)
-    return None
-
-
 def _is_shown_whole(data: bytes) -> bool:
     """Without simplejpeg, Pillow may decode a JPEG in which every block has been found."""
-    return not is_installed("simplejpeg") and bool(jpeg_means.eighth(_open(io.BytesIO(data)), data))
-
-
-@cache
-def _with_heif() -> tuple[str, ...]:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-    return (*images.FORMATS, "HEIF")
-
-
-@cache
-def _silence_libtiff() -> None:
-    """Pillow's libtiff prints each error that it also reports, with no file's name."""
-    with suppress(OSError, AttributeError):
-        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
-
-
-def _open(file: IO[bytes]) -> Any:
-    file.seek(0)
-    start = file.read(12)
-    is_heif = start[4:8] == b"ftyp" and start[8:] in _HEIF_BRANDS
-    start += file.read(_AVIF_HEADER) if start[4:8] == b"ftyp" else b""
-    image = Image.open(file, formats=_with_heif() if is_heif else images.FORMATS)
-    if image.format == "TIFF":
-        _silence_libtiff()
-    if image.format == "AVIF" and (nclx := _NCLX.search(start)):  # Pillow does not pass it on.
-        names = "color_primaries", "transfer_characteristics"
-        image.info["nclx_profile"] = dict(zip(names, map(ord, nclx.groups()), strict=True))
-    return image
-
-
-def _pages(path: PathLike, image: Any) -> dict[int, tuple[int, int]]:
-    """The sizes of the frames that a viewer shows, by their numbers, if they are within limits.
-
-    A JPEG's further frames are previews, or maps of gain.
-    """
-    if image.format not in ("TIFF", "HEIF"):
-        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-        images.check_size(path, image.width, frames * image.height, frames)
-        return dict.fromkeys(range(frames), image.size)
-    pages, first = {}, (image.tell(), image.size)
-    for number in count():
-        images.check_size(path, 0, 0, number)
-        try:
-            image.seek(number)
-        except EOFError:
-            break
-        except SyntaxError:  # Pillow has no mode for a mask.
-            continue
-        tags = getattr(image, "tag_v2", {})
-        images.check_size(path, tags.get(_TILE_WIDTH, 0), tags.get(_TILE_LENGTH, 0))
-        if not tags.get(_SUBFILE_TYPE, 0) & _OVERVIEW_OR_MASK:
-            pages[number] = image.size
-    image.seek(first[0])
-    pages = pages or dict([first])
-    images.check_size(path, *_stacked(pages.values()), len(pages))
-    return pages
-
-
-def _stacked(sizes: Iterable[tuple[int, int]]) -> tuple[int, int]:
-    """The width and height of pages that are set one below another."""
-    widths, heights = zip(*sizes, strict=True)
-    return max(widths), sum(heights)
+    if is_installed("simplejpeg"):
+        return False
+    return bool(jpeg_means.eighth(open_image(io.BytesIO(data)), data))
 
 
 class _Decoder(NamedTuple):
@@ -284,7 +183,7 @@ class _Decoder(NamedTuple):
     def decode(self, data: bytes) -> np.ndarray:
         if data.startswith(jpeg_xl.SIGNATURES):
             return self._jpeg_xl(data)
-        if not data.startswith((_JPEG, _PNG)) and (
+        if not data.startswith((JPEG, PNG)) and (
             Path(self.path).suffix.lower() in raw.SUFFIXES
             or raw.holds_sensor_data(io.BytesIO(data))
         ):
@@ -292,7 +191,7 @@ class _Decoder(NamedTuple):
         try:
             return self._decode(data)
         except (Image.UnidentifiedImageError, KeyError):
-            if data.startswith(_TIFF):
+            if data.startswith(TIFF):
                 return self._tiff(data)
             raise
 
@@ -301,7 +200,7 @@ class _Decoder(NamedTuple):
         self.reserved.enter_context(_pixels.reserve(size, self.memory))
 
     def _decode(self, data: bytes) -> np.ndarray:
-        image = _open(io.BytesIO(data))
+        image = open_image(io.BytesIO(data))
         images.check_size(self.path, *image.size)
         if not deep_images.is_beyond_pillow(image, data):
             return self._by_pillow(image, data)
@@ -314,7 +213,9 @@ class _Decoder(NamedTuple):
     def _tiff(self, data: bytes) -> np.ndarray:
         with io.BytesIO(data) as file:  # Its pages refer to each other, and would keep it alive.
             pages = deep_images.tiff_pages(file)[: 1 if self.as_stored else None]
-            size = _stacked((page.imagewidth, page.imagelength * page.imagedepth) for page in pages)
+            size = stacked_size(
+                (page.imagewidth, page.imagelength * page.imagedepth) for page in pages
+            )
             bands = max(page.samplesperpixel for page in pages)
             images.check_size(self.path, *size, len(pages), bands)
             chunk = max(math.prod(page.chunks) for page in pages)  # A strip or a tile.
@@ -333,7 +234,7 @@ class _Decoder(NamedTuple):
         picture, orientation = raw.preview(self.path, data, self.max_pixels == math.inf)
         if isinstance(picture, np.ndarray):
             return self._shown(deep_images.Stored(np.atleast_3d(picture), orientation, None))
-        is_turned = appearance.orientation_of(_open(io.BytesIO(picture))) != 1
+        is_turned = appearance.orientation_of(open_image(io.BytesIO(picture))) != 1
         return appearance.upright(self._decode(picture), 1 if is_turned else orientation)
 
     def _jpeg_xl(self, data: bytes) -> np.ndarray:
@@ -347,8 +248,8 @@ class _Decoder(NamedTuple):
         return self._shown(deep_images.Stored(frame, 1, about.profile), has_alpha=True)
 
     def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:
-        pages = {0: image.size} if self.as_stored else _pages(self.path, image)
-        width, height = _stacked(pages.values())
+        pages = {0: image.size} if self.as_stored else page_sizes(self.path, image)
+        width, height = stacked_size(pages.values())
         factor = images.reduction((width - 1) * (height - 1), self.max_pixels)
         is_camera_size = factor >= 8 and width * height >= _CAMERA_PIXELS
         if is_camera_size and (small := jpeg_means.eighth(image, data)):
@@ -366,7 +267,7 @@ class _Decoder(NamedTuple):
         if image.format in ("JPEG", "MPO") and not _is_shown_whole(data):
             if (pixels := jpeg.decode(image, data)) is not None:
                 return self._shown_jpeg(image, pixels, factor)
-            image = _open(io.BytesIO(data + jpeg.END))  # The end marker alone may be missing.
+            image = open_image(io.BytesIO(data + jpeg.END))  # The end marker alone may be missing.
             image.draft(None, least)
         return self._frames(image, pages, factor)
 
