@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import PurePath
 
 from gpucomp.errors import InputError
-from gpucomp.io.images import WHOLE_PIXELS
+from gpucomp.io.images import WHOLE_PIXELS, size_of
 from gpucomp.io.images.depth import Extent, check_range
 
 
@@ -47,6 +47,8 @@ class Reading:
         object.__setattr__(self, "exclude", patterns)
         for name in ("size", "range"):  # As JSON gives them, they are lists.
             object.__setattr__(self, name, getattr(self, name) and tuple(getattr(self, name)))
+        if self.size is not None:
+            size_of(self.size)
         if self.range is not None:
             check_range(self.range)
         if self.raw and self.images:

@@ -223,10 +223,16 @@ def _write(
     container.save(output, KIND, VERSION, meta, arrays)
 
 
+#: Kernels look these values up in tables that are only as long as their types need.
+_TYPES = {"signatures": np.uint16, "views": np.uint16, "items": np.uint8, "features": np.uint8}
+
+
 def _voter_in(contents: container.Unpacked, options: Options) -> Voter:
     """The voter of an opened file."""
     meta, arrays = contents.meta, contents.arrays
     classes = arrays["classes"].astype(np.int64)
+    if any(arrays[name].dtype != kind for name, kind in _TYPES.items() if name in arrays):
+        raise ValueError("an array is of the wrong type")
     names = [f"example {row}" for row in range(len(classes))]
     sources = _unpacked("items", arrays) if "items" in arrays else [None] * len(names)
     reading, scale = Reading(**meta["reading"] | {"strict": True}), Scale.from_meta(meta["scale"])
@@ -236,7 +242,9 @@ def _voter_in(contents: container.Unpacked, options: Options) -> Voter:
             gallery = comparison.gallery.subset(np.arange(len(items)), Backend())
     else:
         gallery = _stored_gallery(items, contents, options)
-    if len(gallery.signatures) != len(classes) or classes.min() < 0:
+    if len(gallery.signatures) != len(classes) or not 0 <= classes.min() <= classes.max() < len(
+        meta["estimator"]["classes"]
+    ):
         raise ValueError("the examples and their classes differ")
     augmented = None
     if meta["augmentation"]:
