@@ -1,4 +1,4 @@
-"""The mean of each block of a baseline JPEG, found by skipping its other coefficients.
+"""The DC coefficient, or mean, of each block of a baseline JPEG, found by skipping the AC ones.
 
 A library decodes every coefficient even for a picture of an eighth the size. Here one look-up skips
 all the coefficients that twelve bits hold, which is about three times as fast.

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gpucomp.io.images import decoding, jpeg, jpeg_means
+from gpucomp.io.images import decoding, jpeg, jpeg_dc
 from tests.fuzz import EFFORT, garbled, may_refuse
 from tests.io.test_decoding import ONE_PICTURE, PICTURE, encoded
 from tests.io.test_formats import write_dng
@@ -47,7 +47,7 @@ def test_a_jpeg_is_read_or_refused_and_no_kernel_leaves_its_arrays(how, rng):
                 image = Image.open(io.BytesIO(data))
             except (OSError, Image.DecompressionBombError):
                 continue
-            small = jpeg_means.eighth(image, data)
+            small = jpeg_dc.eighth(image, data)
             assert small is None or small.size == tuple(-(-side // 8) for side in image.size)
 
 

@@ -136,8 +136,8 @@ def test_queries_of_a_version_1_index_are_read_as_its_items_were(tmp_path):
 
 
 def test_transparency_is_flattened_alike_in_any_strips():
-    tall = appearance.flattened(np.tile(PICTURE, (30, 1, 1)), np.tile(GREY, (30, 1)))
-    np.testing.assert_array_equal(tall, np.tile(appearance.flattened(PICTURE, GREY), (30, 1, 1)))
+    tall = appearance.composite_alpha(np.tile(PICTURE, (30, 1, 1)), np.tile(GREY, (30, 1)))
+    assert (tall.reshape(30, *PICTURE.shape) == appearance.composite_alpha(PICTURE, GREY)).all()
 
 
 @pytest.mark.parametrize("ink", ["white", "black"])

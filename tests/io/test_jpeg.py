@@ -7,13 +7,13 @@ from PIL import Image
 
 from gpucomp import InputError
 from gpucomp.io import images
-from gpucomp.io.images import decoding, jpeg_means
+from gpucomp.io.images import decoding, jpeg_dc
 from gpucomp.io.samples import photograph
 
 
 def eighth(path):
     with Image.open(path) as image:
-        return jpeg_means.eighth(image, path.read_bytes())
+        return jpeg_dc.eighth(image, path.read_bytes())
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def from_pillow(image: Image.Image, factor: int = 1, as_stored: bool = False) ->
         shown = appearance.in_srgb(image.reduce(factor) if factor > 1 else image, profile)
     else:
         colour = np.asarray(appearance.in_srgb(image, profile))
-        shown = Image.fromarray(appearance.flattened(colour, alpha, as_stored)).reduce(factor)
+        shown = Image.fromarray(appearance.composite_alpha(colour, alpha, as_stored)).reduce(factor)
     pixels = np.asarray(shown)
     if indexed and (pixels == pixels[..., :1]).all():
         pixels = np.ascontiguousarray(pixels[..., 0])
@@ -99,7 +99,7 @@ def from_array(
         if extra is not None and (
             extra.dtype == np.uint8 if as_stored else has_alpha or appearance.is_transparency(extra)
         ):
-            array = appearance.flattened(array, extra, as_stored)
+            array = appearance.composite_alpha(array, extra, as_stored)
     return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
 
 

@@ -91,7 +91,7 @@ def is_transparency(band: np.ndarray) -> bool:
     return bool(4 * np.count_nonzero(band == white_of(band)) >= np.count_nonzero(band) > 0)
 
 
-def flattened(colour: np.ndarray, alpha: np.ndarray, over_white: bool = False) -> np.ndarray:
+def composite_alpha(colour: np.ndarray, alpha: np.ndarray, over_white: bool = False) -> np.ndarray:
     """`colour` laid over white, or over black or grey if its outline would vanish in white."""
     opaque, white = white_of(alpha), white_of(colour)
     see_through = alpha < opaque

@@ -15,13 +15,13 @@ from PIL import Image
 from gpucomp.errors import DamagedError, UnreadableError
 from gpucomp.io import images
 from gpucomp.io.files import PathLike, is_installed, stamp
-from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_means, jpeg_xl, png, raw
+from gpucomp.io.images import appearance, deep_images, jpeg, jpeg_dc, jpeg_xl, png, raw
 from gpucomp.io.images.budget import Budget
 from gpucomp.io.images.depth import Scale, box_reduced, is_deep
 from gpucomp.io.images.opening import JPEG, PNG, TIFF, open_image, page_sizes, stacked_size
 
 _SMALL_FILE = 1 << 20  # Bytes that are not worth counting.
-_CAMERA_PIXELS = 8_000_000  # From here on, `jpeg_means.eighth` repays the tables that it builds.
+_CAMERA_PIXELS = 8_000_000  # From here on, `jpeg_dc.eighth` repays the tables that it builds.
 # Decoding holds the decoder's planes, Pillow's four bytes a pixel, and the array twice.
 _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 14, 16
 # Deep pages are reduced less than others, as their scale is yet to be chosen from their values.
@@ -170,7 +170,7 @@ def _is_shown_whole(data: bytes) -> bool:
     """Without simplejpeg, Pillow may decode a JPEG in which every block has been found."""
     if is_installed("simplejpeg"):
         return False
-    return bool(jpeg_means.eighth(open_image(io.BytesIO(data)), data))
+    return bool(jpeg_dc.eighth(open_image(io.BytesIO(data)), data))
 
 
 class _Decoder(NamedTuple):
@@ -227,13 +227,13 @@ class _Decoder(NamedTuple):
             shown = pixels * max(map(deep_images.shown_bands, pages))
             self._reserve(_BYTES_A_DEEP_VALUE * max(shown, chunk // 4))
             stored = (deep_images.decoded(page, factor) for page in pages)
-            return _one_below_another(map(self._shown, stored))
+            return _stack_pages(map(self._shown, stored))
 
     def _raw(self, data: bytes) -> np.ndarray:
         self._reserve(_RAW_EXPANSION * len(data))
         picture, orientation = raw.preview(self.path, data, self.max_pixels == math.inf)
         if isinstance(picture, np.ndarray):
-            return self._shown(deep_images.Stored(np.atleast_3d(picture), orientation, None))
+            return self._shown(deep_images.StoredPage(np.atleast_3d(picture), orientation, None))
         is_turned = appearance.orientation_of(open_image(io.BytesIO(picture))) != 1
         return appearance.upright(self._decode(picture), 1 if is_turned else orientation)
 
@@ -245,14 +245,14 @@ class _Decoder(NamedTuple):
         if original := jpeg_xl.original_jpeg(data):
             return self._decode(original)
         frame = jpeg_xl.first_frame(data, about.bits)
-        return self._shown(deep_images.Stored(frame, 1, about.profile), has_alpha=True)
+        return self._shown(deep_images.StoredPage(frame, 1, about.profile), has_alpha=True)
 
     def _by_pillow(self, image: Any, data: bytes) -> np.ndarray:
         pages = {0: image.size} if self.as_stored else page_sizes(self.path, image)
         width, height = stacked_size(pages.values())
         factor = images.reduction((width - 1) * (height - 1), self.max_pixels)
         is_camera_size = factor >= 8 and width * height >= _CAMERA_PIXELS
-        if is_camera_size and (small := jpeg_means.eighth(image, data)):
+        if is_camera_size and (small := jpeg_dc.eighth(image, data)):
             return images.from_pillow(small, factor // 8, self.as_stored)
         if len(pages) > 1:  # One page whole, and all of them reduced, twice.
             largest = max(map(math.prod, pages.values()))
@@ -284,7 +284,7 @@ class _Decoder(NamedTuple):
             return pixels
 
         with closing(image):
-            return _one_below_another(map(frame, pages))
+            return _stack_pages(map(frame, pages))
 
     def _shown_jpeg(self, image: Any, pixels: np.ndarray, factor: int) -> np.ndarray:
         orientation = appearance.orientation_of(image)
@@ -293,7 +293,7 @@ class _Decoder(NamedTuple):
             pixels = np.asarray(appearance.in_srgb(Image.fromarray(pixels).reduce(factor), profile))
         return appearance.upright(pixels, orientation)
 
-    def _shown(self, stored: deep_images.Stored, has_alpha: bool = False) -> np.ndarray:
+    def _shown(self, stored: deep_images.StoredPage, has_alpha: bool = False) -> np.ndarray:
         bands, orientation, profile = stored
         pixels = images.from_array(bands, str(self.path), has_alpha, self.as_stored)
         mode = "RGB" if pixels.ndim == 3 else "L"
@@ -306,7 +306,7 @@ class _Decoder(NamedTuple):
         return appearance.upright(pixels, orientation)
 
 
-def _one_below_another(shown: Iterable[np.ndarray]) -> np.ndarray:
+def _stack_pages(shown: Iterable[np.ndarray]) -> np.ndarray:
     pages = list(shown)
     if len(pages) == 1:
         return pages[0]

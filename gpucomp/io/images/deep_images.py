@@ -15,7 +15,7 @@ _SIGNED = 2
 _JPEG_2000_START, _JPEG_2000_BITS = b"\xff\x4f\xff\x51", 42  # The SIZ segment, and Ssiz in it.
 
 
-class Stored(NamedTuple):
+class StoredPage(NamedTuple):
     """A page as (height, width, bands), and what its file says about showing it."""
 
     bands: np.ndarray
@@ -52,7 +52,7 @@ def _to_16_bits(values: np.ndarray, white: int) -> np.ndarray:
     return np.rint(values * np.float32(65535 / white)).astype(np.uint16)
 
 
-def deep_colour(image: Any, data: bytes) -> Stored:
+def deep_colour(image: Any, data: bytes) -> StoredPage:
     """A PNG, JPEG 2000 or PPM file that Pillow has opened."""
     if image.format == "PPM":
         raster, count = data[image.tile[0].offset :], 3 * image.width * image.height
@@ -61,13 +61,13 @@ def deep_colour(image: Any, data: bytes) -> Stored:
         else:
             values = np.frombuffer(raster, ">u2", count)
         bands = _to_16_bits(values, _netpbm_white(image)).reshape(image.height, image.width, 3)
-        return Stored(bands, 1, None)
+        return StoredPage(bands, 1, None)
     import imagecodecs
 
     bands = (imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode)(data)
     if image.format == "JPEG2000" and bands.dtype == np.uint16:
         bands = _to_16_bits(bands, 2 ** _jpeg_2000_bits(data) - 1)
-    return Stored(bands, appearance.orientation_of(image), image.info.get("icc_profile"))
+    return StoredPage(bands, appearance.orientation_of(image), image.info.get("icc_profile"))
 
 
 def tiff_pages(file: IO[bytes]) -> list[Any]:
@@ -96,7 +96,7 @@ def _bands(page: Any) -> np.ndarray:
     return bands
 
 
-def decoded(page: Any, factor: int = 1) -> Stored:
+def decoded(page: Any, factor: int = 1) -> StoredPage:
     """A TIFF's page, with its sides divided by `factor`."""
     bands = _bands(page)
     if page.photometric == _WHITE_IS_ZERO:
@@ -107,4 +107,4 @@ def decoded(page: Any, factor: int = 1) -> Stored:
     if bands.dtype == bool:
         bands = bands * np.uint8(255)
     orientation = int(page.tags.valueof("Orientation", 1))
-    return Stored(box_reduced(bands, factor), orientation, page.iccprofile)
+    return StoredPage(box_reduced(bands, factor), orientation, page.iccprofile)

@@ -1,4 +1,4 @@
-"""A camera's JPEG at an eighth of its size, from the means of its blocks alone.
+"""A camera's JPEG at an eighth of its size, from its DC coefficients alone.
 
 Only whole baseline files are read. For any other the answer is None, and libjpeg decodes it.
 """
