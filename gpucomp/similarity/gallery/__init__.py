@@ -17,7 +17,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.execution import Runtime
 from gpucomp.execution.blobs import Blobs
-from gpucomp.execution.rows import ALL, Collector, Selection, Store, take, windows
+from gpucomp.execution.rows import ALL, Collector, Selection, Store, resident, take, windows
 from gpucomp.io.items import Collection
 from gpucomp.io.labels import Labels
 from gpucomp.similarity.gallery.describing import describe, local_features
@@ -174,6 +174,12 @@ class Gallery:
 
     def block(self, rows: Selection = ALL) -> Block:
         return Block(self.signatures, rows, self.item if self.method.rereads else None)
+
+    def resident(self, runtime: Runtime) -> Gallery:
+        """With its signatures in the fastest memory that holds them, to be read many times."""
+        key = f"signatures on {type(runtime.backend)}"
+        store = self.derived(key, lambda: resident(self.signatures, runtime))
+        return self if store is self.signatures else replace(self, signatures=store)
 
     def prepared(self, runtime: Runtime) -> Block:
         """Every item with its operand, which is kept for the next query if there is room."""

@@ -36,6 +36,10 @@ def exact(
     """
     method, within, done = gallery.method, queries is gallery, 0
     grid = grid_of(queries, gallery, runtime)
+    if len(queries) > grid.height:  # Each row of tiles goes through the gallery again.
+        gallery = gallery.resident(runtime)
+        queries = gallery if within else queries
+        grid = grid_of(queries, gallery, runtime)
     if not within:
         grid = replace(grid, right=gallery.prepared(runtime))
     costs = partial(_costs, method, swapped(gallery))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucomp.backends import Array, Backend
+from gpucomp.backends import Array, Backend, is_device_array
 from gpucomp.backends.cells import Cells, Partition
 from gpucomp.backends.ranking import Ranking
 from gpucomp.execution import Checkpoint, Runtime, even_size, fitting, spans
@@ -84,8 +84,14 @@ class ShortlistSearch:
         each = 2 * queries.width + 12 * _round_ends(k)[-1]
         size = fitting(min(runtime.memory, runtime.host_memory) / 3, each, runtime.tuning.max_chunk)
 
+        search = self
+        if len(queries) * _FIRST > len(self.gallery):  # Most items will be scored more than once.
+            search = replace(self, gallery=self.gallery.resident(runtime))
+            if queries.store is self.gallery.signatures:
+                queries = replace(queries, store=search.gallery.signatures)
+
         def work(span: slice) -> Nearest:
-            return self._nearest(queries[span], theirs[span], k, runtime)
+            return search._nearest(queries[span], theirs[span], k, runtime)
 
         return map(Nearest._make, in_chunks("searching", len(queries), size, work, checkpoint))
 
@@ -159,11 +165,12 @@ class ShortlistSearch:
         vectors, stops = self.project(signatures, backend), _round_ends(k)
         probes, asked = self._probes(vectors, k, backend), backend.upload(owners)
         keys = backend.use(Cells).nearest(self.partition, vectors, asked, probes, stops[-1])
-        places = backend.download(keys).astype(np.int32)  # A key's low half, −1 if it is vacant.
+        keys = backend.download(keys)
+        places = keys.astype(np.int32)  # A key's low half, −1 if it is vacant.
         rows = np.where(places < 0, -1, self.shortlist.rows[places])
         self._put_copies_first(backend.download(signatures), owners, rows, k)
         lasts = np.add.outer(stops, np.arange(-_LASTS, 0))
-        costs = Backend().use(Ranking).unpack(backend.download(keys)[:, lasts])[0]
+        costs = Backend().use(Ranking).unpack(keys[:, lasts])[0]
         return rows, np.median(costs - self.shortlist.penalties[places[:, lasts]], axis=2)
 
     def _put_copies_first(
@@ -190,16 +197,16 @@ class ShortlistSearch:
         pairs.sort()
         pairs = pairs[np.count_nonzero(flat < 0) :]
 
-        def score(backend: Backend, span: slice) -> None:
-            places, those = pairs[span] & 0xFFFFFFFF, pairs[span] >> 32
-            these, store = asking[places // rows.shape[1]], self.gallery.signatures
-            costs[places] = backend.download(
-                self.method.listed(backend, signatures, these, store, those)
-            )
+        places, store, xp = pairs & 0xFFFFFFFF, self.gallery.signatures, runtime.backend.xp
 
-        size = fitting(runtime.tile_memory / 4, _BYTES_A_PAIR, _MOST_PAIRS)
-        for _ in runtime.map(score, spans(len(pairs), size), "scoring", local=True):
-            pass
+        def score(backend: Backend, span: slice) -> Array:
+            these = asking[places[span] // rows.shape[1]]
+            return self.method.listed(backend, signatures, these, store, pairs[span] >> 32)
+
+        most = len(pairs) if is_device_array(store) else _MOST_PAIRS
+        size = fitting(runtime.tile_memory / 4, _BYTES_A_PAIR, most)
+        if scored := list(runtime.map(score, spans(len(pairs), size), "scoring", local=True)):
+            costs[places] = runtime.backend.download(xp.concatenate(scored))
         return costs.reshape(rows.shape)
 
 
