@@ -65,6 +65,7 @@ LAYERS = {
         "gallery",
         "nearest",
         "index",
+        "workload",
         "comparison",
         "graph",
         "copies",

@@ -17,7 +17,8 @@ from gpucomp.errors import DeviceError, InputError
 log = logging.getLogger(__name__)
 
 DEVICES = ("auto", "cpu", "cuda")
-_START_SECONDS = 3.0  # An estimate for importing CuPy, making a context and loading the kernels.
+#: An estimate for importing CuPy, making a context and loading the kernels.
+START_SECONDS = 3.0
 _BUSY = "stop other programs that use it, or choose another with CUDA_VISIBLE_DEVICES"
 
 
@@ -54,7 +55,7 @@ def choose(
         raise InputError(f"unknown {origin} {device!r}: use auto, cpu or cuda")
     if name == "cpu":
         return Choice(Backend(threads), "the CPU was asked for")
-    if name == "auto" and work / threads < _START_SECONDS and "cupy" not in sys.modules:
+    if name == "auto" and work / threads < START_SECONDS and "cupy" not in sys.modules:
         return Choice(Backend(threads), "the job is too small to repay starting a GPU")
 
     found = find_cuda()

@@ -65,15 +65,23 @@ class Runtime:
             cluster = None
             if resources.client is not None:
                 cluster = stack.enter_context(Cluster.connect(resources, needs))
-            # With a cluster, the workers choose their devices and this process merges results.
-            backend = choose("cpu" if cluster else resources.device, needs, threads, work).backend
-            memory = resources.budget
-            if (free := backend.free_memory()) is not None:
-                share = int(_DEVICE_SHARE * free)
-                memory = share if resources.memory is None else min(memory, share)
             if threads < usable_cores():
                 stack.enter_context(blas_threads(threads))
-            yield cls(backend, threads, memory, resources.budget, cluster, resources.tuning)
+            budget = resources.budget
+            on_cpu = cls(Backend(threads), threads, budget, budget, cluster, resources.tuning)
+            yield on_cpu.chosen_for(resources, needs, work)
+
+    def chosen_for(
+        self, resources: Resources, needs: Sequence[type[Primitives]], work: float
+    ) -> Runtime:
+        """This runtime with its backend chosen afresh, for a job that learns its size late."""
+        # With a cluster, the workers choose their devices and this process merges results.
+        device = "cpu" if self.cluster else resources.device
+        backend, memory = choose(device, needs, self.threads, work).backend, resources.budget
+        if (free := backend.free_memory()) is not None:
+            share = int(_DEVICE_SHARE * free)
+            memory = share if resources.memory is None else min(memory, share)
+        return replace(self, backend=backend, memory=memory)
 
     @property
     def tile_memory(self) -> int:

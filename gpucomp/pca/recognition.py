@@ -66,7 +66,7 @@ def enroll(
     """
     collection = images_of(items)
     collection, given = collection.labelled(collection.labels(labels))
-    with runtime_for(resources) as runtime:
+    with runtime_for(resources, collection) as runtime:
         found = read_rows(collection, runtime, model.layout)
         vectors = runtime.backend.download(found.rows.store[ALL, ALL])
     names = [clean_name(given[position]) for position in found.positions]

@@ -8,17 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpucomp.backends.ranking import Ranking
 from gpucomp.execution import Checkpoint, Runtime
 from gpucomp.io.files import PathLike
 from gpucomp.io.finding import Listing, mixed
 from gpucomp.io.items import Collection, Items, Reading
-from gpucomp.similarity import methods
+from gpucomp.similarity import methods, workload
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.index.contents import IndexedItems, contents_of
 from gpucomp.similarity.options import Options
-
-_SECONDS_A_PAIR = 2e-7  # Of one core, for the context method.
 
 
 def find(items: Items, reading: Reading = Reading()) -> Collection:
@@ -118,8 +115,8 @@ class Comparison:
         if options.rerank is not None:
             methods.named(options.rerank)
         items, asked = find_both(gallery, queries, options.reading)
-        pairs = len(items) * (len(items) / 2 if asked is None else len(asked))
-        with runtime_for(method, options, pairs * _SECONDS_A_PAIR) as runtime:
+        work = workload.describing(items, local) + workload.searching(items, asked, local)
+        with runtime_for(method, options, work) as runtime:
             method = method.fitted(items, runtime)
             known = opened(items, method, runtime, local, check)
             # An index may give the same object twice, which would mean that there are no queries.
@@ -163,9 +160,7 @@ class Comparison:
 
 
 @contextmanager
-def runtime_for(method: methods.Method, options: Options, work: float = 0) -> Iterator[Runtime]:
+def runtime_for(method: methods.Method, options: Options, work: float) -> Iterator[Runtime]:
     """The device that was asked for must work even if the method then has no use for it."""
-    with Runtime.open(
-        options.resources, () if method.on_host else (*method.needs, Ranking), work
-    ) as runtime:
+    with Runtime.open(options.resources, workload.needs(method), work) as runtime:
         yield runtime.on_host() if method.on_host else runtime

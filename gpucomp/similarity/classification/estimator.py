@@ -22,7 +22,7 @@ from gpucomp.io.images import Size
 from gpucomp.io.images.depth import Scale
 from gpucomp.io.items import Collection, Reading
 from gpucomp.io.outputs import Guard
-from gpucomp.similarity import methods
+from gpucomp.similarity import methods, workload
 from gpucomp.similarity.classification import few_examples, ridge
 from gpucomp.similarity.classification.scores import ClassScores
 from gpucomp.similarity.classification.voting import Voter
@@ -130,7 +130,8 @@ class CompressionClassifier(ClassifierMixin, ItemEstimator):
         check_is_fitted(self)
         gallery, options = self._voter.gallery, self._options()
         asked = find_queries(gallery.collection, self._items(X, reset=False))
-        with runtime_for(gallery.method, options) as runtime:
+        work = workload.searching(gallery.collection, asked, options.verifies)
+        with runtime_for(gallery.method, options, work) as runtime:
             yield Comparison(gallery, opened(asked, gallery.method, runtime), runtime, options)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -255,7 +256,7 @@ def _voter_in(contents: container.Unpacked, options: Options) -> Voter:
 
 def _stored_gallery(items: Collection, contents: container.Unpacked, options: Options) -> Gallery:
     method = methods.named(options.method)
-    with runtime_for(method, options) as runtime:
+    with runtime_for(method, options, work=0) as runtime:
         method = method.fitted(items, runtime)
     assert method.specification is not None
     meta = contents.meta

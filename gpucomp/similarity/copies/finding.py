@@ -13,6 +13,7 @@ from gpucomp.execution import Checkpoint, Resources, Runtime
 from gpucomp.io.files import PathLike, real
 from gpucomp.io.items import Items, Reading
 from gpucomp.io.outputs import Guard
+from gpucomp.similarity import workload
 from gpucomp.similarity.copies.archive import Archive, Recent
 from gpucomp.similarity.copies.moving.journal import entry_of
 from gpucomp.similarity.copies.results import Duplicates
@@ -108,6 +109,11 @@ class CopySearch:
     def guard(self, overwrite: bool) -> Guard:
         return Guard(chain.from_iterable(map(Archive.protected, self.archives())), overwrite)
 
+    def _work(self) -> float:
+        sides = [archive.indexed or archive.items for archive in self.archives()]
+        describing = sum(workload.describing(side, local=True) for side in sides)
+        return describing + workload.searching(sides[0], None, local=True)
+
     def run(self, resources: Resources, output: PathLike | None = None) -> Duplicates:
         identity = (archive.items.fingerprint() for archive in self.archives())
         resumable = (
@@ -117,7 +123,10 @@ class CopySearch:
                 output, "copies", self.wishes.fingerprint(), *identity, tuning=resources.tuning
             )
         )
-        with resumable as checkpoint, Runtime.open(resources, work=0) as runtime:
+        with (
+            resumable as checkpoint,
+            Runtime.open(resources, workload.needs(), self._work()) as runtime,
+        ):
             room = _RECENT_SHARE * runtime.host_memory / len(self.archives())
             archives = [replace(archive, recent=Recent(room)) for archive in self.archives()]
             grouped = Verdicts(archives, self.wishes, self.within, runtime, checkpoint)

@@ -10,7 +10,7 @@ from gpucomp.execution import Checkpoint
 from gpucomp.execution.resuming import Rows, in_chunks
 from gpucomp.execution.rows import ALL
 from gpucomp.execution.topk import Nearest
-from gpucomp.similarity import methods, nearest
+from gpucomp.similarity import methods, nearest, workload
 from gpucomp.similarity.comparison import Comparison, runtime_for
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.nearest import structures
@@ -62,7 +62,8 @@ def reranked(
     is_involved[rows] = True
     involved = np.flatnonzero(is_involved)
     method = methods.named(str(options.rerank), options.measure)
-    with runtime_for(method, options) as runtime:
+    reading = workload.describing(comparison.queries.collection, local=False)
+    with runtime_for(method, options, reading * (1 + len(involved) / len(rows))) as runtime:
         method = method.fitted(comparison.gallery.collection, runtime)
         gallery, queries = (
             Gallery.read(side.collection.subset(side.positions[chosen]), method, runtime)

@@ -76,6 +76,12 @@ def entries_for(found: Collection, names: Sequence[str] | None, writer: Writer) 
     return entries
 
 
+def count_new(entries: list[Entry], writer: Writer) -> int:
+    """About how many of these `update` will read."""
+    pairs = ((writer.entries.get(entry.key), entry) for entry in entries)
+    return sum(old is None or new.row == IN_MEMORY or old.stamp != new.stamp for old, new in pairs)
+
+
 def _folder_labels(entries: Sequence[Entry]) -> list[str]:
     """The name of each whole file's folder, and nothing for any other item."""
     names = iter(folder_names([entry.path for entry in entries if entry.row == WHOLE_FILE]))

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import BYTES, IMAGES
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources, Runtime
@@ -18,6 +17,7 @@ from gpucomp.io.images import Size, size_of
 from gpucomp.io.images.depth import Scale
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.io.labels import UNLABELLED, Folders, Labels, find_folders
+from gpucomp.similarity import workload
 from gpucomp.similarity.index import catalogue, updates
 from gpucomp.similarity.index.catalogue import Catalogue, Entry, Meta
 from gpucomp.similarity.index.contents import OpenIndex
@@ -156,12 +156,14 @@ class Index(OpenIndex):
         found = found.distinct() if names is None and labels is None else found
         given = None if labels is None else found.labels(labels)
         unlabelled = find_folders(unlabelled, found.names)
-        with Runtime.open(self.options.resources, [Contexts], work=0) as runtime:
+        with Runtime.open(resources := self.options.resources, workload.needs(), work=0) as runtime:
             catalogue.create(self.path)
             with Writer.open(self.path, runtime) as writer:
                 self._admit(found, writer)
                 writer.adopt_features()
                 entries = updates.entries_for(found, names, writer)
+                work = workload.indexing(found, updates.count_new(entries, writer))
+                writer.runtime = runtime.chosen_for(resources, workload.needs(), work)
                 changes = updates.update(found, entries, given, unlabelled, writer)
                 updates.complete(writer)
                 deleted, unavailable = updates.missing(items, writer)
