@@ -4,10 +4,13 @@
 core, and need only be right within a factor of two or three.
 """
 
+from contextlib import suppress
+
 from gpucomp.backends import Primitives
 from gpucomp.backends.cells import Cells
 from gpucomp.backends.linalg import LinearAlgebra
 from gpucomp.backends.ranking import Ranking
+from gpucomp.errors import InputError
 from gpucomp.io.items import Collection
 from gpucomp.similarity.index.contents import IndexedItems
 from gpucomp.similarity.local.features import THUMBNAIL_SIDE
@@ -53,10 +56,14 @@ def indexing(items: Collection, new: int) -> float:
 
 def _usual_size(items: Collection) -> int:
     """In bytes as read, or 0 if unknown. One header stands for all, so that it costs no time."""
-    is_worth_a_look = len(items) > _FEW_ITEMS
-    return items.size_of(len(items) // 2, items.reading.max_pixels) if is_worth_a_look else 0
+    if len(items) > _FEW_ITEMS:
+        with suppress(InputError):  # An index keeps no item that came from memory.
+            return items.size_of(len(items) // 2, items.reading.max_pixels)
+    return 0
 
 
 def _has_features(items: Collection) -> bool:
     """Pictures of unknown size are taken for photographs."""
+    if isinstance(items, IndexedItems):
+        return items.contents.features.any()
     return items.are_images and not 0 < _usual_size(items) <= 3 * THUMBNAIL_SIDE**2
