@@ -17,7 +17,6 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
-from gpucomp.io.images import decoding
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.traits import traits_of
 from tests.copies.pictures import noisy, recoded
@@ -272,7 +271,8 @@ def _distance(file, image):
 
 
 def compare(*files):
-    return sameness.compare(*map(decoding.decode, files), *(traits_of(str(f)) for f in files))
+    paths = list(map(str, files))
+    return sameness.compare_files(paths, list(map(traits_of, paths)))
 
 
 def are_same(*files):

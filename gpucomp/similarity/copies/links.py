@@ -254,8 +254,11 @@ def _at_full_size(
         return link
     with _whole_pictures.reserve(_BYTES_A_PIXEL * (ours.pixels + theirs.pixels), memory):
         try:
-            a, b = (archive.items.original(at, memory) for archive, at in items)
+            if len(paths := [path for archive, at in items if (path := archive.file(at))]) == 2:
+                found = sameness.compare_files(paths, traits, memory)
+            else:
+                a, b = (archive.items.original(at, memory) for archive, at in items)
+                found = sameness.compare(a, b, ours, theirs)
         except InputError:
             return link
-        found = sameness.compare(a, b, ours, theirs)
     return Link(np.eye(3), True, *found) if found.same else link

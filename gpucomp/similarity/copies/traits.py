@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class Traits(NamedTuple):
         taken: When the camera took it, or "".
         format: Pillow's name for it, or "".
         orientation: EXIF's number for how a JPEG's stored pixels are turned to be shown.
-        profiled: Whether it has a colour space other than sRGB, to which it is converted when read.
+        profile: The ICC profile of its RGB colours, unless they are sRGB.
     """
 
     width: int
@@ -46,7 +47,7 @@ class Traits(NamedTuple):
     encoder: Encoder | None = None
     format: str = ""
     orientation: int = 1
-    profiled: bool = False
+    profile: builtins.bytes | None = None
 
     @property
     def pixels(self) -> int:
@@ -96,7 +97,7 @@ def _stated(image: Any) -> dict[str, Any]:
         "encoder": Encoder(tables, get_sampling(image)) if tables else None,
         "format": image.format,
         "orientation": appearance.orientation_of(image) if tables else 1,
-        "profiled": bool(profile and appearance.profile_transform(profile, "RGB")),
+        "profile": profile if profile and appearance.profile_transform(profile, "RGB") else None,
     }
 
 

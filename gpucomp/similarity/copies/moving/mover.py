@@ -13,7 +13,6 @@ from gpucomp.backends.threads import ordered_map, usable_cores
 from gpucomp.errors import InputError
 from gpucomp.execution import progress
 from gpucomp.io.files import PathLike, make_folders, real
-from gpucomp.io.images import decoding
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.moving import aside, journal
 from gpucomp.similarity.copies.moving.aside import Moves
@@ -89,7 +88,7 @@ def _check(judge: Judge, copy: str, keep: str, is_reviewed: bool) -> _Check:
             reason = judge.why_stays(Held(copy, 0), Held(keep, 0), None)
         else:
             ours, theirs = traits_of(copy), traits_of(keep)
-            pixels = sameness.compare(decoding.decode(copy), decoding.decode(keep), ours, theirs)
+            pixels = sameness.compare_files((copy, keep), (ours, theirs))
             reason = judge.why_stays(Held(copy, ours.pixels), Held(keep, theirs.pixels), pixels)
     except OSError as error:
         return _Check(aside.cause(error), {})

@@ -6,6 +6,8 @@ gives its very pixels, it holds nothing of its own. Otherwise, what differs must
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -13,7 +15,7 @@ import numpy as np
 
 from gpucomp.io.images import to_colour
 from gpucomp.io.images.depth import is_deep
-from gpucomp.similarity.copies.sameness import direction, noise
+from gpucomp.similarity.copies.sameness import colours, direction, noise
 from gpucomp.similarity.copies.sameness.remaking import Remade, remake
 from gpucomp.similarity.copies.traits import Traits
 
@@ -58,6 +60,22 @@ def may_be_same(a: Traits, b: Traits) -> bool:
 def are_two_shots(a: Traits, b: Traits) -> bool:
     """Whether a camera took them at different times. A copy may have lost the fraction, or all."""
     return not (a.taken.startswith(b.taken) or b.taken.startswith(a.taken))
+
+
+def compare_files(
+    paths: Sequence[str], traits: Sequence[Traits], memory: float = math.inf
+) -> Sameness:
+    """Read two files whole, and `compare` them."""
+    ours, theirs = traits
+    if not may_be_same(ours, theirs):
+        return Sameness()
+    a, b, lost_profile = colours.in_one_space(paths, traits, memory)
+    found = compare(a, b, ours, theirs)
+    return (
+        Sameness(True, False, 1 if theirs.profile else -1)
+        if lost_profile and found.equal
+        else found
+    )
 
 
 def compare(a: np.ndarray, b: np.ndarray, a_traits: Traits, b_traits: Traits) -> Sameness:
@@ -108,5 +126,5 @@ def _is_exact(copy: np.ndarray, remade: Remade) -> bool:
 
 def _has_less_colour(source: _Version, copy: _Version) -> bool:
     """Pixels are compared in sRGB, which hides what a conversion to it has clipped."""
-    narrower = copy.traits.profiled and not source.traits.profiled
+    narrower = bool(copy.traits.profile) and not source.traits.profile
     return narrower or (not source.has_colour() and copy.has_colour())

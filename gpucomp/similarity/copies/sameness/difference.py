@@ -97,10 +97,8 @@ def measure(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Differ
         _prominence(peaks, detail),
         _prominence(colour_peaks, colour_detail),
         _prominence(excess, detail),
-        *(
-            errors.max() / (_elsewhere(errors, errors).max() + _QUIET)
-            for errors in (shifted, blurred)
-        ),
+        _isolation(shifted),
+        _isolation(blurred),
         softer,
         math.hypot(*motion),
         abs(contrast),
@@ -208,6 +206,10 @@ def _prominence(errors: np.ndarray, detail: np.ndarray) -> float:
     kinds = np.array_split(ordered, min(12, max(1, len(ordered) // 120)))
     usual = 1 + max(np.sort(kind)[len(kind) * 9 // 10] for kind in kinds)
     return errors.max() / usual / math.sqrt(math.log(max(errors.size, 1000)) / 8)
+
+
+def _isolation(errors: np.ndarray) -> float:
+    return errors.max() / (_elsewhere(errors, errors).max() + _QUIET)
 
 
 def _elsewhere(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
