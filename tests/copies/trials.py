@@ -265,6 +265,38 @@ def descent(seed, folder, photos):
     return kind, how | {"source": first}, source, copy
 
 
+def _toned(image, rng):
+    gamma = rng.choice([0.65, 0.8, 1.25, 1.5])
+    curves = [255 * np.linspace(0, 1, 256) ** (gamma * rng.uniform(0.85, 1.15)) for _ in "RGB"]
+    return ImageEnhance.Color(image.point(np.ravel(curves))).enhance(rng.uniform(0.6, 1.6))
+
+
+EDITS = {
+    "blurred": lambda image, rng: image.filter(ImageFilter.GaussianBlur(rng.uniform(0.8, 4))),
+    "sharpened": CHANGES["sharpened"],
+    "toned": _toned,
+    "brightness": partial(_enhanced, ImageEnhance.Brightness, (0.7, 0.85, 1.2, 1.5)),
+    "contrast": partial(_enhanced, ImageEnhance.Contrast, (0.7, 1.3)),
+    "saturation": partial(_enhanced, ImageEnhance.Color, (0.5, 1.5)),
+    "mirrored": lambda image, rng: image.transpose(rng.choice(list(Image.Transpose))),
+}
+
+
+def edited(seed, folder, photos):
+    """Like `descent`, for a copy under an edit that keeps the whole frame."""
+    pillow_heif.register_heif_opener()
+    rng = random.Random(seed)
+    source, kind, first = rng.choice(photos), rng.choice(sorted(EDITS)), None
+    if isinstance(source, Image.Image) or rng.random() < 0.2:
+        fresh = source if isinstance(source, Image.Image) else Image.open(source).convert("RGB")
+        source, first = _export(
+            fresh.resize([n * 3 // 4 for n in fresh.size]), folder / "a", rng, [1]
+        )
+    changed = EDITS[kind](Image.open(source).convert("RGB"), rng)
+    copy, how = _export(changed, folder / "b", rng, [1, 1, 1, 1, 1, 1, 1.3])
+    return kind, how | {"source": first}, source, copy
+
+
 def _distance(file, image):
     shown = Image.open(file).convert("RGB").resize(image.size, Image.Resampling.LANCZOS)
     return cv2.norm(np.asarray(shown), np.asarray(image))

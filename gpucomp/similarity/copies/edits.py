@@ -37,7 +37,7 @@ def in_words(link: Link, original: Traits, copy: Traits) -> str:
     elif abs(link.sharper) > 0.15:
         words.append("sharpened" if link.sharper > 0 else "blurred")
     if link.changed > 0.01:
-        words.append("captioned or marked" if link.added > 1 else "changed in places")
+        words.append("captioned or marked" if link.marked > 0 else "changed in places")
     if original.pages != copy.pages:
         words.append("another number of pages")
     if original.taken and copy.taken and original.taken[:19] != copy.taken[:19]:

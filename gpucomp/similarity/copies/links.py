@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -12,8 +13,10 @@ import numpy as np
 
 from gpucomp.errors import InputError
 from gpucomp.io.images.budget import Budget
+from gpucomp.io.images.depth import is_deep
 from gpucomp.similarity.copies import sameness
 from gpucomp.similarity.copies.archive import Archive, Picture
+from gpucomp.similarity.copies.sameness import direction
 from gpucomp.similarity.copies.sameness.noise import plain_share
 from gpucomp.similarity.copies.traits import Traits
 from gpucomp.similarity.local import features, geometry
@@ -28,6 +31,8 @@ from gpucomp.similarity.local.photometric import (
 
 #: A transform from one picture to another, and its support.
 Guess: TypeAlias = tuple[np.ndarray, float]
+#: An archive, and a position in it.
+Item: TypeAlias = tuple[Archive, int]
 
 #: The support from which a fit is worth checking on the pixels.
 PLAUSIBLE = 4.0
@@ -37,7 +42,8 @@ _BEYOND_DOUBT = 3.8  # Bits that outweigh two different times of capture.
 _LEAST_OVERLAP = 0.4
 _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
-_SIGNED = "source", "added", "sharper", "greyer", "framed"
+_SIGNED = "source", "added", "sharper", "greyer", "framed", "unedited"
+_ONE_FRAME = 0.01  # Of a side: a pixel or two of the pictures that are aligned.
 _MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
 _BYTES_A_PIXEL = 10  # While two whole pictures are compared.
 _whole_pictures = Budget()
@@ -54,6 +60,8 @@ class Link(NamedTuple):
         recoloured: The median difference of their colours, in levels.
         greyer: ±1 for the one that has lost its colour.
         framed: ±1 for the one that shows the other on a plain ground.
+        unedited: ±1 for the one of which the other is a filtered, toned or turned copy. It is not
+            sought against a reference, whose picture is the original anyway.
     """
 
     transform: np.ndarray
@@ -67,7 +75,14 @@ class Link(NamedTuple):
     recoloured: float = 0
     greyer: float = 0
     framed: float = 0
+    unedited: float = 0
     bits: float = 0
+
+    @property
+    def marked(self) -> int:
+        """±1 for the one with a caption: twice the detail in places, and as much elsewhere."""
+        is_local = self.changed > 0.01 and abs(self.added) > 1 and abs(self.sharper) < 0.5
+        return int(np.sign(self.added)) * is_local
 
     def inverse(self) -> Link:
         signed = {name: -getattr(self, name) for name in _SIGNED}
@@ -119,14 +134,30 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
     if link is None:
         return None
     items = (sides[0].archive, first), (sides[1].archive, second)
-    whole = _looks_unchanged(link, pictures[0].grey, pictures[1].grey)
+    unchanged = _looks_unchanged(link, pictures[0].grey, pictures[1].grey)
+    filtered = sides[0] is sides[1] and _may_be_filtered(link)
     doubtful = link.bits < _BEYOND_DOUBT and not link.framed
-    if not (whole or doubtful):
+    if not (unchanged or filtered or doubtful):
         return link
     traits = [archive.traits(at) for archive, at in items]
-    if doubtful and sameness.are_two_shots(*traits):
-        return None
-    return _at_full_size(link, items, traits, memory) if whole else link
+    if sameness.are_two_shots(*traits):
+        return None if doubtful else link
+    if not (unchanged or filtered):
+        return link
+    room = _BYTES_A_PIXEL * sum(own.pixels for own in traits)
+    with _whole_pictures.reserve(room, memory), suppress(InputError):
+        if unchanged and (found := _sameness(items, traits, memory)).same:
+            return Link(np.eye(3), True, *found)
+        if filtered:
+            return link._replace(unedited=_unedited(link, items, traits, memory))
+    return link
+
+
+def _may_be_filtered(link: Link) -> bool:
+    """Whether the two have one frame, any way round, and nothing else shows which is the edit."""
+    corners = mapped(link.transform, CORNERS)
+    one_frame = abs(abs(corners - 0.5) - 0.5).max() < _ONE_FRAME
+    return bool(one_frame and not (link.greyer or link.marked))
 
 
 def _looks_unchanged(link: Link, first: np.ndarray, second: np.ndarray) -> bool:
@@ -246,19 +277,15 @@ def _is_framed(outer: np.ndarray, transform: np.ndarray) -> bool:
     return bool(plain[0] > 0.6 and plain[1] < plain[0] - 0.25)
 
 
-def _at_full_size(
-    link: Link, items: Sequence[tuple[Archive, int]], traits: list[Traits], memory: float
-) -> Link:
-    ours, theirs = traits
-    if not sameness.may_be_same(ours, theirs):
-        return link
-    with _whole_pictures.reserve(_BYTES_A_PIXEL * (ours.pixels + theirs.pixels), memory):
-        try:
-            if len(paths := [path for archive, at in items if (path := archive.file(at))]) == 2:
-                found = sameness.compare_files(paths, traits, memory)
-            else:
-                a, b = (archive.items.original(at, memory) for archive, at in items)
-                found = sameness.compare(a, b, ours, theirs)
-        except InputError:
-            return link
-    return Link(np.eye(3), True, *found) if found.same else link
+def _sameness(items: Sequence[Item], traits: list[Traits], memory: float) -> sameness.Sameness:
+    if len(paths := [path for archive, at in items if (path := archive.file(at))]) == 2:
+        return sameness.compare_files(paths, traits, memory)
+    a, b = (archive.items.original(at, memory) for archive, at in items)
+    return sameness.compare(a, b, traits[0], traits[1])
+
+
+def _unedited(link: Link, items: Sequence[Item], traits: list[Traits], memory: float) -> int:
+    a, b = (archive.items.original(at, memory) for archive, at in items)
+    if is_deep(a) or is_deep(b):  # An export has fewer bits than its master.
+        return is_deep(b) - is_deep(a)
+    return direction.unedited(a, b, traits[0], traits[1], link.transform)

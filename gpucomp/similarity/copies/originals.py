@@ -12,6 +12,8 @@ import numpy as np
 from gpucomp.similarity.copies.searching import Linker
 from gpucomp.similarity.copies.traits import Traits
 
+_MOST_GENERATIONS = 3  # This bounds the comparisons for an item.
+
 
 def merits(
     linker: Linker,
@@ -30,7 +32,7 @@ def merits(
             for other in neighbours[item]:
                 link = linker.link(item, other)
                 assert link is not None
-                if link.framed > 0 or link.greyer > 0 or (link.changed > 0.01 and link.added > 1):
+                if link.framed > 0 or link.greyer > 0 or link.marked > 0:
                     spoilt.add(other)
                 if other not in scenes:
                     shown = -math.log2(abs(np.linalg.det(link.transform / link.transform[2, 2])))
@@ -40,6 +42,20 @@ def merits(
     def merit(item: int) -> tuple[Any, ...]:
         own = traits(item)
         extent = round(scenes[item] + math.log2(max(1, own.pixels)) / 2, 6)
-        return item not in spoilt, extent, followers[item], bool(own.taken)
+        return item not in spoilt, extent, followers[item], bool(own.taken), -own.quantisation[0]
 
     return {item: merit(item) for item in scenes}
+
+
+def put_unedited_first(linker: Linker, trees: list[list[int]]) -> None:
+    """In each tree, let the first give way to a picture of which the pixels show it to be an edit."""
+    for _ in range(_MOST_GENERATIONS):
+        linker.compare((item, first) for first, *others in trees for item in others)
+        compared, trees = trees, []
+        for tree in compared:
+            links = ((item, linker.link(tree[0], item)) for item in tree[1:])
+            source = next((item for item, link in links if link and link.unedited > 0), None)
+            if source is not None:
+                tree.remove(source)
+                tree.insert(0, source)
+                trees.append(tree)
