@@ -1,14 +1,19 @@
+import io
+import random
 from collections import Counter
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageCms, ImageEnhance, ImageFilter, ImageOps
 
+import gpucomp
+from gpucomp.io.images.colour import named_profile
 from gpucomp.io.samples import SCENES
 from gpucomp.similarity.copies.sameness import difference, remaking
 from gpucomp.similarity.copies.traits import traits_of
 from tests.copies import trials
-from tests.copies.pictures import noisy, page, photo, saved
+from tests.copies.pictures import noisy, page, photo, relations, saved
 
 CAT, CUP = photo("chelsea"), photo("coffee")
 
@@ -98,3 +103,81 @@ def test_the_smallest_pictures_are_compared(tmp_path, rng, shape):
     original = saved(image, tmp_path / "a.png")
     assert trials.are_same(original, saved(large, tmp_path / "b.jpg"))
     assert not trials.are_same(original, saved(large.point(lambda v: v + 50), tmp_path / "c.jpg"))
+
+
+def source_of(copy, original):
+    """The `source` of two files that are the same, which must not depend on their order."""
+    there, back = trials.compare(copy, original), trials.compare(original, copy)
+    assert there.same
+    assert back == there._replace(source=-there.source)
+    return there.source
+
+
+@pytest.mark.parametrize("resizer", trials.ENLARGERS)
+@pytest.mark.parametrize(("suffix", "quality"), [("jpg", 60), ("jpg", 95), ("png", None)])
+def test_an_enlargement_is_never_the_source(tmp_path, resizer, suffix, quality):
+    original = saved(photo("astronaut", 200), tmp_path / "a.jpg", 85)
+    large = trials.ENLARGERS[resizer](Image.open(original), (340, 340))
+    found = trials.compare(saved(large, tmp_path / f"b.{suffix}", quality), original)
+    assert found.source == found.same
+    assert found.same or resizer == "crisply"
+
+
+@pytest.mark.parametrize("quality", [50, 75, 92, 98])
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_jpeg_is_the_source_of_a_coarser_or_finer_one(tmp_path, quality, exact):
+    original = saved(CUP, tmp_path / "a.jpg", 85)
+    pixels = noisy(Image.open(original), 0 if exact else 0.4, 0)
+    assert source_of(saved(pixels, tmp_path / "b.jpg", quality), original) == 1
+
+
+def test_of_two_equal_pictures_the_only_lossy_one_is_the_source(tmp_path):
+    original = saved(CUP, tmp_path / "a.jpg")
+    exports = [saved(Image.open(original), tmp_path / f"b.{suffix}") for suffix in ("png", "bmp")]
+    assert trials.compare(exports[0], original) == (True, True, 1)
+    assert trials.compare(*exports) == (True, True, 0)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_the_blocks_of_a_turned_jpeg_are_found(tmp_path, orientation):
+    (exif := Image.Exif())[0x112] = orientation
+    original = saved(CUP.crop((0, 0, 293, 197)), tmp_path / "a.jpg", 70, exif=exif)
+    upright = noisy(ImageOps.exif_transpose(Image.open(original)), 0.4, 0)
+    assert source_of(saved(upright, tmp_path / "b.png"), original) == 1
+
+
+@pytest.mark.parametrize("profile", ["kept", "dropped", "converted"])
+def test_a_wide_gamut_heic_is_the_source_of_its_export(tmp_path, profile):
+    pillow_heif.register_heif_opener()
+    wide = named_profile(12, 13)
+    original = saved(CUP, tmp_path / "a.heic", 70, icc_profile=wide)
+    pixels = Image.fromarray(np.asarray(Image.open(original)))
+    if profile == "converted":
+        pixels = ImageCms.profileToProfile(pixels, io.BytesIO(wide), ImageCms.createProfile("sRGB"))
+    export = saved(pixels, tmp_path / "b.jpg", 85, icc_profile=wide if profile == "kept" else None)
+    assert source_of(export, original) == 1
+
+
+def test_a_picture_with_less_colour_is_never_the_source(tmp_path):
+    grey = CAT.convert("L")
+    tinted = np.array(grey.convert("RGB"))
+    tinted[..., 2] += tinted[..., 2] < 250
+    small = saved(halved(Image.fromarray(tinted), "bicubic"), tmp_path / "tinted.png")
+    assert source_of(small, saved(grey, tmp_path / "grey.png")) == 0
+    small = saved(halved(CAT, "bicubic"), tmp_path / "wide.jpg", icc_profile=named_profile(12, 13))
+    assert source_of(small, saved(CAT, tmp_path / "narrow.png")) == 0
+
+
+def test_random_copies_never_pass_for_their_source(tmp_path):
+    photos = [photo(name, 320) for name in SCENES[:6]]
+    pairs = (trials.descent(seed, tmp_path, photos)[2:] for seed in range(30))
+    found = [trials.compare(copy, source) for source, copy in pairs]
+    assert min(each.source for each in found) >= 0
+    assert sum(each.source or each.equal for each in found) >= 21
+
+
+@pytest.mark.parametrize("edit", trials.EDITS)
+def test_the_unedited_picture_is_the_keep(tmp_path, edit):
+    original = saved(CUP, tmp_path / "original.jpg", 85)
+    saved(trials.EDITS[edit](Image.open(original), random.Random(0)), tmp_path / "a.jpg", 96)
+    assert relations(gpucomp.duplicates(tmp_path)) == {"a.jpg": ("edited", "original.jpg")}

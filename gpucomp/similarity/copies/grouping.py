@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpucomp.similarity.copies import originals
-from gpucomp.similarity.copies.links import Link
+from gpucomp.similarity.copies.links import BEYOND_DOUBT, Link
 from gpucomp.similarity.copies.searching import Candidate, Linker
 from gpucomp.similarity.copies.traits import Traits
 
@@ -37,20 +37,22 @@ def is_copy(link: Link | None) -> bool:
 
 
 def against(linker: Linker, items: np.ndarray) -> dict[int, int]:
-    """For each of the items that has one, its original in the reference. The `same` goes first."""
+    """For each of the items that has one, its closest original in the reference."""
     waiting, found = linker.candidates(items), {}
     for _ in range(_MOST_FAILURES + 1):
         pairs = [(item, others.pop(0).item) for item, others in waiting.items() if others]
         linker.compare(pairs)
         for item, other in pairs:
-            if (link := linker.link(item, other)) and (link.same or item not in found):
+            link = linker.link(item, other)
+            if link and (
+                item not in found or originals.is_closer(link, linker.link(item, found[item]))
+            ):
                 found[item] = other
-                hopeful = (
-                    not link.same
-                    and link.seen
-                    and np.allclose(link.transform, np.eye(3), atol=0.05)
-                )
-                waiting[item] = [rest for rest in waiting[item] if hopeful and rest.whole]
+                if link.same or not link.seen:
+                    waiting[item] = []
+                elif link.bits >= BEYOND_DOUBT:  # Only one that is the same would be better.
+                    is_whole = np.allclose(link.transform, np.eye(3), atol=0.05)
+                    waiting[item] = [rest for rest in waiting[item] if is_whole and rest.whole]
     return found
 
 
@@ -78,13 +80,15 @@ def among_edits(
     """
     forest = _Forest(linker, is_copy, heads)
     forest.grow(candidates)
-    merits = originals.merits(linker, _neighbours(forest.edges), traits, followers)
+    neighbours = _neighbours(forest.edges)
+    merits = originals.merits(linker, neighbours, traits, followers)
     ranked = [
         sorted(tree, key=lambda item: (chosen(item), merits[item]), reverse=True)
         for tree in forest.trees()
     ]
+    originals.put_unedited_first(linker, [tree for tree in ranked if not chosen(tree[0])])
     edited, sources = _stars(linker, ranked, forest.edges, is_copy, set(followers))
-    return sources | edited
+    return sources | originals.with_closest_sources(linker, edited, neighbours, ranked)
 
 
 class _Forest:

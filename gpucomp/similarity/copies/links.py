@@ -36,9 +36,10 @@ Item: TypeAlias = tuple[Archive, int]
 
 #: The support from which a fit is worth checking on the pixels.
 PLAUSIBLE = 4.0
+#: The bits that two shots of one scene do not reach.
+BEYOND_DOUBT = 3.8
 
 _STRONG = 20.0
-_BEYOND_DOUBT = 3.8  # Bits that outweigh two different times of capture.
 _LEAST_OVERLAP = 0.4
 _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
@@ -136,7 +137,7 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
     items = (sides[0].archive, first), (sides[1].archive, second)
     unchanged = _looks_unchanged(link, pictures[0].grey, pictures[1].grey)
     filtered = sides[0] is sides[1] and _may_be_filtered(link)
-    doubtful = link.bits < _BEYOND_DOUBT and not link.framed
+    doubtful = link.bits < BEYOND_DOUBT and not link.framed
     if not (unchanged or filtered or doubtful):
         return link
     traits = [archive.traits(at) for archive, at in items]

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from gpucomp.similarity.copies.links import Link
 from gpucomp.similarity.copies.searching import Linker
 from gpucomp.similarity.copies.traits import Traits
 
 _MOST_GENERATIONS = 3  # This bounds the comparisons for an item.
+_CLOSER = 0.25  # Bits: more than the photometric check varies by between equal copies.
 
 
 def merits(
@@ -48,7 +50,7 @@ def merits(
 
 
 def put_unedited_first(linker: Linker, trees: list[list[int]]) -> None:
-    """In each tree, let the first give way to a picture of which the pixels show it to be an edit."""
+    """In each tree, let the first give way to a picture from which it was plainly edited."""
     for _ in range(_MOST_GENERATIONS):
         linker.compare((item, first) for first, *others in trees for item in others)
         compared, trees = trees, []
@@ -59,3 +61,25 @@ def put_unedited_first(linker: Linker, trees: list[list[int]]) -> None:
                 tree.remove(source)
                 tree.insert(0, source)
                 trees.append(tree)
+
+
+def is_closer(link: Link | None, other: Link | None) -> bool:
+    """Whether the first of a picture's two links leads to the likelier source."""
+    if link is None or other is None:
+        return link is not None
+    return (link.same, link.bits) > (other.same, other.bits + _CLOSER)
+
+
+def with_closest_sources(
+    linker: Linker, keeps: dict[int, int], neighbours: dict[int, list[int]], trees: list[list[int]]
+) -> dict[int, int]:
+    """A crop of one shot may also match the next shot. It joins the one that predicts it best."""
+    ranks, closest = {item: at for tree in trees for at, item in enumerate(tree)}, dict(keeps)
+    for item in keeps:
+        for other in neighbours[item]:
+            may_be_keep = other not in keeps and ranks[other] < ranks[item]
+            if may_be_keep and is_closer(
+                linker.link(item, other), linker.link(item, closest[item])
+            ):
+                closest[item] = other
+    return closest

@@ -124,7 +124,9 @@ def _evidence(original: Residual, edit: Residual, edit_traits: Traits) -> int:
     is_predicted = edit.outside < _FEW_OUTSIDE or (
         edit_traits.lossless and edit.excess < _REAL_DETAIL
     )
-    if original.excess > 2 * edit.excess + _NO_EXCESS and (is_predicted or _has_new_detail(original)):
+    if original.excess > 2 * edit.excess + _NO_EXCESS and (
+        is_predicted or _has_new_detail(original)
+    ):
         return 2
     if edit_traits.encoder:
         return int(original.outside > 2 * max(_FEW_OUTSIDE, edit.outside))

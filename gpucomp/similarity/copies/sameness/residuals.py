@@ -77,23 +77,24 @@ def residual(
     larger[..., 0] = False  # A decoder's rounding moves a block's mean the most.
     if larger.sum() < _LEAST_COEFFICIENTS:
         return Residual(_rms(excess), new, lost)
-    outside, fingerprint = np.mean(excess[larger] > 0), _fingerprint(errors[larger], steps[larger])
+    outside = np.mean(excess[larger] > 0)
+    # A graphic repeats its blocks, and each may count only once.
+    once = np.unique(theirs[larger], return_index=True)[1]
+    fingerprint = _fingerprint(errors[larger][once], steps[larger][once])
     return Residual(_rms(excess[~clipped]), new, lost, float(outside), *fingerprint)
 
 
 def _fingerprint(errors: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
     """The mean cosine and its significance. Large steps count more, as noise hides them less."""
-    # A graphic repeats its blocks, and each may count only once.
-    phases, first = np.unique(errors / steps, return_index=True)
-    weights = np.minimum(steps[first], 16) * (steps[first] > 1)
-    total = float(np.cos(2 * np.pi * phases) @ weights)
+    weights = np.minimum(steps, 16) * (steps > 1)
+    total = float(np.cos(2 * np.pi * errors / steps) @ weights)
     return total / (weights.sum() + 1), total / math.sqrt(weights @ weights / 2 + 1)
 
 
 def _prediction(part: np.ndarray, other: np.ndarray, box: np.ndarray, edited: bool) -> np.ndarray:
-    """The brightness of the other picture's `box`, at the size of `part` and as near to it as can be.
+    """The brightness of the other picture's `box`, resized to be as near to `part` as it can.
 
-    It is a least-squares mix of the usual resizing filters and of sharpening, which covers the rest.
+    A least-squares mix of the usual filters and of sharpening covers any other filter.
     """
     shades, size = luma(part), (part.shape[1], part.shape[0])
     reach = math.ceil(3 * max(1, (box[1, 0] - box[0, 0]) / size[0]))  # Of Lanczos's filter.
@@ -125,7 +126,7 @@ def _prediction(part: np.ndarray, other: np.ndarray, box: np.ndarray, edited: bo
 
 
 def _edits(shades: np.ndarray, colours: np.ndarray) -> list[np.ndarray]:
-    """Terms for a blur or a sharpening, a shift by part of a pixel, tone curves and colour mixes."""
+    """Terms for blurring, sharpening, a shift by part of a pixel, tone curves and colour mixes."""
     terms = [cv2.GaussianBlur(shades, (0, 0), sigma) - shades for sigma in _BLURS]
     terms += [cv2.Sobel(shades, -1, *axes, ksize=1) for axes in ((1, 0), (0, 1))]
     levels = np.linspace(-1, 1, 256)
