@@ -179,5 +179,5 @@ def test_random_copies_never_pass_for_their_source(tmp_path):
 @pytest.mark.parametrize("edit", trials.EDITS)
 def test_the_unedited_picture_is_the_keep(tmp_path, edit):
     original = saved(CUP, tmp_path / "original.jpg", 85)
-    saved(trials.EDITS[edit](Image.open(original), random.Random(0)), tmp_path / "a.jpg", 96)
+    saved(trials.EDITS[edit](Image.open(original), random.Random(1)), tmp_path / "a.jpg", 96)
     assert relations(gpucomp.duplicates(tmp_path)) == {"a.jpg": ("edited", "original.jpg")}

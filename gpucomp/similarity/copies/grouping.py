@@ -38,7 +38,8 @@ def is_copy(link: Link | None) -> bool:
 
 def against(linker: Linker, items: np.ndarray) -> dict[int, int]:
     """For each of the items that has one, its closest original in the reference."""
-    waiting, found = linker.candidates(items), {}
+    waiting = linker.candidates(items)
+    found: dict[int, int] = {}
     for _ in range(_MOST_FAILURES + 1):
         pairs = [(item, others.pop(0).item) for item, others in waiting.items() if others]
         linker.compare(pairs)

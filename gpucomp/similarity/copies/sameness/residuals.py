@@ -73,7 +73,7 @@ def residual(
     clipped = _is_clipped(part).reshape(len(part) // 8, 8, -1, 8).any((1, 3))
     steps = np.broadcast_to(traits.upright_steps, errors.shape)
     excess = np.maximum(0, errors - steps / 2 - _ROUNDING)
-    larger = (abs(theirs) > steps / 2) & ~clipped[..., None]
+    larger = (abs(theirs) > steps / 2) & np.atleast_3d(~clipped)
     larger[..., 0] = False  # A decoder's rounding moves a block's mean the most.
     if larger.sum() < _LEAST_COEFFICIENTS:
         return Residual(_rms(excess), new, lost)
