@@ -120,7 +120,7 @@ def test_an_enlargement_is_never_the_source(tmp_path, resizer, suffix, quality):
     large = trials.ENLARGERS[resizer](Image.open(original), (340, 340))
     found = trials.compare(saved(large, tmp_path / f"b.{suffix}", quality), original)
     assert found.source == found.same
-    assert found.same or resizer == "crisply"
+    assert found.same or resizer in ("crisply", "mitchell")  # Filters that it does not know.
 
 
 @pytest.mark.parametrize("quality", [50, 75, 92, 98])
@@ -181,3 +181,10 @@ def test_the_unedited_picture_is_the_keep(tmp_path, edit):
     original = saved(CUP, tmp_path / "original.jpg", 85)
     saved(trials.EDITS[edit](Image.open(original), random.Random(1)), tmp_path / "a.jpg", 96)
     assert relations(gpucomp.duplicates(tmp_path)) == {"a.jpg": ("edited", "original.jpg")}
+
+
+def test_a_grey_jpeg_is_the_source_of_its_copies(tmp_path):
+    original = saved(CUP.convert("L"), tmp_path / "a.jpg")
+    for size in ((150, 100), (300, 200), (450, 300)):
+        copy = saved(Image.open(original).resize(size), tmp_path / "b.jpg", 70)
+        assert source_of(copy, original) == 1

@@ -25,6 +25,7 @@ _DCT = np.kron(_WAVES, _WAVES).astype(np.float32)
 # little to show one of them gets 0 for it.
 _RIDGE = np.diag([0, 25, 0.005, 0.1, 0.1, 0.1, 0.1])
 _FAINT = 2  # Levels of curvature.
+_ONE_STEP = 4  # Levels by which one step of a coarse JPEG moves a block's pixels.
 _SLACK = 0.1  # How much softer or sharper another filter may make a copy.
 _QUIET = 0.1  # Levels of local trend that rounding alone leaves.
 
@@ -76,7 +77,7 @@ def measure(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Differ
         maps = (
             *_cells(ours, resized, _SLACK, _CELL),
             *_cells(_blurred(colours[0], 1), _blurred(colours[1], 1), 0.25, _CELL // 2),
-            _excess(greys, encoder),
+            _excess(greys, encoder) * ~_clips_otherwise(copy[start:][: len(ours)], greys),
             *_local_trends(ours, resized),
             *(_means(_blurred(colours[at], 3), _CELL // 2) for at in (0, 2)),
         )
@@ -110,6 +111,11 @@ def measure(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Differ
 def luma(pixels: np.ndarray) -> np.ndarray:
     """The brightness of uint8 pixels as a JPEG has it, unrounded."""
     return pixels.astype(np.float32) @ _TO_YCC[0] if pixels.ndim == 3 else pixels.astype(np.float32)
+
+
+def is_clipped(pixels: np.ndarray) -> np.ndarray:
+    """Where a band is at black or at white."""
+    return cv2.inRange(to_colour(pixels), (1, 1, 1), (254, 254, 254)) == 0
 
 
 def block_dct(shades: np.ndarray) -> np.ndarray:
@@ -180,6 +186,12 @@ def _excess(greys: tuple[np.ndarray, ...], encoder: Encoder | None) -> np.ndarra
     rounded = np.rint((before + np.clip(after - before, -1.5, 1.5)) / steps) * steps
     errors = np.minimum(abs(copy - before), abs(copy - (after - rounded) - before))
     return np.linalg.norm(np.maximum(0, errors - steps / 2), axis=2)
+
+
+def _clips_otherwise(copy: np.ndarray, greys: tuple[np.ndarray, ...]) -> np.ndarray:
+    """The clipped blocks in which one coefficient was rounded the other way, so `_excess` errs."""
+    clipped = _peaks(is_clipped(copy).astype(np.uint8), _CELL) > 0
+    return clipped & (_peaks(abs(greys[0] - greys[2]), _CELL) < _ONE_STEP)
 
 
 def _moments(ours: np.ndarray, theirs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

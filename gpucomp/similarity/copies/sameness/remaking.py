@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,6 +51,12 @@ def _by_pillow(how: Image.Resampling, source: np.ndarray, size: Size, rows: rang
     return np.asarray(Image.fromarray(part).resize((size[0], len(rows)), how, box))
 
 
+def _by_nearest(source: np.ndarray, size: Size, rows: range) -> np.ndarray:
+    """Of the whole, as a part would break the ties between two pixels in another way."""
+    whole = Image.fromarray(source).resize(size, Image.Resampling.NEAREST)
+    return np.asarray(whole.crop((0, rows.start, size[0], rows.stop)))
+
+
 def _by_opencv(how: int, source: np.ndarray, size: Size, rows: range) -> np.ndarray:
     return cv2.resize(source, size, interpolation=how)[rows.start : rows.stop]
 
@@ -74,12 +81,13 @@ def _part_for(source: np.ndarray, size: Size, rows: range) -> tuple[np.ndarray, 
     return source[first : int(bottom + reach)], (0, top - first, source.shape[1], bottom - first)
 
 
-_FILTERS = [
+_FILTERS: list[Callable[[np.ndarray, Size, range], np.ndarray]] = [
     *(
         partial(_by_pillow, Image.Resampling[name])
-        for name in ("BICUBIC", "LANCZOS", "BILINEAR", "HAMMING", "BOX", "NEAREST")
+        for name in ("BICUBIC", "LANCZOS", "BILINEAR", "HAMMING", "BOX")
     ),
     *(partial(_by_opencv, how) for how in (cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC)),
+    _by_nearest,
     *(partial(_in_light, Image.Resampling[name]) for name in ("BICUBIC", "LANCZOS", "HAMMING")),
 ]
 

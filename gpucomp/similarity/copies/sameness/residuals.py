@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gpucomp.io.images import to_colour, to_grey
-from gpucomp.similarity.copies.sameness.difference import block_dct, luma
+from gpucomp.similarity.copies.sameness.difference import block_dct, is_clipped, luma
 from gpucomp.similarity.copies.traits import Traits
 
 _WINDOW = 384  # The side, in the larger picture, of the part that is compared.
@@ -70,7 +70,7 @@ def residual(
         return Residual(_rms(beyond_rounding), new, lost)
 
     # Decoding clips to black and white, which moves a block's coefficients off their steps.
-    clipped = _is_clipped(part).reshape(len(part) // 8, 8, -1, 8).any((1, 3))
+    clipped = is_clipped(part).reshape(len(part) // 8, 8, -1, 8).any((1, 3))
     steps = np.broadcast_to(traits.upright_steps, errors.shape)
     excess = np.maximum(0, errors - steps / 2 - _ROUNDING)
     larger = (abs(theirs) > steps / 2) & np.atleast_3d(~clipped)
@@ -118,7 +118,7 @@ def _prediction(part: np.ndarray, other: np.ndarray, box: np.ndarray, edited: bo
     if not terms:
         return base
     # The fit needs no more than a third of the pixels, and none that was clipped.
-    rows, used = np.reshape(terms, (len(terms), -1)), ~_is_clipped(part).ravel()[::3]
+    rows, used = np.reshape(terms, (len(terms), -1)), ~is_clipped(part).ravel()[::3]
     sample = rows[:, ::3].astype(np.float64) * used
     normal = sample @ sample.T + 1e-3 * len(used) * np.eye(len(terms))
     mix = np.linalg.solve(normal, sample @ (shades - base).ravel()[::3]).astype(np.float32)
@@ -133,10 +133,6 @@ def _edits(shades: np.ndarray, colours: np.ndarray) -> list[np.ndarray]:
     curves = 100 * np.polynomial.legendre.legvander(levels, 4).T.astype(np.float32)
     terms += [cv2.LUT(band, curve.copy()) for band in cv2.split(colours) for curve in curves[1:]]
     return [*terms, np.full_like(shades, 100)]
-
-
-def _is_clipped(pixels: np.ndarray) -> np.ndarray:
-    return cv2.inRange(pixels, (1, 1, 1), (254, 254, 254)) == 0
 
 
 def _rms(values: np.ndarray) -> float:
