@@ -8,6 +8,7 @@ from PIL import Image
 
 from gpucomp import Resources, similarity
 from gpucomp.backends.instant import Instant
+from gpucomp.bench import measure
 from gpucomp.io.samples import crops
 
 
@@ -64,3 +65,13 @@ def test_the_similarity_suite_runs_on_each_device(backend, device, tmp_path):
     table = list(suites.Report(device, "A card", 2, ceilings, [found]).lines())
     assert table[-1].startswith("| exact top-10 among 40 signatures |")
     assert ceilings.share(found) > 0
+
+
+def test_the_photographs_suite_has_as_many_as_it_is_asked_for(tmp_path, cli, monkeypatch):
+    def in_this_process(self, *words):
+        cli(*words)
+        return measure.Process(1.0, None)
+
+    monkeypatch.setattr(measure.Bench, "command", in_this_process)
+    out = cli("bench", "photographs", "--size", "tiny", "--pictures", 20, "--json").out
+    assert "duplicates again, 20 pictures" in [case["case"] for case in json.loads(out)["cases"]]

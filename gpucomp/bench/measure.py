@@ -71,6 +71,7 @@ class Bench:
         size: `tiny` only shows that the cases run, `quick` takes a few seconds a case, and `full`
             has the sizes that the docs report. A GPU gets larger cases at each.
         protocol: A folder with `gallery/` and `queries/` to classify, in place of made-up ones.
+        pictures: How many the suite `photographs` has, whatever the size.
     """
 
     resources: Resources
@@ -78,6 +79,7 @@ class Bench:
     folder: Path
     size: str = "quick"
     protocol: Path | None = None
+    pictures: int | None = None
 
     @property
     def on_gpu(self) -> bool:

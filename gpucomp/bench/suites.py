@@ -19,7 +19,7 @@ from gpucomp.execution import Resources, Runtime
 
 log = logging.getLogger(__name__)
 
-SUITES = ("similarity", "duplicates", "scale", "fractal", "texture", "pca", "host")
+SUITES = ("similarity", "duplicates", "scale", "photographs", "fractal", "texture", "pca", "host")
 SIZES = ("tiny", "quick", "full")
 
 
@@ -105,7 +105,11 @@ def _figure(value: float) -> str:
 
 
 def run(
-    suites: Sequence[str], size: str, resources: Resources, protocol: Path | None = None
+    suites: Sequence[str],
+    size: str,
+    resources: Resources,
+    protocol: Path | None = None,
+    pictures: int | None = None,
 ) -> Report:
     """Run the named suites, or all of them."""
     for kind, given, known in (("suite", suites, SUITES), ("size", [size], SIZES)):
@@ -113,7 +117,7 @@ def run(
             raise InputError(f"unknown {kind} {unknown[0]!r}: use one of {', '.join(known)}")
     with Runtime.open(resources, [Products]) as runtime, tempfile.TemporaryDirectory() as folder:
         backend = runtime.backend
-        bench = Bench(resources, backend, Path(folder), size, protocol)
+        bench = Bench(resources, backend, Path(folder), size, protocol, pictures)
         hardware = (
             backend.card() if isinstance(backend, CudaBackend) else f"{platform.machine()} CPU"
         )

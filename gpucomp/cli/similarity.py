@@ -1,4 +1,4 @@
-"""compare, matrix, neighbors, search and tree."""
+"""compare, matrix, neighbors, cluster, search and tree."""
 
 import sys
 from collections.abc import Iterator
@@ -10,7 +10,8 @@ import typer
 
 from gpucomp.cli import console
 from gpucomp.cli.comparing import compares, ranks
-from gpucomp.cli.options import AsJson, Overwrite, Report, TableOutput
+from gpucomp.cli.options import AsJson, Overwrite, Report, TableOutput, computes
+from gpucomp.cli.reading import reads
 
 app = typer.Typer()
 
@@ -151,6 +152,41 @@ def neighbors(
         from gpucomp.reports import retrieval
 
         (retrieval.write_matches if within is None else retrieval.write_groups)(found, page)
+
+
+@app.command()
+@computes
+@reads
+def cluster(
+    items: Items,
+    resources: Any,
+    reading: Any,
+    output: TableOutput = None,
+    report: Report = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Group the pictures of each scene, object or burst, the sharpest first.
+
+    Nothing is moved. A picture that is like no other is a cluster of its own.
+
+    Example: gpucomp cluster photos -o clusters.csv --report clusters.html
+    """
+    from gpucomp import similarity
+    from gpucomp.io.outputs import Guard
+
+    source = similarity.find(items, reading)
+    guard = Guard(source.paths(), overwrite)
+    table, page = guard.table(output), guard.report(report)
+    options = similarity.Options(reading=reading, resources=resources)
+    found = similarity.cluster(source, options, table)
+    print_result(found, output, as_json)
+    sizes = [len(members) for members in found.members if len(members) > 1]
+    console.say(f"{sum(sizes):,} of {len(found.items):,} items lie in {len(sizes):,} clusters")
+    if page is not None:
+        from gpucomp.reports.retrieval import write_groups
+
+        write_groups(found, page)
 
 
 @app.command()

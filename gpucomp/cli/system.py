@@ -61,8 +61,8 @@ def bench(
         list[str] | None,
         typer.Argument(
             metavar="[SUITE]...",
-            help="similarity, duplicates, scale, fractal, texture, pca, or host, in which the "
-            "device's work takes no time. Default: all.",
+            help="similarity, duplicates, scale, photographs, fractal, texture, pca, or host, in "
+            "which the device's work takes no time. Default: all.",
         ),
     ] = None,
     size: Annotated[
@@ -72,6 +72,9 @@ def bench(
         Path | None,
         typer.Option(metavar="DIR", help="Time classify on DIR/gallery and DIR/queries."),
     ] = None,
+    pictures: Annotated[
+        int | None, typer.Option(metavar="N", min=20, help="How many pictures photographs has.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Time each hot path beside its peer and this machine's ceiling.
@@ -80,7 +83,7 @@ def bench(
     """
     from gpucomp.bench.suites import run
 
-    report = run(suites or [], size, resources, protocol)
+    report = run(suites or [], size, resources, protocol, pictures)
     if as_json:
         console.print_json(report.to_json())
     else:

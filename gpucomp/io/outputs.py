@@ -24,6 +24,7 @@ _HEADERS = (
     b"query,rank,match,score,verified,in_query,in_match,partial",
     b"query,label,score",
     b"group,item",
+    b"cluster,item",
     b"group,item,relation,shared,edit,width,height,bytes",
     b"item,label,predicted,probability,label_probability,outlier_score,nearest,nearest_label",
     b"item,row",

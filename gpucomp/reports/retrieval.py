@@ -7,7 +7,7 @@ from gpucomp.io.files import PathLike
 from gpucomp.reports import page
 from gpucomp.reports.cards import MOST_CARDS, CardMaker, claim
 from gpucomp.reports.classification import write_evaluation
-from gpucomp.similarity import LinkedGroups, Matches
+from gpucomp.similarity import Clusters, LinkedGroups, Matches
 from gpucomp.similarity.local.features import READ_PIXELS
 
 __all__ = ["write_evaluation", "write_groups", "write_matches"]
@@ -58,10 +58,12 @@ def _aligned(matches: Matches, query: int) -> list[str]:
     return [page.data_uri(picture, _ALIGNED_SIDE) for picture in (asked, match, both)]
 
 
-def write_groups(groups: LinkedGroups, path: PathLike, *, overwrite: bool = False) -> None:
-    """The largest groups of `groups_within`, a row each."""
+def write_groups(
+    groups: LinkedGroups | Clusters, path: PathLike, *, overwrite: bool = False
+) -> None:
+    """The largest groups of `cluster` or `groups_within`, a row each."""
     path = claim(path, overwrite, groups.items)
-    sizes = np.array([len(group) for group in groups.members], int)
+    sizes = np.array([len(group) for group in groups.members if len(group) > 1], int)
     fitting = int((np.minimum(sizes, _MOST_IN_A_GROUP).cumsum() <= MOST_CARDS).sum())
     shown = [group[:_MOST_IN_A_GROUP].tolist() for group in groups.members[:fitting]]
     deck = CardMaker()
@@ -69,7 +71,8 @@ def write_groups(groups: LinkedGroups, path: PathLike, *, overwrite: bool = Fals
     page.write_page(
         path,
         "groups",
-        "Linked groups",
+        "Clusters" if isinstance(groups, Clusters) else "Linked groups",
+        noun="cluster" if isinstance(groups, Clusters) else "group",
         rows=[[cards[member] for member in group] for group in shown],
         pictures=deck.pictures,
         sizes=sizes.tolist(),

@@ -7,6 +7,7 @@ from gpucomp.similarity.classification.classifying import Classification, classi
 from gpucomp.similarity.classification.evaluation import Evaluation, evaluate
 from gpucomp.similarity.comparison import find, find_both
 from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval.clusters import Clusters, cluster
 from gpucomp.similarity.retrieval.embedding import Embedding, embed, write_embedding
 from gpucomp.similarity.retrieval.groups import LinkedGroups, groups_within
 from gpucomp.similarity.retrieval.matrices import Matrix, matrix, pairwise, write_matrix
@@ -16,6 +17,7 @@ from gpucomp.similarity.retrieval.searching import Matches, neighbors, search
 __all__ = [
     "Audit",
     "Classification",
+    "Clusters",
     "Embedding",
     "Evaluation",
     "LinkedGroups",
@@ -27,6 +29,7 @@ __all__ = [
     "Reading",
     "audit",
     "classify",
+    "cluster",
     "compare",
     "embed",
     "evaluate",

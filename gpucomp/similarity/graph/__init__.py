@@ -1,1 +1,1 @@
-"""Matches: each query's candidates, and their geometric verification."""
+"""Matches: candidates, their verification, the match graph, and what is read from it."""

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from gpucomp.errors import InputError
-from gpucomp.execution import Checkpoint
-from gpucomp.execution.resuming import Rows, in_chunks
+from gpucomp.execution import Checkpoint, spans
+from gpucomp.execution.resuming import Rows, in_chunks, joined
 from gpucomp.execution.rows import ALL
 from gpucomp.execution.topk import Nearest
 from gpucomp.similarity import methods, nearest, workload
@@ -16,6 +17,7 @@ from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.nearest import structures
 
 _LEAST_SHORTLISTED = 8  # Times k. Of a smaller gallery, a shortlist would hold nearly every item.
+_SUBSET_ROWS = 8192  # Their signatures are held in memory.
 _TILES_A_LANE = 32  # In a chunk of reranking, at whose end the lanes wait for one another.
 
 
@@ -49,6 +51,20 @@ def nearest_rows(
             found.rows[short], found.costs[short] = exact
         done += len(found.rows)
         yield found
+
+
+def nearest_of(
+    within: Comparison, rows: np.ndarray, k: int, checkpoint: Checkpoint | None = None
+) -> Iterator[Nearest]:
+    """The k nearest others of some of a gallery's own rows, or as many as there are."""
+    gallery, k = within.gallery, min(k, len(within.gallery) - 1)
+    if len(rows) == len(gallery):
+        yield from nearest_rows(within, k, checkpoint)
+        return
+    for span in spans(len(rows), _SUBSET_ROWS):
+        some = replace(gallery, known_features=None).subset(rows[span], within.runtime.backend)
+        found = Nearest(*joined(nearest_rows(replace(within, queries=some), k + 1)))
+        yield found.without(rows[span])
 
 
 def reranked(

@@ -27,6 +27,7 @@ from gpucomp.io.labels import Folders, Labels, labels_for, without_folders
 from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.gallery.rereading import revised
 from gpucomp.similarity.index import catalogue, listing
+from gpucomp.similarity.index.cache import Cache
 from gpucomp.similarity.index.catalogue import IN_MEMORY, WHOLE_FILE, Catalogue, Entry, Meta
 from gpucomp.similarity.index.listing import FEATURES, SLOT
 from gpucomp.similarity.index.signatures import Signatures
@@ -157,6 +158,17 @@ class IndexedItems(Collection):
         """These items after a look at their files, or at some. See `Staleness.check`."""
         entries = None if positions is None else self.rows[list(positions)].tolist()
         return replace(self, stale=self.contents.stale.check(entries))
+
+    def keys(self, positions: np.ndarray) -> np.ndarray:
+        """A number for each item's stored descriptors, or −1 if its file has changed since."""
+        rows, signatures = self.rows[positions], self.contents.signatures
+        keys = signatures.slots[rows] << 32 | signatures.checksums[rows]
+        return np.where(np.isin(rows, list(self.stale)), -1, keys)
+
+    def cache(self, kind: str) -> Cache:
+        """The place for what has been worked out about the items, by their `keys`."""
+        folder, generation = self.contents.folder, self.contents.meta.generation
+        return Cache(catalogue.data_file(folder, generation, "graph"), kind)
 
     def entry(self, position: int) -> Entry:
         return self.contents.entries[self.rows[position]]

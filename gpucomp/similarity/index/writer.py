@@ -178,9 +178,16 @@ class Writer:
     def sweep(self) -> None:
         """Delete the files of descriptors and the editions that nothing points to."""
         edition = (listing.file_of(self.folder, self.meta.edition, n) for n in self.meta.derived)
-        live = {*self._sizes(), *edition}
+        live = {
+            *self._sizes(),
+            *edition,
+            catalogue.data_file(self.folder, self.meta.generation, "graph"),
+        }
         for path in self.folder.iterdir():
-            if path.suffix in (".signatures", ".features", ".derived") and path not in live:
+            if (
+                path.suffix in (".signatures", ".features", ".graph", ".derived")
+                and path not in live
+            ):
                 with suppress(PermissionError):  # Windows keeps a file that a reader has open.
                     path.unlink()
 
