@@ -21,7 +21,7 @@ NEWICK = (".nwk", ".newick")
 _HEADERS = (
     b"query,rank,match,score",
     b"query,rank,match,score,verified,in_query,in_match",
-    b"query,rank,match,score,verified,in_query,in_match,partial",
+    b"query,rank,match,score,verified,in_query,in_match,partial,indirect",
     b"query,label,score",
     b"group,item",
     b"cluster,item",

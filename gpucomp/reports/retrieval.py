@@ -29,6 +29,8 @@ def write_matches(matches: Matches, path: PathLike, *, overwrite: bool = False) 
         rows[row][rank + 1] = rows[row][rank + 1]._replace(label="verified", verdict="right")
     for row, rank in np.argwhere(matches.partial[shown, :ranks]).tolist():
         rows[row][rank + 1] = rows[row][rank + 1]._replace(label="partial")
+    for row, rank in np.argwhere(matches.indirect[shown, :ranks]).tolist():
+        rows[row][rank + 1] = rows[row][rank + 1]._replace(label="indirect")
     page.write_page(
         path,
         "matches",

@@ -1,5 +1,6 @@
 """The match graph: what an index stores of it, and the clusters that are read from it."""
 
+import csv
 import shutil
 import sqlite3
 from itertools import combinations
@@ -17,8 +18,8 @@ from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops, photograph
 from gpucomp.similarity import Options, Reading
 from gpucomp.similarity.comparison import Comparison
-from gpucomp.similarity.graph import clustering
-from gpucomp.similarity.graph.match_graph import MatchGraph
+from gpucomp.similarity.graph import clustering, expansion
+from gpucomp.similarity.graph.match_graph import EDGE, MatchGraph
 from gpucomp.similarity.local.matching import Matcher
 
 SCENES = "astronaut", "chelsea", "coffee"
@@ -57,7 +58,7 @@ def asked(monkeypatch):
 def pairs(items, options=Options()):
     with Comparison.open(items, None, options, local=True) as job:
         names = [Path(name).stem for name in job.gallery.names]
-        edges = MatchGraph.of(job).verified_pairs()
+        edges = MatchGraph.of(job).matched_pairs()
     return {(names[a], names[b]) for a, b in edges[["source", "target"]].tolist()}
 
 
@@ -165,7 +166,8 @@ def test_agglomeration_merges_the_best_linkage_first(seed):
     found = clustering.agglomerate(12, np.argwhere(matrix), matrix[matrix > 0])
 
     def linkage(pair):
-        return clustering.linkage((matrix + matrix.T)[np.ix_(*pair)].sum(), *map(len, pair))
+        between = (matrix + matrix.T)[np.ix_(*pair)]
+        return max(between.max(axis=0).mean(), between.max(axis=1).mean())
 
     groups = [[item] for item in range(12)]
     while (
@@ -174,3 +176,50 @@ def test_agglomeration_merges_the_best_linkage_first(seed):
     ):
         groups = [group for group in groups if group not in best] + [best[0] + best[1]]
     assert found.tolist() == [next(min(g) for g in groups if item in g) for item in range(12)]
+
+
+def test_a_far_view_is_found_through_the_views_between(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wide = cv2.resize(photograph("astronaut")[:300], (780, 300))
+    for number in range(1, 4):
+        write_image(
+            Path(f"photos/{number}.png"), np.ascontiguousarray(wide[:, 150 * number :][:, :300])
+        )
+    write_image(Path("0.png"), np.ascontiguousarray(wide[:, :300]))
+    for scene in SCENES[1:]:
+        write_image(Path(f"photos/{scene}.png"), view(scene, 0))
+    found = similarity.search("photos", "0.png", 5)
+    assert [Path(match.match).stem for match in found][:3] == ["1", "2", "3"]
+    assert found.verified.tolist() == [[True, False, False, False, False]]
+    assert found.indirect.tolist() == [[False, True, True, False, False]]
+    assert (found.scores[found.indirect] > 1).all()
+
+    shutil.copy("0.png", "photos")
+    out = cli("neighbors", "photos", "-k", 3, "--report", "report.html").out
+    rows = list(csv.DictReader(out.splitlines()))[:3]
+    assert [(row["verified"], row["indirect"]) for row in rows] == [("1", "0"), *[("0", "1")] * 2]
+    assert ">indirect<" in Path("report.html").read_text()
+
+
+def test_commands_share_the_stored_graph(index, asked):
+    first = list(similarity.neighbors(index, 4))
+    similarity.cluster(index)
+    assert list(similarity.neighbors(index, 4)) == first
+    assert sum(asked) == 9
+    similarity.search(index, [view("coffee", 1)[9:]], 6)
+    assert sum(asked) == 10
+    assert first == list(similarity.neighbors("photos", 4))
+
+
+@given(st.integers(0, 10_000))
+def test_a_wide_beam_finds_the_best_path_of_up_to_three_edges(seed):
+    rng = np.random.default_rng(seed)
+    supports = rng.uniform(5, 40, (10, 10)).astype("f4") * (rng.random((10, 10)) < 0.2)
+    edges = np.zeros(np.count_nonzero(supports), EDGE)
+    edges["source"], edges["target"] = np.nonzero(supports)
+    edges["supports"] = supports[supports > 0]
+    best = weights = supports**2 / (supports**2 + 64)
+    for _ in range(2):
+        best = np.maximum(best, 0.9 * (best[:, :, None] * weights).max(axis=1))
+    paths = expansion.best_paths(edges, MatchGraph(10, edges).outgoing, 10, 10)
+    np.testing.assert_allclose(paths.affinity(*np.indices((10, 10)), 10), best, rtol=1e-5)

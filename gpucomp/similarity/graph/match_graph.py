@@ -7,7 +7,7 @@ all the others, so each pair has been tried by at least the later of its two ite
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,7 +21,7 @@ from gpucomp.execution.rows import Spool
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.graph import verification
 from gpucomp.similarity.graph.candidates import nearest_of
-from gpucomp.similarity.graph.verification import VOTED_WITHIN
+from gpucomp.similarity.graph.verification import LOOK_ALIKES, VOTED_WITHIN
 from gpucomp.similarity.index.contents import IndexedItems
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.geometry import Fits
@@ -65,39 +65,49 @@ class MatchGraph:
         comparison: Comparison,
         degree: int = VOTED_WITHIN,
         checkpoint: Checkpoint | None = None,
+        near: np.ndarray | None = None,
     ) -> MatchGraph:
         """The graph of the comparison's gallery. Only what an index has not stored is computed.
 
         Args:
             degree: How many of the items with the most votes are tried, besides the look-alikes.
+            near: Each item's nearest rows by the context distance, if they are known.
         """
-        gallery = comparison.gallery
+        gallery, within = comparison.gallery, _within(comparison)
 
         def build() -> MatchGraph:
-            parts = outgoing(comparison, np.arange(len(gallery)), degree, checkpoint, store=True)
+            compute = partial(_computed, within, degree, checkpoint, near)
+            parts = _edges_from(within, np.arange(len(gallery)), degree, compute, store=True)
             spool = Spool(comparison.runtime)
             spool.append((np.empty(0, EDGE),))
             return cls(len(gallery), spool.filled((part,) for part in parts)[0])
 
         return gallery.derived(("match graph", degree, comparison.options.exact), build)
 
-    def around(self, rows: np.ndarray) -> np.ndarray:
+    def outgoing(self, rows: np.ndarray) -> np.ndarray:
+        """The edges from these rows, in their order."""
+        return self.edges[_runs(*self._by_ends[0], rows)]
+
+    def around(self, rows: np.ndarray, most: int | None = None) -> np.ndarray:
         """The edges from these rows, and the matched ones to them, reversed.
 
         They are in the order of their sources. Of a pair's two edges, the better fit is given.
+
+        Args:
+            most: Of the edges to a row, only this many of the best are taken.
         """
-        own, others = (self.edges[_runs(*index, rows)] for index in self._by_ends)
+        others = self.edges[_runs(*self._by_ends[1], rows, most)]
         back = Candidates(
             others["target"], others["source"], others["votes"], fits_of(others).inverse()
         )
-        edges = np.concatenate([own, as_edges(back)])
+        edges = np.concatenate([self.outgoing(rows), as_edges(back)])
         edges = edges[np.lexsort((-edges["supports"], edges["target"], edges["source"]))]
         return edges[np.unique(edges["source"] * self.count + edges["target"], True)[1]]
 
-    def verified_pairs(self) -> np.ndarray:
-        """One edge for each pair that is verified, from its lower row to its higher."""
-        edges = self.around(np.arange(self.count))
-        return edges[fits_of(edges).verified & (edges["source"] < edges["target"])]
+    def matched_pairs(self) -> np.ndarray:
+        """One edge for each pair that is verified or partial, from its lower row to its higher."""
+        parts = (self.around(np.arange(self.count)[s]) for s in spans(self.count, _LOADED_AT_ONCE))
+        return np.concatenate([e[fits_of(e).matched & (e["source"] < e["target"])] for e in parts])
 
     @cached_property
     def _by_ends(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -107,32 +117,60 @@ class MatchGraph:
         for places, end in ((np.arange(len(self.edges)), "source"), (matched, "target")):
             ends = self.edges[end][places]
             starts = np.append(0, np.bincount(ends, minlength=self.count).cumsum())
-            found.append((places[np.argsort(ends, kind="stable")], starts))
+            found.append((places[np.lexsort((-self.edges["supports"][places], ends))], starts))
         return found
 
 
-def _runs(values: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`values[starts[row] : starts[row + 1]]` for each of `rows`, joined."""
-    sizes = starts[rows + 1] - starts[rows]
-    return values[np.arange(sizes.sum()) + np.repeat(starts[rows + 1] - sizes.cumsum(), sizes)]
+def _runs(
+    values: np.ndarray, starts: np.ndarray, rows: np.ndarray, most: int | None = None
+) -> np.ndarray:
+    """`values[starts[row] : starts[row + 1]][:most]` for each of `rows`, joined."""
+    sizes = (starts[rows + 1] - starts[rows]).clip(0, most)
+    return values[np.arange(sizes.sum()) + np.repeat(starts[rows] + sizes - sizes.cumsum(), sizes)]
 
 
-def outgoing(
-    comparison: Comparison,
+class PartialGraph:
+    """The edges from only those rows of a gallery that are asked for. No index stores them."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._within = _within(comparison)
+        key = "partial graph", comparison.options.exact
+        self._known: dict[int, np.ndarray] = comparison.gallery.derived(key, dict)
+
+    def outgoing(self, rows: np.ndarray) -> np.ndarray:
+        """As in `MatchGraph`."""
+        known, none = self._known, np.empty(0, EDGE)
+        new = np.array([row for row in rows.tolist() if row not in known], int)
+        compute = partial(_computed, self._within, VOTED_WITHIN, None, None)
+        for edges in _edges_from(self._within, new, VOTED_WITHIN, compute):
+            known.update(_by_source(edges))
+        return np.concatenate([none, *(known.get(row, none) for row in rows.tolist())])
+
+
+def _within(comparison: Comparison) -> Comparison:
+    return replace(comparison, queries=comparison.gallery)
+
+
+def _by_source(edges: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    sources, starts = np.unique(edges["source"], return_index=True)
+    return zip(sources.tolist(), np.split(edges, starts[1:]), strict=False)
+
+
+def _edges_from(
+    within: Comparison,
     rows: np.ndarray,
-    degree: int = VOTED_WITHIN,
-    checkpoint: Checkpoint | None = None,
+    degree: int,
+    compute: Callable[[np.ndarray], Iterator[np.ndarray]],
     store: bool = False,
 ) -> Iterator[np.ndarray]:
-    """The edges from these rows of the gallery, in parts: first those that an index has stored.
+    """The edges from these rows, in parts: first those that an index has stored.
 
     Args:
         store: Add the others to the index.
     """
-    gallery, items = comparison.gallery, comparison.gallery.collection
-    within = replace(comparison, queries=gallery)
+    gallery, items = within.gallery, within.gallery.collection
     if not (isinstance(items, IndexedItems) and items.serves(gallery.method)):
-        yield from _computed(within, rows, degree, checkpoint)
+        yield from compute(rows)
         return
     stored = gallery.derived(("stored edges", degree), partial(_StoredEdges, within, degree))
     missing = []
@@ -146,8 +184,8 @@ def outgoing(
         put = None
         # Edges that were found among only some of the items would be wrong for all of them.
         if store and len(gallery) + len(items.stale) >= len(items.contents.entries):
-            put = stack.enter_context(stored.cache.writing(comparison.runtime.tuning.save_seconds))
-        for edges in _computed(within, rows, degree, checkpoint):
+            put = stack.enter_context(stored.cache.writing(within.runtime.tuning.save_seconds))
+        for edges in compute(rows):
             if put:
                 for key, value in stored.records(edges):
                     put(key, value)
@@ -166,12 +204,10 @@ class _StoredEdges:
         self.sorted_keys = self.keys[self.by_key]
 
     def records(self, edges: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
-        keyed = edges.copy()
-        keyed["source"], keyed["target"] = self.slots, self.keys[edges["target"]]
-        sources, starts = np.unique(edges["source"], return_index=True)
-        for key, own in zip(self.keys[sources], np.split(keyed, starts[1:]), strict=False):
-            if key >= 0:
-                yield key.tobytes(), own[own["target"] >= 0].tobytes()
+        for row, own in _by_source(edges.copy()):
+            if self.keys[row] >= 0:
+                own["source"], own["target"] = self.slots, self.keys[own["target"]]
+                yield self.keys[row].tobytes(), own[own["target"] >= 0].tobytes()
 
     def load(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The edges of the rows whose records still hold, and the other rows.
@@ -190,14 +226,21 @@ class _StoredEdges:
 
 
 def _computed(
-    within: Comparison, rows: np.ndarray, degree: int, checkpoint: Checkpoint | None
+    within: Comparison,
+    degree: int,
+    checkpoint: Checkpoint | None,
+    near: np.ndarray | None,
+    rows: np.ndarray,
 ) -> Iterator[np.ndarray]:
     """Each part has all the edges of its sources, in their order."""
     if len(within.gallery) < 2 or not len(rows):
         return
     if len(rows) < len(within.gallery):
         checkpoint = None  # Its records are of all the rows.
-    near = joined(nearest_of(within, rows, verification.LOOK_ALIKES, checkpoint))[0]
+    if near is None:
+        near = joined(nearest_of(within, rows, LOOK_ALIKES))[0]
+    else:
+        near = near[rows, :LOOK_ALIKES]
     values = within.gallery.features(within.runtime)
     asked = Mapped(values.__getitem__, rows.tolist())
     yield from map(as_edges, verification.candidates(within, rows, asked, degree, near, checkpoint))

@@ -42,16 +42,13 @@ class RankedRows(NamedTuple):
     fits: Fits
 
 
-def rankings(
+def query_candidates(
     comparison: Comparison, near: np.ndarray, k: int, checkpoint: Checkpoint | None = None
-) -> Iterator[RankedRows]:
-    """The best k, tile by tile, given the rows `near` each query by the context distance."""
-    voted = min(max(k, VOTED_WITHIN if comparison.within else VOTED), MAX_VOTED)
-    everyone = np.arange(len(comparison.queries))
+) -> Iterator[Candidates]:
+    """Enough for the best k of each query, given the rows `near` it by the context distance."""
+    everyone, voted = np.arange(len(comparison.queries)), min(max(k, VOTED), MAX_VOTED)
     asked = _query_features(comparison, everyone, features.QUERY)
-    for found in candidates(comparison, everyone, asked, voted, near[:, :LOOK_ALIKES], checkpoint):
-        span = slice(found.queries[0], found.queries[-1] + 1)
-        yield ranking(comparison, span, found, near[span], k)
+    return candidates(comparison, everyone, asked, voted, near[:, :LOOK_ALIKES], checkpoint)
 
 
 def candidates(

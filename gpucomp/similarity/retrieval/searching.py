@@ -20,13 +20,13 @@ from gpucomp.io.outputs import Guard
 from gpucomp.io.tables.results import Result
 from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.graph import verification
+from gpucomp.similarity.graph import expansion, verification
 from gpucomp.similarity.graph.candidates import nearest_rows, reranked
 from gpucomp.similarity.local.geometry import Fits
 from gpucomp.similarity.options import Options
 
 _ROWS_AT_ONCE = 1 << 16
-_PLACES = "verified", "in_query", "in_match", "partial"
+_PLACES = "verified", "in_query", "in_match", "partial", "indirect"
 
 
 class Match(NamedTuple):
@@ -44,6 +44,7 @@ class Matches(Result):
         indices: (queries, k) positions in `gallery.names`, the best first.
         scores: (queries, k) distances or similarities.
         fits: For each match, how the query maps onto it. None if no match was tried.
+        by_paths: The flags of `indirect`, or None likewise.
     """
 
     queries: Gallery = field(repr=False)
@@ -51,12 +52,13 @@ class Matches(Result):
     indices: np.ndarray
     scores: np.ndarray
     fits: Fits | None = field(default=None, repr=False)
+    by_paths: np.ndarray | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, queries: Gallery, gallery: Gallery, arrays: Rows) -> Matches:
-        """From indices, scores and any fields of their `fits`."""
-        fits = Fits(*arrays[2:]) if len(arrays) > 2 else None
-        return cls(queries, gallery, arrays[0], arrays[1], fits)
+        """From indices and scores, and then any `indirect` and the fields of `fits`."""
+        more = (Fits(*arrays[3:]), arrays[2]) if len(arrays) > 2 else (None, None)
+        return cls(queries, gallery, arrays[0], arrays[1], *more)
 
     @property
     def verified(self) -> np.ndarray:
@@ -67,6 +69,11 @@ class Matches(Result):
     def partial(self) -> np.ndarray:
         """(queries, k): whether they agree only in a small part of both, such as a logo."""
         return np.zeros(self.indices.shape, bool) if self.fits is None else self.fits.partial
+
+    @property
+    def indirect(self) -> np.ndarray:
+        """(queries, k): whether a match is not verified, but matches of matches lead to it."""
+        return np.zeros(self.indices.shape, bool) if self.by_paths is None else self.by_paths
 
     @property
     def transforms(self) -> np.ndarray | None:
@@ -91,7 +98,7 @@ class Matches(Result):
         return {"query": self.queries.collection, "match": self.gallery.collection}
 
     def table(self) -> tables.Table:
-        parts = [(self.indices, self.scores, *(self.fits or ()))]
+        parts = [(self.indices, self.scores, self.indirect, *(self.fits or ()))]
         return _table(self.queries, self.gallery, parts, self.fits is not None)
 
 
@@ -106,7 +113,7 @@ def _table(
         name = gallery.names.__getitem__ if k * len(queries) > len(gallery) else gallery.name
         asked = chain.from_iterable(repeat(query, k) for query in islice(asking, count))
         matches, scores = map(name, part[0].ravel().tolist()), part[1].ravel().tolist()
-        places = _places(Fits(*part[2:])) if verified else ()
+        places = _places(Fits(*part[3:]), part[2]) if verified else ()
         return zip(asked, cycle(range(1, k + 1)), matches, scores, *places, strict=False)
 
     pieces = (
@@ -118,13 +125,18 @@ def _table(
     return tables.Table(header, chain.from_iterable(map(rows_of, pieces)), ("query", "match"))
 
 
-def _places(fits: Fits) -> list[list[Any]]:
+def _places(fits: Fits, indirect: np.ndarray) -> list[list[Any]]:
     """The `_PLACES` of each match."""
     matched, boxes = fits.matched.ravel().tolist(), []
     for side in (0, 1):
         cells = map(tables.BoxCell.of, fits.regions[fits.matched][:, side].tolist())
         boxes.append([next(cells) if sure else tables.BoxCell() for sure in matched])
-    return [fits.verified.ravel().tolist(), *boxes, fits.partial.ravel().tolist()]
+    return [
+        fits.verified.ravel().tolist(),
+        *boxes,
+        fits.partial.ravel().tolist(),
+        indirect.ravel().tolist(),
+    ]
 
 
 def search(gallery: Items, queries: Items, k: int = 10, options: Options = Options()) -> Matches:
@@ -195,9 +207,9 @@ def _matched(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> I
     if not comparison.verifies:
         return _ranked(comparison, k, checkpoint)
     near = ranked(comparison, max(k, verification.LOOK_ALIKES), checkpoint).indices
-    parts = verification.rankings(comparison, near, min(k, near.shape[1]), checkpoint)
+    parts = expansion.rankings(comparison, near, min(k, near.shape[1]), checkpoint)
     method = comparison.gallery.method
-    return ((rows, method.scores(costs), *fits) for rows, costs, fits in parts)
+    return ((rows, method.scores(costs), indirect, *fits) for rows, costs, indirect, fits in parts)
 
 
 def _ranked(comparison: Comparison, k: int, checkpoint: Checkpoint | None) -> Iterator[Rows]:
