@@ -58,7 +58,7 @@ def test_a_thousand_frames_on_a_large_canvas_are_skipped_by_name(tmp_path, cli):
     (tmp_path / "bomb.gif").write_bytes(gif(4000, DOT * 1000))
     for number in range(2):
         Image.new("L", (9, 9), number).save(tmp_path / f"{number}.png")
-    assert "bomb.gif: 4000 × 4000 on 1,000 pages or frames is over" in cli("matrix", tmp_path).err
+    assert "bomb.gif: 4000 × 4000000, for its 1,000 pages or frames" in cli("matrix", tmp_path).err
 
 
 def test_pages_are_reduced_by_the_size_of_all_and_not_of_the_first():

@@ -42,8 +42,8 @@ def check_size(name: PathLike, width: int, height: int, pages: int = 1, bands: i
     if pages > MAX_PAGES:
         raise UnreadableError(f"{name}: it is over the limit of {MAX_PAGES:,} pages or frames")
     if width * height * (bands / 3 if bands > 4 else 1) > MAX_PIXELS:
-        size = f"{width} × {height // pages}" + f" in {bands} bands" * (bands > 4)
-        size += f" on {pages:,} pages or frames" * (pages > 1)
+        size = f"{width} × {height}" + f" in {bands} bands" * (bands > 4)
+        size += f", for its {pages:,} pages or frames together," * (pages > 1)
         raise UnreadableError(f"{name}: {size} is over the limit of {MAX_PIXELS:,} pixels")
 
 
