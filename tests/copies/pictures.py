@@ -4,6 +4,7 @@ import io
 import random
 from functools import cache
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -30,6 +31,16 @@ def recoded(image, quality):
 def noisy(image, sigma, seed):
     noise = np.random.default_rng(seed).normal(0, sigma, (image.height, image.width, 1))
     return Image.fromarray(np.rint(np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
+
+
+def bent(image, depth=0.012):
+    """As a print that is not flat looks from above."""
+    y, x = np.indices(image.size[::-1], np.float32)
+    across, down = (depth * image.width * np.sin(7 * along / along.max()) for along in (y, x))
+    pixels = cv2.remap(
+        np.asarray(image), x + across, y + down, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+    )
+    return Image.fromarray(pixels)
 
 
 def page(total="1380.50", ink="black", seed=0, size=13):

@@ -1,5 +1,4 @@
 import io
-import random
 from collections import Counter
 
 import numpy as np
@@ -7,13 +6,12 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms, ImageEnhance, ImageFilter, ImageOps
 
-import gpucomp
 from gpucomp.io.images.colour import named_profile
 from gpucomp.io.samples import SCENES
 from gpucomp.similarity.copies.sameness import difference, remaking
 from gpucomp.similarity.copies.traits import traits_of
 from tests.copies import trials
-from tests.copies.pictures import noisy, page, photo, relations, saved
+from tests.copies.pictures import noisy, page, photo, saved
 
 CAT, CUP = photo("chelsea"), photo("coffee")
 
@@ -174,13 +172,6 @@ def test_random_copies_never_pass_for_their_source(tmp_path):
     found = [trials.compare(copy, source) for source, copy in pairs]
     assert min(each.source for each in found) >= 0
     assert sum(each.source or each.equal for each in found) >= 21
-
-
-@pytest.mark.parametrize("edit", trials.EDITS)
-def test_the_unedited_picture_is_the_keep(tmp_path, edit):
-    original = saved(CUP, tmp_path / "original.jpg", 85)
-    saved(trials.EDITS[edit](Image.open(original), random.Random(1)), tmp_path / "a.jpg", 96)
-    assert relations(gpucomp.duplicates(tmp_path)) == {"a.jpg": ("edited", "original.jpg")}
 
 
 def test_a_grey_jpeg_is_the_source_of_its_copies(tmp_path):

@@ -30,6 +30,8 @@ def in_words(link: Link, original: Traits, copy: Traits) -> str:
     words = _geometry(link, original, copy)
     if link.same:
         return ", ".join(words) or "saved again"
+    if link.bent:
+        words.append("bent")
     if link.greyer:
         words.append("grey" if link.greyer > 0 else "in colour")
     elif link.recoloured > 5:

@@ -42,6 +42,10 @@ BEYOND_DOUBT = 3.8
 _STRONG = 20.0
 _LEAST_OVERLAP = 0.4
 _LEAST_BITS = 50  # The bits of the median cell, times the number of cells.
+_BITS_OF_ANY_MAP = 3.3
+_BITS_FROM_BENDING = 1.8  # Bent copies gained 1.9 or more, and other views of a scene 1.7 at most.
+_WHOLE_PRINT = 0.8  # The share of one picture that a bent copy shows.
+_PLAIN_GROUND = 0.33  # The share of one shade in a screenshot, or behind a thing in a studio.
 _NEAR_WHOLE = 22  # Bits between the codes of two whole pictures.
 _SIGNED = "source", "added", "sharper", "greyer", "framed", "unedited"
 _ONE_FRAME = 0.01  # Of a side: a pixel or two of the pictures that are aligned.
@@ -63,6 +67,7 @@ class Link(NamedTuple):
         framed: ±1 for the one that shows the other on a plain ground.
         unedited: ±1 for the one of which the other is a filtered, toned or turned copy. It is not
             sought against a reference, whose picture is the original anyway.
+        bent: Whether a smooth warp is needed besides the transform.
     """
 
     transform: np.ndarray
@@ -78,6 +83,7 @@ class Link(NamedTuple):
     framed: float = 0
     unedited: float = 0
     bits: float = 0
+    bent: float = False
 
     @property
     def marked(self) -> int:
@@ -135,7 +141,7 @@ def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) ->
     if link is None:
         return None
     items = (sides[0].archive, first), (sides[1].archive, second)
-    unchanged = _looks_unchanged(link, pictures[0].grey, pictures[1].grey)
+    unchanged = not link.bent and _looks_unchanged(link, pictures[0].grey, pictures[1].grey)
     filtered = sides[0] is sides[1] and _may_be_filtered(link)
     doubtful = link.bits < BEYOND_DOUBT and not link.framed
     if not (unchanged or filtered or doubtful):
@@ -158,7 +164,7 @@ def _may_be_filtered(link: Link) -> bool:
     """Whether the two have one frame, any way round, and nothing else shows which is the edit."""
     corners = mapped(link.transform, CORNERS)
     one_frame = abs(abs(corners - 0.5) - 0.5).max() < _ONE_FRAME
-    return bool(one_frame and not (link.greyer or link.marked))
+    return bool(one_frame and not (link.greyer or link.marked or link.bent))
 
 
 def _looks_unchanged(link: Link, first: np.ndarray, second: np.ndarray) -> bool:
@@ -177,17 +183,36 @@ def _looks_unchanged(link: Link, first: np.ndarray, second: np.ndarray) -> bool:
 
 def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link | None:
     """The link by the first of the `hypotheses` that holds, short of the check for `same`."""
+    tried = []
     for transform, support in guesses:
-        found = photometric_check(first.grey, second.grey, transform)
+        tried.append(found := photometric_check(first.grey, second.grey, transform))
         needed = max(_needed_bits(found.transform, support), _LEAST_BITS / max(found.cells, 1))
         if found.bits >= needed and not _share_a_template(first, second, found):
             return _described(first, second, found)
+    return _bent(first, second, tried) if guesses and guesses[0][1] >= _STRONG else None
+
+
+def _bent(first: Picture, second: Picture, rigid: list[PhotometricFit]) -> Link | None:
+    """The link to a copy under a smooth warp, such as a photograph of a print that is not flat.
+
+    A smooth thing that has turned before a plain ground would pass too, so those are left out.
+    """
+    if any(plain_share(picture.grey, 3) > _PLAIN_GROUND for picture in (first, second)):
+        return None
+    needed = max(_BITS_OF_ANY_MAP, max(fit.bits for fit in rigid) + _BITS_FROM_BENDING)
+    for transform, *_ in rigid:
+        if max(area(overlap(way)) for way in (transform, np.linalg.inv(transform))) > _WHOLE_PRINT:
+            found = photometric_check(first.grey, second.grey, transform, deformable=True)
+            if found.bits >= needed:
+                return _described(first, second, found)._replace(bent=True)
     return None
 
 
 def _share_a_template(first: Picture, second: Picture, found: PhotometricFit) -> bool:
     """As two screenshots of one app do, which have other content on the same plain ground."""
-    return found.replaced > 0.1 and all(plain_share(p.grey, 3) > 0.33 for p in (first, second))
+    return found.replaced > 0.1 and all(
+        plain_share(p.grey, 3) > _PLAIN_GROUND for p in (first, second)
+    )
 
 
 def hypotheses(ours: Features, theirs: Features) -> list[Guess]:
@@ -230,7 +255,7 @@ def _needed_bits(transform: np.ndarray, support: float) -> float:
         return 0.8 if support >= _STRONG else 2.0
     bend = np.hypot(*(corners[0] + corners[2] - corners[1] - corners[3]))
     centred = abs(corners.mean(axis=0) - 0.5).max() < 0.005
-    return 2.6 if (nested or centred) and bend < 0.01 * edges[:, 1].max() else 3.3
+    return 2.6 if (nested or centred) and bend < 0.01 * edges[:, 1].max() else _BITS_OF_ANY_MAP
 
 
 def _described(first: Picture, second: Picture, found: PhotometricFit) -> Link:

@@ -24,6 +24,9 @@ _FINE, _COARSE = 1.0, 2.5  # The blurs that bound the band of detail.
 _FAINT, _CLEAR = 0.4, 2.0  # Grey levels of detail: too little to count, and enough to trust.
 _UNRELATED = 0.6  # The correlation under which a cell has changed.
 _MAX_STEPS, _MIN_GAIN = 4, 0.1  # Of the refinement, and the bits that a step must add.
+_WAVES = 8  # Cosines along each side of a displacement field: enough for two folds each way.
+_STIFFNESS, _MAX_DEFORMING_STEPS = 1e-5, 6
+_HOPELESS_DEFORMED = 1.2  # Bits that a bent copy is far above after one step.
 _HOPELESS, _PERFECT = 0.05, 3.6  # Bits beyond which refining cannot change the verdict.
 
 
@@ -55,13 +58,17 @@ class PhotometricFit(NamedTuple):
 
 
 def photometric_check(
-    first: np.ndarray, second: np.ndarray, transform: np.ndarray
+    first: np.ndarray, second: np.ndarray, transform: np.ndarray, deformable: bool = False
 ) -> PhotometricFit:
-    """Compare two grey pictures, which the `Fit.transform` roughly aligns."""
+    """Compare two grey pictures, which the `Fit.transform` roughly aligns.
+
+    Args:
+        deformable: Refine a smooth displacement field, and leave the homography as it is.
+    """
     zooms = _scale_factors(in_pixels(transform, first, second), first)
     if zooms[0] * zooms[1] < 1:
-        return _check(second, first, np.linalg.inv(transform)).inverse()
-    return _check(first, second, transform)
+        return _check(second, first, np.linalg.inv(transform), deformable).inverse()
+    return _check(first, second, transform, deformable)
 
 
 def in_pixels(transform: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -97,7 +104,9 @@ def warped(second: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> 
     return cv2.warpPerspective(second, transform, size, None, flags, cv2.BORDER_REPLICATE)
 
 
-def _check(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> PhotometricFit:
+def _check(
+    coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray, deformable: bool
+) -> PhotometricFit:
     outline = np.clip(mapped(np.linalg.inv(transform), CORNERS), 0, 1)
     start, stop = outline.min(axis=0), outline.max(axis=0)
     length = max(1, max(coarser.shape) / min(coarser.shape) / 2.5)
@@ -117,7 +126,10 @@ def _check(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> Pho
     )
     to_finer = in_pixels(transform, coarser, finer) @ shift
 
-    cells = _Cells(coarser[top : top + height, left : left + width])
+    window = np.ascontiguousarray(coarser[top : top + height, left : left + width])
+    if deformable:
+        return _deformed(window, finer, to_finer, transform)
+    cells = _Cells(window)
     best = PhotometricFit(transform)
     for step in range(_MAX_STEPS + 1):
         if step:
@@ -128,6 +140,52 @@ def _check(coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> Pho
         found = cells.summary(transform)
         gain, best = found.bits - best.bits, found if found.bits > best.bits else best
         if (step and gain < _MIN_GAIN) or not _HOPELESS < best.bits < _PERFECT:
+            break
+    return best
+
+
+def _deformed(
+    window: np.ndarray, finer: np.ndarray, to_finer: np.ndarray, transform: np.ndarray
+) -> PhotometricFit:
+    """Optical flow gives a first displacement field, and Gauss-Newton steps refine it.
+
+    The field is a sum of a few slow cosines. It can follow a bent print, but not the parallax at
+    the edges of things in another view.
+    """
+    if min(window.shape) < _WAVES * _CELL:
+        return PhotometricFit(transform)
+    cells, pixels = _Cells(window), np.indices(window.shape, np.float32)[::-1]
+    down, across = (
+        np.cos(np.outer(np.arange(side) + 0.5, np.arange(_WAVES)) * np.pi / side, dtype=np.float32)
+        for side in window.shape
+    )
+    basis = np.kron(down[_CELL // 2 :: _CELL], across[_CELL // 2 :: _CELL])
+    # Bending costs a little, so that cells without detail follow their neighbours.
+    stiffness = np.diag(
+        _STIFFNESS * np.add.outer(*[np.arange(_WAVES) ** 2] * 2).ravel() ** 2 + 1e-6
+    )
+
+    pair = map(cv2.equalizeHist, (window, warped(finer, to_finer, cells.size)))
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*pair, None)
+    shifts = cv2.resize(flow, cells.grid, interpolation=cv2.INTER_AREA).reshape(-1, 2)
+    weighted = basis.T * (cells.our_variance / (cells.our_variance + _CLEAR**2))
+    amplitudes = np.linalg.solve(weighted @ basis + 10 * stiffness, weighted @ shifts).T
+
+    best = PhotometricFit(transform)
+    for step in range(_MAX_DEFORMING_STEPS + 1):
+        if step:
+            xx, xy, yy, *pulls = cells.normal_equations()
+            blocks = [[(basis.T * each) @ basis for each in row] for row in ((xx, xy), (xy, yy))]
+            normal = np.block(blocks) + np.kron(np.eye(2), stiffness + 0.01 * np.eye(_WAVES**2))
+            pull = (pulls @ basis - amplitudes @ stiffness).ravel()
+            amplitudes = amplitudes + np.linalg.solve(normal, pull).reshape(2, -1)
+        field = down @ amplitudes.reshape(2, _WAVES, _WAVES).astype(np.float32) @ across.T
+        places = cv2.perspectiveTransform(np.dstack(pixels + field), to_finer)
+        shown = cv2.remap(finer, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        cells.compare(finer, to_finer, shown)
+        found = cells.summary(transform)
+        gain, best = found.bits - best.bits, found if found.bits > best.bits else best
+        if step and (gain < _MIN_GAIN / 2 or best.bits < _HOPELESS_DEFORMED):
             break
     return best
 
@@ -157,8 +215,11 @@ class _Cells:
     def _means(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return cv2.resize(a * b, self.grid, interpolation=cv2.INTER_AREA).ravel()
 
-    def compare(self, finer: np.ndarray, transform: np.ndarray) -> None:
-        self.theirs = _band_pass(warped(finer, transform, self.size))
+    def compare(
+        self, finer: np.ndarray, transform: np.ndarray, shown: np.ndarray | None = None
+    ) -> None:
+        """`shown` is the finer picture in the window, if the transform alone does not give it."""
+        self.theirs = _band_pass(warped(finer, transform, self.size) if shown is None else shown)
         self.their_variance = self._means(self.theirs, self.theirs)
         places = mapped(transform, self.centres)
         # How far each cell's middle lies within the other picture.
@@ -187,8 +248,8 @@ class _Cells:
         shares = [float(chosen.sum() / self.inside.sum()) for chosen in (changed, replaced)]
         return PhotometricFit(transform, bits, int(count), shares[0], added, sharper, shares[1])
 
-    def gauss_newton_step(self) -> np.ndarray:
-        """One Gauss-Newton step towards the homography that predicts best (Lucas and Kanade)."""
+    def normal_equations(self) -> np.ndarray:
+        """For each cell's own shift (Lucas and Kanade): xx, xy, yy, and the two right sides."""
         gradients = [
             cv2.Sobel(self.theirs, -1, *axis, ksize=1, scale=0.5) for axis in ((1, 0), (0, 1))
         ]
@@ -198,17 +259,20 @@ class _Cells:
         ]
         xx, xy, yy = (self._means(gradients[i], gradients[j]) for i, j in ((0, 0), (0, 1), (1, 1)))
         weights = self.inside * np.maximum(self.correlation, 0) ** 4 / (self.their_variance + 1)
+        return weights * np.array([xx, xy, yy, *residuals])
+
+    def gauss_newton_step(self) -> np.ndarray:
+        """One Gauss-Newton step towards the homography that predicts best."""
+        xx, xy, yy, *residuals = self.normal_equations()
         unit = max(self.size) / 2
         to_unit = np.array([[1, 0, -self.size[0] / 2], [0, 1, -self.size[1] / 2], [0, 0, unit]])
         x, y = mapped(to_unit, self.centres).T
         one, zero = np.ones_like(x), np.zeros_like(x)
         across = np.array([x, y, one, zero, zero, zero, -x * x, -x * y])
         down = np.array([zero, zero, zero, x, y, one, -x * y, -y * y])
-        normal = (weights * (across * xx + down * xy)) @ across.T
-        normal += (weights * (across * xy + down * yy)) @ down.T
+        normal = (across * xx + down * xy) @ across.T
+        normal += (across * xy + down * yy) @ down.T
         normal += np.eye(8) * (1e-4 * np.trace(normal) + 1e-9)
-        step = np.linalg.solve(
-            normal, across @ (weights * residuals[0]) + down @ (weights * residuals[1])
-        )
+        step = np.linalg.solve(normal, across @ residuals[0] + down @ residuals[1])
         change = np.eye(3) + np.append(step, 0).reshape(3, 3) / unit
         return np.linalg.inv(to_unit) @ change @ to_unit
