@@ -165,8 +165,9 @@ def _deformed(
         _STIFFNESS * np.add.outer(*[np.arange(_WAVES) ** 2] * 2).ravel() ** 2 + 1e-6
     )
 
-    pair = map(cv2.equalizeHist, (window, warped(finer, to_finer, cells.size)))
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*pair, None)
+    ours, theirs = map(cv2.equalizeHist, (window, warped(finer, to_finer, cells.size)))
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    flow = search.calc(ours, theirs, np.zeros((*window.shape, 2), np.float32))
     shifts = cv2.resize(flow, cells.grid, interpolation=cv2.INTER_AREA).reshape(-1, 2)
     weighted = basis.T * (cells.our_variance / (cells.our_variance + _CLEAR**2))
     amplitudes = np.linalg.solve(weighted @ basis + 10 * stiffness, weighted @ shifts).T
