@@ -236,6 +236,19 @@ def popcount(typer: Any, word: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typer: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array.ravel()[index]` into the cache. The index may be out of bounds."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, Vector(types.uint8, 1))
+        operands = [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+
+    return types.none(array, index), generate
+
+
+@intrinsic
 def total(typer: Any, vector: Any) -> Any:
     """The sum of the lanes, in any order. That of a mask is the number of lanes where it holds."""
     is_mask = vector.dtype == types.boolean

@@ -115,7 +115,7 @@ def test_a_blob_is_found_at_its_place_and_scale(sigma):
 def test_the_coarse_features_come_first():
     large = photo("astronaut", 600)
     stored = described(large)
-    assert features.count_in(stored) == features.STORED.large
+    assert features.count_in(stored) == features.STORED.features
     assert features.coarse(stored) == described(large, features.COARSE)
 
 

@@ -30,27 +30,56 @@ from gpucomp.backends.local.fitting import (
     WORTHLESS,
 )
 from gpucomp.backends.local.layout import INDEX, NO_KEY, SHIFT
-from gpucomp.backends.simd import bits, load, popcount
+from gpucomp.backends.simd import bits, convert, load, popcount, splat, store
 
-_RUN = 32
+_RUN, _NIBBLES = 32, 32
 _f = np.float32
 
 
 @kernel
 def match_codes(pairs: np.ndarray, codes: np.ndarray, length: int, keys: np.ndarray) -> None:
-    """A row of `pairs` is a job and then its mirrored twin."""
+    """A row of `pairs` is a job and then its mirrored twin.
+
+    For a run of their features, a table holds the distances from each value of each four bits. So
+    one of our codes takes 32 additions for the whole run, which is twice as fast as counting bits.
+    """
+    table = np.empty(_NIBBLES * 16 * _RUN, np.uint8)
+    nibbles, least = np.empty(_NIBBLES * _RUN, np.uint8), np.empty(2 * _RUN, np.uint16)
     for n in range(len(pairs)):
-        ours, theirs, count = pairs[n, 0], pairs[n, 2], pairs[n, 3]
-        firsts, seconds = codes[0, theirs:], codes[1, theirs:]
-        plain, mirrored = keys[pairs[n, 5] :], keys[pairs[n, 11] :]
-        for j in range(count):
-            plain[j] = mirrored[j] = NO_KEY
-        for i in range(1, pairs[n, 1]):
-            first, second = codes[0, ours + i], codes[1, ours + i]
-            for j in range(count):
-                invariant, flipped = popcount(firsts[j] ^ first), popcount(seconds[j] ^ second)
-                plain[j] = min(plain[j], np.int32((invariant + flipped) << SHIFT | i))
-                mirrored[j] = min(mirrored[j], np.int32((invariant + 64 - flipped) << SHIFT | i))
+        ours, count, theirs, their_count = pairs[n, 0], pairs[n, 1], pairs[n, 2], pairs[n, 3]
+        rows = np.empty(count * _NIBBLES, np.uint16)
+        for i in range(count):
+            for at in range(_NIBBLES):
+                value = np.int64(codes[at >> 4, ours + i]) >> 4 * (at & 15) & 15
+                rows[i * _NIBBLES + at] = (16 * at + value) * _RUN
+        for first in range(0, their_count, _RUN):
+            width = min(_RUN, their_count - first)
+            for j in range(width):
+                keys[pairs[n, 5] + first + j] = keys[pairs[n, 11] + first + j] = NO_KEY
+                for at in range(_NIBBLES):
+                    value = np.int64(codes[at >> 4, theirs + first + j]) >> 4 * (at & 15) & 15
+                    nibbles[at * _RUN + j] = value
+            for row in range(_NIBBLES * 16):
+                differ = load(nibbles, (row >> 4) * _RUN, _RUN) ^ (row & 15)
+                twos = differ - (differ >> 1 & 5)
+                store(table, row * _RUN, (twos & 3) + (twos >> 2))
+            for start in range(1, count, 256):  # An index of 8 bits leaves a key in 16.
+                plain = mirrored = splat(np.uint16(0xFFFF), _RUN)
+                for i in range(start, min(start + 256, count)):
+                    invariant = flipped = splat(np.uint8(0), _RUN)
+                    for at in range(_NIBBLES // 2):
+                        place = np.uint64(i * _NIBBLES + at)
+                        invariant += load(table, rows[place], _RUN)
+                        flipped += load(table, rows[place + np.uint64(_NIBBLES // 2)], _RUN)
+                    plain = min(plain, convert(invariant + flipped, np.uint16) << 8 | (i - start))
+                    turned = convert(invariant + 64 - flipped, np.uint16)
+                    mirrored = min(mirrored, turned << 8 | (i - start))
+                store(least, 0, plain)
+                store(least, _RUN, mirrored)
+                for view in range(2):
+                    for j in range(width):
+                        slot, key = pairs[n, 5 + 6 * view] + first + j, least[view * _RUN + j]
+                        keys[slot] = min(keys[slot], (key >> 8 << SHIFT) + start + (key & 255))
 
 
 @inline

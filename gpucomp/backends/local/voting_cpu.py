@@ -23,7 +23,7 @@ from gpucomp.backends.local.voting import (
     SLACK,
     SLOT_BITS,
 )
-from gpucomp.backends.simd import popcount
+from gpucomp.backends.simd import popcount, prefetch
 
 _FLIPPED = np.uint64(FLIPPED_BITS)
 _f = np.float32
@@ -68,6 +68,8 @@ def find_hits(
             size = min(starts[word + 1] - starts[word], longest)
             lists[visited, 0], lists[visited, 1], lists[visited, 2] = starts[word], size, second & 1
             visited, seen = visited + 1, seen + size
+            prefetch(signatures, starts[word])
+            prefetch(signatures, starts[word] + 8)
         for visit in range(visited):
             start, mirrored = lists[visit, 0], lists[visit, 2]
             signature = ours[n] ^ _FLIPPED if mirrored else ours[n]
@@ -75,31 +77,29 @@ def find_hits(
                 distance = popcount(signatures[np.uint64(at)] ^ signature)
                 near[0, np.uint64(found)] = at << 8 | mirrored << 7 | distance
                 found += distance <= MAX_DISTANCE
-        for at in range(MAX_DISTANCE + 1):
+        # A counting sort by distance.
+        for at in range(MAX_DISTANCE + 2):
             counts[0, at] = 0
         for hit in range(found):
-            near[1, hit] = tags[near[0, hit] >> 8]
-            item = near[1, hit] >> ITEM_SHIFT
-            if item < items and owners[item] != asked[n, 1]:  # A damaged tag may name no item.
-                counts[0, near[0, hit] & 127] += 1
-            else:
-                near[0, hit] = 127
-        # The hits are all that are nearer than `cut`, and the first `ties` of those at it.
-        cut, ties = 0, MAX_HITS
-        while cut < MAX_DISTANCE and counts[0, cut] < ties:
-            cut, ties = cut + 1, ties - counts[0, cut]
+            counts[0, (near[0, hit] & 127) + 1] += 1
+        for at in range(MAX_DISTANCE):
+            counts[0, at + 1] += counts[0, at]
+        for hit in range(found):
+            place = counts[0, near[0, hit] & 127]
+            near[1, place], counts[0, near[0, hit] & 127] = near[0, hit], place + 1
+        for hit in range(min(found, MAX_HITS)):
+            prefetch(tags, near[1, hit] >> 8)
+            prefetch(poses, near[1, hit] >> 8)
         kept, mass = 0, _f(1)
         for hit in range(found):
-            distance, tag = near[0, hit] & 127, near[1, hit]
-            if distance < cut or (distance == cut and ties > 0):
-                ties -= distance == cut
-                counts[1, kept] = item = tag >> ITEM_SHIFT
+            at, distance = near[1, hit] >> 8, near[1, hit] & 127
+            counts[1, kept] = item = tags[at] >> ITEM_SHIFT
+            if kept == MAX_HITS:
+                break
+            if item < items and owners[item] != asked[n, 1]:  # A damaged tag may name no item.
                 pair = asked[n, 0] * MAX_ITEMS + item
-                keys[n, kept] = (pair << DISTANCE_BITS | distance) << SLOT_BITS | (
-                    n * MAX_HITS + kept
-                )
-                top = (tag & 127) ^ (near[0, hit] >> 1 & 64)
-                hit_poses[n, kept] = top << 16 | poses[near[0, hit] >> 8]
+                keys[n, kept] = (pair << DISTANCE_BITS | distance) << SLOT_BITS | n * MAX_HITS + kept
+                hit_poses[n, kept] = (tags[at] & 127 ^ near[1, hit] >> 1 & 64) << 16 | poses[at]
                 weights[n, kept] = weight_of[asked[n, 2], distance]
                 kept, mass = kept + 1, mass + weight_of[0, distance]
         # A feature that matches everywhere, or often in one item, says little (Jégou 2009).

@@ -30,8 +30,11 @@ LOOK_ALIKES = 8
 #: The items with the most votes that are candidates: in a search, among neighbours, and at most.
 VOTED, VOTED_WITHIN, MAX_VOTED = 40, 16, 500
 
-# A look-alike's distance is divided by (1 + votes / half)^power, and by e for each 10 of support.
-_VOTES_HALF, _VOTES_POWER, _SUPPORT_RATE = 0.7, 0.3, 0.1
+# A look-alike's distance is divided by (1 + votes / 0.7)^0.6, and by e^(0.3 support), counting only
+# the votes and the support beyond what unrelated pictures have. A steeper discount gains a little
+# on Oxford's buildings, and loses on UKBench's objects and Corel's classes.
+_CHANCE_VOTES, _VOTES_UNIT, _VOTES_POWER = 0.4, 0.7, 0.6
+_CHANCE_SUPPORT, _SUPPORT_RATE = 2.0, 0.3
 
 
 class RankedRows(NamedTuple):
@@ -127,8 +130,11 @@ def _weights(fits: Fits) -> np.ndarray:
 
 def _scores(distances: np.ndarray, votes: np.ndarray, fits: Fits) -> np.ndarray:
     root = 10 * np.sqrt(np.maximum(distances, 0))
-    discount = (1 + votes / _VOTES_HALF) ** -_VOTES_POWER * np.exp(-_SUPPORT_RATE * fits.supports)
-    alike = np.maximum(1 + distances * discount, 1 + 1e-6)
+    discount = (1 + np.maximum(votes - _CHANCE_VOTES, 0) / _VOTES_UNIT) ** -_VOTES_POWER
+    # The logarithm keeps partial matches of any support apart in single precision.
+    support = np.maximum(fits.supports - _CHANCE_SUPPORT, 0)
+    support = np.minimum(support, MIN_SUPPORT) + np.log(np.maximum(support / MIN_SUPPORT, 1))
+    alike = np.maximum(1 + distances * discount * np.exp(-_SUPPORT_RATE * support), 1 + 1e-6)
     scores = np.where(fits.verified, root / (root + _weights(fits) + 1e-9), alike)
     return np.where(distances > 0, scores, 0).astype(np.float32)
 

@@ -45,22 +45,24 @@ _MAX_ZOOM, _MIN_SIDE = 1.5, 128  # A small picture is enlarged so far, or else t
 
 
 class Detail(NamedTuple):
-    """The most features of a picture that is larger than its working copy, and of any other.
+    """How closely pictures are described.
 
-    A very long picture has more, in proportion.
+    Attributes:
+        features: The most for a picture that is larger than its working copy. Any other has only
+            the coarse ones, as more found no more. A very long picture has more, in proportion.
+        thumbnails: Whether they get any.
     """
 
-    large: int
-    small: int
+    features: int
     thumbnails: bool = False
 
 
 #: Enough to find copies.
-COARSE = Detail(_COARSE_COUNT, _COARSE_COUNT, thumbnails=True)
+COARSE = Detail(_COARSE_COUNT, thumbnails=True)
 #: A gallery's. With their postings and a signature, these fill 30 KB of an index.
-STORED = Detail(610, _COARSE_COUNT)
+STORED = Detail(610)
 #: A query's are never stored. What it shows may be a small part of it, amid clutter.
-QUERY = Detail(1200, 2 * _COARSE_COUNT, thumbnails=True)
+QUERY = Detail(1200, thumbnails=True)
 
 
 class Features(NamedTuple):
@@ -127,10 +129,10 @@ def prepared(pixels: np.ndarray, detail: Detail = STORED) -> WorkingCopies | Non
 
     pixels = Backend().download(pixels)
     grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    working, fine, count = working_copy(grey), None, detail.small
-    if working.size < grey.size and detail.large > _COARSE_COUNT:
+    working, fine, count = working_copy(grey), None, _COARSE_COUNT
+    if working.size < grey.size and detail.features > _COARSE_COUNT:
         # The scale space's first blur removes what this aliases.
-        size, count = (2 * working.shape[1], 2 * working.shape[0]), detail.large
+        size, count = (2 * working.shape[1], 2 * working.shape[0]), detail.features
         fine = cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC)
     half = cv2.GaussianBlur(working, (0, 0), 1.2)[::2, ::2].astype(np.float32)
     quarter = cv2.GaussianBlur(half, (0, 0), 2.3)[::2, ::2]

@@ -40,7 +40,7 @@ class Matcher:
 
     Attributes:
         min_share: Items with under this share of the best one's votes are passed over.
-        min_votes: Items with fewer votes than this are candidates, but are not fitted.
+        min_votes: So are those with fewer votes than this.
     """
 
     inverted: InvertedFile
@@ -65,20 +65,14 @@ class Matcher:
         """
         listed = self.inverted.shortlists(backend, queries, k, self.effort, owners, excluded)
         best = listed.votes[np.searchsorted(listed.queries, listed.queries)]
-        asking, items, votes = (part[listed.votes >= self.min_share * best] for part in listed)
-        tried = votes >= self.min_votes
+        kept = listed.votes >= np.maximum(self.min_share * best, self.min_votes)
+        asking, items, votes = (part[kept] for part in listed)
         if also is not None:
             count = self.inverted.count
             pairs, wanted = asking * count + items, np.arange(len(also))[:, None] * count + also
-            tried |= np.isin(pairs, wanted)
             pairs = np.append(pairs, more := np.setdiff1d(wanted, pairs))
             order = np.argsort(pairs // count, kind="stable")
             asking, items = np.divmod(pairs[order], count)
             votes = np.pad(votes, (0, len(more)))[order]
-            tried = np.pad(tried, (0, len(more)), constant_values=True)[order]
-        fits, pairs = Fits.none(len(items)), np.column_stack([asking, items])[tried]
-        for field, values in zip(
-            fits, fit_pairs(backend, queries, self.values, pairs), strict=True
-        ):
-            field[tried] = values
+        fits = fit_pairs(backend, queries, self.values, np.column_stack([asking, items]))
         return Candidates(asking, items, votes, fits)
