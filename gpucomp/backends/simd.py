@@ -243,7 +243,9 @@ def prefetch(typer: Any, array: Any, index: Any) -> Any:
         address = _address(context, builder, signature, args, Vector(types.uint8, 1))
         operands = [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]
         kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands
+        )
 
     return types.none(array, index), generate
 

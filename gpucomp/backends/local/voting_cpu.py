@@ -98,7 +98,9 @@ def find_hits(
                 break
             if item < items and owners[item] != asked[n, 1]:  # A damaged tag may name no item.
                 pair = asked[n, 0] * MAX_ITEMS + item
-                keys[n, kept] = (pair << DISTANCE_BITS | distance) << SLOT_BITS | n * MAX_HITS + kept
+                keys[n, kept] = (
+                    pair << DISTANCE_BITS | distance
+                ) << SLOT_BITS | n * MAX_HITS + kept
                 hit_poses[n, kept] = (tags[at] & 127 ^ near[1, hit] >> 1 & 64) << 16 | poses[at]
                 weights[n, kept] = weight_of[asked[n, 2], distance]
                 kept, mass = kept + 1, mass + weight_of[0, distance]

@@ -24,7 +24,8 @@ from gpucomp.similarity.local.matching import Matcher
 from gpucomp.similarity.nearest.structures import updated
 
 _FEATURE_SHARE = 0.2  # Of the memory budget.
-_MIN_VOTE_SHARE = 0.06  # Of the best candidate's votes.
+# Of 679 edited copies the weakest had 0.76 votes. Nine in ten other candidates had under 0.65.
+_MIN_VOTE_SHARE, _MIN_VOTES = 0.06, 0.6
 
 
 def tiles_of(positions: np.ndarray, most: int) -> list[np.ndarray]:
@@ -125,9 +126,15 @@ def matcher(archive: Archive, found: Described, runtime: Runtime) -> Matcher:
     values, rows, _ = found
     if archive.indexed is None:
         return Matcher(
-            InvertedFile.of(values, runtime.backend), values, FOR_COPIES, _MIN_VOTE_SHARE
+            InvertedFile.of(values, runtime.backend),
+            values,
+            FOR_COPIES,
+            _MIN_VOTE_SHARE,
+            _MIN_VOTES,
         )
     saved, count = archive.indexed.contents.saved, len(archive.indexed.contents.entries)
     if not np.array_equal(rows, np.arange(count)):
         saved = saved.renumbered(rows, count)
-    return Matcher(updated(saved, values, runtime.backend), values, FOR_COPIES, _MIN_VOTE_SHARE)
+    return Matcher(
+        updated(saved, values, runtime.backend), values, FOR_COPIES, _MIN_VOTE_SHARE, _MIN_VOTES
+    )
