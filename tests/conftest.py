@@ -1,3 +1,4 @@
+import logging
 import re
 import shutil
 import sys
@@ -20,6 +21,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+# Which test has to compile depends on the cache, so its note would be in any one's output.
+logging.getLogger("gpucomp.backends.jit").setLevel(logging.WARNING)
 
 
 def pytest_addoption(parser):

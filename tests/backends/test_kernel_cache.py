@@ -2,6 +2,9 @@
 
 import errno
 import os
+import subprocess
+import sys
+from functools import partial
 
 import numba
 import numpy as np
@@ -48,3 +51,17 @@ def test_a_full_disk_stops_nothing_and_leaves_no_wrong_code(cache, monkeypatch):
     monkeypatch.setattr(os, "replace", replace_only_the_index)
     for _ in range(2):
         assert kernel(doubled)(np.float32(0.25)) == 0.5
+
+
+def test_only_a_run_that_compiles_says_so(tmp_path):
+    code = """
+import logging, numpy as np
+from gpucomp.backends import Backend, ranking
+logging.basicConfig(level="INFO")
+form = Backend().use(ranking.Ranking)
+form.keep_rows(form.vacant(1, 1), np.zeros((1, 1), np.float32), 0)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    run = partial(subprocess.run, env=environment, capture_output=True, text=True, check=True)
+    notes = [run([sys.executable, "-c", code]).stderr.count("compiling") for _ in range(2)]
+    assert notes == [1, 0]

@@ -1,6 +1,7 @@
 """How CPU kernels are compiled."""
 
 import io
+import logging
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,9 @@ from typing import IO, Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import caching, event
+
+log = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 #: A number inside a kernel, where Numba infers its width and mypy cannot follow.
@@ -17,6 +20,12 @@ Scalar: TypeAlias = Any
 
 # Sums may be reordered and fused so that they vectorise; infinities and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+#: `pipeline` reaches into Numba. Any other version compiles in its own way, in twice the time.
+LEAN_VERSIONS = {(0, 68)}
+if numba.version_info.short in LEAN_VERSIONS:
+    from gpucomp.backends.jit.pipeline import LeanCompiler
+
+    _OPTIONS["pipeline_class"] = LeanCompiler
 _UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
@@ -28,6 +37,24 @@ def kernel(function: F) -> F:
 def strict(function: F) -> F:
     """A `kernel` that rounds as written, so that no result depends on its place in a tile."""
     return _cached(function, {**_OPTIONS, "fastmath": False})
+
+
+class _Announcer(event.Listener):
+    """Says once in a process why nothing seems to happen. A cached kernel is no such event."""
+
+    has_spoken = False
+
+    def on_start(self, compiling: Any) -> None:
+        module = compiling.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("gpucomp.") and not self.has_spoken:
+            self.has_spoken = True
+            log.info("compiling for this processor, which takes up to 15 s on a first run")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 class _CheckedFiles(caching.IndexDataCacheFile):
