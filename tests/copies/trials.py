@@ -1,8 +1,9 @@
-"""Trials of `same`: pictures that are only resized and saved again, and ones slightly changed too.
+"""Trials of `sameness`: pictures that are only resized and saved again, and ones slightly changed too.
 
     python -m tests.copies.trials SEED COUNT PHOTOGRAPHS_AND_FONTS...
 
-prints how many of each kind pass as the same. The tests run a few on the sample pictures.
+prints how many of each kind pass as the same, and for how many copies the source is shown rightly
+and wrongly. The tests run a few on the sample pictures.
 """
 
 import random
@@ -282,21 +283,6 @@ EDITS = {
 }
 
 
-def edited(seed, folder, photos):
-    """Like `descent`, for a copy under an edit that keeps the whole frame."""
-    pillow_heif.register_heif_opener()
-    rng = random.Random(seed)
-    source, kind, first = rng.choice(photos), rng.choice(sorted(EDITS)), None
-    if isinstance(source, Image.Image) or rng.random() < 0.2:
-        fresh = source if isinstance(source, Image.Image) else Image.open(source).convert("RGB")
-        source, first = _export(
-            fresh.resize([n * 3 // 4 for n in fresh.size]), folder / "a", rng, [1]
-        )
-    changed = EDITS[kind](Image.open(source).convert("RGB"), rng)
-    copy, how = _export(changed, folder / "b", rng, [1, 1, 1, 1, 1, 1, 1.3])
-    return kind, how | {"source": first}, source, copy
-
-
 def _distance(file, image):
     shown = Image.open(file).convert("RGB").resize(image.size, Image.Resampling.LANCZOS)
     return cv2.norm(np.asarray(shown), np.asarray(image))
@@ -330,3 +316,12 @@ if __name__ == "__main__":
         passed[kind] += same
     for kind in sorted(tried):
         print(f"{kind}: {passed[kind]} of {tried[kind]} are the same")
+    found = Counter()
+    for seed in range(first, first + count):
+        with TemporaryDirectory() as folder:
+            kind, _, source, copy = descent(seed, Path(folder), photos)
+            same, equal, sign = compare(copy, source)
+        shown = "wrong source" if sign < 0 else "right source" if sign or equal else "no source"
+        found[kind, shown if same else "not the same"] += 1
+    for (kind, shown), number in sorted(found.items()):
+        print(f"{kind}, {shown}: {number}")

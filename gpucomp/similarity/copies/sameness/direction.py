@@ -20,7 +20,7 @@ from gpucomp.similarity.copies.traits import Traits
 
 _FINGERPRINT = 12  # Standard errors. True sources reached 5.
 _CLEAR_FINGERPRINT = 0.6  # What tables that are a quarter apart cannot give by chance.
-_COARSER = 1.25  # That quarter.
+_COARSER, _LEAST_GAP = 1.25, 0.5  # That quarter, and a gap that rounding does not hide.
 _FEW_OUTSIDE = 0.1  # Of a JPEG's coefficients. It holds for 19 in 20 resized copies.
 _HARDLY_ANY_OUTSIDE = 0.025  # The same for copies that were not resized.
 _MANY_OUTSIDE = 0.3  # From here on, the other picture's noise is above the JPEG's own.
@@ -43,7 +43,9 @@ def is_finer_the_source(
     if finer.shape != coarser.shape:
         return _of_two_sizes(fine, coarse)
     if finer_traits.encoder and coarser_traits.encoder:
-        apart = coarser_traits.quantisation[0] > _COARSER * finer_traits.quantisation[0]
+        apart = (
+            coarser_traits.quantisation[0] > _COARSER * finer_traits.quantisation[0] + _LEAST_GAP
+        )
         return _of_two_jpegs(fine, coarse, apart)
     if finer_traits.encoder:
         return _is_jpeg_the_source(fine, finer_traits, coarser_traits)
