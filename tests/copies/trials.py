@@ -1,4 +1,4 @@
-"""Trials of `sameness`: pictures that are only resized and saved again, and ones slightly changed too.
+"""Trials of `sameness`: copies that are only resized and saved again, and slightly changed ones.
 
     python -m tests.copies.trials SEED COUNT PHOTOGRAPHS_AND_FONTS...
 
