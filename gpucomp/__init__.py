@@ -15,6 +15,7 @@ _HOMES = {
     "PCA": "gpucomp.pca.estimator",
     "Resources": "gpucomp.execution",
     "TextureSegmenter": "gpucomp.texture.segmenter",
+    "audit_dataset": "gpucomp.similarity.auditing.dataset",
     "duplicates": "gpucomp.similarity.copies",
     "pairwise": "gpucomp.similarity.retrieval.matrices",
     "write_polygons": "gpucomp.geo.maps.polygons",
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "Resources",
     "TextureSegmenter",
+    "audit_dataset",
     "duplicates",
     "fractal",
     "pairwise",
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from gpucomp.execution import Resources
     from gpucomp.geo.maps.polygons import write_polygons
     from gpucomp.pca.estimator import PCA
+    from gpucomp.similarity.auditing.dataset import audit_dataset
     from gpucomp.similarity.classification.estimator import CompressionClassifier
     from gpucomp.similarity.copies import duplicates
     from gpucomp.similarity.retrieval.index import Index

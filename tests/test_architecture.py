@@ -71,6 +71,7 @@ LAYERS = {
         "copies",
         "retrieval",
         "classification tree",
+        "auditing",
     ],
 }
 

@@ -13,6 +13,7 @@ import typer
 
 from gpucomp import __version__
 from gpucomp.cli import (
+    audit,
     classifying,
     console,
     duplicates,
@@ -40,6 +41,7 @@ app = typer.Typer(
 app.add_typer(duplicates.app)
 app.add_typer(similarity.app)
 app.add_typer(classifying.app)
+app.add_typer(audit.app)
 app.add_typer(serve.app)
 app.add_typer(index.app, name="index")
 app.add_typer(fractal.app, name="fractal")

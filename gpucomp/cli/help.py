@@ -10,7 +10,7 @@ from gpucomp.cli.lists import ListingCommand
 #: A command or an option that is not listed here comes in the first section.
 COMMANDS = {
     "Find pictures": "duplicates restore search neighbors cluster serve index",
-    "Label pictures and ground": "classify evaluate texture",
+    "Label pictures and ground": "classify audit evaluate texture",
     "Compare and compress": "compare matrix tree embed pca fractal",
     "Try and check gpucomp": "demo doctor bench reproduce",
 }

@@ -36,7 +36,7 @@ class ListingCommand(TyperCommand):
             elif self.name == "serve":
                 raise InputError(f"{words[0]}: put a list in an index with `gpucomp index add`")
             else:
-                ctx.params[name] = [item for word in words for item in _items(word)]
+                ctx.params[name] = [item for word in words for item in expanded(word)]
         return super().invoke(ctx)
 
 
@@ -44,7 +44,8 @@ def _is_list(word: str | Path) -> bool:
     return str(word) == "-" or (str(word).startswith("@") and not os.path.lexists(word))
 
 
-def _items(word: str | Path) -> list[Any]:
+def expanded(word: str | Path) -> list[Any]:
+    """The items that one word of a command line stands for."""
     from gpucomp.io.finding import ListedPath
 
     if not _is_list(word):

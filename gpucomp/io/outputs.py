@@ -28,6 +28,8 @@ _HEADERS = (
     b"group,item,relation,shared,edit,width,height,bytes",
     b"item,label,predicted,probability,label_probability,outlier_score,nearest,nearest_label",
     b"item,row",
+    b"item,issue,other,detail",
+    b"item,label,split",
 )
 _MATRIX = re.compile(rb'item,("(?:[^"]|"")+"|[^,\n]+).*\n\1,')  # It has its first name twice.
 #: A tree of ours is one line, in which every name is quoted and every branch has a length.

@@ -14,6 +14,7 @@ from gpucomp.io.finding import Listing, mixed
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.similarity import methods, workload
 from gpucomp.similarity.gallery import Gallery
+from gpucomp.similarity.gallery.describing import Describer
 from gpucomp.similarity.index.contents import IndexedItems, contents_of
 from gpucomp.similarity.options import Options
 
@@ -70,16 +71,18 @@ def opened(
     runtime: Runtime,
     local: bool = False,
     check: bool = True,
+    extra: Describer | None = None,
 ) -> Gallery:
     """The gallery of `items`. An index's signatures are used where they are the ones needed.
 
     Args:
         local: Find a folder's local features while it is read.
         check: Look now for the files of an index that have changed. See `Comparison.refreshed`.
+        extra: As in `Gallery.read`.
     """
     if isinstance(items, IndexedItems) and items.serves(method):
         return items.contents.gallery(items.checked(None if check else ()), method, runtime)
-    return Gallery.read(items, method, runtime, local)
+    return Gallery.read(items, method, runtime, local, extra)
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,9 @@ class Comparison:
         options: Options,
         local: bool = False,
         check: bool = True,
+        extra: Describer | None = None,
     ) -> Iterator[Comparison]:
-        """`local` and `check` are as in `opened`, for the gallery."""
+        """`local`, `check` and `extra` are as in `opened`, for the gallery."""
         method = methods.named(options.method, options.measure)
         if options.rerank is not None:
             methods.named(options.rerank)
@@ -118,7 +122,7 @@ class Comparison:
         work = workload.describing(items, local) + workload.searching(items, asked, local)
         with runtime_for(method, options, work) as runtime:
             method = method.fitted(items, runtime)
-            known = opened(items, method, runtime, local, check)
+            known = opened(items, method, runtime, local, check, extra)
             # An index may give the same object twice, which would mean that there are no queries.
             others = known if asked is None else replace(opened(asked, method, runtime))
             yield cls(known, others, runtime, options)

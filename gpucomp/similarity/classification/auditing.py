@@ -22,7 +22,7 @@ from gpucomp.similarity.comparison import Comparison, find
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval.searching import Matches, ranked
 
-_OUTLIER_NEIGHBOURS = 3  # More than one, so that two copies of a stray picture still stand out.
+OUTLIER_NEIGHBOURS = 3  # More than one, so that two copies of a stray picture still stand out.
 _MAD_TO_DEVIATION = 1.4826
 
 
@@ -163,13 +163,14 @@ def audit_of(comparison: Comparison, labelled: Numbered, near: Matches, matches:
         np.array(voters)[votes.winners],
         votes.logits(votes.winners).probabilities(temperature),
         np.where(own >= 0, votes.logits(own).probabilities(temperature), 0.0),
-        _standard_scores(costs_of(near)[:, :_OUTLIER_NEIGHBOURS].mean(axis=1)),
+        outlier_scores(near),
         replace(matches, indices=matches.indices[:, :DEPTH], scores=matches.scores[:, :DEPTH]),
         labelled.gallery_classes,
     )
 
 
-def _standard_scores(values: np.ndarray) -> np.ndarray:
-    """By the median and its absolute deviation, which the outliers themselves cannot move."""
+def outlier_scores(near: Matches) -> np.ndarray:
+    """Standard scores by the median and its absolute deviation, which outliers cannot move."""
+    values = costs_of(near)[:, :OUTLIER_NEIGHBOURS].mean(axis=1)
     offsets = values - np.median(values)
     return offsets / (_MAD_TO_DEVIATION * np.median(abs(offsets)) or offsets.std() or 1.0)

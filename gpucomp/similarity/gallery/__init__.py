@@ -10,6 +10,7 @@ import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +21,7 @@ from gpucomp.execution.blobs import Blobs
 from gpucomp.execution.rows import ALL, Collector, Selection, Store, resident, take, windows
 from gpucomp.io.items import Collection
 from gpucomp.io.labels import Labels
-from gpucomp.similarity.gallery.describing import describe, local_features
+from gpucomp.similarity.gallery.describing import Describer, describe, local_features, with_features
 from gpucomp.similarity.methods.base import Method
 from gpucomp.similarity.methods.block import Block
 
@@ -76,6 +77,7 @@ class Gallery:
     Attributes:
         positions: Where each is in the collection. They differ from 0, 1, 2… after a skip.
         known_features: The items' local features, if they were stored or found while reading.
+        extras: What the `extra` describer gave for each item, if `read` had one.
     """
 
     collection: Collection
@@ -84,36 +86,50 @@ class Gallery:
     signatures: Store
     known_features: Sequence[bytes] | None = None
     saved: Saved = field(default_factory=Saved)
+    extras: Sequence[Any] = ()
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _building: dict[Hashable, threading.Lock] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(
-        cls, collection: Collection, method: Method, runtime: Runtime, local: bool = False
+        cls,
+        collection: Collection,
+        method: Method,
+        runtime: Runtime,
+        local: bool = False,
+        extra: Describer | None = None,
     ) -> Gallery:
         """Read every item once. Unreadable files found in folders are named and left out.
 
         Args:
             local: Find the local features in the same pass.
+            extra: Gives a further descriptor in that pass too. It needs `local`.
         """
 
         def job(runtime: Runtime) -> Gallery:
             collector, positions, skipped = Collector(runtime, len(collection)), [], []
 
+            describer, extras = local_features if local else None, list[Any]()
+
             def gathered() -> Iterator[bytes]:
                 for batch in describe(
-                    collection, method, runtime, local_features if local else None
+                    collection,
+                    method,
+                    runtime,
+                    partial(with_features, extra) if extra else describer,
                 ):
                     positions.append(batch.positions)
                     skipped.extend(batch.skipped)
                     if len(batch.positions):
                         collector.append(batch.signatures)
-                    yield from batch.extras
+                    extras.extend(value for _, value in (batch.extras if extra else ()))
+                    yield from (own[0] if extra else own for own in batch.extras)
 
             features = kept_features(gathered(), runtime)
             collection.report(skipped)
             kept = np.concatenate(positions)
-            return cls(collection, kept, method, collector.store(), features if local else None)
+            known = features if local else None
+            return cls(collection, kept, method, collector.store(), known, extras=extras)
 
         return runtime.retry_on_out_of_memory(job)
 

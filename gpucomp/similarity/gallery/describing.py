@@ -43,6 +43,14 @@ def local_features(
     return partial(features.detect, [features.prepared(item, detail) for item in batch.items])
 
 
+def with_features(extra: Describer, collection: Collection, batch: Batch) -> Extras:
+    """For each item, its local features and what `extra` gives."""
+    parts = local_features(collection, batch), extra(collection, batch)
+    return lambda backend: list(
+        zip(*(p(backend) if callable(p) else p for p in parts), strict=True)
+    )
+
+
 def describe(
     collection: Collection,
     method: Method | None,
