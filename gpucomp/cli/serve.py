@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucomp.cli import console
-from gpucomp.cli.options import Labels, Prefer, Protect, computes
+from gpucomp.cli.options import Labels, Prefer, Protect, Unlabelled, computes
 from gpucomp.cli.reading import reads
 
 app = typer.Typer()
@@ -29,6 +29,7 @@ def serve(
         bool, typer.Option("--no-browser", help="Only print the address.")
     ] = False,
     labels: Labels = None,
+    unlabelled: Unlabelled = None,
     review: Annotated[
         Path | None,
         typer.Option(
@@ -42,7 +43,7 @@ def serve(
     prefer: Prefer = None,
     protect: Protect = None,
 ) -> None:
-    """Search a gallery, review its duplicates and check its labels in the browser.
+    """Search a gallery, review its duplicates and label it in the browser.
 
     Only this machine can reach the page, and only with the token in the printed address.
 
@@ -56,9 +57,8 @@ def serve(
 
     options = Options(reading=reading, resources=resources)
     wishes = Wishes.of(prefer or (), protect or ())
-    server = Server(
-        Workspace(gallery, options, labels, review, move_to, wishes), port, console.with_flags
-    )
+    workspace = Workspace(gallery, options, labels, review, move_to, wishes, unlabelled or ())
+    server = Server(workspace, port, console.with_flags)
     print(server.address(), flush=True)
     console.say(f"serving {gallery} at the address above; press Ctrl-C to stop")
     if not no_browser:  # A browser in the terminal would not return until it is closed.

@@ -1,4 +1,4 @@
-"""A page for searching a gallery, reviewing its duplicates and checking its labels."""
+"""A page for searching a gallery, reviewing its duplicates and labelling it."""
 
 from gpucomp.server.listening import Server
 from gpucomp.server.workspace import Workspace

@@ -11,7 +11,8 @@ import os
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from gpucomp.execution import progress, spans
 from gpucomp.io.files import stamp
 from gpucomp.io.folders import natural_key
 from gpucomp.io.items import Collection, StackItem
+from gpucomp.io.tables.spreadsheets import clean_name
 from gpucomp.reports.previews import preview, printable
 from gpucomp.server.refusals import Missing
 from gpucomp.similarity.copies.moving.journal import entry_of
@@ -83,7 +85,8 @@ class Inventory:
         """What a page needs to show an item."""
         file, rest = self._place(position)
         card = card_of(id_of(self._resolved(file, rest)), (file or "") + rest)
-        card["gone"] = file is not None and stamp(file)[0] < 0
+        now = stamp(file) if file else (0, 0)
+        card |= {"gone": now[0] < 0, "version": id_of(repr(now))}
         if self._survey is None:
             self._handed_out[card["id"]] = position
         if not self.items.are_images:
@@ -107,6 +110,31 @@ class Inventory:
         """Those of the named items that are here."""
         found = ((name, self.find(id_of(name))) for name in full_names)
         return {name: position for name, position in found if position is not None}
+
+    def keys(self) -> np.ndarray:
+        """Each item's id, as a number."""
+        survey, keys = self.survey(), np.empty(len(self), np.uint64)
+        keys[survey.order] = survey.keys
+        return keys
+
+    def state(self, position: int) -> int:
+        """A number that changes when the item's file does. It is 0 if that is gone."""
+        file, rest = self._place(position)
+        now = stamp(file) if file else (0, 0)
+        return 0 if now[0] < 0 else hash((self._resolved(file, rest), now))
+
+    def states(self) -> np.ndarray:
+        return np.fromiter(map(self.state, range(len(self))), np.int64, len(self))
+
+    def named(self, text: str) -> np.ndarray:
+        """For each item, whether its file's name holds each word of `text`."""
+        if not text.strip():
+            return np.ones(len(self), bool)
+        return np.fromiter(map(name_filter(text), self._names), bool, len(self))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [searchable(self.path(position)) for position in range(len(self))]
 
     def all_but(self, items: Iterable[str]) -> np.ndarray:
         """For each item, whether its id is not among these."""
@@ -190,6 +218,21 @@ class Inventory:
                     yield from rows(folder, depth + 1)
 
         return list(rows(None, 0))
+
+
+def searchable(path: str) -> str:
+    """A file's name, as a `name_filter` takes it."""
+    return clean_name(path.rpartition(os.sep)[2]).casefold()
+
+
+def name_filter(text: str) -> Callable[[str], bool]:
+    """Tells whether a name holds each word of `text`, in upper or lower case.
+
+    >>> name_filter("jpg CAFÉ")(searchable("Café 2.JPG"))
+    True
+    """
+    words = clean_name(text).casefold().split()
+    return lambda name: all(word in name for word in words)
 
 
 def _folder_id(folder: PurePath) -> str:

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 from anyio import CapacityLimiter, to_thread
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
@@ -20,18 +19,22 @@ from gpucomp import reports
 from gpucomp.errors import GpucompError
 from gpucomp.io.files import stamp
 from gpucomp.reports.previews import printable
+from gpucomp.server.browsing import BrowseScreen, Filters
 from gpucomp.server.duplicates import DuplicatesScreen
 from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job
-from gpucomp.server.labels import LabelsScreen
+from gpucomp.server.labels.checking import LabelsScreen
+from gpucomp.server.labels.ledger import Ledger, Relabelling
+from gpucomp.server.labels.suggesting import UnlabelledScreen
 from gpucomp.server.pictures import ServedItem
-from gpucomp.server.refusals import Missing, in_words
+from gpucomp.server.refusals import Missing, Refusal, in_words
 from gpucomp.server.requests import Asked, body_of
 from gpucomp.server.search import SearchScreen
 from gpucomp.server.workspace import Workspace
 
 #: The most bytes in an upload, and in any other request.
 MOST_UPLOADED, _MOST_SENT = 64_000_000, 8_000_000
+_SCREENS = "", "duplicates", "labels", "unlabelled"
 _LARGEST_SIDE = 4000
 _DECODERS = 4  # Each may hold a whole photograph.
 _MEDIA_TYPES = {
@@ -64,7 +67,7 @@ def _file(name: str) -> Response:
 
 
 class Site:
-    """The three screens over one workspace.
+    """The screens over one workspace.
 
     Args:
         wording: Rewrites the library's messages, as the command line does to show its flags.
@@ -73,19 +76,23 @@ class Site:
     def __init__(self, workspace: Workspace, wording: Callable[[str], str] = str) -> None:
         self.workspace, self._wording, self._run = workspace, wording, secrets.token_hex(4)
         self.search, self.review = SearchScreen(workspace), DuplicatesScreen(workspace)
-        self.labelling = LabelsScreen(workspace)
+        self.ledger = ledger = Ledger(workspace)
+        self.checking, self.suggesting = LabelsScreen(ledger), UnlabelledScreen(ledger)
+        self.browsing = BrowseScreen(ledger)
         self.jobs: dict[str, Job[Any]] = {
             "gallery": workspace.opening,
             "duplicates": self.review.finding,
-            "labels": self.labelling.auditing,
+            "labels": self.checking.auditing,
+            "suggestions": self.suggesting.learning,
+            "clusters": self.browsing.clusters.job,
         }
 
     def app(self) -> Starlette:
-        search, review, labelling = self.search, self.review, self.labelling
+        search, review, browsing = self.search, self.review, self.browsing
         get, post = partial(self._route, "GET"), partial(self._route, "POST")
         decoders = CapacityLimiter(_DECODERS)
         routes = [
-            *(get(f"/{s}", lambda _: _file("index.html")) for s in ("", "duplicates", "labels")),
+            *(get(f"/{s}", lambda _: _file("index.html")) for s in _SCREENS),
             get("/static/{name}", lambda a: _file(a.text("name"))),
             get("/pictures/{id}", self._picture, limiter=decoders),
             get("/api/status", self._status),
@@ -93,25 +100,33 @@ class Site:
             post("/api/jobs/{job}/stop", lambda a: self._job(a).stop()),
             # Search
             get("/api/items", self._items),
-            get("/api/folders", self._folders),
-            get("/api/classes", lambda _: labelling.classes()),
+            get("/api/folders", lambda a: browsing.folders(a.text("folder"))),
+            get("/api/classes", lambda _: browsing.classes()),
+            get("/api/clusters", lambda _: browsing.clusters.listed()),
             get("/api/search", lambda a: search.for_item(a.text("item"), *a.query)),
             post("/api/search", self._search_upload, is_upload=True),
             # Duplicates
             get("/api/duplicates", lambda _: review.summary()),
-            get("/api/groups", lambda a: review.listed(a.text("show"), a.span, a.text("group"))),
+            get("/api/groups", self._groups),
             get("/api/groups/{id}", lambda a: review.group(*map(a.text, ("id", "copy", "show")))),
             get("/differences/{id}", self._differences, limiter=decoders),
             post("/api/keep", lambda a: review.keep(a.text("id"))),
+            post("/api/unkeep", lambda a: review.keep(a.text("id"), is_chosen=False)),
             post("/api/distinct", partial(self._set_distinct, True)),
             post("/api/alike", partial(self._set_distinct, False)),
             post("/api/move", self._move),
             post("/api/move-safe", lambda a: review.move_safe(a.text("plan"))),
             get("/api/moved", lambda a: review.moved.listed(a.span)),
             post("/api/restore", self._restore),
+            post("/api/move-again", lambda a: review.move_again(a.texts("ids"))),
             # Labels
-            get("/api/labels", lambda _: labelling.summary()),
-            get("/api/findings", lambda a: labelling.findings(a.text("order"), a.span)),
+            get("/api/labels", lambda _: self.checking.summary()),
+            get("/api/findings", self._findings),
+            get(
+                "/api/unlabelled",
+                lambda a: self.suggesting.summary(a.text("label"), a.text("round")),
+            ),
+            get("/api/suggested", self._suggested),
             post("/api/label", self._label),
         ]
         return Starlette(routes=routes)
@@ -176,22 +191,20 @@ class Site:
         return self.jobs[name]
 
     def _items(self, asked: Asked) -> dict[str, Any]:
-        inventory = self.workspace.inventory
-        wanted = np.ones(len(inventory), bool)
-        if folder := asked.text("folder"):
-            wanted &= inventory.in_folder(folder)
-        if label := asked.text("label"):
-            wanted &= self.labelling.with_label(inventory, label)
-        positions = np.flatnonzero(wanted & self.workspace.shown_at_once(inventory))
-        rows = list(map(inventory.card, positions[asked.span].tolist()))
-        return {"total": len(positions), "rows": rows}
+        filters = {
+            name: asked.text(name) for name in ("folder", "label", "cluster", "issue", "name")
+        }
+        return self.browsing.items(Filters(**filters), asked.span)
 
-    def _folders(self, asked: Asked) -> dict[str, Any]:
-        if self.workspace.is_index:  # It is about to be searchable, which this pass would put off.
-            self.workspace.opening.wait(1)
-        inventory = self.workspace.inventory
-        shown = self.workspace.shown(inventory)
-        return {"total": int(shown.sum()), "rows": inventory.tree(asked.text("folder"), shown)}
+    def _groups(self, asked: Asked) -> dict[str, Any]:
+        show, name, group = map(asked.text, ("show", "name", "group"))
+        return self.review.listed(show, name, asked.span, group)
+
+    def _findings(self, asked: Asked) -> dict[str, Any]:
+        return self.checking.findings(asked.text("order"), asked.text("name"), asked.span)
+
+    def _suggested(self, asked: Asked) -> dict[str, Any]:
+        return self.suggesting.items(asked.text("label"), asked.text("round"), asked.span)
 
     def _search_upload(self, asked: Asked) -> dict[str, Any]:
         name = printable(asked.text("name")) or "the upload"
@@ -222,9 +235,11 @@ class Site:
     def _restore(self, asked: Asked) -> dict[str, Any]:
         return self.review.restore(asked.texts("ids") if asked.has("ids") else None)
 
-    def _label(self, asked: Asked) -> None:
-        label = asked.text("label") if asked.has("label") else None
-        self.labelling.decide(asked.text("id"), label, asked.text("shown"))
+    def _label(self, asked: Asked) -> dict[str, Any]:
+        ids, labels, shown = map(asked.texts, ("ids", "labels", "shown"))
+        if not 0 < len(ids) == len(labels) == len(shown):
+            raise Refusal("ids, labels and shown must be lists of one length")
+        return self.ledger.decide(list(map(Relabelling, ids, labels, shown)))
 
     def close(self) -> None:
         for job in self.jobs.values():

@@ -6,7 +6,7 @@ import glob
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -18,7 +18,9 @@ import numpy as np
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.io.files import PathLike, real, stamp
+from gpucomp.io.identical import content_hash
 from gpucomp.io.items import Items
+from gpucomp.io.labels import find_folders
 from gpucomp.server.aside import Aside
 from gpucomp.server.inventory import Inventory
 from gpucomp.server.jobs import Job
@@ -26,10 +28,10 @@ from gpucomp.server.refusals import NotReady
 from gpucomp.similarity import methods
 from gpucomp.similarity.comparison import Comparison, find, find_queries, opened, runtime_for
 from gpucomp.similarity.copies.moving.aside import check_holds_only_moves
-from gpucomp.similarity.copies.spare.decisions import DecisionFile
+from gpucomp.similarity.copies.spare.decisions import DecisionFile, Decisions
 from gpucomp.similarity.copies.spare.wishes import Wishes
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.gallery.rereading import Rereader
+from gpucomp.similarity.gallery.rereading import Rereader, revised
 from gpucomp.similarity.index.catalogue import is_index
 from gpucomp.similarity.index.contents import IndexedItems, OpenIndex
 from gpucomp.similarity.options import Options
@@ -52,6 +54,15 @@ class Revision(NamedTuple):
         gallery = self.gallery()
         return Comparison(gallery, gallery, self.runtime, self.options)
 
+    def only(self, wanted: np.ndarray) -> Gallery:
+        """Those that could be read of the items that the mask `wanted` picks. Nothing is copied."""
+        gallery, rows = self.gallery(), np.full(len(wanted), -1)
+        if wanted[gallery.positions].all():
+            return gallery
+        rows[gallery.positions] = np.arange(len(gallery))
+        rows[~wanted] = -1
+        return revised(gallery, gallery.collection, rows, np.empty(0, int), self.runtime)
+
     def asking(self, query: Items) -> Comparison:
         gallery = self.gallery()
         asked = Gallery.read(find_queries(gallery.collection, query), gallery.method, self.runtime)
@@ -66,10 +77,12 @@ class Workspace:
         review: The folder of the decisions and the corrected labels.
         move_to: The folder into which copies are moved.
         wishes: The folders to prefer and to protect.
+        unlabelled: The folders whose names are no labels. By default they are the last ones given.
 
     Attributes:
         listings: How often the items have been listed.
         is_changing: Whether another process is writing to the index.
+        listeners: They are called when items have been read, moved aside or put back.
     """
 
     def __init__(
@@ -80,6 +93,7 @@ class Workspace:
         review: PathLike | None = None,
         move_to: PathLike | None = None,
         wishes: Wishes = Wishes(),
+        unlabelled: Sequence[PathLike] = (),
     ) -> None:
         for path in (gallery, labels):
             if path is not None and not os.path.exists(path):  # noqa: PTH110  It forgives odd names.
@@ -87,8 +101,11 @@ class Workspace:
         self.path = Path(os.path.abspath(gallery))  # noqa: PTH100  It keeps links.
         self.review = real(review or f"{real(gallery)}.review")
         self.decisions = DecisionFile(self.review)
-        earlier = self.decisions.read().given  # A file that is damaged is refused at once.
-        self.labels = str(real(labels)) if labels else earlier
+        earlier = self.decisions.read()  # A file that is damaged is refused at once.
+        self.labels = _labels_to_correct(labels, earlier)
+        self.unlabelled: Sequence[PathLike] = unlabelled or [
+            f for f in earlier.unlabelled if Path(f).is_dir()
+        ]
         self.aside = Aside(move_to or self.review / "moved")
         self.aside.moves()
         self.wishes = wishes
@@ -98,12 +115,13 @@ class Workspace:
             check_holds_only_moves(self.aside.folder)
 
         self.opening: Job[Revision] = Job(self._open)
-        self.on_opened: list[Callable[[], None]] = []
+        self.listeners: list[Callable[[], None]] = []
         self.listings, self.is_changing = 0, False
         self._inventory: Inventory | None = None
         self._reader, self._stack = Rereader(), ExitStack()
         self._runtime: Runtime | None = None
         self._shown = lru_cache(2)(Inventory.all_but)  # As the gallery is, and as it was audited.
+        self._states = lru_cache(1)(lambda inventory, listing: inventory.states())
         self._is_due = False
         self._seen, self._seen_at = self._index_files(), -math.inf
 
@@ -138,24 +156,22 @@ class Workspace:
         """As `shown`, but a large gallery's first screen does not wait to learn what was moved."""
         return self.shown(inventory) if inventory.is_at_hand else np.ones(len(inventory), bool)
 
-    def keys(self, inventory: Inventory | None = None) -> np.ndarray:
-        """The ids of the `shown` items, as numbers."""
-        inventory = inventory or self.inventory
-        survey = inventory.survey()
-        return survey.keys[self.shown(inventory)[survey.order]]
+    def snapshot(self, inventory: Inventory) -> np.ndarray:
+        """The `Inventory.states` that a job is about to see."""
+        self._states.cache_clear()
+        return self._states(inventory, self.listings)
 
-    def has_more_than(self, keys: np.ndarray) -> bool:
-        """Whether a result that was found among these items lacks some that are here now."""
-        return not np.isin(self.keys(), keys, assume_unique=True).all()
+    def has_changed_since(self, snapshot: np.ndarray) -> bool:
+        """Whether the last listing found a file that is new, or that has been edited."""
+        inventory = self.inventory
+        states = self._states(inventory, self.listings)[self.shown(inventory)]
+        return not np.isin(states[states != 0], snapshot).all()
 
     def up_to_date(self) -> Revision:
         """The gallery as its files are now, once it has been read."""
         self.opening.start()
         self.opening.wait()
-        edition = self.opening.result()
-        if isinstance(items := edition.inventory.items, IndexedItems):
-            items.contents.stale.check()
-        return edition
+        return self.opening.result()
 
     def refresh(self) -> None:
         """List the items again, and read those that are new."""
@@ -179,9 +195,12 @@ class Workspace:
     def _listed(self) -> Inventory:
         items, old = find(self.source, self.options.reading), self._inventory
         if old is None:
+            find_folders(self.unlabelled, items.names)  # It refuses a mistyped one.
             return Inventory(items)
-        if isinstance(items, IndexedItems) and items.contents is getattr(old.items, "contents", 0):
-            return old
+        if isinstance(items, IndexedItems):
+            items.contents.stale.check()
+            if items.contents is getattr(old.items, "contents", None):
+                return old
         new = Inventory(items)
         new.survey()  # Tabs hold ids, which the old one looks up meanwhile.
         return new
@@ -205,9 +224,20 @@ class Workspace:
         # One search loads the kernels and builds the structures, so that the user's is quick.
         noise = np.random.default_rng(0).integers(256, size=(160, 160, 3), dtype=np.uint8)
         matched(edition.asking([noise if items.are_images else noise.tobytes()]), 1)
-        for listener in self.on_opened:
-            listener()
+        self.tell_listeners()
         return edition
+
+    def tell_listeners(self) -> None:
+        for listener in self.listeners:
+            listener()
 
     def close(self) -> None:
         self._stack.close()
+
+
+def _labels_to_correct(asked: PathLike | None, earlier: Decisions) -> str | None:
+    """The page's own table holds the corrections, so it stands for the labels that it corrects."""
+    is_ours = asked is not None and content_hash(os.fspath(asked)) in earlier.tables
+    if asked is None or (is_ours and (earlier.given is None or Path(earlier.given).exists())):
+        return earlier.given
+    return str(real(asked))

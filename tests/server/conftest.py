@@ -112,6 +112,18 @@ def labelled(tmp_path):
     return tmp_path / "crops"
 
 
+@pytest.fixture
+def unsorted(tmp_path):
+    """Three crops of each of four photographs in their folders, and 24 of six in `new`."""
+    for number, (pixels, label) in enumerate(zip(*crops(36, 64), strict=True)):
+        is_example = number < 18 and number % 6 not in (3, 5)
+        (folder := tmp_path / "crops" / (label if is_example else "new")).mkdir(
+            exist_ok=True, parents=True
+        )
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    return tmp_path / "crops"
+
+
 def contents(folder):
     return {
         file.relative_to(folder).as_posix(): file.read_bytes()

@@ -52,11 +52,16 @@ def read_text(path: PathLike) -> str:
     return text.unicode_markup
 
 
-def rows_of(text: str, source: PathLike) -> list[Row]:
-    """The rows that are not empty. The separator is the one that the most lines have."""
-    text = re.sub(r"^sep=.(?=[\r\n])", "", text)  # Excel's hint at the separator.
+def separator_of(text: str) -> str:
+    """The one that the most lines have."""
     lines = re.sub(r'"[^"]*"', "", text).splitlines()
-    separator = max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+    return max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+
+
+def rows_of(text: str, source: PathLike) -> list[Row]:
+    """The rows that are not empty."""
+    text = re.sub(r"^sep=.(?=[\r\n])", "", text)  # Excel's hint at the separator.
+    separator = separator_of(text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         rows = [Row(reader.line_num, [clean_name(cell) for cell in row]) for row in reader]

@@ -20,6 +20,9 @@ export function remember(values) {
   history.replaceState(null, "", addressOf({ ...parameters(), ...values }));
 }
 
+/** The parameters that say which part of the gallery is being browsed. */
+export const placeIn = ({ by, folder, label, cluster, issue, name }) => ({ by, folder, label, cluster, issue, name });
+
 export function follow(onChange) {
   listener = onChange;
   addEventListener("popstate", listener);

@@ -3,7 +3,7 @@
 import { addressOf } from "./address.js";
 
 const BUSY_MS = 250, IDLE_MS = 1500;
-const STOPPED = "The server is not answering. Start `gpucomp serve` again, and open the address that it prints.";
+const LOST = "The server is not answering. If it has stopped, start `gpucomp serve` again, and open the address that it prints.";
 
 export class Failure extends Error {
   constructor(message, status) {
@@ -13,14 +13,14 @@ export class Failure extends Error {
 }
 
 async function request(address, options) {
-  let response;
+  let response, answer;
   try {
     response = await fetch(address, options);
+    answer = await (response.headers.get("Content-Type") === "application/json" ? response.json() : response.text());
   } catch {
-    throw new Failure(STOPPED, 0);
+    mark = null; // So that everything is asked for again once the server answers.
+    throw new Failure(LOST, 0);
   }
-  const isJson = response.headers.get("Content-Type") === "application/json";
-  const answer = await (isJson ? response.json() : response.text());
   if (response.ok) return answer;
   const crashed = response.status === 500 && "Something went wrong. The server's terminal has the details.";
   throw new Failure(answer.error ?? (crashed || answer), response.status);

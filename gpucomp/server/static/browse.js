@@ -1,70 +1,92 @@
-// Search, before there is a query: the gallery, by folder or by label.
+// Search, before there is a query: the gallery, by folder, label, cluster or issue, and by name.
 
-import { addressOf, remember } from "./address.js";
-import { get, latestOnly, status } from "./api.js";
-import { counted, fill, h, number, sentence } from "./dom.js";
-import { List } from "./list.js";
+import { addressOf, placeIn, remember } from "./address.js";
+import { get, latestOnly } from "./api.js";
+import { counted, display, fill, h, sentence } from "./dom.js";
+import { CELL_WIDTH, gridLayout, List } from "./list.js";
 import { scrolledTo, tile } from "./matches.js";
 import { chooser } from "./uploads.js";
-import { name, progress, state, tabs } from "./widgets.js";
+import { JobState, name, nameFilter, placeLink, progress, state, tabs } from "./widgets.js";
 
-const CELL_WIDTH = 164, CAPTION_HEIGHT = 22;
+// For each way to browse: its tab, its address on the server, and the words of its job if it has one.
+const WAYS = {
+  folder: ["Folders", "folders"],
+  label: ["Labels", "classes"],
+  cluster: ["Clusters", "clusters", {
+    running: "Finding the clusters",
+    failed: "The clusters could not be found",
+    outdated: "The gallery has changed since these clusters were found.",
+    again: "Find again",
+    none: "No two items show the same scene or object.",
+  }],
+};
 
 export class Browse {
   constructor() {
-    this.latest = latestOnly();
     this.list = new List("grid", {
-      layout: (width) => {
-        const columns = Math.max(1, Math.round(width / CELL_WIDTH));
-        return { columns, height: Math.round((0.86 * width) / columns) + CAPTION_HEIGHT };
-      },
+      layout: gridLayout,
       load: (span) => get("items", { ...this.place, ...span }),
       render: (card) => tile(card, CELL_WIDTH * 0.95, this.place),
-      empty: () => state("Nothing is here now", "Its items were moved or relabelled. Choose another place on the left."),
+      empty: () => (this.place.name
+        ? state("No name fits", "Change the filter, or choose another place on the left.")
+        : state("Nothing is here now", "Its items were moved or relabelled. Choose another place on the left.")),
       onRest: (at) => {
         remember({ at });
         scrolledTo.set(addressOf(this.place, "/"), at);
       },
       onTotal: (total) => fill(this.count, counted(total, "item")),
     });
+    Object.assign(this, { latest: latestOnly(), filter: nameFilter(), notices: h("div"), keys: this.list.pagingKeys() });
     Object.assign(this, { switcher: h("div"), places: h("nav.places", { "aria-label": "Places" }), title: h("h2"), count: h("small") });
-    const hint = h("p.hint", {}, `Click, drop or paste ${status.areImages ? "a picture" : "a file"} to search.`);
     this.element = h(".split", {},
       h("aside", {}, this.switcher, this.places),
-      h("section", {}, h(".toolbar", {}, this.title, this.count, hint, chooser()), this.list.element));
+      h("section", {}, h(".toolbar", {}, this.title, this.count, h("span.gap"), this.filter, chooser()), this.notices, this.list.element));
   }
 
-  async show({ by, folder, label, at }, isNavigation) {
-    const isNew = isNavigation || !this.place;
-    if (by !== this.place?.by || !this.place) {
-      fill(this.switcher, tabs("Browse by", [["/", !by, "Folders"], ["/?by=label", by, "Labels"]]));
+  /** Whether the places can be listed. */
+  tick() {
+    const isReady = this.job?.update() ?? true;
+    this.job?.warn(isReady, this.isOutdated);
+    if (!isReady) display(this.places, this.job.element);
+    return isReady;
+  }
+
+  async show(values, isNavigation) {
+    const isNew = isNavigation || !this.place, way = values.by in WAYS ? values.by : "folder";
+    if (way !== this.way) {
+      const [, path, words] = WAYS[way];
+      Object.assign(this, { way, path, job: words && new JobState(path, words), isOutdated: false });
       fill(this.places, progress({}, "Listing"));
+      fill(this.notices, this.job?.notice);
     }
-    if (!folder && !label) fill(this.title, "All items");
+    this.place = placeIn(values);
+    this.filter.show(values.name);
+    fill(this.switcher, tabs("Browse by", Object.entries(WAYS).map(([by, [text]]) =>
+      [addressOf({ by: by !== "folder" && by, name: values.name }, "/"), by === way, text])));
+    if (!values[way]) fill(this.title, "All items");
     if (isNew) this.list.forget(); // Their links lead back to the old place.
-    this.place = { by, folder, label };
-    if (isNew) scrolledTo.set(addressOf(this.place, "/"), at);
-    await this.list.reload(isNew ? Math.max(0, Number(at) || 0) : null);
-    // The first time, the places take a pass over every item, which would hold up the pictures.
-    if (!this.places.querySelector("a")) await Promise.allSettled([...this.element.querySelectorAll("img")].map((image) => image.decode()));
+    if (isNew) scrolledTo.set(addressOf(this.place, "/"), values.at);
+    await this.list.reload(isNew ? Math.max(0, Number(values.at) || 0) : null);
     this.showPlaces();
   }
 
   async showPlaces() {
-    const { by, folder, label } = this.place, chosen = by ? label : folder;
+    const isFirst = !this.places.querySelector("a");
+    // The first time, the places take a pass over every item, which would hold up the pictures.
+    if (isFirst) await Promise.allSettled([...this.list.element.querySelectorAll("img")].map((image) => image.decode()));
+    const { way, place } = this, chosen = place[way];
     try {
-      const { total, rows } = await this.latest(by ? get("classes") : get("folders", { folder }));
-      const links = [{ name: "All items", count: total }, ...rows].map((row) => {
-        const href = addressOf({ by, [by ? "label" : "folder"]: row.id }, "/");
-        const link = h("a", { href, "aria-current": row.id === chosen, "data-unfolded": row.unfolded?.toString() },
-          name(row.name, row.name), h("small", {}, number(row.count)));
-        link.style.setProperty("--depth", row.depth ?? 0);
-        return link;
-      });
-      fill(this.places, links);
-      if (chosen) fill(this.title, name(rows.find((row) => row.id === chosen)?.name ?? "Not found"));
+      const found = await this.latest(this.tick() ? get(this.path, { folder: place.folder }) : Promise.resolve(null));
+      if (!found) return;
+      const links = [{ name: "All items", count: found.total }, ...found.rows].map((row) =>
+        placeLink(row, addressOf({ by: place.by, name: place.name, [way]: row.id }, "/"), row.id === chosen));
+      fill(this.places, links, this.job && !found.rows.length && h("p.hint", {}, this.job.words.none));
+      if (isFirst) this.places.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+      if (chosen) fill(this.title, name(found.rows.find((row) => row.id === chosen)?.name ?? "Not found"));
+      this.isOutdated = found.outdated;
+      this.tick();
     } catch (error) {
-      fill(this.places, h("p.hint", {}, sentence(error.message)));
+      if (error.status !== 0 || isFirst) fill(this.places, h("p.hint", {}, sentence(error.message)));
     }
   }
 }

@@ -12,11 +12,18 @@ export function h(selector, attributes = {}, ...children) {
   return fill(element, ...children);
 }
 
+/** Replace what an element holds. A link that had the focus hands it to the link that replaces it. */
 export function fill(element, ...children) {
+  const focused = element.contains(document.activeElement) && document.activeElement.href;
   element.replaceChildren(...children.flat(2).filter((child) => child || child === 0));
+  if (focused) [...element.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
   return element;
 }
 
+/** Fill an element unless it holds just this already. Filling it would lose its scroll position. */
+export const display = (element, child) => element.firstChild === child || fill(element, child);
+
+export const percent = (share) => `${Math.min(99, Math.round(100 * share))}%`;
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 

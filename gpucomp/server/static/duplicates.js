@@ -2,12 +2,13 @@
 
 import { addressOf, go, remember } from "./address.js";
 import { get, latestOnly, status } from "./api.js";
-import { bytes, counted, fill, h, number } from "./dom.js";
+import { bytes, display, fill, h, number } from "./dom.js";
+import { pressIn } from "./keyboard.js";
 import { List } from "./list.js";
 import { MovedList, moveAllSafe, moveOne, moveRest, putBack } from "./moves.js";
 import { Pair, STATES } from "./pair.js";
-import { decide, undo } from "./undo.js";
-import { button, failed, JobState, name, picture, state, tabs } from "./widgets.js";
+import { decide } from "./undo.js";
+import { button, failed, JobState, name, nameFilter, picture, state, tabs } from "./widgets.js";
 
 const FILTERS = { "": "All", identical: "Identical", same: "Same", stays: "Must stay", edited: "Edited" };
 const VIEWS = { side: ["Side by side", "S"], flip: ["Flip", "F"], differences: ["Differences", "D"] };
@@ -15,6 +16,8 @@ const ROW_HEIGHT = 68;
 const isWaiting = (copy) => copy.state in FILTERS;
 
 export class Duplicates {
+  once = [..."XMA"];
+
   constructor() {
     this.finding = new JobState("duplicates", {
       running: "Looking for copies",
@@ -25,22 +28,21 @@ export class Duplicates {
     });
     this.list = new List("groups", {
       layout: () => ({ columns: 1, height: ROW_HEIGHT }),
-      load: (span) => get("groups", { show: this.values.show, ...span }),
+      load: (span) => get("groups", { show: this.values.show, name: this.values.name, ...span }),
       render: (row) => this.row(row),
       empty: () => null,
     });
     Object.assign(this, { latest: latestOnly(), pair: new Pair(), moved: new MovedList(), place: 0 });
-    Object.assign(this, { bar: h(".toolbar"), body: h(".filling") });
+    Object.assign(this, { filters: h(".contents"), filter: nameFilter(), tools: h(".contents"), body: h(".filling") });
+    this.bar = h(".toolbar", {}, this.filters, this.filter, h("span.gap"), this.tools);
     Object.assign(this, { members: h("nav.members", { "aria-label": "Members" }), views: h(".views"), actions: h(".actions") });
     this.review = h(".split.reviewing", {}, this.list.element,
       h("section", {}, h(".top", {}, this.members, h("div", {}, this.pair.label, this.views)), this.pair.element, this.actions));
     this.element = h(".screen", {}, this.bar, this.finding.notice, this.body);
 
-    // A key does what its button does, and nothing while that is not offered.
-    const press = (key) => () => this.element.querySelector(`[aria-keyshortcuts=${key}]:enabled`)?.click();
     this.keys = {
-      ...Object.fromEntries([..."AKNXMSFD"].map((key) => [key, press(key)])),
-      U: undo,
+      ...Object.fromEntries([..."AKNXMSFD"].map((key) => [key, () => pressIn(this.element, key)])),
+      ...this.list.pagingKeys((by) => this.step(by)),
       ArrowUp: () => this.step(-1),
       ArrowDown: () => this.step(1),
       ArrowLeft: () => this.turn(-1),
@@ -55,7 +57,7 @@ export class Duplicates {
   }
 
   async show(values, isNavigation) {
-    const isOtherList = values.show !== this.values?.show;
+    const isOtherList = values.show !== this.values?.show || values.name !== this.values?.name;
     if (isOtherList) this.place = 0;
     this.values = values;
     this.tick();
@@ -70,39 +72,43 @@ export class Duplicates {
       else if (!this.summary.groups) this.display(this.finding.element);
       else await this.showGroups(isOtherList);
     } catch (error) {
-      this.display(failed("The copies could not be shown", error, button("Search again", this.finding.start)));
+      if (error.status !== 0) this.display(failed("The copies could not be shown", error, button("Search again", this.finding.start)));
     }
   }
 
   display(element) {
-    if (this.body.firstChild !== element) fill(this.body, element);
+    display(this.body, element);
     return this;
   }
 
   showBar() {
-    const { groups, moved, safe, safeBytes, movable } = this.summary, { show = "", view } = this.values;
-    const choice = (id, text, count) => [addressOf({ show: id, view }), id === show, text, count];
+    const { groups, moved, safe, safeBytes, movable } = this.summary, { show = "", view, name: filter } = this.values;
+    const choice = (id, text, count) => [addressOf({ show: id, view, name: filter }), id === show, text, count];
     const everySafe = `Move ${safe > 1 ? `all ${number(safe)} safe copies` : "the safe copy"} · ${bytes(safeBytes ?? 0)}`;
-    fill(this.bar,
+    fill(this.filters,
       tabs("Relation", Object.entries(FILTERS).map(([id, text]) => choice(id, text, groups?.[id || "all"]))),
-      tabs("Decided", [choice("distinct", "Not duplicates", groups?.distinct), choice("moved", "Moved aside", moved)]),
-      h("span.gap"),
-      safe > 0 && movable && show !== "moved" && button(everySafe, () => moveAllSafe(this.summary), { key: "A" }));
+      tabs("Decided", [choice("distinct", "Not duplicates", groups?.distinct), choice("moved", "Moved aside", moved)]));
+    this.filter.show(filter);
+    this.filter.hidden = !groups || show === "moved";
+    fill(this.tools, !this.filter.hidden && [
+      button("Search again", this.finding.start),
+      safe > 0 && movable && !filter && button(everySafe, () => moveAllSafe(this.summary), { key: "A" }),
+    ]);
   }
 
   /** The group that the address names; or, if that has left the list, the one that took its place. */
   async showGroups(isOtherList) {
-    const { show, group, copy } = this.values;
-    const { total, selected } = await this.latest(get("groups", { show, group, count: "0" }));
+    const { show, group, copy, name: filter } = this.values;
+    const { total, selected } = await this.latest(get("groups", { show, name: filter, group, count: "0" }));
     if (!total) return void this.display(this.nothing());
     this.place = selected ?? Math.min(this.place, total - 1);
-    const id = selected === null ? (await this.latest(get("groups", { show, start: this.place, count: 1 }))).rows[0].id : group;
+    const id = selected === null ? (await this.latest(get("groups", { show, name: filter, start: this.place, count: 1 }))).rows[0].id : group;
     this.group = await this.latest(get(`groups/${id}`, { copy, show }));
     Object.assign(this.values, { group: id, copy: selected === null ? null : copy });
     if (!this.element.isConnected) return;
     remember(this.values);
     this.display(this.review).showGroup();
-    const version = JSON.stringify([show, status.revision, status.jobs.duplicates.finished]);
+    const version = JSON.stringify([show, filter, status.revision, status.jobs.duplicates.finished]);
     if (version !== this.listed) await this.list.reload(isOtherList ? this.place : null);
     this.listed = version;
     this.list.reveal(this.place);
@@ -111,12 +117,12 @@ export class Duplicates {
 
   nothing() {
     const { found, groups, moved } = this.summary, { show } = this.values;
-    const again = button("Search again", this.finding.start);
+    if (this.values.name) return state("No name fits", "Change the filter to see the other groups.");
     if (show === "distinct") return state("No pair has been marked", "A copy that you mark as not a duplicate is listed here, and is never moved.");
     if (show === "stays") return state("No copy must stay", "A copy that looks the same but holds something of its own is listed here.");
     if (groups.all) return state(`No ${show === "same" ? "resized or resaved" : show} copies are left`, "Choose All to see the other groups.");
-    if (!found && !moved) return state("No copies were found", "Every item is the only one of its kind. Search again when you have added more.", again);
-    return state("Nothing is left to review", moved > 0 && "Moved aside lists the copies that you moved, and can put them back.", again);
+    if (!found && !moved) return state("No copies were found", "Every item is the only one of its kind. Search again when you have added more.");
+    return state("Nothing is left to review", moved > 0 && "Moved aside lists the copies that you moved, and can put them back.");
   }
 
   row({ id, keeper, counts, bytes: size }) {
@@ -131,10 +137,11 @@ export class Duplicates {
       picture(keeper, 60), name(keeper.name, keeper.path), h("b", {}, bytes(size)), h("small", {}, copies.join(", ")));
   }
 
-  step(by) {
-    const row = this.review.isConnected && this.list.row(this.place + by);
+  async step(by) {
+    const place = Math.max(0, Math.min(this.list.total - 1, this.place + by));
+    const row = this.review.isConnected && place !== this.place && await this.list.rowAt(place);
     if (!row) return;
-    this.list.reveal((this.place += by));
+    this.list.reveal((this.place = place));
     this.list.mark(this.place);
     this.vary({ group: row.id, copy: null });
   }
@@ -174,11 +181,12 @@ export class Duplicates {
       remember(this.values);
       work();
     }, { key, ...options });
-    const keep = () => decide(`${copy.name} is the keeper.`, ["keep", { id: copy.id }], ["keep", { id: keeper.id }]);
-    const mark = () => decide(`${copy.name} is not a duplicate, and will stay.`, ["distinct", pair], ["alike", pair]);
-    const unmark = () => decide(`${copy.name} counts as a duplicate again.`, ["alike", pair], ["distinct", pair]);
+    const keep = () => decide(["keep", { id: copy.id }], ({ was }) =>
+      ({ message: `Made ${copy.name} the keeper.`, opposite: was ? ["keep", { id: was }] : ["unkeep", { id: copy.id }] }));
+    const mark = () => decide(["distinct", pair], () => ({ message: `Marked ${copy.name} as not a duplicate.`, opposite: ["alike", pair] }));
+    const unmark = () => decide(["alike", pair], () => ({ message: `Marked ${copy.name} as a duplicate.`, opposite: ["distinct", pair] }));
     fill(this.actions,
-      copy.state === "moved" ? act("Put it back", "X", () => putBack([copy.id])) : [
+      copy.state === "moved" ? act("Put it back", "X", () => putBack(copy)) : [
         act("Keep this one", "K", keep, { disabled: copy.gone }),
         copy.state === "distinct" ? act("It is a duplicate", "N", unmark) : act("Not a duplicate", "N", mark),
         act("Move this one", "X", () => moveOne(keeper, copy), { disabled: !movable || !isWaiting(copy) }),

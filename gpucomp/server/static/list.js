@@ -3,10 +3,19 @@
 import { fill, h } from "./dom.js";
 import { failed } from "./widgets.js";
 
+export const CELL_WIDTH = 164;
+const CAPTION_HEIGHT = 22;
 const PAGE = 60;
 const PAGES_KEPT = 12;
 const MOST_HEIGHT = 8e6; // Browsers cannot lay out much more, so a longer list scrolls faster.
+const SLIVER = 0.25; // Of a row's height.
 const SETTLE_MS = 70; // Rows that the scroll bar is only dragged past are never asked for.
+
+/** The `layout` of a grid of pictures with a line below each. */
+export function gridLayout(width) {
+  const columns = Math.max(1, Math.round(width / CELL_WIDTH));
+  return { columns, height: Math.round((0.86 * width) / columns) + CAPTION_HEIGHT };
+}
 
 export class List {
   /**
@@ -15,13 +24,14 @@ export class List {
    * @param render  Gives a row's element.
    * @param empty   Gives what is shown if there are no rows.
    * @param onRest  Hears of the first row that is seen, once scrolling has stopped.
+   * @param onDraw  Hears that other rows may be seen.
    */
   constructor(className, options) {
-    Object.assign(this, { onRest() {}, onTotal() {} }, options);
+    Object.assign(this, { onRest() {}, onTotal() {}, onDraw() {} }, options);
     this.cells = h(".cells");
     this.track = h(".track", {}, this.cells);
     this.notice = h(".filling", { hidden: "" });
-    this.element = h(`.list.${className}`, { onscroll: () => this.scrolled() }, this.notice, this.track);
+    this.element = h(`.list.${className}`, { tabindex: -1, onscroll: () => this.scrolled() }, this.notice, this.track);
     Object.assign(this, { total: 0, pages: new Map(), drawn: new Map(), generation: 0, first: 0, last: 0, wanted: null });
     new ResizeObserver(() => this.resized()).observe(this.element);
   }
@@ -41,6 +51,7 @@ export class List {
       if (at !== null) this.scrollTo(at);
     } catch (error) {
       if (generation !== this.generation) return;
+      if (error.status === 0 && this.total) return; // The rows keep their place until the server answers.
       this.show(0, failed("This could not be listed", error));
     }
     Object.assign(this, { isReloading: false, wanted: null });
@@ -56,6 +67,29 @@ export class List {
   }
 
   row = (index) => this.pages.get(Math.floor(index / PAGE))?.[index % PAGE];
+
+  /** A row, once it has come. */
+  async rowAt(index) {
+    const { generation } = this, page = Math.floor(index / PAGE);
+    if (this.row(index)) return this.row(index);
+    const { rows } = await this.load({ start: page * PAGE, count: PAGE }).catch(() => ({ rows: [] }));
+    if (generation === this.generation && rows.length) this.pages.set(page, rows);
+    this.draw();
+    return rows[index % PAGE];
+  }
+
+  /** The first row that is seen whole, and the one after the last. A sliver may be missing. */
+  get seen() {
+    const { columns, height, view, total } = this, offset = this.element.scrollTop * this.speed;
+    const [start, end] = [Math.ceil(offset / height - SLIVER), Math.floor((offset + view) / height + SLIVER)];
+    return [start, Math.max(start + 1, end)].map((line) => Math.min(total, Math.max(0, line) * columns));
+  }
+
+  /** The keys that page through the list. `step(by)` moves by a number of rows. */
+  pagingKeys(step = (by) => this.scrollTo(Math.max(0, Math.min(this.total, this.seen[0] + by)))) {
+    const page = () => Math.max(1, Math.floor(this.view / this.height)) * this.columns;
+    return { PageDown: () => step(page()), PageUp: () => step(-page()), Home: () => step(-this.total), End: () => step(this.total) };
+  }
 
   measure() {
     const { columns, height } = this.layout(this.track.clientWidth);
@@ -120,6 +154,7 @@ export class List {
     this.cells.style.transform = `translateY(${top - offset + line * height}px)`;
     for (const [index, cell] of drawn) {
       if (index >= this.first && index < this.last && cell.text === JSON.stringify(this.row(index))) continue;
+      if (cell.element.contains(document.activeElement)) this.element.focus({ preventScroll: true });
       cell.element.remove();
       for (const image of cell.element.querySelectorAll("img:not(.loaded > *)")) image.src = ""; // Ends its request.
       drawn.delete(index);
@@ -130,6 +165,7 @@ export class List {
       drawn.set(index, { text: JSON.stringify(row), element: this.cells.insertBefore(element, next) });
     }
     this.mark();
+    this.onDraw();
   }
 
   /** Draw every cell anew next time, even if its row is unchanged. */

@@ -8,11 +8,15 @@ import { change, isChanging, status, watch } from "./api.js";
 import { Browse } from "./browse.js";
 import { counted, fill, h, sentence } from "./dom.js";
 import { Duplicates } from "./duplicates.js";
+import { forgetKeys, listen, resume } from "./keyboard.js";
 import { Labels } from "./labels.js";
 import { Matches } from "./matches.js";
+import { undo } from "./undo.js";
+import { Unlabelled } from "./unlabelled.js";
 import { searchFor } from "./uploads.js";
-import { complain, JobState, progress } from "./widgets.js";
+import { complain, JobState, progress, toast } from "./widgets.js";
 
+const SCREENS = { "/duplicates": Duplicates, "/labels": Labels, "/unlabelled": Unlabelled };
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const listing = new JobState("gallery", {
@@ -24,7 +28,10 @@ let screen = null, showing = null;
 
 /** Nothing can be decided while what the screen shows is about to be replaced. */
 const isBusy = () => showing !== null || isChanging();
-const markBusy = () => main.setAttribute("aria-busy", isBusy());
+function markBusy() {
+  main.setAttribute("aria-busy", isBusy());
+  resume();
+}
 
 async function show(isNavigation) {
   const values = parameters(), path = location.pathname;
@@ -37,8 +44,12 @@ async function show(isNavigation) {
     screen = null;
     return void fill(main, listing.element);
   }
-  const Screen = { "/duplicates": Duplicates, "/labels": Labels }[path] ?? (values.item || values.upload ? Matches : Browse);
-  if (!(screen instanceof Screen)) fill(main, (screen = new Screen()).element);
+  const Screen = SCREENS[path] ?? (values.item || values.upload ? Matches : Browse);
+  if (!(screen instanceof Screen)) {
+    fill(main, (screen = new Screen()).element);
+    screen.keys = { U: undo, ...screen.keys };
+    forgetKeys();
+  }
   const own = (showing = screen.show(values, isNavigation));
   markBusy();
   await own;
@@ -64,30 +75,23 @@ function onStatus(isNews, failure) {
   const stale = status?.items != null && status.jobs.gallery.state === "failed" && status.jobs.gallery.error;
   const problem = failure?.message ?? (stale && `The gallery could not be read: ${stale}`);
   fill(byId("banner"), problem && sentence(problem.replaceAll("`", ""))).hidden = !problem;
-  if (failure) return void fill(byId("activity"));
+  if (failure) {
+    forgetKeys();
+    return void fill(byId("activity"));
+  }
   showStatus();
   if (isNews) show(false);
   else screen?.tick?.();
 }
 
+listen(() => screen, isBusy);
 watch(onStatus, markBusy);
 follow(() => show(true));
 
-byId("refresh").onclick = () => change("jobs/gallery/start").catch(complain);
-
-addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches("input") || document.querySelector("dialog[open]");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const action = screen?.keys?.[event.key.length === 1 ? event.key.toUpperCase() : event.key];
-  if (!action) return;
-  event.preventDefault();
-  // A key that is held, or pressed twice, must not decide what has not been seen yet.
-  if (/^(Arrow|Esc)/.test(event.key) || !(event.repeat || isBusy())) action();
-});
-// Nor must a double click.
-addEventListener("click", (event) => {
-  if (event.target.closest(".actions, .choices, .move") && (event.detail > 1 || isBusy())) event.stopPropagation();
-}, { capture: true });
+byId("refresh").onclick = async () => {
+  await change("jobs/gallery/start").catch(complain);
+  if (status.isIndex) toast(["This is an index, so only its own files are read again. New files appear when you run ", h("bdi.path", {}, `gpucomp index add ${status.name} FOLDER`), "."]);
+};
 
 addEventListener("dragover", (event) => {
   if (!event.dataTransfer.types.includes("Files")) return;

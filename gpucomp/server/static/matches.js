@@ -1,6 +1,6 @@
 // Search, with a query: an item or an upload, perhaps with a box on it, beside its matches.
 
-import { addressOf, go } from "./address.js";
+import { addressOf, go, placeIn, remember } from "./address.js";
 import { get, latestOnly, status } from "./api.js";
 import { counted, fill, h } from "./dom.js";
 import { chooser, searchUpload } from "./uploads.js";
@@ -9,13 +9,15 @@ import { badge, button, failed, JobState, name, outline, picture, progress, stat
 const MATCHES = 24;
 const LEAST_DRAG = 8; // Pixels. Anything less was a click.
 
-const placeIn = ({ by, folder, label }) => ({ by, folder, label });
-
 /** For the address of each place in the gallery, its first row that was last seen. */
 export const scrolledTo = new Map();
 
+/** Of the items that were clicked, so that their pictures can be shown before their matches come. */
+const versions = new Map();
+
 export function tile(card, side, place, { layers = [], caption = [] } = {}) {
-  return h("a.tile", { href: addressOf({ ...place, item: card.id }, "/"), title: card.path },
+  const onclick = () => versions.set(card.id, card.version);
+  return h("a.tile", { href: addressOf({ ...place, item: card.id }, "/"), title: card.path, onclick },
     picture(card, side, layers), name(card.name), caption);
 }
 
@@ -27,16 +29,22 @@ export class Matches {
       meanwhile: "The matches will appear when it has been read. You can go on browsing.",
       failed: "The gallery could not be read",
     });
-    Object.assign(this, { back: h("a.back"), stage: h(".stage"), about: h(".about"), results: h(".results") });
+    Object.assign(this, { back: h("a.back"), stage: h(".stage"), about: h(".about"), results: h(".results", { tabindex: -1 }) });
+    // A click may come before the scrolling has ended.
+    this.results.onscrollend = this.results.onclick = () => this.isListed && remember({ top: Math.round(this.results.scrollTop) });
     this.element = h(".split.searching", {},
       h("aside", {}, h(".toolbar", {}, this.back, chooser(null)), this.stage, this.about), this.results);
     this.keys = { Escape: () => this.values.box && this.vary({ box: null }) };
   }
 
-  vary = (changes) => go(addressOf({ ...this.values, k: null, ...changes }), { replace: "k" in changes });
+  vary = (changes) => go(addressOf({ ...this.values, k: null, top: null, ...changes }), { replace: "k" in changes });
 
   tick() {
     if (!status.jobs.gallery.finished) this.reading.update();
+  }
+
+  get isListed() {
+    return this.element.isConnected && this.results.querySelector(".tiles") !== null;
   }
 
   async show(values) {
@@ -45,7 +53,7 @@ export class Matches {
     this.values = values;
     const place = placeIn(values);
     fill(this.back, "‹ Gallery").href = addressOf({ ...place, at: scrolledTo.get(addressOf(place, "/")) }, "/");
-    if (subject !== this.subject) this.showQuery(item && status.areImages ? { id: item } : null);
+    if (subject !== this.subject) this.showQuery(item && status.areImages ? { id: item, version: versions.get(item) ?? Date.now() } : null);
     this.subject = subject;
     this.drawBox(box?.split(",").map(Number));
     if (!status.jobs.gallery.finished) {
@@ -56,11 +64,17 @@ export class Matches {
     try {
       const asked = { box, k: values.k ?? MATCHES };
       const found = await this.latest(item ? get("search", { item, ...asked }) : searchUpload(upload, asked));
-      if (!this.query || found.query.gone) this.showQuery(found.query);
+      if (!this.query || found.query.gone || found.query.version !== (versions.get(item) ?? found.query.version)) this.showQuery(found.query);
+      versions.set(item, found.query.version);
       this.drawBox(box?.split(",").map(Number));
       this.showAbout(found);
+      const wasListed = this.isListed;
       this.showMatches(found);
+      if (wasListed) return;
+      this.results.scrollTop = Number(values.top) || 0;
+      this.results.focus({ preventScroll: true });
     } catch (error) {
+      if (error.status === 0 && this.isListed) return; // The banner says it, and the matches stay.
       const whole = box && this.query && button("Search the whole picture", () => this.vary({ box: null }));
       fill(this.results, h(".filling", {}, failed("This could not be searched for", error, whole || chooser())));
     }
@@ -80,7 +94,7 @@ export class Matches {
       h("p.path", {}, h("bdi", {}, query.path ?? "From this computer. It is not added to the gallery.")),
       note && h("p.warning", {}, note),
       isPicture && (box
-        ? button("Search the whole picture", () => this.vary({ box: null }), { key: "Esc" })
+        ? button("Search the whole picture", () => this.vary({ box: null }), { key: "Escape" })
         : h("p.hint", {}, "Drag a box on the picture to look for that part.")));
   }
 
@@ -112,7 +126,7 @@ export class Matches {
 
   showMatches({ matches, deleted, more }) {
     const key = JSON.stringify([matches, deleted]);
-    if (key === this.key && this.results.querySelector(".tiles")) return;
+    if (key === this.key && this.isListed) return;
     this.key = key;
     const verified = matches.filter((card) => card.verified), partial = matches.filter((card) => card.partial);
     const others = matches.filter((card) => !card.outline);

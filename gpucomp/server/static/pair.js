@@ -1,11 +1,11 @@
 // A keeper and its copy, large and aligned: side by side, flipped in one frame, or with their differences.
 
 import { bytes, fill, h, number } from "./dom.js";
-import { badge, name, picture, pictureAddress } from "./widgets.js";
+import { badge, fitted, name, picture, pictureAddress } from "./widgets.js";
 
 const SIDE = 800, ZOOM = 4;
 export const STATES = {
-  keep: "Keep", identical: "Identical", same: "Same", stays: "Stays", edited: "Edited", distinct: "Not a duplicate", moved: "Moved aside", gone: "Gone",
+  keep: "Keep", identical: "Identical", same: "Same", stays: "Stays", edited: "Edited", distinct: "Not a duplicate", moved: "Moved aside", gone: "Gone", changed: "Changed",
 };
 
 export class Pair {
@@ -17,13 +17,14 @@ export class Pair {
     const key = JSON.stringify([keeper, copy, view]), canAlign = transform && !keeper.gone && !copy.gone;
     if (key === this.key) return;
     Object.assign(this, { key, canAlign, view: canAlign ? view : "side" });
-    const problem = keeper.gone ? "The keeper is gone. Keep another" : !copy.gone && keeper.text == null && "These two could not be aligned";
+    const problem = keeper.gone ? "The keeper is gone. Keep another"
+      : copy.state === "changed" ? "A file was edited. Search again" : !copy.gone && keeper.text == null && "These two could not be aligned";
     fill(this.label, canAlign ? "Aligned. Click to magnify" : problem && h("span.warning", {}, problem));
     this.stage = h(".stage", { onclick: (event) => this.zoom(event), onpointermove: (event) => this.pan(event) });
     if (!canAlign) {
       fill(this.stage, picture(keeper, SIDE), picture(copy, SIDE));
     } else if (view === "differences") {
-      const differences = picture({ picture: `/differences/${copy.id}?keeper=${keeper.id}` });
+      const differences = picture({ picture: `/differences/${copy.id}?keeper=${keeper.id}&versions=${keeper.version}${copy.version}` });
       fill(this.stage, differences);
       fill(this.label, "Red marks what differs");
     } else {
@@ -42,7 +43,8 @@ export class Pair {
     const isZoomed = this.stage.classList.toggle("zoomed");
     this.stage.style.setProperty("--zoom", isZoomed ? ZOOM : 1);
     for (const image of this.stage.querySelectorAll("img[src^='/pictures/']")) {
-      image.src = pictureAddress({ id: new URL(image.src).pathname.split("/").pop() }, Infinity);
+      const { pathname, searchParams } = new URL(image.src);
+      image.src = pictureAddress({ id: pathname.split("/").pop(), version: searchParams.get("version") }, Infinity);
     }
     this.pan(event);
   }
@@ -77,9 +79,8 @@ function aligned(keeper, copy, transform) {
 }
 
 function warped(card, [[a, b, c], [d, e, f], [g, i, j]]) {
-  const image = h("img", { src: pictureAddress(card, SIDE), alt: "", draggable: "false" }), fit = h(".fit.warped", {}, image);
-  image.onload = () => fit.classList.add("loaded");
-  image.onerror = () => fit.replaceWith(h("p.missing", {}, "Cannot be read"));
+  const fit = fitted(pictureAddress(card, SIDE)), image = fit.firstChild;
+  fit.classList.add("warped");
   new ResizeObserver(([{ contentRect: { width, height } }]) => {
     const columns = [[a, (d * height) / width, 0, g / width], [(b * width) / height, e, 0, i / height], [0, 0, 1, 0], [c * width, f * height, 0, j]];
     image.style.transform = `matrix3d(${columns})`;

@@ -2,7 +2,7 @@
 //
 // The address has only a key. The tab holds the file, and for a reload, a reduced copy of it.
 
-import { addressOf, go, parameters } from "./address.js";
+import { addressOf, go, parameters, placeIn } from "./address.js";
 import { Failure, status, upload } from "./api.js";
 import { bytes, h } from "./dom.js";
 import { button } from "./widgets.js";
@@ -11,9 +11,9 @@ const files = new Map();
 
 export function searchFor(file) {
   if (!file) return;
-  const { by, folder, label } = parameters(), key = Date.now().toString(36);
+  const key = Date.now().toString(36);
   files.set(key, file);
-  go(addressOf({ by, folder, label, upload: key }, "/"));
+  go(addressOf({ ...placeIn(parameters()), upload: key }, "/"));
 }
 
 export function chooser(kind = "primary") {

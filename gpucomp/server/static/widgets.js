@@ -1,9 +1,12 @@
 // The pieces that the screens share.
 
+import { addressOf, go, parameters } from "./address.js";
 import { change, status } from "./api.js";
-import { fill, h, sentence } from "./dom.js";
+import { fill, h, number, sentence } from "./dom.js";
+import { forgetKeys } from "./keyboard.js";
 
-const TOAST_MS = 9000;
+const TOAST_MS = 9000, RETRY_MS = 1500, TYPING_MS = 150;
+const KEPT_END = 9; // Letters: a number and an extension.
 const SVG = "http://www.w3.org/2000/svg";
 
 /**
@@ -12,21 +15,30 @@ const SVG = "http://www.w3.org/2000/svg";
  */
 export function picture(card, side, ...layers) {
   if (card.text != null) return h(".frame", {}, h("p.excerpt", { dir: "auto" }, card.text));
-  const missing = () => h("p.missing", {}, card.gone ? "File is gone" : "Cannot be read");
-  if (card.gone) return h(".frame", {}, missing());
-  const src = card.picture ?? pictureAddress(card, side);
-  const image = h("img", { loading: card.isLazy && "lazy", src, alt: "", draggable: "false" });
-  const fit = h(".fit", {}, image, layers);
-  image.onload = () => {
-    fit.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
-    fit.classList.add("loaded");
-  };
-  image.onerror = () => fit.replaceWith(missing());
-  return h(".frame", {}, fit);
+  if (card.gone) return h(".frame", {}, h("p.missing", {}, "File is gone"));
+  return h(".frame", {}, fitted(card.picture ?? pictureAddress(card, side), card.isLazy, layers));
 }
 
-export function pictureAddress(card, side) {
-  return `/pictures/${card.id}?side=${[160, 320, 640, 1600].find((s) => s >= side * devicePixelRatio) ?? 4000}`;
+/** A picture that the server refuses says so. One that did not arrive is asked for until it does. */
+export function fitted(src, isLazy, layers) {
+  const image = h("img", { loading: Boolean(isLazy) && "lazy", src, alt: "", draggable: "false" });
+  const fit = h(".fit", {}, image, layers);
+  image.onload = () => {
+    fit.style.setProperty("--own-ratio", image.naturalWidth / image.naturalHeight);
+    fit.classList.add("loaded");
+  };
+  image.onerror = async () => {
+    if (!fit.isConnected) return;
+    const answer = await fetch(image.src).catch(() => null);
+    if (answer?.status === 404) fit.replaceWith(h("p.missing", {}, "Cannot be read"));
+    else setTimeout(() => fit.isConnected && (image.src += ""), RETRY_MS);
+  };
+  return fit;
+}
+
+/** The address has the file's version, since a page never asks twice for one address. */
+export function pictureAddress({ id, version = "" }, side) {
+  return `/pictures/${id}?side=${[160, 320, 640, 1600].find((s) => s >= side * devicePixelRatio) ?? 4000}&version=${version}`;
 }
 
 /** A polygon whose corners run from 0 to 1 across a picture. */
@@ -44,10 +56,30 @@ export function outline(corners) {
 }
 
 export const badge = (kind, text) => h(`span.badge.${kind}`, {}, text);
-export const name = (text, title) => h("span.name", { title }, h("bdi", {}, text));
+
+/** A name that is too long for its place loses its middle. Right-to-left text cannot be cut in two. */
+export function name(text, title) {
+  const letters = [...new Intl.Segmenter().segment(text)].map(({ segment }) => segment);
+  if (letters.length < 2 * KEPT_END || /[\u0590-\u08ff]/.test(text)) return h("span.name", { title }, h("bdi", {}, text));
+  const parts = [letters.slice(0, -KEPT_END), letters.slice(-KEPT_END)].map((part) => h("span", {}, part.join("")));
+  return h("span.name", { title }, h("bdi.parts", { "aria-label": text }, parts));
+}
+
+/** The box for the address's `name`. It must stay in the page, or it would lose what is being typed. */
+export function nameFilter() {
+  const input = h("input.filter", { type: "search", placeholder: "Filter by name", "aria-label": "Filter by name" });
+  let timer;
+  input.oninput = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => input.isConnected && go(addressOf({ ...parameters(), name: input.value, at: null, row: null }), { replace: true }), TYPING_MS);
+  };
+  input.addEventListener("keydown", (event) => event.key === "Enter" && input.blur());
+  input.show = (text = "") => document.activeElement === input || (input.value = text);
+  return input;
+}
 
 export function button(text, onclick, { key, kind, ...attributes } = {}) {
-  const hint = key && h("kbd", { "aria-hidden": "true" }, key);
+  const hint = key && h("kbd", { "aria-hidden": "true" }, key.replace("Escape", "Esc"));
   return h(kind ? `button.${kind}` : "button", { onclick, "aria-keyshortcuts": key, ...attributes }, text, hint);
 }
 
@@ -56,6 +88,14 @@ export function tabs(label, choices) {
   const link = ([href, isCurrent, text, count]) =>
     h("a", { href, "aria-current": isCurrent && "true" }, text, count != null && h("small", {}, count.toLocaleString("en")));
   return h("nav.tabs", { "aria-label": label }, choices.map(link));
+}
+
+/** A row of the list on the left: a folder, a class, a cluster or an issue. */
+export function placeLink(row, href, isCurrent) {
+  const link = h("a", { href, "aria-current": isCurrent, "data-unfolded": row.unfolded?.toString() },
+    name(row.name, row.name), h("small", {}, number(row.count)));
+  link.style.setProperty("--depth", row.depth ?? 0);
+  return link;
 }
 
 /** What stands in for a screen's content: why there is none, and what to do. */
@@ -83,7 +123,7 @@ export class JobState {
     const job = status.jobs[this.job], { words } = this;
     if (job.state === "idle" && !this.wasStarted) this.start();
     this.wasStarted = job.state === "idle"; // It is idle again if the server has been restarted.
-    const reading = status.jobs.gallery.state === "running" && !job.step && this.job === "labels";
+    const reading = status.jobs.gallery.state === "running" && !job.step && this.job !== "duplicates";
     fill(this.meter, progress(reading ? status.jobs.gallery : job, "Working"));
     if (this.shown !== job.state) fill(this.element, this.content(job, words));
     this.shown = job.state;
@@ -116,7 +156,10 @@ export function toast(message, { action, isComplaint = false } = {}) {
   if (!isComplaint) setTimeout(() => element.remove(), TOAST_MS);
 }
 
-export const complain = (error) => toast(sentence(error.message), { isComplaint: true });
+export function complain(error) {
+  forgetKeys();
+  toast(sentence(error.message), { isComplaint: true });
+}
 
 /** Ask a question. `choices` maps answers to their buttons' text, the default first. Gives "" for Cancel. */
 export function ask(title, explanation, choices) {

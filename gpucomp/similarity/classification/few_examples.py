@@ -138,11 +138,15 @@ def _left_out_loss(examples: Augmented, classes: np.ndarray, backend: Backend) -
 
 
 def views_of(queries: Gallery, runtime: Runtime) -> Block:
-    """A view of each query as it is. The queries are read again."""
-    collector = Collector(runtime, len(queries))
-    for views in _views(queries, {}, runtime):
-        collector.append(views[:, 0])
-    return Block(collector.store(), ALL)
+    """A view of each query as it is. The queries are read again, once."""
+
+    def read() -> Block:
+        collector = Collector(runtime, len(queries))
+        for views in _views(queries, {}, runtime):
+            collector.append(views[:, 0])
+        return Block(collector.store(), ALL)
+
+    return queries.derived(f"views on {type(runtime.backend)}", read)
 
 
 def _most_pixels(pictures: Collection) -> float:

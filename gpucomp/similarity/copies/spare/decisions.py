@@ -28,6 +28,8 @@ class Decisions:
         labels: The labels that were corrected or confirmed.
         given: The file of labels that those correct, if they are not the gallery's own.
         tables: The hashes of the last tables of labels, by which an edited one is noticed.
+        unlabelled: The folders whose names are no labels.
+        contents: The size and hash of each file in `labels`, by which it is known once it moves.
     """
 
     keepers: frozenset[str] = frozenset()
@@ -35,6 +37,8 @@ class Decisions:
     labels: Mapping[str, str] = field(default_factory=dict)
     given: str | None = None
     tables: tuple[str, ...] = ()
+    unlabelled: tuple[str, ...] = ()
+    contents: Mapping[str, str] = field(default_factory=dict)
 
 
 class DecisionFile:
@@ -70,6 +74,8 @@ class DecisionFile:
             "labels": {stored(name): label for name, label in decisions.labels.items()},
             "given": decisions.given and stored(decisions.given),
             "tables": decisions.tables,
+            "unlabelled": list(map(stored, decisions.unlabelled)),
+            "contents": {stored(name): own for name, own in decisions.contents.items()},
         }
         with replacing(self.path) as partial:
             partial.write_text(json.dumps(document, indent=1) + "\n", "ascii")
@@ -95,6 +101,8 @@ class DecisionFile:
                     {named(name): str(label) for name, label in document["labels"].items()},
                     document["given"] and named(document["given"]),
                     tuple(document["tables"]),
+                    tuple(map(named, document.get("unlabelled", ()))),
+                    {named(name): str(own) for name, own in document.get("contents", {}).items()},
                 )
             is_newer = document["format"] == _FORMAT
         except (FileNotFoundError, NotADirectoryError):

@@ -1,69 +1,25 @@
-"""Each screen in Chromium, as a user drives it."""
+"""Each screen in a browser, as a user drives it."""
 
 import re
 import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import gpucomp
 from gpucomp.io.samples import crops
 from tests.reports.conftest import awkward, awkward_names  # noqa: F401
 from tests.server.conftest import contents
+from tests.server.page.conftest import press, settled
 from tests.server.test_labels import saved
 
-_PATIENCE_MS = 90_000  # The first test may wait for the kernels to be compiled.
 _SEND = """([kind, bytes]) => {
   const data = new DataTransfer();
   data.items.add(new File([new Uint8Array(bytes)], `${kind}.jpg`));
   const Event = kind === "drop" ? DragEvent : ClipboardEvent;
   dispatchEvent(new Event(kind, { dataTransfer: data, clipboardData: data }));
 }"""
-
-
-@pytest.fixture(scope="module")  # Its event loop must not outlive these tests.
-def context():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-    if program is None:
-        pytest.skip("Chromium is not on PATH")
-    expect.set_options(timeout=_PATIENCE_MS)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-        shared = browser.new_context(
-            viewport={"width": 900, "height": 640}, reduced_motion="reduce"
-        )
-        shared.set_default_timeout(_PATIENCE_MS)
-        yield shared
-        browser.close()
-
-
-@pytest.fixture
-def tab(context):
-    """Opens a visit's page. It must throw nothing, and ask nobody but its server."""
-    faults = []
-
-    def open_(visit, path="/"):
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("request", lambda sent: sent.url.startswith(visit.origin) or faults.append(sent))
-        page.goto(visit.server.address().replace("/?", f"{path}?"))
-        return page
-
-    yield open_
-    for page in context.pages:
-        page.close()
-    assert not faults
-
-
-def settled(page):
-    """The page, once its change has been made and shown. Until then it takes no key or click."""
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-    return page
-
-
-def press(page, key):
-    settled(page).keyboard.press(key)
 
 
 def test_a_search_by_upload_and_by_box(serve, tab, photos):
@@ -112,7 +68,7 @@ def test_a_move_and_its_undo_across_a_restart(serve, tab, photos):
     expect(page.locator(".loaded > img[src^='/differences']")).to_be_visible()
     press(page, "m")
     page.get_by_role("button", name="Move only 1 safe copy").click()
-    expect(page.locator(".toast")).to_contain_text("Moved 1 copy aside")
+    expect(page.locator(".toast")).to_contain_text("Moved cat.jpg aside")
     expect(other.locator(".member.moved")).to_have_count(1)
     other.close()
     settled(page).get_by_role("button", name="Move the safe copy").click()

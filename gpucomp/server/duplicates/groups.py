@@ -19,9 +19,10 @@ from gpucomp.similarity.copies.archive import Archive
 from gpucomp.similarity.copies.finding import CopySearch
 from gpucomp.similarity.copies.results import EDITED, KEEP, Location
 from gpucomp.similarity.copies.spare.decisions import Decisions
+from gpucomp.similarity.index.stale import DELETED
 
 #: The states of a copy, besides its relation to the keeper.
-MOVED, GONE, DISTINCT = "moved", "gone", "distinct"
+MOVED, GONE, DISTINCT, CHANGED = "moved", "gone", "distinct", "changed"
 
 
 class Copy(NamedTuple):
@@ -30,7 +31,8 @@ class Copy(NamedTuple):
     Attributes:
         name: Its `Inventory.full_name`, at `position`.
         state: `member.relation` while it waits for a decision, or else `MOVED`, `GONE` or
-            `DISTINCT`. A keeper that has gone stays the keeper, so that its copies stay too.
+            `DISTINCT`; or `CHANGED` if it or its keeper has been edited since they were compared.
+            A keeper that has gone stays the keeper, so that its copies stay too.
         transform: From the keeper to it, if that is known and they are not identical.
         stamp: Its file's size and time when it was found.
     """
@@ -42,6 +44,10 @@ class Copy(NamedTuple):
     state: str
     transform: np.ndarray | None
     stamp: tuple[int, int]
+
+    @property
+    def has_changed(self) -> bool:
+        return self.stamp[0] >= 0 and stamp(self.name) not in (self.stamp, DELETED)
 
 
 class Group(NamedTuple):
@@ -119,7 +125,9 @@ class Groups:
                 if self.archive.file(copy.position) and not os.path.lexists(copy.name):
                     return GONE
                 reversed_ = (keeper.name, copy.name) in decisions.not_duplicates
-                return DISTINCT if copy.name in rejected or reversed_ else copy.member.relation
+                if copy.name in rejected or reversed_:
+                    return DISTINCT
+                return CHANGED if copy.has_changed or keeper.has_changed else copy.member.relation
 
             return Group([copy._replace(state=state(copy)) for copy in found])
 

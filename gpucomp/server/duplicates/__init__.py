@@ -19,21 +19,23 @@ from gpucomp.io.items import Reading
 from gpucomp.reports import alignment
 from gpucomp.reports.page import encoded
 from gpucomp.reports.previews import printable
-from gpucomp.server.groups import DISTINCT, MOVED, Copy, Group, Groups
-from gpucomp.server.inventory import id_of
+from gpucomp.server.duplicates.groups import CHANGED, DISTINCT, MOVED, Copy, Group, Groups
+from gpucomp.server.duplicates.moved import MovedCopies
+from gpucomp.server.inventory import id_of, name_filter, searchable
 from gpucomp.server.jobs import Job, Meter
-from gpucomp.server.moved import MovedCopies
 from gpucomp.server.pictures import ServedItem
 from gpucomp.server.refusals import Conflict, Missing, Refusal
 from gpucomp.server.workspace import Workspace
 from gpucomp.similarity import copies
 from gpucomp.similarity.copies import finding
-from gpucomp.similarity.copies.results import EDITED, IDENTICAL, SAME, SPARE, STAYS
+from gpucomp.similarity.copies.moving.journal import Move
+from gpucomp.similarity.copies.results import EDITED, IDENTICAL, KEEP, SAME, SPARE, STAYS
 
+_MOVABLE = IDENTICAL, SAME, STAYS, EDITED
 #: The states of the copies that each filter lists.
 FILTERS = {
-    "all": (IDENTICAL, SAME, STAYS, EDITED),
-    **{state: (state,) for state in (IDENTICAL, SAME, STAYS, EDITED, DISTINCT)},
+    "all": (*_MOVABLE, CHANGED),
+    **{state: (state,) for state in (*_MOVABLE, DISTINCT)},
 }
 _COMPARED_PIXELS, _DIFFERENCES_SIDE = 4_000_000, 1600
 _STALE = "this was changed in another tab; nothing was done, and the page now shows how it stands"
@@ -44,7 +46,7 @@ class _Search(NamedTuple):
 
     Attributes:
         first: The groups as they stood then. They fix the order, so that no row jumps.
-        seen: The `Workspace.keys` then.
+        seen: The `Workspace.snapshot` then.
     """
 
     groups: Groups
@@ -57,34 +59,40 @@ class DuplicatesScreen:
         self.workspace, self.moved = workspace, MovedCopies(workspace)
         self.finding: Job[_Search] = Job(self._find)
         self.meter: Meter | None = None
+        self._put_back: dict[str, tuple[Move, object]] = {}
         self._changing, self._deciding = threading.Lock(), threading.Lock()
-        self._kept = lru_cache(1)(Groups.decided)
+        self._kept = lru_cache(1)(lambda listing, groups, *state: groups.decided(*state))
 
     def _find(self) -> _Search:
         workspace = self.workspace
         workspace.aside.look_again()
-        seen, asked = workspace.keys(), workspace.options.reading
+        seen, asked = workspace.snapshot(workspace.inventory), workspace.options.reading
         job = finding.CopySearch.of(
             workspace.source, None, Reading(exclude=asked.exclude), workspace.wishes
         )
         groups = Groups(job.run(workspace.options.resources), workspace.options.resources)
-        return _Search(
-            groups, self._decided(groups), np.union1d(seen, groups.inventory.survey().keys)
-        )
+        return _Search(groups, self._decided(groups), np.union1d(seen, groups.inventory.states()))
 
     def _decided(self, groups: Groups) -> list[Group]:
+        workspace = self.workspace
         with self._deciding:  # Another keeper takes a comparison, which two tabs need not repeat.
-            return self._kept(groups, self.workspace.decisions.read(), self.workspace.aside.ids())
+            state = workspace.decisions.read(), workspace.aside.ids()
+            return self._kept(workspace.listings, groups, *state)
 
     def _group(self, item: str) -> tuple[Groups, Group]:
         groups = self.finding.result().groups
         return groups, self._decided(groups)[groups.number_of(item)]
 
-    def listed(self, relation: str, span: slice, selected: str) -> dict[str, Any]:
+    def listed(self, relation: str, name: str, span: slice, selected: str) -> dict[str, Any]:
         """The groups that have such copies, those that would free the most space first."""
         found, states = self.finding.result(), FILTERS.get(relation, FILTERS["all"])
         every = self._decided(found.groups)
         numbers = [number for number, group in enumerate(every) if group.those(states)]
+        if name:
+            fits = name_filter(name)
+            numbers = [
+                n for n in numbers if any(fits(searchable(c.name)) for c in every[n].members)
+            ]
         numbers.sort(key=lambda number: -found.first[number].space(states))
         chosen = found.groups.number_of(selected) if selected in found.groups else -1
         return {
@@ -119,7 +127,8 @@ class DuplicatesScreen:
             "safeBytes": sum(group.space(SPARE) for group in every),
             "plan": _plan(every),
             "movable": bool(found.groups.archive.roots),
-            "outdated": self.workspace.has_more_than(found.seen),
+            "outdated": self.workspace.has_changed_since(found.seen)
+            or any(group.those((CHANGED,)) for group in every),
         }
 
     def group(self, item: str, shown: str, relation: str) -> dict[str, Any]:
@@ -182,17 +191,20 @@ class DuplicatesScreen:
             self._kept.cache_clear()  # It also knows which files had gone.
             self._changing.release()
 
-    def keep(self, item: str) -> None:
+    def keep(self, item: str, is_chosen: bool = True) -> dict[str, Any]:
+        """Choose a keeper, or take that choice back. Gives the one that was chosen before."""
         with self._change():
             groups, group = self._group(item)
             copy, file = group.member(item), self.workspace.decisions
-            if copy.state == MOVED or groups.inventory.card(copy.position)["gone"]:
+            is_absent = copy.state == MOVED or groups.inventory.card(copy.position)["gone"]
+            if is_chosen and is_absent:
                 raise Conflict(
                     f"{copy.member.item} is not in its place, so it cannot be the keeper"
                 )
             with file.changing() as old:
-                keepers = old.keepers - {member.name for member in group.members} | {copy.name}
-                file.save(replace(old, keepers=keepers))
+                keepers = old.keepers - {member.name for member in group.members}
+                file.save(replace(old, keepers=keepers | {copy.name} if is_chosen else keepers))
+            return {"was": group.keeper.id if group.keeper.name in old.keepers else None}
 
     def set_distinct(self, item: str, keeper: str, distinct: bool) -> None:
         """Mark an item as no duplicate of the keeper that the tab showed, or take the mark away."""
@@ -212,18 +224,18 @@ class DuplicatesScreen:
         with self._change():
             groups, group = self._group(keeper)
             chosen = [group.member(item) for item in dict.fromkeys(items)]
-            allowed = [FILTERS["all"] if copy.id in reviewed else SPARE for copy in chosen]
-            if group.keeper.id != keeper or any(
-                c.state not in a for c, a in zip(chosen, allowed, strict=True)
-            ):
+            # A spare copy is compared with its keeper again, but any other was judged by eye.
+            by_eye = [copy for copy in chosen if copy.state not in SPARE]
+            if group.keeper.id != keeper or any(c.state not in FILTERS["all"] for c in chosen):
                 raise Conflict(_STALE)
-            unsafe = [copy for copy in chosen if copy.state not in SPARE]
-            for copy in (group.keeper, *unsafe) if unsafe else ():
+            for copy in (group.keeper, *by_eye) if by_eye else ():
                 if stamp(copy.name) != copy.stamp:
                     raise Conflict(
                         f"{copy.member.item} has changed or gone since the copies were found, "
-                        "so nothing was moved; search again"
+                        "so nothing was moved; press “Search again”"
                     )
+            if any(copy.id not in reviewed or copy.state == CHANGED for copy in by_eye):
+                raise Conflict(_STALE)
             return self._move(groups, [(copy, group.keeper) for copy in chosen])
 
     def move_safe(self, plan: str) -> dict[str, Any]:
@@ -263,9 +275,30 @@ class DuplicatesScreen:
                 moves = copies.restore(workspace.aside.folder, [m.copy for m in wanted.values()])
         back = {id_of(place) for _, place in moves.done}
         done = [item for item, move in wanted.items() if item in back and move.source == move.copy]
+        self._put_back |= {item: (wanted[item], _stamps(wanted[item])) for item in done}
         if None in map(workspace.inventory.find, done):
             workspace.refresh()
         return _outcome(done, moves)
+
+    def move_again(self, items: Sequence[str]) -> dict[str, Any]:
+        """Undo a `restore`, if the files and the decisions about them are as it left them."""
+        workspace = self.workspace
+        with self._change():
+            if not items or not self._put_back.keys() >= set(items):
+                raise Conflict("the server was restarted since; move them from their groups")
+            decisions, wanted = workspace.decisions.read(), []
+            staying = decisions.keepers | {name for name, _ in decisions.not_duplicates}
+            for move, stamps in (self._put_back[item] for item in items):
+                if _stamps(move) != stamps or move.copy in staying:
+                    raise Conflict(f"{move.copy} or its keeper has changed, so nothing was moved")
+                wanted.append(move)
+            files = [(move.copy, move.keep) for move in wanted]
+            roots = sorted({move.root.path for move in wanted if move.root})
+            with self._metered():
+                folder, reviewed = workspace.aside.folder, dict(files)
+                moves = copies.move(files, folder, roots, (), reviewed, workspace.wishes)
+        gone = {id_of(source) for source, _ in moves.done}
+        return _outcome([item for item in items if item in gone], moves)
 
     @contextmanager
     def _metered(self) -> Iterator[None]:
@@ -275,14 +308,21 @@ class DuplicatesScreen:
                 yield
         finally:
             self.meter = None
+            self.workspace.tell_listeners()
+
+
+def _stamps(move: Move) -> tuple[tuple[int, int], ...]:
+    return stamp(move.copy), stamp(move.keep)
 
 
 def _card(groups: Groups, copy: Copy) -> dict[str, Any]:
     member, card = copy.member, groups.inventory.card(copy.position)
+    if copy.has_changed and copy.state != MOVED:  # What was measured no longer holds.
+        member = member._replace(width=None, height=None, bytes=stamp(copy.name)[0])
     return card | {
         "gone": card["gone"] and copy.state != MOVED,
         "state": copy.state,
-        "edit": "" if copy.state == "keep" else member.edit,
+        "edit": "" if copy.state in (KEEP, CHANGED) else member.edit,
         "width": member.width or 0,
         "height": member.height or 0,
         "bytes": member.bytes,
@@ -291,9 +331,8 @@ def _card(groups: Groups, copy: Copy) -> dict[str, Any]:
 
 
 def _is_aligned(copy: Copy) -> bool:
-    return bool(copy.member.width) and (
-        copy.transform is not None or copy.member.relation in (IDENTICAL, STAYS)
-    )
+    is_known = copy.transform is not None or copy.member.relation in (IDENTICAL, STAYS)
+    return is_known and bool(copy.member.width) and copy.state != CHANGED
 
 
 def _plan(groups: list[Group]) -> str:

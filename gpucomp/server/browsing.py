@@ -1,0 +1,118 @@
+"""The grid of the gallery, and its filters: by folder, label, cluster, issue and name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucomp.io.labels import UNLABELLED
+from gpucomp.reports.previews import printable
+from gpucomp.server.inventory import Inventory, id_of
+from gpucomp.server.jobs import Job
+from gpucomp.server.labels.ledger import Ledger
+from gpucomp.server.workspace import Revision, Workspace
+from gpucomp.similarity.graph.clustering import cluster_numbers
+
+
+class Filters(NamedTuple):
+    """Ids, but for `name`. An empty one lets every item through."""
+
+    folder: str
+    label: str
+    cluster: str
+    issue: str
+    name: str
+
+
+class Subset(NamedTuple):
+    """Some items that a job has found: `members` are their positions, and later their keys."""
+
+    id: str
+    name: str
+    members: np.ndarray
+
+
+class Facet:
+    """The subsets that a job finds. They outlast the listing that they were found in."""
+
+    def __init__(self, workspace: Workspace, find: Callable[[Revision], Iterable[Subset]]) -> None:
+        self.workspace, self._find = workspace, find
+        self.job: Job[tuple[dict[str, Subset], np.ndarray]] = Job(self._run)
+
+    def _run(self) -> tuple[dict[str, Subset], np.ndarray]:
+        edition = self.workspace.up_to_date()
+        seen, keys = self.workspace.snapshot(edition.inventory), edition.inventory.keys()
+        return {
+            own.id: own._replace(members=keys[own.members]) for own in self._find(edition)
+        }, seen
+
+    def holds(self, inventory: Inventory, subset: str) -> np.ndarray:
+        """For each item, whether it is in the subset with this id."""
+        own = self.job.last and self.job.last[0].get(subset)
+        return np.isin(inventory.keys(), own.members if own else np.empty(0, np.uint64))
+
+    def listed(self) -> dict[str, Any]:
+        (subsets, seen), inventory = self.job.result(), self.workspace.inventory
+        here = set(inventory.keys()[self.workspace.shown(inventory)].tolist())
+        rows = [
+            {"id": own.id, "name": printable(own.name), "count": count}
+            for own in subsets.values()
+            if (count := len(here.intersection(own.members.tolist())))
+        ]
+        return {
+            "total": len(here),
+            "rows": rows,
+            "outdated": self.workspace.has_changed_since(seen),
+        }
+
+
+class BrowseScreen:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.workspace = ledger, ledger.workspace
+        self.clusters = Facet(self.workspace, _clusters)
+
+    def items(self, filters: Filters, span: slice) -> dict[str, Any]:
+        inventory = self.workspace.inventory
+        wanted = inventory.named(filters.name)
+        if filters.folder:
+            wanted &= inventory.in_folder(filters.folder)
+        if filters.label:
+            wanted &= self.ledger.labels(inventory).with_label(filters.label)
+        if filters.cluster:
+            wanted &= self.clusters.holds(inventory, filters.cluster)
+        positions = np.flatnonzero(wanted & self.workspace.shown_at_once(inventory))
+        rows = list(map(inventory.card, positions[span].tolist()))
+        return {"total": len(positions), "rows": rows}
+
+    def folders(self, opened: str) -> dict[str, Any]:
+        if self.workspace.is_index:  # It is about to be searchable, which this pass would put off.
+            self.workspace.opening.wait(1)
+        inventory = self.workspace.inventory
+        shown = self.workspace.shown(inventory)
+        return {"total": int(shown.sum()), "rows": inventory.tree(opened, shown)}
+
+    def classes(self) -> dict[str, Any]:
+        labels = self.ledger.labels(self.workspace.inventory)
+        shown = labels.numbers[self.workspace.shown(labels.inventory)]
+        counts = np.bincount(shown + 1, minlength=len(labels.classes) + 1).tolist()
+        rows = [
+            {"id": id_of(label), "name": printable(label) or "No label", "count": count}
+            for label, count in zip((UNLABELLED, *labels.classes), counts, strict=True)
+            if label or count
+        ]
+        return {"total": len(shown), "rows": rows}
+
+
+def _clusters(edition: Revision) -> Iterable[Subset]:
+    """Those of two items or more, the largest first. Each is named after its first item."""
+    within = edition.within()
+    firsts = cluster_numbers(within)
+    order = np.lexsort((firsts, -np.bincount(firsts)[firsts]))
+    for members in np.split(
+        within.gallery.positions[order], np.flatnonzero(np.diff(firsts[order])) + 1
+    ):
+        if len(members) > 1:
+            card = edition.inventory.card(int(members[0]))
+            yield Subset(card["id"], card["name"], members)

@@ -1,0 +1,42 @@
+// Giving items a label, and asking which.
+
+import { counted, fill, h } from "./dom.js";
+import { decide } from "./undo.js";
+import { button, name } from "./widgets.js";
+
+const MOST_OFFERED = 24;
+
+/** An empty `label` takes the decision back. Gives whether the change was made. */
+export function relabel(cards, label) {
+  const request = { ids: cards.map((card) => card.id), labels: cards.map(() => label), shown: cards.map((card) => card.label ?? "") };
+  const what = cards.length > 1 ? counted(cards.length, "item") : cards[0].name;
+  return decide(["label", request], ({ label: saved, isNewClass, undo }) => ({
+    message: label ? `Labelled ${what} “${saved}”${isNewClass ? ", a new class" : ""}.` : `Took back the label “${cards[0].label}” of ${what}.`,
+    opposite: ["label", undo],
+  }));
+}
+
+/** Ask for a class, old or new, and give it to `onAnswer`. No redraw reaches a dialog, so nothing typed is lost. */
+export function askLabel(title, classes, onAnswer) {
+  const answer = (label) => {
+    dialog.close();
+    onAnswer(label);
+  };
+  const offered = h(".offered"), offer = () => {
+    const fitting = classes.filter((label) => label.toLowerCase().includes(input.value.trim().toLowerCase()));
+    fill(offered, fitting.slice(0, MOST_OFFERED).map((label) => button(name(label, label), () => answer(label))));
+  };
+  const input = h("input", { required: "", autocomplete: "off", "aria-label": "Label", placeholder: "A class below, or a new one", oninput: offer });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    answer(input.value);
+  };
+  const dialog = h("dialog.labelling", { onclose: () => dialog.remove() },
+    h("h2", {}, name(title)), h("form", { onsubmit }, input), offered,
+    h("footer", {}, button("Save", () => input.form.requestSubmit(), { kind: "primary" }), button("Cancel", () => dialog.close())));
+  offer();
+  document.body.appendChild(dialog).showModal();
+}
+
+/** Where the labels are saved. */
+export const savedIn = (table) => h("bdi.path", { title: `Give it to --labels: ${table}` }, table.split(/[\\/]/).slice(-2).join("/"));
