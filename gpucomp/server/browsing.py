@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.io.labels import UNLABELLED
 from gpucomp.reports.previews import printable
-from gpucomp.server.inventory import Inventory, id_of
+from gpucomp.server.inventory import id_of
 from gpucomp.server.jobs import Job
 from gpucomp.server.labels.ledger import Ledger
 from gpucomp.server.workspace import Revision, Workspace
+from gpucomp.similarity.auditing.issues import ISSUES, find_issues
 from gpucomp.similarity.graph.clustering import cluster_numbers
 
 
@@ -27,11 +28,17 @@ class Filters(NamedTuple):
 
 
 class Subset(NamedTuple):
-    """Some items that a job has found: `members` are their positions, and later their keys."""
+    """Some items that a job has found: `members` are their positions, and later their keys.
+
+    Attributes:
+        notes: What there is to say of a member, by its id.
+    """
 
     id: str
     name: str
     members: np.ndarray
+    meaning: str = ""
+    notes: Mapping[str, str] = {}
 
 
 class Facet:
@@ -48,16 +55,16 @@ class Facet:
             own.id: own._replace(members=keys[own.members]) for own in self._find(edition)
         }, seen
 
-    def holds(self, inventory: Inventory, subset: str) -> np.ndarray:
-        """For each item, whether it is in the subset with this id."""
-        own = self.job.last and self.job.last[0].get(subset)
-        return np.isin(inventory.keys(), own.members if own else np.empty(0, np.uint64))
+    def subset(self, wanted: str) -> Subset:
+        """The one with this id, which is empty until it has been found."""
+        subsets = self.job.last[0] if self.job.last else {}
+        return subsets.get(wanted) or Subset(wanted, "", np.empty(0, np.uint64))
 
     def listed(self) -> dict[str, Any]:
         (subsets, seen), inventory = self.job.result(), self.workspace.inventory
         here = set(inventory.keys()[self.workspace.shown(inventory)].tolist())
         rows = [
-            {"id": own.id, "name": printable(own.name), "count": count}
+            {"id": own.id, "name": printable(own.name), "meaning": own.meaning, "count": count}
             for own in subsets.values()
             if (count := len(here.intersection(own.members.tolist())))
         ]
@@ -72,6 +79,7 @@ class BrowseScreen:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.workspace = ledger, ledger.workspace
         self.clusters = Facet(self.workspace, _clusters)
+        self.issues = Facet(self.workspace, self._issues)
 
     def items(self, filters: Filters, span: slice) -> dict[str, Any]:
         inventory = self.workspace.inventory
@@ -81,9 +89,13 @@ class BrowseScreen:
         if filters.label:
             wanted &= self.ledger.labels(inventory).with_label(filters.label)
         if filters.cluster:
-            wanted &= self.clusters.holds(inventory, filters.cluster)
+            wanted &= np.isin(inventory.keys(), self.clusters.subset(filters.cluster).members)
+        issue = self.issues.subset(filters.issue)
+        if filters.issue:
+            wanted &= np.isin(inventory.keys(), issue.members)
         positions = np.flatnonzero(wanted & self.workspace.shown_at_once(inventory))
-        rows = list(map(inventory.card, positions[span].tolist()))
+        cards = map(inventory.card, positions[span].tolist())
+        rows = [card | {"note": issue.notes.get(card["id"], "")} for card in cards]
         return {"total": len(positions), "rows": rows}
 
     def folders(self, opened: str) -> dict[str, Any]:
@@ -103,6 +115,20 @@ class BrowseScreen:
             if label or count
         ]
         return {"total": len(shown), "rows": rows}
+
+    def _issues(self, edition: Revision) -> Iterable[Subset]:
+        inventory = edition.inventory
+        flags = find_issues(edition.within(), self.ledger.labels(inventory).now).flags
+        for issue, meaning in ISSUES.items():
+            own = [flag for flag in flags if flag.issue == issue]
+            notes = {
+                id_of(inventory.full_name(position)): printable(
+                    detail + (f" (see {inventory.path(other)})" if other >= 0 else "")
+                )
+                for position, _, other, detail in own
+            }
+            positions = np.array([flag.position for flag in own], int)
+            yield Subset(issue, issue.capitalize(), positions, meaning, notes)
 
 
 def _clusters(edition: Revision) -> Iterable[Subset]:

@@ -85,6 +85,7 @@ class Site:
             "labels": self.checking.auditing,
             "suggestions": self.suggesting.learning,
             "clusters": self.browsing.clusters.job,
+            "issues": self.browsing.issues.job,
         }
 
     def app(self) -> Starlette:
@@ -103,6 +104,7 @@ class Site:
             get("/api/folders", lambda a: browsing.folders(a.text("folder"))),
             get("/api/classes", lambda _: browsing.classes()),
             get("/api/clusters", lambda _: browsing.clusters.listed()),
+            get("/api/issues", lambda _: browsing.issues.listed()),
             get("/api/search", lambda a: search.for_item(a.text("item"), *a.query)),
             post("/api/search", self._search_upload, is_upload=True),
             # Duplicates

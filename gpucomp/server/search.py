@@ -160,6 +160,7 @@ def _as_stored(edition: Revision, item: str) -> Comparison | None:
 def _match(found: Matches, rank: int, box: QueryBox) -> dict[str, Any]:
     """The score, and for a match with a fit the corners of what is shared, in it and the query."""
     match = {"score": float(found.scores[0, rank]), "verified": bool(found.verified[0, rank])}
+    match["indirect"] = bool(found.indirect[0, rank])
     if found.fits is None or not (fit := found.fits.at((0, rank))).matched:
         return match
     in_query, in_match = outlines(fit)

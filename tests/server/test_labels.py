@@ -120,7 +120,8 @@ def test_a_typed_label_joins_its_class_and_always_reads_back(serve, labelled):
     typed = {" CHELSEA": "chelsea", "Skin cells": "skin_cells", "#ref!": "#REF!"}
     for text, label in (typed | {own: own for own in ("'=x", "-1", "a;b", "label", "7")}).items():
         answer = relabel(visit, item, shown, text)
-        assert answer["label"] == saved(labelled)["7.png"] == (shown := label)
+        assert answer["label"] == saved(labelled)["7.png"] == label
+        shown = label
         assert answer["isNewClass"] == (text not in typed)
     assert "spreadsheet" in relabel(visit, item, shown, "#N/A", 400)
 

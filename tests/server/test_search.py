@@ -118,7 +118,7 @@ def test_a_stack_and_a_folder_of_text(serve, tmp_path):
     visit = serve(tmp_path / "crops.npy")
     found = visit.get("search", item=visit.ids()["crops.npy[2]"], k=3)
     assert (names(found["matches"])[0], found["more"]) == ("crops.npy[9]", True)
-    assert "`labels`" in visit.run("labels")["error"]
+    assert [row["name"] for row in visit.get("classes")["rows"]] == ["No label"]
     visit.run("duplicates")
     assert "only files" in visit.post("move-safe", 400, plan=visit.get("duplicates")["plan"])
 

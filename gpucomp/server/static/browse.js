@@ -19,6 +19,13 @@ const WAYS = {
     again: "Find again",
     none: "No two items show the same scene or object.",
   }],
+  issue: ["Issues", "issues", {
+    running: "Auditing the gallery",
+    failed: "The gallery could not be audited",
+    outdated: "The gallery has changed since it was audited.",
+    again: "Audit again",
+    none: "The audit found nothing wrong.",
+  }],
 };
 
 export class Browse {
@@ -36,11 +43,11 @@ export class Browse {
       },
       onTotal: (total) => fill(this.count, counted(total, "item")),
     });
-    Object.assign(this, { latest: latestOnly(), filter: nameFilter(), notices: h("div"), keys: this.list.pagingKeys() });
+    Object.assign(this, { latest: latestOnly(), filter: nameFilter(), notices: h("div"), meaning: h("p.hint.meaning"), keys: this.list.pagingKeys() });
     Object.assign(this, { switcher: h("div"), places: h("nav.places", { "aria-label": "Places" }), title: h("h2"), count: h("small") });
     this.element = h(".split", {},
       h("aside", {}, this.switcher, this.places),
-      h("section", {}, h(".toolbar", {}, this.title, this.count, h("span.gap"), this.filter, chooser()), this.notices, this.list.element));
+      h("section", {}, h(".toolbar", {}, this.title, this.count, h("span.gap"), this.filter, chooser()), this.notices, this.meaning, this.list.element));
   }
 
   /** Whether the places can be listed. */
@@ -58,6 +65,7 @@ export class Browse {
       Object.assign(this, { way, path, job: words && new JobState(path, words), isOutdated: false });
       fill(this.places, progress({}, "Listing"));
       fill(this.notices, this.job?.notice);
+      fill(this.meaning);
     }
     this.place = placeIn(values);
     this.filter.show(values.name);
@@ -82,7 +90,9 @@ export class Browse {
         placeLink(row, addressOf({ by: place.by, name: place.name, [way]: row.id }, "/"), row.id === chosen));
       fill(this.places, links, this.job && !found.rows.length && h("p.hint", {}, this.job.words.none));
       if (isFirst) this.places.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-      if (chosen) fill(this.title, name(found.rows.find((row) => row.id === chosen)?.name ?? "Not found"));
+      const own = found.rows.find((row) => row.id === chosen);
+      if (chosen) fill(this.title, name(own?.name ?? "Not found"));
+      fill(this.meaning, own?.meaning && `${own.meaning} Point at an item for the details.`);
       this.isOutdated = found.outdated;
       this.tick();
     } catch (error) {

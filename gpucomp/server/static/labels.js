@@ -110,7 +110,7 @@ export class Labels {
     const actions = h(".choices", {}, item.decided ? button("Take back", () => set("")) : [
       isSuspect && button(name(`Change to ${item.predicted}`, item.predicted), () => set(item.predicted), { key: "C", kind: "suggested" }),
       item.label && button("Keep", () => set(item.label), { key: "K", title: `Confirm ${item.label}` }),
-    ], button("Other…", () => askLabel(`Label ${item.name}`, this.summary.classes, set), { key: "O" }));
+    ], button("Other…", () => askLabel([item], this.summary.classes, set), { key: "O" }));
     const link = (card, side, ...caption) =>
       h("a.tile", { href: addressOf({ item: card.id }, "/"), title: card.path }, picture(card, side), caption);
     const neighbour = (card) => link(card, 130, h(card.label === item.label ? "span.agrees" : "span.disagrees", {}, name(card.label)));

@@ -63,7 +63,7 @@ function showStatus() {
   fill(byId("count"), status.items !== null && counted(status.items, "item"));
   const running = Object.values(jobs).find((job) => job.state === "running");
   const waiting = status.isChanging && { step: "the index is being changed" };
-  const work = status.moving ?? running ?? waiting;
+  const work = status.moving ?? (running === jobs.suggestions ? { step: "learning" } : running) ?? waiting;
   const unreadable = status.unreadable > 0 &&
     h("small.warning", { title: "The server's terminal names them" }, `${counted(status.unreadable, "file")} cannot be read`);
   fill(byId("activity"), work ? progress(work, "Working") : unreadable);

@@ -17,7 +17,7 @@ const versions = new Map();
 
 export function tile(card, side, place, { layers = [], caption = [] } = {}) {
   const onclick = () => versions.set(card.id, card.version);
-  return h("a.tile", { href: addressOf({ ...place, item: card.id }, "/"), title: card.path, onclick },
+  return h("a.tile", { href: addressOf({ ...place, item: card.id }, "/"), title: [card.path, card.note].filter(Boolean).join("\n"), onclick },
     picture(card, side, layers), name(card.name), caption);
 }
 
@@ -31,7 +31,9 @@ export class Matches {
     });
     Object.assign(this, { back: h("a.back"), stage: h(".stage"), about: h(".about"), results: h(".results", { tabindex: -1 }) });
     // A click may come before the scrolling has ended.
-    this.results.onscrollend = this.results.onclick = () => this.isListed && remember({ top: Math.round(this.results.scrollTop) });
+    for (const event of ["scrollend", "click"]) {
+      this.results.addEventListener(event, () => this.isListed && remember({ top: Math.round(this.results.scrollTop) }));
+    }
     this.element = h(".split.searching", {},
       h("aside", {}, h(".toolbar", {}, this.back, chooser(null)), this.stage, this.about), this.results);
     this.keys = { Escape: () => this.values.box && this.vary({ box: null }) };
@@ -129,7 +131,7 @@ export class Matches {
     if (key === this.key && this.isListed) return;
     this.key = key;
     const verified = matches.filter((card) => card.verified), partial = matches.filter((card) => card.partial);
-    const others = matches.filter((card) => !card.outline);
+    const [indirect, others] = [true, false].map((is) => matches.filter((card) => !card.outline && card.indirect === is));
     const mark = (card) => fill(this.shared, card && outline(card.inQuery));
     const usual = !this.values.box && verified[0]; // It shows what part of the query was found.
     const match = (card) => {
@@ -150,6 +152,7 @@ export class Matches {
       section([badge("keep", "✓"), counted(verified.length, "verified match", "verified matches")],
         "The part that is shared with the query is outlined.", verified),
       section(counted(partial.length, "partial match", "partial matches"), "Only the small part that is outlined is shared.", partial),
+      section("Indirect matches", "These were found by way of other matches, and are not verified.", indirect),
       section("Look-alikes", `${verified.length || !status.areImages ? "" : "No match was verified. "}The closest come first.`, others),
       !matches.length && h(".filling", {}, state("There is nothing to compare it with", "Add more items to the gallery, and press Refresh.")),
       more && h("p.more", {}, button("Show more", () => this.vary({ k: 2 * matches.length }))));

@@ -2,14 +2,16 @@
 
 import { counted, fill, h } from "./dom.js";
 import { decide } from "./undo.js";
-import { button, name } from "./widgets.js";
+import { button, name, picture } from "./widgets.js";
 
-const MOST_OFFERED = 24;
+const MOST_OFFERED = 24, MOST_SHOWN = 5;
+
+const nameOf = (cards) => (cards.length > 1 ? counted(cards.length, "item") : cards[0].name);
 
 /** An empty `label` takes the decision back. Gives whether the change was made. */
 export function relabel(cards, label) {
   const request = { ids: cards.map((card) => card.id), labels: cards.map(() => label), shown: cards.map((card) => card.label ?? "") };
-  const what = cards.length > 1 ? counted(cards.length, "item") : cards[0].name;
+  const what = nameOf(cards);
   return decide(["label", request], ({ label: saved, isNewClass, undo }) => ({
     message: label ? `Labelled ${what} “${saved}”${isNewClass ? ", a new class" : ""}.` : `Took back the label “${cards[0].label}” of ${what}.`,
     opposite: ["label", undo],
@@ -17,7 +19,7 @@ export function relabel(cards, label) {
 }
 
 /** Ask for a class, old or new, and give it to `onAnswer`. No redraw reaches a dialog, so nothing typed is lost. */
-export function askLabel(title, classes, onAnswer) {
+export function askLabel(cards, classes, onAnswer) {
   const answer = (label) => {
     dialog.close();
     onAnswer(label);
@@ -32,7 +34,8 @@ export function askLabel(title, classes, onAnswer) {
     answer(input.value);
   };
   const dialog = h("dialog.labelling", { onclose: () => dialog.remove() },
-    h("h2", {}, name(title)), h("form", { onsubmit }, input), offered,
+    h("h2", {}, name(`Label ${nameOf(cards)}`)), h(".strip", {}, cards.slice(0, MOST_SHOWN).map((card) => picture(card, 160))),
+    h("form", { onsubmit }, input), offered,
     h("footer", {}, button("Save", () => input.form.requestSubmit(), { kind: "primary" }), button("Cancel", () => dialog.close())));
   offer();
   document.body.appendChild(dialog).showModal();

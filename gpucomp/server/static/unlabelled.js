@@ -155,7 +155,6 @@ export class Unlabelled {
 
   chooseOther() {
     const cards = this.chosen, classes = this.summary.rows.map((row) => row.name).filter(Boolean);
-    askLabel(`Label ${cards.length > 1 ? counted(cards.length, "item") : cards[0].name}`, classes,
-      async (label) => (await relabel(cards, label)) && this.select([]));
+    askLabel(cards, classes, async (label) => (await relabel(cards, label)) && this.select([]));
   }
 }

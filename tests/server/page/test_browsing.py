@@ -9,10 +9,11 @@ from playwright.sync_api import expect
 import gpucomp
 from tests.server.page.conftest import press, settled
 
+_RIGHT_EDGES = "all => all.map((one) => one.getBoundingClientRect().right)"
 LONG = "a very long name, which a camera would never give, of the astronaut 0042.jpg"
 
 
-def test_the_grid_is_filtered_by_name_and_by_cluster(serve, tab, photos):
+def test_the_grid_is_filtered_by_name_cluster_and_issue(serve, tab, photos):
     (photos / "album/astronaut.jpg").rename(photos / "album" / LONG)
     page = tab(serve(photos))
     names = page.locator(".tile .name")
@@ -28,6 +29,15 @@ def test_the_grid_is_filtered_by_name_and_by_cluster(serve, tab, photos):
     expect(page.locator(".places a")).to_have_text(["All items8", "cat.jpg4", "coffee.jpg2"])
     page.locator(".places").get_by_role("link", name="coffee.jpg").click()
     expect(names).to_have_text(["coffee-copy.jpg"])
+
+    Image.new("RGB", (99, 99)).save(photos / "album/no copy.png")
+    page.get_by_role("link", name="Issues").click()
+    page.locator(".places").get_by_role("link", name="Blank").click()
+    expect(names).to_have_text(["no copy.png"])
+    page.locator(".places").get_by_role("link", name="Duplicate").click()
+    expect(page.locator(".tile").first).to_have_attribute(
+        "title", re.compile("identical .*cat.jpg")
+    )
 
 
 @pytest.mark.parametrize("indexed", [False, True])
@@ -88,9 +98,8 @@ def test_every_screen_fits_a_narrow_window(serve, tab, photos):
         "Unlabelled": ".facts",
         "Search": ".grid",
     }
-    cut_off = """() => [...document.querySelectorAll("button, input, nav a")]
-      .filter((own) => own.getBoundingClientRect().right > innerWidth).map((own) => own.outerHTML)"""
     for screen, content in screens.items():
         page.locator("header").get_by_role("link", name=screen, exact=True).click()
         expect(page.locator(content).first).to_be_visible()
-        assert settled(page).evaluate(cut_off) == []
+        controls = settled(page).locator("button, input, nav a")
+        assert max(controls.evaluate_all(_RIGHT_EDGES)) <= 700
