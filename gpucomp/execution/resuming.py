@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -138,8 +138,8 @@ class Journal:
 def resumed(
     checkpoint: Checkpoint | None,
     name: str,
-    tiles: Sequence[T],
-    run: Callable[[Sequence[T]], Iterable[Rows]],
+    tiles: Sequence[T] | np.ndarray,
+    run: Callable[[Any], Iterable[Rows]],
     covers: Callable[[Rows], int] = lambda rows: 1,
 ) -> Iterator[Rows]:
     """What `run(tiles)` yields, but the tiles that an earlier run finished come joined, from disk.

@@ -2,11 +2,17 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 from gpucomp.backends.threads import ordered_map
 from gpucomp.io.files import stamp
+
+K = TypeVar("K")
+#: Like `map`, but perhaps on threads.
+Mapper: TypeAlias = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
 
 _END_BYTES = 1 << 16
 
@@ -20,19 +26,39 @@ def content_hash(path: str) -> str:
         return ""
 
 
-def originals(paths: Mapping[int, str], threads: int) -> dict[int, int]:
-    """For the number of each file that repeats an earlier one, the number of the first.
+def twin_hashes(
+    paths: Mapping[K, str], mapped: Mapper, known: Mapping[K, tuple[int, str]] | None = None
+) -> dict[K, str]:
+    """The `content_hash` of each file that holds the same bytes as another, and is not empty.
 
     A file is read whole only if another has its size and its first and last bytes.
+
+    Args:
+        known: The sizes and hashes of some of the files, which are then not even looked at.
     """
-    keys: dict[int, Hashable] = dict.fromkeys(paths)
-    for telling in (_size, _ends, content_hash):  # Each is false for an unreadable file.
-        values = ordered_map(telling, [paths[number] for number in keys], threads)
-        keys = {at: (keys[at], value) for at, value in zip(keys, values, strict=True) if value}
+    sizes, hashes = (
+        dict[K, Any]({at: own[n] for at, own in (known or {}).items()}) for n in (0, 1)
+    )
+    known_sizes = set(sizes.values())
+    ends: dict[K, Any] = {
+        at: True for at in paths if known and (sizes.get(at) or _size(paths[at])) in known_sizes
+    }
+    keys: dict[K, Any] = dict.fromkeys(paths)
+    # Each of these is false for an unreadable file.
+    for telling, values in ((_size, sizes), (_ends, ends), (content_hash, hashes)):
+        asked = [at for at in keys if at not in values]
+        values.update(zip(asked, mapped(telling, [paths[at] for at in asked]), strict=True))
+        keys = {at: (key, values[at]) for at, key in keys.items() if values[at]}
         counts = Counter(keys.values())
         keys = {at: key for at, key in keys.items() if counts[key] > 1}
-    first = {key: at for at, key in reversed(keys.items())}
-    return {at: first[key] for at, key in keys.items() if first[key] != at}
+    return {at: key[1] for at, key in keys.items()}
+
+
+def originals(paths: Mapping[int, str], threads: int) -> dict[int, int]:
+    """For the number of each file that repeats an earlier one, the number of the first."""
+    hashes = twin_hashes(paths, partial(ordered_map, threads=threads))
+    first = {key: at for at, key in reversed(hashes.items())}
+    return {at: first[key] for at, key in hashes.items() if first[key] != at}
 
 
 def _size(path: str) -> int:

@@ -12,12 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpucomp import Index, Resources, similarity
+from gpucomp import Index, Resources, duplicates, similarity
 from gpucomp.execution import Tuning
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops, photograph
 from gpucomp.similarity import Options, Reading
 from gpucomp.similarity.comparison import Comparison
+from gpucomp.similarity.copies import links
 from gpucomp.similarity.graph import clustering, expansion
 from gpucomp.similarity.graph.match_graph import EDGE, MatchGraph
 from gpucomp.similarity.local.matching import Matcher
@@ -223,3 +224,39 @@ def test_a_wide_beam_finds_the_best_path_of_up_to_three_edges(seed):
         best = np.maximum(best, 0.9 * (best[:, :, None] * weights).max(axis=1))
     paths = expansion.best_paths(edges, MatchGraph(10, edges).outgoing, 10, 10)
     np.testing.assert_allclose(paths.affinity(*np.indices((10, 10)), 10), best, rtol=1e-5)
+
+
+def test_duplicates_compares_each_pair_of_an_index_once(index, asked, monkeypatch):
+    compared, compare = [], links.compare
+    monkeypatch.setattr(links, "compare", lambda *job: compared.append(1) or compare(*job))
+    write_image(Path("photos/coffee0.jpg"), view("coffee", 0))
+    shutil.copy("photos/chelsea1.png", "photos/chelsea1 copy.png")
+    Index(index).add("photos")
+    expected = list(duplicates("photos"))
+    assert {"same", "identical"} <= {member.relation for member in expected}
+    assert list(duplicates(index)) == expected
+    del compared[:], asked[:]
+    assert list(duplicates(index)) == expected
+    assert (compared, asked) == ([], [])
+
+    write_image(Path("photos/coffee0.jpg"), view("astronaut", 0))
+    assert list(duplicates(index)) == list(duplicates("photos")) != expected
+
+
+def test_links_found_without_the_files_are_not_stored(index):
+    write_image(Path("photos/coffee0.jpg"), view("coffee", 0))
+    Index(index).add("photos")
+    shutil.move("photos", "unmounted")
+    assert "same" not in {member.relation for member in duplicates(index)}
+    shutil.move("unmounted", "photos")
+    assert list(duplicates(index)) == list(duplicates("photos"))
+
+
+def test_identical_files_do_not_crowd_a_copy_out_of_the_graph(index):
+    write_image(Path("photos/brick.jpg"), photograph("brick")[:200, :200])
+    write_image(Path("photos/brick.png"), photograph("brick")[:200, :200])
+    for number in range(26):
+        for suffix in ("jpg", "png"):
+            shutil.copy(f"photos/brick.{suffix}", f"photos/brick {number}.{suffix}")
+    Index(index).add("photos")
+    assert len(duplicates(index).groups[0]) == 54

@@ -21,17 +21,17 @@ from gpucomp.errors import InputError
 from gpucomp.io import images, kinds
 from gpucomp.io.files import stamp
 from gpucomp.io.finding import Listing
-from gpucomp.io.identical import content_hash
 from gpucomp.io.images.stacks import is_stack
 from gpucomp.io.items import Collection, Items, Reading
 from gpucomp.similarity.copies.moving import journal
 from gpucomp.similarity.copies.spare.units import sidecars
 from gpucomp.similarity.copies.traits import Traits, traits_of
+from gpucomp.similarity.index.catalogue import Entry
 from gpucomp.similarity.index.contents import IndexedItems, contents_of
 from gpucomp.similarity.index.stale import DELETED
 from gpucomp.similarity.local import features
 
-_COLOUR_SIDE = 32
+_COLOUR_SIDE = 32  # Colours are compared only by their median, for which so few pixels do.
 
 
 class Picture(NamedTuple):
@@ -50,11 +50,11 @@ class Picture(NamedTuple):
 
 
 class Recent:
-    """The pictures that were used last, within a budget. It is pickled empty."""
+    """The pictures that were used last, by name, within a budget. It is pickled empty."""
 
     def __init__(self, room: float) -> None:
         self.room, self._used, self._lock = room, 0, threading.Lock()
-        self._pictures: OrderedDict[int, Picture] = OrderedDict()
+        self._pictures: OrderedDict[str, Picture] = OrderedDict()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recent, (self.room,)
@@ -64,15 +64,15 @@ class Recent:
             self._pictures.clear()
             self._used = 0
 
-    def get(self, position: int) -> Picture | None:
+    def get(self, name: str) -> Picture | None:
         with self._lock:
-            if position in self._pictures:
-                self._pictures.move_to_end(position)
-            return self._pictures.get(position)
+            if name in self._pictures:
+                self._pictures.move_to_end(name)
+            return self._pictures.get(name)
 
-    def put(self, position: int, picture: Picture) -> None:
+    def put(self, name: str, picture: Picture) -> None:
         with self._lock:
-            if self._pictures.setdefault(position, picture) is picture:
+            if self._pictures.setdefault(name, picture) is picture:
                 self._used += picture.grey.nbytes + picture.colour.nbytes
             while self._used > self.room:
                 self._used -= sum(part.nbytes for part in self._pictures.popitem(last=False)[1])
@@ -85,8 +85,7 @@ class Archive:
     Attributes:
         items: Every item, though only those that `are_pictures` can be read from it.
         roots: The folders that were given, and the folders of the files that were.
-        indexed: The index's own view of the items, with `rows` giving each one's entry, or −1 if
-            its file has changed since.
+        indexed: The index's own view of the items, with `rows` giving each one's place in it.
     """
 
     items: Collection
@@ -121,15 +120,14 @@ class Archive:
 
     @classmethod
     def _of_index(cls, indexed: IndexedItems, reading: Reading) -> Archive:
-        stale = indexed.contents.stale.check()
-        rows = np.where(np.isin(indexed.rows, list(stale)), -1, indexed.rows)
+        indexed, rows = indexed.checked(), np.arange(len(indexed))
         names, sources = list(indexed.names), list(indexed.sources)
         items = Collection(names, sources, True, indexed.skippable, reading)
         folders = {str(Path(source).parent) for source in sources if isinstance(source, str)}
         drives = groupby(sorted(folders), key=lambda folder: Path(folder).drive)
         roots = tuple(os.path.commonpath(list(own)) for _, own in drives)
         whole = cls(items, np.full(len(items), indexed.are_images), roots, indexed, rows)
-        present = [stale.get(row) != DELETED for row in indexed.rows.tolist()]
+        present = [indexed.stale.get(row) != DELETED for row in indexed.rows.tolist()]
         return whole.only(present)._not_set_aside()
 
     def _not_set_aside(self) -> Archive:
@@ -183,22 +181,20 @@ class Archive:
         found = self.items.skippable
         return (path for path in self.items.paths() if not (path in others and path in found))
 
-    def stored(self, position: int) -> Any:
+    def stored(self, position: int) -> Entry | None:
         """The index's entry for the item, if there is one that is up to date."""
-        if self.indexed is None or self.rows is None or self.rows[position] < 0:
+        if self.indexed is None or self.rows is None:
             return None
-        return self.indexed.contents.entries[self.rows[position]]
+        at = self.rows[position]
+        return None if self.indexed.rows[at] in self.indexed.stale else self.indexed.entry(at)
 
-    def size(self, position: int) -> int:
-        """A file's bytes, or −1 if it is gone or is no file."""
-        if (path := self.file(position)) is None:
-            return -1
-        return entry.size if (entry := self.stored(position)) else stamp(path)[0]
+    def known_content(self, position: int) -> tuple[int, str] | None:
+        """A file's size and hash, if the index has them."""
+        entry = self.stored(position) if self.file(position) else None
+        return (entry.size, entry.content) if entry and entry.content else None
 
-    def content(self, position: int) -> str:
-        """A hash of a file's bytes or of an array's values, or nothing if neither can be read."""
-        if path := self.file(position):
-            return getattr(self.stored(position), "content", "") or content_hash(path)
+    def array_hash(self, position: int) -> str:
+        """A hash of the values of an item that is no file, or nothing if they cannot be read."""
         try:
             values = np.ascontiguousarray(self.items.original(position))
         except InputError:
@@ -208,13 +204,13 @@ class Archive:
         ).hexdigest()
 
     def picture(self, position: int, memory: float = math.inf) -> Picture | None:
-        """None if it cannot be read now, as when an index's files are away."""
-        if (picture := self.recent.get(position)) is None:
+        """None if it cannot be read now, as when an index's files are unavailable."""
+        if (picture := self.recent.get(name := self.items.names[position])) is None:
             try:
                 picture = Picture.of(self.items.read(position, features.READ_PIXELS, memory))
             except InputError:
                 return None
-            self.recent.put(position, picture)
+            self.recent.put(name, picture)
         return picture
 
     def traits(self, position: int) -> Traits:
@@ -226,4 +222,5 @@ class Archive:
                 return Traits(0, 0, self.items.original(position).nbytes)
         except InputError:
             pass
-        return Traits(0, 0, max(0, self.size(position)))
+        entry = self.stored(position) if (path := self.file(position)) else None
+        return Traits(0, 0, max(0, entry.size if entry else stamp(path or "")[0]))

@@ -21,10 +21,14 @@ from gpucomp.similarity.copies.traits import Traits
 Pair: TypeAlias = tuple[int, int]
 Accepts: TypeAlias = Callable[[Link | None], bool]
 
+# These bound the work for each item, and decide nothing about what is spare.
 # Every candidate for `same` is tried, as pages of one template come in no telling order.
-_MOST_FAILURES = 3
-_ROUNDS, _WAVES = 3, 5
-_SMALL_TREE = 32
+_MOST_FAILURES = 3  # Of an item's candidates for an edit, after which its others are not tried.
+_ROUNDS = 3  # How often a tree's remaining items are compared with the best of them.
+_WAVES = 5  # For so many waves, only one pair between two trees is tried at a time.
+# A tree is a chain if a round leaves more items than this, and more than this share of them.
+_SMALL_TREE, _CHAIN_SHARE = 32, 0.8
+_SAME_FRAME = 0.05  # A transform this near to the identity leaves hope of a `same` candidate.
 _SCOUTS = 4  # The members of a tree that look for items outside it.
 
 
@@ -52,7 +56,7 @@ def against(linker: Linker, items: np.ndarray) -> dict[int, int]:
                 if link.same or not link.seen:
                     waiting[item] = []
                 elif link.bits >= BEYOND_DOUBT:  # Only one that is the same would be better.
-                    is_whole = np.allclose(link.transform, np.eye(3), atol=0.05)
+                    is_whole = np.allclose(link.transform, np.eye(3), atol=_SAME_FRAME)
                     waiting[item] = [rest for rest in waiting[item] if is_whole and rest.whole]
     return found
 
@@ -185,7 +189,7 @@ def _stars(
             # A keep that nothing joins may yet be a copy of a later one.
             last = [] if gather(keep, others) or keep in apart else [keep]
             left = [item for item in others if item not in keeps] + last
-            is_chain = attempt and len(left) > max(_SMALL_TREE, 0.8 * len(others))
+            is_chain = attempt and len(left) > max(_SMALL_TREE, _CHAIN_SHARE * len(others))
             (chains if is_chain else trees).append(left)
         trees = [tree for tree in trees if len(tree) > 1]
     # What remains are long chains, such as a film's frames. Their known links must do.

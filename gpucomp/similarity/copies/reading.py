@@ -2,63 +2,69 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucomp.backends import Backend
-from gpucomp.backends.local.detection import WorkingCopies
-from gpucomp.errors import UnreadableError
-from gpucomp.execution import Checkpoint, Runtime, spans
-from gpucomp.execution.blobs import Blobs
+from gpucomp.execution import Checkpoint, Runtime, as_loaded
 from gpucomp.execution.mapped import Mapped
 from gpucomp.execution.resuming import Rows, resumed
-from gpucomp.io.items import report_skipped
-from gpucomp.similarity.copies.archive import Archive, Picture
+from gpucomp.io.identical import twin_hashes
+from gpucomp.io.items import Batch, Collection, report_skipped
+from gpucomp.similarity.comparison import opened
+from gpucomp.similarity.copies.archive import Archive, Picture, Recent
+from gpucomp.similarity.gallery import Gallery, Saved, kept_features
+from gpucomp.similarity.gallery.describing import Extras, describe
 from gpucomp.similarity.local import features
-from gpucomp.similarity.local.inverted import FOR_COPIES, InvertedFile
+from gpucomp.similarity.local.inverted import FOR_COPIES
 from gpucomp.similarity.local.matching import Matcher
+from gpucomp.similarity.methods.context import Context
 from gpucomp.similarity.nearest.structures import updated
 
-_FEATURE_SHARE = 0.2  # Of the memory budget.
-# Of 679 edited copies the weakest had 0.76 votes. Nine in ten other candidates had under 0.65.
-_MIN_VOTE_SHARE, _MIN_VOTES = 0.06, 0.6
-
-
-def tiles_of(positions: np.ndarray, most: int) -> list[np.ndarray]:
-    """Small jobs have small tiles, so that every thread gets some."""
-    return [positions[span] for span in spans(len(positions), min(most, len(positions) // 64 + 1))]
+#: An item is tried as a copy if it has this share of the best candidate's votes, and this many.
+#: Of 679 edited copies the weakest had 0.76 votes. Nine in ten other candidates had under 0.65.
+MIN_VOTE_SHARE, MIN_VOTES = 0.06, 0.6
 
 
 def contents(archives: Sequence[Archive], runtime: Runtime) -> list[dict[int, str]]:
-    """For each archive, the hashes of the items that might have an identical twin in any.
+    """For each archive, hashes that are equal for identical items. A file with no twin has none."""
 
-    A file is read only if another has its size. Empty files are copies of nothing.
-    """
-    sizes = [list(map(archive.size, range(len(archive)))) for archive in archives]
-    counts = Counter(size for own in sizes for size in own)
-    found = []
-    for archive, own in zip(archives, sizes, strict=True):
-        wanted = np.flatnonzero([size != 0 and counts[size] > 1 for size in own])
-        tiles = tiles_of(wanted, 64)
-        parts = runtime.on_host().map(partial(_hashes, archive), tiles, "hashing", local=True)
-        found.append({at: value for part in parts for at, value in part if value})
-    return found
+    def mapped(function: Callable[[Any], Any], values: list[Any]) -> Iterator[Any]:
+        return runtime.on_host().map(as_loaded, values, "hashing", load=function, local=True)
 
-
-def _hashes(archive: Archive, backend: Backend, tile: np.ndarray) -> list[tuple[int, str]]:
-    return [(position, archive.content(position)) for position in tile.tolist()]
+    files = {(own, at): file for own in archives for at, file in enumerate(own.files())}
+    known = {(own, at): facts for own, at in files if (facts := own.known_content(at))}
+    hashes = twin_hashes({key: file for key, file in files.items() if file}, mapped, known)
+    arrays = [key for key, file in files.items() if not file]
+    hashes.update(zip(arrays, mapped(lambda key: key[0].array_hash(key[1]), arrays), strict=True))
+    return [
+        {at: key for at in range(len(own)) if (key := hashes.get((own, at)))} for own in archives
+    ]
 
 
 class Described(NamedTuple):
-    """Each item's features, and the index's entry that had them or −1; and the unreadable items."""
+    """Each item's features, and the unreadable items.
+
+    Attributes:
+        gallery: That of an index, with `rows` giving the row that has each item's features, or −1.
+    """
 
     values: Sequence[bytes]
-    rows: np.ndarray
     skipped: set[int]
+    gallery: Gallery | None
+    rows: np.ndarray
+
+    def matcher(self, runtime: Runtime) -> Matcher:
+        """Its inverted file is made from the index's own, as far as that goes."""
+        saved = self.gallery.saved if self.gallery else Saved()
+        if self.gallery and not np.array_equal(self.rows, np.arange(len(self.gallery))):
+            saved = saved.renumbered(self.rows, len(self.gallery))
+        inverted = updated(saved, self.values, runtime.backend)
+        return Matcher(inverted, self.values, FOR_COPIES, MIN_VOTE_SHARE, MIN_VOTES)
 
 
 def described(
@@ -69,72 +75,54 @@ def described(
     as_queries: bool = False,
 ) -> Described:
     """An item's features are empty unless it is a picture and is `wanted`."""
-    wanted, rows = wanted & archive.are_pictures, np.full(len(archive), -1)
-    stored = Blobs.blank(0)
-    if archive.indexed is not None and archive.rows is not None:
-        stored = archive.indexed.contents.features
-        rows = np.where(wanted & (stored.places[archive.rows, 1] > 0), archive.rows, -1)
-    missing = np.flatnonzero(wanted & (rows < 0))
-    if archive.indexed is not None:
-        missing = missing[[archive.items.sources[at] is not None for at in missing.tolist()]]
-    work = partial(_describe, archive, as_queries, runtime.host_memory / 2)
-    run = partial(runtime.on_host().map, work, label="reading")
-    skipped: dict[int, str] = {}
+    wanted, rows, gallery = wanted & archive.are_pictures, np.full(len(archive), -1), None
+    stored: Sequence[bytes] = ()
+    if (indexed := archive.indexed) and wanted.any():
+        gallery = opened(indexed, Context("context", 0, are_images=True), runtime, check=False)
+        stored, row_of = gallery.features(runtime), np.full(len(indexed), -1)
+        row_of[gallery.positions] = [row if value else -1 for row, value in enumerate(stored)]
+        rows = np.where(wanted, row_of[archive.rows], -1)
+        wanted &= [source is not None for source in archive.items.sources]
+    missing, reasons = np.flatnonzero(wanted & (rows < 0)), []
+    places, count = np.full(len(archive), -1), itertools.count()
+    detail = features.STORED._replace(thumbnails=True) if as_queries else features.COARSE
+    describer = partial(_describe, archive.recent, detail)
+
+    def run(todo: Any) -> Iterator[Rows]:
+        items = archive.items.subset(todo, may_skip=True)
+        for batch in describe(items, None, runtime, describer, features.READ_PIXELS):
+            sizes, joined = np.array(list(map(len, batch.extras)), int), b"".join(batch.extras)
+            yield (
+                todo[batch.positions],
+                np.array(batch.skipped, str),
+                sizes,
+                np.frombuffer(joined, np.uint8),
+            )
 
     def values() -> Iterator[bytes]:
         name = "queries" if as_queries else "features"
-        for sizes, joined, unread, reasons in resumed(checkpoint, name, tiles_of(missing, 16), run):
-            skipped.update(zip(unread.tolist(), reasons.tolist(), strict=True))
-            yield from (part.tobytes() for part in np.split(joined, sizes.cumsum()[:-1]))
+        parts = resumed(checkpoint, name, missing, run, lambda part: len(part[0]) + len(part[1]))
+        for positions, skipped, sizes, joined in parts:
+            reasons.extend(skipped.tolist())
+            for at, value in zip(positions, np.split(joined, sizes.cumsum()), strict=False):
+                places[at] = next(count)
+                yield value.tobytes()
 
-    fresh = Blobs.of(values(), int(_FEATURE_SHARE * runtime.host_memory))
-    report_skipped(list(skipped.values()), len(archive))
-    places = np.full(len(archive), -1)
-    places[missing] = np.arange(len(missing))
+    fresh = kept_features(values(), runtime)
+    report_skipped(reasons, len(archive))
 
     def value(at: int) -> bytes:
         return stored[rows[at]] if rows[at] >= 0 else fresh[places[at]] if places[at] >= 0 else b""
 
-    return Described(Mapped(value, range(len(archive))), rows, set(skipped))
+    unreadable = set(missing[places[missing] < 0].tolist())
+    return Described(Mapped(value, range(len(archive))), unreadable, gallery, rows)
 
 
-def _describe(
-    archive: Archive, as_queries: bool, memory: float, backend: Backend, tile: np.ndarray
-) -> Rows:
-    items, skipped = archive.items, {}
-    pictures: list[WorkingCopies | None] = []
-    detail = features.STORED._replace(thumbnails=True) if as_queries else features.COARSE
-    for position in tile.tolist():
-        try:
-            pixels = items.read(position, features.READ_PIXELS, memory)
-        except UnreadableError as error:
-            if items.reading.strict or (archive.file(position) or "") not in items.skippable:
-                raise
-            pictures.append(None)
-            skipped[position] = str(error)
-            continue
-        pictures.append(copies := features.prepared(pixels, detail))
-        archive.recent.put(position, Picture.of(pixels, copies and copies.coarse))
-    values = features.detect(pictures, backend)
-    joined = np.frombuffer(b"".join(values), np.uint8)
-    unread = np.array(list(skipped), int), np.array(list(skipped.values()), str)
-    return np.array(list(map(len, values))), joined, *unread
-
-
-def matcher(archive: Archive, found: Described, runtime: Runtime) -> Matcher:
-    """Its inverted file is made from the index's own, as far as that goes."""
-    values, rows, _ = found
-    if archive.indexed is None:
-        return Matcher(
-            InvertedFile.of(values, runtime.backend),
-            values,
-            FOR_COPIES,
-            _MIN_VOTE_SHARE,
-            _MIN_VOTES,
+def _describe(recent: Recent, detail: features.Detail, items: Collection, batch: Batch) -> Extras:
+    """The pictures are kept for a while, since their copies will be checked against them."""
+    prepared = [features.prepared(pixels, detail) for pixels in batch.items]
+    for at, pixels, copies in zip(batch.positions.tolist(), batch.items, prepared, strict=True):
+        recent.put(
+            items.names[at], Picture.of(Backend().download(pixels), copies and copies.coarse)
         )
-    saved, count = archive.indexed.contents.saved, len(archive.indexed.contents.entries)
-    if not np.array_equal(rows, np.arange(count)):
-        saved = saved.renumbered(rows, count)
-    return Matcher(
-        updated(saved, values, runtime.backend), values, FOR_COPIES, _MIN_VOTE_SHARE, _MIN_VOTES
-    )
+    return partial(features.detect, prepared)

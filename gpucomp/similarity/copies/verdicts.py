@@ -127,10 +127,9 @@ class Verdicts:
         wanted[[items.first(at) for at, key in held.items() if key not in reference.identical]] = (
             True
         )
-        matcher = reading.matcher(reference.archive, known, self.runtime)
         found = reading.described(items.archive, wanted, *work, as_queries=True)
         sides = Side(items.archive, found.values), Side(reference.archive, known.values)
-        self.linkers[reference] = Linker(sides, matcher, *work)
+        self.linkers[reference] = Linker(sides, known, *work)
         originals = grouping.against(self.linkers[reference], asked)
 
         @cache
@@ -171,13 +170,10 @@ class Verdicts:
         if spare:
             every = found.values
             values = Mapped(lambda at: every[at] if wanted[at] else b"", range(len(wanted)))
-            found = reading.Described(values, np.where(wanted, found.rows, -1), found.skipped)
-        side, matcher = (
-            Side(items.archive, found.values),
-            reading.matcher(items.archive, found, self.runtime),
-        )
-        linker = self.linkers[items] = Linker((side, side), matcher, self.runtime, self.checkpoint)
-        candidates = linker.candidates(np.flatnonzero(wanted), np.arange(len(wanted)))
+            found = found._replace(values=values, rows=np.where(wanted, found.rows, -1))
+        side = Side(items.archive, found.values)
+        linker = self.linkers[items] = Linker((side, side), found, self.runtime, self.checkpoint)
+        candidates = linker.candidates(np.flatnonzero(wanted))
         chooser = KeepChooser(items.archive, linker, self.judge, items.twins, items.traits)
         verdicts.update(chooser.verdicts(grouping.same_trees(linker, candidates), spare))
 

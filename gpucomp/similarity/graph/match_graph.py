@@ -198,7 +198,7 @@ class _StoredEdges:
     def __init__(self, within: Comparison, degree: int) -> None:
         items = within.gallery.collection
         assert isinstance(items, IndexedItems)
-        self.cache = items.cache(f"edges/{_FORMAT} {degree} {features.VERSION} {_LAYOUT}")
+        self.cache = items.cache(f"edges {_FORMAT} {degree} {features.VERSION} {_LAYOUT}")
         self.keys, self.slots = items.keys(within.gallery.positions), items.contents.meta.slots
         self.by_key = np.argsort(self.keys)
         self.sorted_keys = self.keys[self.by_key]

@@ -39,9 +39,9 @@ class Cache:
                 record = None
                 with suppress(sqlite3.DatabaseError):
                     record = sql.execute(query, (self.kind, key)).fetchone()
-                value, checksum = record or (None, None)
+                value, checksum = record or (b"", None)
                 is_whole = isinstance(value, bytes) and zlib.crc32(key + value) == checksum
-                yield value if is_whole else None
+                yield zlib.decompress(value) if is_whole else None
         yield from (None for _ in asked)
 
     @contextmanager
@@ -53,6 +53,7 @@ class Cache:
         def put(key: bytes, value: bytes) -> None:
             nonlocal since, works
             if works:
+                value = zlib.compress(value, 1)
                 records.append((self.kind, key, value, zlib.crc32(key + value)))
                 if time.monotonic() - since >= save_seconds:
                     works, since = self._commit(records), time.monotonic()
