@@ -275,13 +275,11 @@ def test_other_files_are_identical_or_nothing(tmp_path, cli):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     (tmp_path / "link.mp4").symlink_to("c.mp4")
-    assert relations(gpucomp.duplicates(tmp_path)) == {
-        "b.mov": ("identical", "a.mp4"),
-        "torn 2.jpg": ("identical", "torn.jpg"),
-    }
+    assert relations(gpucomp.duplicates(tmp_path)) == {"b.mov": ("identical", "a.mp4")}
     (tmp_path / "torn 3.jpg").write_bytes(b"\xff\xd8\xff..")
     done = cli("duplicates", tmp_path)
-    assert "2 groups among 7 items" in done.err
+    assert "1 group among 5 items" in done.err
+    assert all(f"{name}.jpg" in done.err for name in ("torn", "torn 2", "torn 3"))
     assert "b.mov,identical,1,,,,4" in done.out
     assert not gpucomp.duplicates([tmp_path / "a.mp4"] * 2).groups
     assert "torn" in cli("duplicates", tmp_path, "--strict", ok=False).err
