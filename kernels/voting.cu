@@ -47,7 +47,7 @@ extern "C" __global__ void find_hits(
                 const int distance = __popcll(signatures[at] ^ signature);
                 if (distance > cut) continue;
                 const int item = tags[at] >> ITEM_SHIFT;
-                if (item >= items || owners[item] == excluded) continue;
+                if (item >= items || (limits[5] ? owners[item] : item) == excluded) continue;
                 if (!keeping) ++counts[distance];
                 if (!keeping || (distance == cut && ties-- <= 0)) continue;
                 const long long pair = query * MAX_ITEMS + item;

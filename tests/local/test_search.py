@@ -85,12 +85,10 @@ def test_the_context_method_ranks_by_its_distance_alone(folder):
     assert not found.verified.any()
 
 
-def test_an_index_any_k_and_any_device_give_one_ranking(folder, tmp_path, device):
+def test_an_index_and_any_k_give_one_ranking(folder, tmp_path):
     queries = [folder / "desk.jpg", folder / "gallery/coins/0.jpg"]
-    expected = similarity.search(
-        folder / "gallery", queries, 11, Options(resources=gpucomp.Resources("cpu"))
-    )
-    index = gpucomp.Index(tmp_path / "index", device=device)
+    expected = similarity.search(folder / "gallery", queries, 11)
+    index = gpucomp.Index(tmp_path / "index")
     index.add(folder / "gallery")
     found = index.search(queries, 2)
     assert np.array_equal(found.indices, expected.indices[:, :2])

@@ -99,6 +99,13 @@ def test_votes_are_those_of_a_plain_count(values, backend):
     assert file.shortlists(backend, queries, 2, effort).queries.tolist() == [0, 0, 2, 2]
 
 
+def test_items_of_the_query_s_own_owner_are_passed_over(values, backend):
+    file, owners = InvertedFile.of([values[0]] * 3), np.array([7, 4, 7])
+    assert file.shortlists(backend, values[:1], 3, owners=owners, excluded=[7]).items.tolist() == [
+        1
+    ]
+
+
 def test_pictures_without_features_get_and_give_no_votes(values, backend):
     assert not InvertedFile.of([b"", b""]).shortlists(backend, [b"", values[0]], 3).items.size
     assert not InvertedFile.of(values[:1]).shortlists(backend, [b""], 3).items.size

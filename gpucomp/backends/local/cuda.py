@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import importlib
 from functools import cache
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpucomp.backends.base import Array
+from gpucomp.backends.base import Array, is_device_array
 from gpucomp.backends.cuda import CudaBackend
 from gpucomp.backends.local import Detection, Fitting, Voting, layout
 from gpucomp.backends.local.detection import (
@@ -44,8 +45,14 @@ def defines(source: str) -> dict[str, float]:
 
 
 class CudaKernels(Kernels):
+    #: The device's memory that a unit of `at_once` takes.
+    bytes_each: ClassVar[int]
+
     def __init__(self, backend: CudaBackend) -> None:
         self.backend, self.xp = backend, backend.xp
+
+    def at_once(self) -> int:
+        return max(1, min(self.most_at_once, self.backend.free_memory() // 4 // self.bytes_each))
 
     def run(self, kernel: str, rows: Array, *arguments: Array) -> None:
         """The CUDA form takes the number of `rows` before them."""
@@ -59,7 +66,7 @@ class CudaKernels(Kernels):
 
 
 class CudaDetection(CudaKernels, Detection):
-    pixels_at_once = 1 << 24  # At 60 bytes each.
+    most_at_once, bytes_each = 1 << 24, 60
 
     def _over_pixels(self, kernel: str, table: np.ndarray, *arguments: Array) -> None:
         largest = int((table[:, HEIGHT] * table[:, WIDTH]).max(initial=0))
@@ -98,11 +105,18 @@ class CudaDetection(CudaKernels, Detection):
 
 
 class CudaVoting(CudaKernels, Voting):
-    features_at_once = 1 << 17
+    most_at_once, bytes_each = 1 << 17, 3000
 
     def resident(self, postings: Postings) -> Postings:
+        """Postings that would crowd the device stay on the host, which then counts the votes."""
+        if 2 * sum(column.nbytes for column in postings) > self.backend.free_memory():
+            return super().resident(postings)
         return Postings(*map(self.backend.upload, postings))
+
+    def vote(self, postings: Postings, *rest: Any, **named: Any) -> Any:
+        form = super() if is_device_array(postings.tags) else Voting(self.backend)
+        return form.vote(postings, *rest, **named)
 
 
 class CudaFitting(CudaKernels, Fitting):
-    slots_at_once = 1 << 21  # At 88 bytes each.
+    most_at_once, bytes_each = 1 << 21, 100

@@ -93,8 +93,7 @@ class Detection(Kernels, Primitives):
     cuda = "gpucomp.backends.local.cuda:CudaDetection"
     source = "detection"
     tolerance = 5e-3
-    #: Pixels whose scale spaces are held at once. On the CPU a picture's own fills the cache.
-    pixels_at_once = 1 << 17
+    most_at_once = 1 << 17  # Pixels. One picture's scale space fills a CPU's cache.
 
     def features(self, pictures: Sequence[WorkingCopies], projection: np.ndarray) -> FeatureBatch:
         """Each picture's features. One without any blob has none, not even its whole.
@@ -105,7 +104,7 @@ class Detection(Kernels, Primitives):
         xp, planes, parts = self.xp, self.backend.upload(projection), []
         sizes = np.array([picture.coarse.shape[::-1] for picture in pictures])
         pixels = sizes.prod(axis=1) * [1 if picture.fine is None else 5 for picture in pictures]
-        for span in chunks(pixels, self.pixels_at_once):
+        for span in chunks(pixels, self.at_once()):
             counts, points, histograms = self.describe(pictures[span])
             bits = root_sift(xp, histograms) @ planes[:-1] > planes[-1]
             codes = np.packbits(self.backend.download(bits), axis=1, bitorder="little").view("<u8")

@@ -61,15 +61,14 @@ class AffineFits(NamedTuple):
 class Fitting(Kernels, Primitives):
     cuda = "gpucomp.backends.local.cuda:CudaFitting"
     source = "fitting"
-    #: Features of pairs that are worked on at once.
-    slots_at_once = 1 << 16
+    most_at_once = 1 << 16  # Slots.
 
     def fit(self, batch: FeatureBatch, pairs: np.ndarray) -> AffineFits:
         """Fit the first of each of (n, 2) pairs of a batch's pictures to the second."""
         points, codes = batch.points(self.backend), self.backend.upload(batch.codes.T)
         jobs = np.stack([batch.starts[pairs], batch.counts[pairs]], axis=2).reshape(-1, 4)
         slots = batch.counts[pairs].max(axis=1, initial=1)
-        spans = list(chunks(slots, self.slots_at_once)) or [slice(0)]
+        spans = list(chunks(slots, self.at_once())) or [slice(0)]
         parts = (self._fit(points, codes, jobs[span], slots[span]) for span in spans)
         return AffineFits(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -76,6 +76,8 @@ class Kernels:
 
     #: The name of the CUDA source, and with `_cpu` that of the Numba module.
     source: ClassVar[str]
+    #: How much is worked on at once, in the family's own unit.
+    most_at_once: ClassVar[int]
 
     def __init__(self, backend: Backend) -> None:
         self.backend: Any = Backend(backend.threads)
@@ -84,6 +86,9 @@ class Kernels:
     @property
     def numba(self) -> Any:
         return importlib.import_module(f"{__package__}.{self.source}_cpu")
+
+    def at_once(self) -> int:
+        return self.most_at_once
 
     def run(self, kernel: str, rows: Array, *arguments: Array) -> None:
         """Call `kernel` for each of `rows`. The other arguments are arrays or NumPy scalars."""

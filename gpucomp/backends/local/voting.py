@@ -87,8 +87,7 @@ class Voting(Kernels, Primitives):
 
     cuda = "gpucomp.backends.local.cuda:CudaVoting"
     source = "voting"
-    #: Features whose hits are held at once. A key has room for those of 2¹⁷, in 512 queries.
-    features_at_once = 1 << 11
+    most_at_once = 1 << 11  # Features. A key has room for the hits of 2¹⁷, in 512 queries.
 
     def nearest(self, halves: np.ndarray, words: np.ndarray, k: int) -> Array:
         """On the backend, the (n, k) keys of each uint64's nearest `words`, the nearest first."""
@@ -129,7 +128,7 @@ class Voting(Kernels, Primitives):
         postings: Postings,
         vocabulary: np.ndarray,
         queries: FeatureBatch,
-        owners: np.ndarray,
+        owners: np.ndarray | int,
         excluded: np.ndarray,
         effort: Effort,
         k: int,
@@ -137,16 +136,20 @@ class Voting(Kernels, Primitives):
         """The query, the item and the score of each query's k best items, by query and by score.
 
         Args:
-            owners: An int64 for each item. Query q passes over the items of `excluded[q]`.
+            owners: An int64 for each item, or the number of items if each is its own owner.
+                Query q passes over the items of `excluded[q]`.
         """
         xp, upload, download = self.xp, self.backend.upload, self.backend.download
         order, starts = probe_order(effort.words), np.append(0, queries.counts.cumsum())
         # Only a word that thousands of copies share is cut short, which keeps their cost linear.
         longest = max(1500, 32 * len(postings.tags) // WORDS)
-        limits = len(owners), len(order), order.max() + 1, effort.postings, longest
+        count, owners = (
+            (owners, np.empty(0, int)) if isinstance(owners, int) else (len(owners), owners)
+        )
+        limits = count, len(order), order.max() + 1, effort.postings, longest, len(owners)
         shared = upload(owners), upload(order), upload(_WEIGHTS), upload(np.array(limits, np.int64))
         points, found = queries.points(self.backend), []
-        for span in chunks(np.maximum(queries.counts, 1 << 8), self.features_at_once):
+        for span in chunks(np.maximum(queries.counts, 1 << 8), self.at_once()):
             rows = slice(starts[span.start], starts[span.stop])
             asking = np.repeat(np.arange(span.stop - span.start), queries.counts[span])
             is_whole = np.diff(asking, prepend=-1)

@@ -96,7 +96,8 @@ def find_hits(
             counts[1, kept] = item = tags[at] >> ITEM_SHIFT
             if kept == MAX_HITS:
                 break
-            if item < items and owners[item] != asked[n, 1]:  # A damaged tag may name no item.
+            # A damaged tag may name no item.
+            if item < items and (owners[item] if limits[5] else item) != asked[n, 1]:
                 pair = asked[n, 0] * MAX_ITEMS + item
                 keys[n, kept] = (
                     pair << DISTANCE_BITS | distance

@@ -10,9 +10,10 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.backends.local import Fitting
 from gpucomp.backends.local.fitting import AffineFits
-from gpucomp.backends.local.layout import FeatureBatch, ranges
+from gpucomp.backends.local.layout import FeatureBatch
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.features import Features
+from gpucomp.similarity.local.regions import Inliers
 
 #: The support from which two pictures match. Unrelated photographs reach it only by sharing a part.
 MIN_SUPPORT = 9.0
@@ -25,10 +26,6 @@ CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
 # Perspective is fitted to a sample of at least 12 inliers, unless they lie within a fifth of a
 # pixel of the affine map. It is kept if it leaves under 0.6 of their squared error.
 _SAMPLE, _MIN_SAMPLE, _EXACT, _PERSPECTIVE_GAIN = 64, 12, 5e-4, 0.6
-_REACH = 3.0  # An inlier vouches for this many times its scale to each side: half of its patch.
-_GRID = 12  # Cells along a side, for coverage. With 8, a banner fills too many.
-_STRAY = 3.0  # Median absolute deviations, the usual bound for an outlier.
-_FOCUS = 4.0  # An inlier's centrality falls to 1/e at the middle of an edge.
 
 
 class Fits(NamedTuple):
@@ -97,7 +94,7 @@ def fit_pairs(
     (ours, left), (theirs, right) = (np.unique(side, return_inverse=True) for side in pairs.T)
     values = [firsts[at] for at in ours.tolist()] + [seconds[at] for at in theirs.tolist()]
     batch, pairs = features.batch_of(values), np.column_stack([left, len(ours) + right])
-    return _described(backend.use(Fitting).fit(batch, pairs), batch, pairs)
+    return _in_unit_squares(backend.use(Fitting).fit(batch, pairs), batch, pairs)
 
 
 def fit(first: Features, second: Features) -> Fits | None:
@@ -106,87 +103,32 @@ def fit(first: Features, second: Features) -> Fits | None:
     return found if found.supports else None
 
 
-def _described(affine: AffineFits, batch: FeatureBatch, pairs: np.ndarray) -> Fits:
+def _in_unit_squares(affine: AffineFits, batch: FeatureBatch, pairs: np.ndarray) -> Fits:
     fits, having = Fits.none(len(pairs)), np.flatnonzero(affine.counts)
     if not len(having):
         return fits
-    maps, counts, sizes = affine.maps[having], affine.counts[having], batch.sizes[pairs[having]]
-    starts, frames = counts.cumsum() - counts, sizes.astype(np.float32).repeat(counts, axis=0)
-    places = affine.inliers[:, :4].reshape(-1, 2, 2) / frames
+    (maps, supports, counts), pairs = (field[having] for field in affine[:3]), pairs[having]
+    sizes = batch.sizes[pairs].astype(np.float32)
+    frames, zooms = sizes.repeat(counts, axis=0), np.sqrt(abs(np.linalg.det(maps[:, :, :2])))
+    places, scales, weights = np.split(affine.inliers, [4, 5], axis=1)
+    scales = np.hstack([scales / zooms.repeat(counts)[:, None], scales])[..., None]
+    inliers = Inliers(places.reshape(-1, 2, 2) / frames, scales / frames, weights[:, 0], counts)
+
     transforms = fits.transforms[having].astype(np.float64)
     transforms[:, :2] = maps / sizes[:, 1, :, None]
     transforms[:, :2, :2] *= sizes[:, 0, None]
     many = np.flatnonzero(counts >= _MIN_SAMPLE)
-    sample = starts[many, None] + np.arange(_SAMPLE) * counts[many, None] // _SAMPLE
-    transforms[many] = _with_perspective(transforms[many], places[sample])
+    sample = inliers.starts[many, None] + np.arange(_SAMPLE) * counts[many, None] // _SAMPLE
+    transforms[many] = _with_perspective(transforms[many], inliers.places[sample])
 
-    coverage, matched = np.zeros(len(having)), affine.supports[having] >= MIN_SUPPORT
-    theirs = matched.repeat(counts)
-    spread = places[theirs], affine.inliers[theirs, 5], counts[matched]
-    coverage[matched] = _coverage(*spread, _features_by_cell(batch, pairs[having[matched]]))
-
-    zooms = np.sqrt(abs(np.linalg.det(maps[:, :, :2]))).repeat(counts)
-    scales = np.column_stack([affine.inliers[:, 4] / zooms, affine.inliers[:, 4]])
-    reach = _REACH * scales[..., None] / frames
-    # The region of a partial match is its main cluster, without strays along a frame's edges.
-    for at in np.flatnonzero(matched & (coverage < MIN_COVERAGE)).tolist():
-        own = slice(starts[at], starts[at] + counts[at])
-        away = abs(places[own] - _median(places[own]))
-        strays = (away > _STRAY * _median(away) + 0.5 / _GRID).any(axis=(1, 2))
-        reach[own][strays] = -np.inf if not strays.all() else 0
-    limits = np.stack([boxes(np.linalg.inv(transforms)), boxes(transforms)], axis=1)
-    corners = (
-        np.minimum.reduceat(places - reach, starts),
-        np.maximum.reduceat(places + reach, starts),
-    )
-    regions = np.concatenate([c.clip(limits[..., :2], limits[..., 2:]) for c in corners], axis=2)
-    central = np.exp(-_FOCUS * np.square(places - 0.5).sum(axis=2))
-    centrality = np.add.reduceat(central, starts) / counts[:, None]
-    found = affine.supports[having], counts, transforms, regions, coverage, centrality
+    coverage = inliers.coverage(batch, pairs, matched := supports >= MIN_SUPPORT)
+    overlaps = np.stack([boxes(np.linalg.inv(transforms)), boxes(transforms)], axis=1)
+    regions = inliers.boxes(matched & (coverage < MIN_COVERAGE))
+    regions = regions.clip(overlaps[..., [0, 1, 0, 1]], overlaps[..., [2, 3, 2, 3]])
+    found = supports, counts, transforms, regions, coverage, inliers.centrality()
     for field, values in zip(fits, found, strict=True):
         field[having] = values
     return fits
-
-
-def _median(values: np.ndarray) -> np.ndarray:
-    return np.sort(values, axis=0)[len(values) // 2]
-
-
-def _cells(places: np.ndarray) -> np.ndarray:
-    column, row = np.moveaxis(np.minimum(places * _GRID, _GRID - 1).astype(np.int64), -1, 0)
-    return row * _GRID + column
-
-
-def _features_by_cell(batch: FeatureBatch, pairs: np.ndarray) -> np.ndarray:
-    """(pairs, 2, cells): how many of each picture's blobs lie in each cell of a grid."""
-    pictures, which = np.unique(pairs, return_inverse=True)
-    counts = batch.counts[pictures] - 1
-    places = batch.places[ranges(batch.starts[pictures] + 1, counts), :2] / np.float32(65535)
-    cells = np.repeat(np.arange(len(pictures)) * _GRID**2, counts) + _cells(places)
-    found = np.bincount(cells, minlength=len(pictures) * _GRID**2)
-    return found.reshape(-1, _GRID**2)[which.reshape(-1, 2)]
-
-
-def _coverage(
-    places: np.ndarray, supports: np.ndarray, counts: np.ndarray, crowds: np.ndarray
-) -> np.ndarray:
-    """The cells over which inliers are spread, as a share of the cells that have any detail.
-
-    Their number is the inverse of the chance that two inliers share a cell (Simpson's index). So
-    a few inliers that are spread evenly count as much as many, and strays add little. Inliers in a
-    crowded cell, as in a line of text, weigh less.
-    """
-    cells = (np.arange(2 * len(counts)).reshape(-1, 2) * _GRID**2).repeat(counts, 0) + _cells(
-        places
-    )
-    weights = supports[:, None] / np.sqrt(np.maximum(crowds.ravel()[cells], 1))
-    sums, squares = (
-        np.bincount(cells.ravel(), w.ravel(), crowds.size).reshape(crowds.shape)
-        for w in (weights, weights**2)
-    )
-    together = (sums**2 - squares).sum(axis=2)
-    spread = (sums.sum(axis=2) ** 2 - squares.sum(axis=2)) / np.maximum(together, 1e-9)
-    return np.minimum(spread / (crowds > 0).sum(axis=2), 1).max(axis=1, initial=0)
 
 
 def _with_perspective(affine: np.ndarray, places: np.ndarray) -> np.ndarray:

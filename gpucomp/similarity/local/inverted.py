@@ -141,9 +141,9 @@ class InvertedFile:
         voting = backend.use(Voting)
         if type(voting) not in self._resident:
             self._resident[type(voting)] = voting.resident(self.postings)
-        owners = np.arange(self.count) if owners is None else owners.astype(np.int64, copy=False)
+        known = self.count if owners is None else owners.astype(np.int64, copy=False)
         skipped = np.full(len(queries), -1) if excluded is None else np.asarray(excluded)
-        asked = features.batch_of(queries), owners, skipped, effort, k
+        asked = features.batch_of(queries), known, skipped, effort, k
         return Shortlists(*voting.vote(self._resident[type(voting)], vocabulary(), *asked))
 
 
