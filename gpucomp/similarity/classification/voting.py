@@ -86,12 +86,16 @@ class Voter:
             return votes
         unsure = np.flatnonzero(votes.values[:, 0] < _CONFIDENT)
         try:
-            matches = verification.verified_rows(comparison, unsure)
+            whole, part = verification.best_matches(comparison, unsure)
         except InputError as error:  # Queries from an index whose source files are unavailable.
             log.info("local features were not compared: %s", error)
             return votes
-        found = matches >= 0
-        return votes.overridden(unsure[found], self.classes[matches[found]], _VERIFIED)
+        for found, matches, value in (
+            (whole >= 0, whole, _VERIFIED),
+            ((whole < 0) & (part >= 0), part, _CONFIDENT),
+        ):
+            votes = votes.overridden(unsure[found], self.classes[matches[found]], value)
+        return votes
 
     def _votes(self, comparison: Comparison, k: int, known: Matches | None) -> ClassScores:
         runtime = comparison.runtime

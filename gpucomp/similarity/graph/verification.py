@@ -124,8 +124,8 @@ def ranking(
 
 
 def _weights(fits: Fits) -> np.ndarray:
-    """A verified fit's support, less far from the query's middle, where its subject usually is."""
-    return fits.verified * fits.supports * fits.centrality[..., 0]
+    """A fit's support, less for inliers far from the query's middle, where its subject is."""
+    return fits.supports * fits.centrality[..., 0]
 
 
 def _scores(distances: np.ndarray, votes: np.ndarray, fits: Fits) -> np.ndarray:
@@ -139,21 +139,24 @@ def _scores(distances: np.ndarray, votes: np.ndarray, fits: Fits) -> np.ndarray:
     return np.where(distances > 0, scores, 0).astype(np.float32)
 
 
-def verified_rows(comparison: Comparison, rows: np.ndarray) -> np.ndarray:
-    """For each of these queries, the gallery's row of its best verified match, or −1.
+def best_matches(comparison: Comparison, rows: np.ndarray) -> np.ndarray:
+    """(2, queries): the gallery's row of each one's best verified and best partial match, or −1.
 
     If they are all thumbnails, the gallery's features are not even looked at.
     """
-    matches = np.full(len(comparison.queries), -1)
+    matches = np.full((2, len(comparison.queries)), -1)
     if len(rows) and comparison.gallery.collection.are_images:
         asked = _query_features(comparison, rows, features.QUERY._replace(thumbnails=False))
         if any(asked) and comparison.gallery.has_features(comparison.runtime):
             for found in candidates(comparison, rows, asked, VOTED, np.empty((len(rows), 0), int)):
-                order = np.lexsort((-_weights(found.fits), found.queries))
-                best = order[np.unique(found.queries, return_index=True)[1]]
-                best = best[found.fits.verified[best]]
-                matches[found.queries[best]] = found.items[best]
-    return matches[rows]
+                order = np.argsort(-_weights(found.fits), kind="stable")
+                for best, kind in zip(
+                    matches, (found.fits.verified, found.fits.partial), strict=True
+                ):
+                    own = order[kind[order]]
+                    queries, firsts = np.unique(found.queries[own], return_index=True)
+                    best[queries] = found.items[own[firsts]]
+    return matches[:, rows]
 
 
 def _query_features(

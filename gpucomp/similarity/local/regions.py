@@ -47,8 +47,10 @@ class Inliers(NamedTuple):
             np.bincount(cells.ravel(), w.ravel(), crowds.size).reshape(crowds.shape)
             for w in (weights, weights**2)
         )
-        together = (sums**2 - squares).sum(axis=2)
-        spread = (sums.sum(axis=2) ** 2 - squares.sum(axis=2)) / np.maximum(together, 1e-9)
+        every = sums.sum(axis=2) ** 2 - squares.sum(axis=2)
+        # Half a pair is added to those that share a cell, as a dozen inliers may miss by luck.
+        counts = self.counts[wanted, None]
+        spread = every / ((sums**2 - squares).sum(axis=2) + every / (counts * (counts - 1)))
         coverage[wanted] = np.minimum(spread / (crowds > 0).sum(axis=2), 1).max(axis=1)
         return coverage
 
