@@ -114,8 +114,8 @@ class CudaVoting(CudaKernels, Voting):
         return Postings(*map(self.backend.upload, postings))
 
     def vote(self, postings: Postings, *rest: Any, **named: Any) -> Any:
-        form = super() if is_device_array(postings.tags) else Voting(self.backend)
-        return form.vote(postings, *rest, **named)
+        form = self if is_device_array(postings.tags) else Voting(self.backend)
+        return Voting.vote(form, postings, *rest, **named)
 
 
 class CudaFitting(CudaKernels, Fitting):
