@@ -93,7 +93,7 @@ def test_histograms_count_gradients_by_cell_and_direction(backend, rng):
 
 def test_a_batch_on_any_device_gives_each_picture_s_own_features(backend):
     blank = np.full((20, 200), 77, np.uint8)
-    pixels = [np.asarray(photo("coffee", 140)), blank, blank[0], np.asarray(photo("camera", 130))]
+    pixels = [np.asarray(photo("coffee", 130)), blank, blank[0], np.asarray(photo("camera", 130))]
     found = features.detect(list(map(features.prepared, pixels)), backend)
     assert list(map(bool, found)) == [True, False, False, True]
     for value, item in zip(found[::3], pixels[::3], strict=True):

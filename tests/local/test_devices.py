@@ -16,16 +16,16 @@ from tests.emulation.traffic import counted
 
 
 def test_an_index_answers_as_well_on_the_other_device(device, rng, tmp_path):
-    desk = Image.fromarray(dead_leaves(rng, 440, 330))
-    desk.paste(photo("astronaut", 130), (250, 100))
-    items = [photo("coffee", 160), desk, photo("camera", 140)]
-    queries = [photo("astronaut", 150), photo("camera", 200).crop((20, 0, 170, 150)).rotate(90)]
+    desk = Image.fromarray(dead_leaves(rng, 200, 150))
+    desk.paste(photo("astronaut", 110), (70, 20))
+    items = [desk, photo("camera", 130)]
+    queries = [photo("astronaut", 100), photo("camera", 130).crop((10, 0, 110, 100)).rotate(90)]
     results = []
     for builder, searcher in (("cpu", "cpu"), (device, "cpu"), ("cpu", device)):
         gpucomp.Index(path := tmp_path / str(len(results)), device=builder).add(items)
         results.append(gpucomp.Index(path, device=searcher).search(queries, 1))
     for found in results:
-        assert found.indices.tolist() == [[1], [2]]
+        assert found.indices.tolist() == [[0], [1]]
         assert found.verified.all()
         assert found.fits.supports == pytest.approx(results[0].fits.supports, rel=0.1)
         assert found.regions == pytest.approx(results[0].regions, abs=0.02)

@@ -221,17 +221,22 @@ class Detection(Kernels, Primitives):
             planes: Rows like the table's, whose starts are those of a level.
             frames: Rows of x and y, and of the step from one column of a patch to the next.
         """
-        out = self.xp.empty((len(frames), side, side), np.float32)
+        out = self.xp.empty((len(frames), side**2), np.float32)
         grid = (np.indices((side, side)).reshape(2, -1) - (side - 1) / 2).astype(np.float32)
         self.run(
             "sample", frames, planes, levels, self.backend.upload(grid), np.int32(side**2), out
         )
-        return out
+        return out.reshape(-1, side, side)
 
     def angles(self, patches: Array) -> Array:
         """The dominant direction of each patch's gradients, in radians."""
         out = self.xp.empty(len(patches), np.float32)
-        self.run("orient", patches, self.backend.upload(ROUND_WINDOW), out)
+        self.run(
+            "orient",
+            patches.reshape(-1, (ROUND_PATCH + 2) ** 2),
+            self.backend.upload(ROUND_WINDOW),
+            out,
+        )
         return out
 
     def histograms(self, patches: Array) -> Array:

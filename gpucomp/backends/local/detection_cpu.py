@@ -119,7 +119,7 @@ def sample(
     out: np.ndarray,
 ) -> None:  # fmt: skip
     """The loads have a loop of their own, so that the arithmetic before and after is vectorised."""
-    work, samples = np.empty((7, size), np.float32), out.reshape(len(out), size)
+    work = np.empty((7, size), np.float32)
     zero, one = np.float32(0), np.uint64(1)
     for n in range(len(frames)):
         x, y, step_x, step_y = frames[n, 0], frames[n, 1], frames[n, 2], frames[n, 3]
@@ -139,14 +139,14 @@ def sample(
         for at in range(size):
             above = work[3, at] + work[0, at] * (work[4, at] - work[3, at])
             below = work[5, at] + work[0, at] * (work[6, at] - work[5, at])
-            samples[n, at] = above + work[1, at] * (below - above)
+            out[n, at] = above + work[1, at] * (below - above)
 
 
 @kernel
-def orient(patches: np.ndarray, window: np.ndarray, out: np.ndarray) -> None:
+def orient(values: np.ndarray, window: np.ndarray, out: np.ndarray) -> None:
     work = np.empty((4, ROUND_PATCH * _ROUND_SIDE), np.float32)
-    wrap, values = ANGLE_BINS - 1, patches.reshape(len(patches), _ROUND_SIDE**2)
-    for n in range(len(patches)):
+    wrap = ANGLE_BINS - 1
+    for n in range(len(values)):
         for at in range(ROUND_PATCH * _ROUND_SIDE - 2):  # Rows run on through their margins.
             dx = values[n, at + _ROUND_SIDE + 2] - values[n, at + _ROUND_SIDE]
             dy = values[n, at + 2 * _ROUND_SIDE + 1] - values[n, at + 1]
