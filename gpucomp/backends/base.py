@@ -83,13 +83,18 @@ class Backend:
         """`array` as a contiguous array of this backend; not copied if it is one already."""
         return np.asarray(self.download(array), order="C")
 
-    def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
-        """The bytes of uint8 host arrays, one after another, as one flat array of this backend."""
+    def upload_joined(self, parts: Sequence[Array]) -> Array:
+        """Arrays of one type and place, one after another, as one flat array of this backend."""
+        parts = list(map(self.download, parts))
         return np.concatenate(parts, axis=None) if len(parts) > 1 else parts[0].ravel()
 
     def download(self, array: Array) -> np.ndarray:
         """`array` as a NumPy array; not copied if it is one already."""
         return np.asarray(array.get() if is_device_array(array) else array)
+
+    def download_each(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        """Arrays of one type, for which a device is waited on once."""
+        return list(map(self.download, arrays))
 
     def synchronize(self) -> None:
         """Wait for queued work, as a timing must."""
@@ -102,7 +107,7 @@ class Backend:
         return None
 
     def lane(self) -> Backend:
-        """The backend for one of the tiles that run side by side."""
+        """The backend for one of the tiles that run side by side, which asks on its own thread."""
         return Backend(threads=1)
 
     @property

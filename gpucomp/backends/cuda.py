@@ -89,7 +89,7 @@ class CudaBackend(Backend):
 
     def __init__(self, cupy: ModuleType) -> None:
         super().__init__()
-        self.xp = cupy
+        self.xp, self._device = cupy, cupy.cuda.runtime.getDevice()
         #: The families whose kernels failed their check here, and why.
         self.failures: dict[type[Primitives], str] = {}
         self._forms: dict[type[Primitives], Any] = {}
@@ -176,8 +176,18 @@ class CudaBackend(Backend):
             return self.xp.asarray(host)
         return self._staging.upload([host]).view(host.dtype).reshape(host.shape)
 
-    def upload_joined(self, parts: Sequence[np.ndarray]) -> Array:
-        return self._staging.upload(parts)
+    def upload_joined(self, parts: Sequence[Array]) -> Array:
+        if is_device_array(parts[0]):
+            return self.xp.concatenate([part.ravel() for part in parts])
+        return self._staging.upload(parts).view(parts[0].dtype)
+
+    def download_each(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        joined, ends = (
+            self.download(self.upload_joined(arrays)),
+            np.cumsum([a.size for a in arrays]),
+        )
+        parts = zip(np.split(joined, ends[:-1]), arrays, strict=True)
+        return [part.reshape(array.shape).copy() for part, array in parts]
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
@@ -190,6 +200,7 @@ class CudaBackend(Backend):
         return int(free + self.xp.get_default_memory_pool().free_bytes())
 
     def lane(self) -> Backend:
+        self.xp.cuda.runtime.setDevice(self._device)  # Each thread has a current device of its own.
         return self
 
     @property

@@ -125,6 +125,7 @@ class Runtime:
         total: int | None = None,
         local: bool = False,
         in_turn: bool = False,
+        side_by_side: bool = False,
     ) -> Generator[R, None, None]:
         """Yield `work(backend, load(tile))` for each tile, in order, with progress.
 
@@ -138,6 +139,7 @@ class Runtime:
             total: The number of tiles, if they come from a generator.
             local: Run here even with a cluster, for work that writes into this process's arrays.
             in_turn: Run one tile at a time on every thread, for results too big to have many of.
+            side_by_side: On a GPU too, for tiles that are mostly the host's work. They share it.
         """
         if total is None:
             tiles = list(tiles)
@@ -145,7 +147,10 @@ class Runtime:
         if self.cluster and not local:
             results = self.cluster.map(work, load, tiles)
         else:
-            results = self._map_here(work, load or (lambda tile: tile), tiles, total, in_turn)
+            lanes = self.threads if side_by_side else self.backend.lanes
+            results = self._map_here(
+                work, load or (lambda tile: tile), tiles, total, in_turn, lanes
+            )
         with progress.task(label, total) as advance, closing(results):
             for result in results:
                 advance(1)
@@ -158,14 +163,15 @@ class Runtime:
         tiles: Iterable[T],
         total: int,
         in_turn: bool,
+        lanes: int,
     ) -> Generator[R, None, None]:
         if total == 1:
             yield from (work(self.backend, load(tile)) for tile in tiles)
-        elif in_turn or self.backend.lanes == 1:
+        elif in_turn or lanes == 1:
             ahead = 2 if in_turn else self.threads + 1
             with closing(ordered_map(load, tiles, self.threads, ahead)) as loaded:
                 yield from (work(self.backend, data) for data in loaded)
         else:
-            lane = self.backend.lane()
+            lane = self.backend.lane
             with blas_threads(1):
-                yield from ordered_map(lambda tile: work(lane, load(tile)), tiles, self.threads)
+                yield from ordered_map(lambda tile: work(lane(), load(tile)), tiles, self.threads)

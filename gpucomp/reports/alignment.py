@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from gpucomp.backends.pixels.resampling import resized
 from gpucomp.io import images
 from gpucomp.similarity.copies.alignment import overlay
-from gpucomp.similarity.local.features import resized
 from gpucomp.similarity.local.geometry import Fits, outlines, overlap
 
 _SHARED, _DIFFERS = (26, 200, 120), (235, 40, 70)

@@ -9,6 +9,8 @@ from contextlib import suppress
 from gpucomp.backends import Primitives
 from gpucomp.backends.cells import Cells
 from gpucomp.backends.linalg import LinearAlgebra
+from gpucomp.backends.local import Detection, Fitting, Voting
+from gpucomp.backends.pixels import Photometry, Resampling
 from gpucomp.backends.ranking import Ranking
 from gpucomp.errors import InputError
 from gpucomp.io.items import Collection
@@ -25,10 +27,13 @@ _SECONDS_TO_DETECT = 6e-3
 _SECONDS_TO_VERIFY = 6e-3  # All the candidates of one query.
 _FEW_ITEMS = 50  # Whatever their size, these take less time than a GPU does to start.
 
+_SEARCHING = Ranking, Cells, LinearAlgebra
+_LOCAL = Resampling, Detection, Voting, Fitting, Photometry
+
 
 def needs(method: Method | type[Method] = Context) -> tuple[type[Primitives], ...]:
     """They are all checked before a job starts, while it can still go to the CPU."""
-    return () if method.on_host else (*method.needs, Ranking, Cells, LinearAlgebra)
+    return () if method.on_host else (*method.needs, *_SEARCHING, *_LOCAL)
 
 
 def describing(items: Collection, local: bool) -> float:

@@ -190,9 +190,9 @@ def test_a_picture_is_not_given_up_for_a_coarse_one(tmp_path):
 
 def test_a_file_may_go_while_it_is_compared(archive, tmp_path, monkeypatch):
     files = [shutil.copy(archive / f"copies/{name}.jpg", tmp_path) for name in ("grey", "crop")]
-    between = links.link_between
+    between = links.links_between
     monkeypatch.setattr(
-        links, "link_between", lambda *a: (tmp_path / "crop.jpg").unlink() or between(*a)
+        links, "links_between", lambda *a: (tmp_path / "crop.jpg").unlink() or between(*a)
     )
     assert "has gone" in list(gpucomp.duplicates(files))[1].edit
 
@@ -248,7 +248,7 @@ def test_the_copies_of_an_edited_copy_are_safe_to_remove_too(archive, tmp_path):
 
 def test_many_copies_and_blanks_take_few_comparisons(monkeypatch, rng):
     pairs, compare = [], links.compare
-    monkeypatch.setattr(links, "compare", lambda *pair: pairs.append(pair) or compare(*pair))
+    monkeypatch.setattr(links, "compare", lambda *job: pairs.extend(job[1]) or compare(*job))
     small = photo("astronaut", 100)
     copies = [recoded(small.resize((side, side)), 70 + n) for side in (100, 60) for n in range(25)]
     blanks = [np.full((60, 80), shade, np.uint8) for shade in range(0, 250, 10)]

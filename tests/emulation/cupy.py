@@ -135,6 +135,7 @@ class Cupy(ModuleType):
             device=SimpleNamespace(get_cublas_handle=lambda: 0),
             runtime=SimpleNamespace(
                 getDevice=lambda: 0,
+                setDevice=lambda device: None,
                 getDeviceProperties=lambda device: {"name": b"Emulated GPU"},
                 memGetInfo=lambda: (self.free, self.free),
             ),

@@ -136,7 +136,8 @@ class Detection(Kernels, Primitives):
 
         counts = np.bincount(self.backend.download(octaves[:, PICTURE]), minlength=len(pictures))
         having = np.flatnonzero(counts)
-        wholes = self.histograms(upload(np.array([picture.whole for picture in pictures])))
+        wholes = self.backend.upload_joined([picture.whole for picture in pictures])
+        wholes = self.histograms(wholes.reshape(-1, PATCH + 2, PATCH + 2))
         firsts = (counts.cumsum() - counts)[having]
         order = upload(np.insert(np.arange(len(points)), firsts, len(points) + having))
         points = xp.concatenate([points, xp.zeros((len(wholes), 4), np.float32)])
@@ -170,7 +171,7 @@ class Detection(Kernels, Primitives):
             if row[OCTAVE] > 0:
                 octave[0] = halved
             else:
-                octave[1] = next(sources)
+                octave[1] = self.backend.download(next(sources))
                 blur(octave[1], TAPS[0], line, octave[0])
             for level in range(1, LEVELS):
                 blur(octave[level - 1], TAPS[level], line, octave[level])

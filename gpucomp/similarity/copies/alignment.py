@@ -7,6 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from gpucomp.backends import Backend
+from gpucomp.backends.pixels.photometry import warped
 from gpucomp.io import images
 from gpucomp.similarity.copies import edits, links
 from gpucomp.similarity.copies.archive import Picture
@@ -47,7 +49,8 @@ def align(first: np.ndarray, second: np.ndarray) -> Alignment | None:
     small = [images.reduced(pixels, features.READ_PIXELS) for pixels in (first, second)]
     ours, theirs = (Features.unpack(features.describe(pixels, features.QUERY)) for pixels in small)
     pictures = Picture.of(small[0]), Picture.of(small[1])
-    if link := links.link_between(*pictures, links.hypotheses(ours, theirs)):
+    (guesses,) = links.hypotheses([ours], [theirs], Backend())
+    if link := links.link_between(*pictures, guesses):
         if np.array_equal(first, second):
             return Alignment(np.eye(3), "the same pixels")
         return Alignment(link.transform, edits.in_words(link, traits_of(first), traits_of(second)))
@@ -72,7 +75,7 @@ def overlay(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> Ove
         transform = np.eye(3)
     second = photometric.downsampled_for(first, second, transform)
     way, size = photometric.in_pixels(transform, first, second), (first.shape[1], first.shape[0])
-    shown = photometric.warped(second, way, size)
+    shown = warped(second, way, size)
     everywhere = np.ones(second.shape[:2], np.uint8)
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
     shared = cv2.warpPerspective(everywhere, way, size, flags=flags)

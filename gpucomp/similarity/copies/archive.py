@@ -7,7 +7,7 @@ import math
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby, takewhile
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from gpucomp.backends.pixels.resampling import resized
 from gpucomp.errors import InputError
 from gpucomp.io import images, kinds
 from gpucomp.io.files import stamp
@@ -41,12 +42,18 @@ class Picture(NamedTuple):
     colour: np.ndarray
 
     @classmethod
-    def of(cls, pixels: np.ndarray, working: np.ndarray | None = None) -> Picture:
-        working = features.working_copy(pixels) if working is None else working
-        enlarged = working.size > pixels.shape[0] * pixels.shape[1]
+    def of(cls, pixels: np.ndarray) -> Picture:
+        return cls.awaiting(pixels)(features.working_copy(pixels))
+
+    @classmethod
+    def awaiting(cls, pixels: np.ndarray) -> Callable[[np.ndarray], Picture]:
+        """What makes the picture of `pixels` once their working copy has been made elsewhere."""
         samples = cv2.resize(pixels, (4 * _COLOUR_SIDE,) * 2)  # Far quicker than averaging all.
-        colour = features.resized(samples, (_COLOUR_SIDE,) * 2)
-        return cls(images.to_grey(pixels) if enlarged else working, images.to_colour(colour))
+        colour = images.to_colour(resized(samples, (_COLOUR_SIDE,) * 2))
+        area = pixels.shape[0] * pixels.shape[1]
+        return lambda working: cls(
+            images.to_grey(pixels) if working.size > area else working, colour
+        )
 
 
 class Recent:

@@ -11,6 +11,9 @@ from typing import NamedTuple, TypeAlias
 import cv2
 import numpy as np
 
+from gpucomp.backends import Backend
+from gpucomp.backends.pixels.photometry import warped
+from gpucomp.backends.pixels.resampling import resized
 from gpucomp.errors import InputError
 from gpucomp.io.images.budget import Budget
 from gpucomp.io.images.depth import is_deep
@@ -20,17 +23,19 @@ from gpucomp.similarity.copies.sameness import direction
 from gpucomp.similarity.copies.sameness.noise import plain_share
 from gpucomp.similarity.copies.traits import Traits
 from gpucomp.similarity.local import features, geometry
-from gpucomp.similarity.local.features import Features, resized
+from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.geometry import CORNERS, area, mapped, overlap
 from gpucomp.similarity.local.photometric import (
     PhotometricFit,
+    deformable_check,
     in_pixels,
-    photometric_check,
-    warped,
+    photometric_checks,
 )
 
 #: A transform from one picture to another, and its support.
 Guess: TypeAlias = tuple[np.ndarray, float]
+#: Two pictures, and the guesses at how they are aligned.
+Trial: TypeAlias = tuple[Picture, Picture, list[Guess]]
 #: An archive, and a position in it.
 Item: TypeAlias = tuple[Archive, int]
 
@@ -126,21 +131,38 @@ class Side:
     values: Sequence[bytes]
 
 
-def compare(sides: tuple[Side, Side], first: int, second: int, memory: float) -> Link | None:
-    """The link from an item of one side to an item of the other, if either is a copy."""
-    values = sides[0].values[first], sides[1].values[second]
-    ours, theirs = (Features.unpack(features.coarse(value)) for value in values)
-    if not (guesses := hypotheses(ours, theirs)):
-        return None
-    pictures = sides[0].archive.picture(first, memory), sides[1].archive.picture(second, memory)
-    if pictures[0] is None or pictures[1] is None:
-        transform, support = guesses[0]
-        sure = support >= _STRONG and _needed_bits(transform, support) < 3
-        return Link(transform) if sure else None
-    link = link_between(pictures[0], pictures[1], guesses)
-    if link is None:
-        return None
-    items = (sides[0].archive, first), (sides[1].archive, second)
+def compare(
+    sides: tuple[Side, Side], pairs: Sequence[Sequence[int]], memory: float, backend: Backend
+) -> list[Link | None]:
+    """For pairs of an item of one side and an item of the other, the link if either is a copy."""
+    values = (
+        [Features.unpack(features.coarse(side.values[item])) for item in items]
+        for side, items in zip(sides, zip(*pairs, strict=True), strict=True)
+    )
+    found: list[Link | None] = [None] * len(pairs)
+    trials: dict[int, Trial] = {}
+    for at, guesses in enumerate(hypotheses(next(values), next(values), backend)):
+        if not guesses:
+            continue
+        first, second = (sides[end].archive.picture(pairs[at][end], memory) for end in (0, 1))
+        if first and second:
+            trials[at] = first, second, guesses
+        elif guesses[0][1] >= _STRONG and _needed_bits(*guesses[0]) < 3:
+            found[at] = Link(guesses[0][0])
+    for at, link in zip(trials, links_between(list(trials.values()), backend), strict=True):
+        found[at] = link and _confirmed(link, sides, pairs[at], trials[at][:2], memory)
+    return found
+
+
+def _confirmed(
+    link: Link,
+    sides: tuple[Side, Side],
+    pair: Sequence[int],
+    pictures: tuple[Picture, Picture],
+    memory: float,
+) -> Link | None:
+    """A link of two small pictures, with what their files add to it or say against it."""
+    items = (sides[0].archive, pair[0]), (sides[1].archive, pair[1])
     unchanged = not link.bent and _looks_unchanged(link, pictures[0].grey, pictures[1].grey)
     filtered = sides[0] is sides[1] and _may_be_filtered(link)
     doubtful = link.bits < BEYOND_DOUBT and not link.framed
@@ -182,14 +204,30 @@ def _looks_unchanged(link: Link, first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def link_between(first: Picture, second: Picture, guesses: list[Guess]) -> Link | None:
-    """The link by the first of the `hypotheses` that holds, short of the check for `same`."""
-    tried = []
-    for transform, support in guesses:
-        tried.append(found := photometric_check(first.grey, second.grey, transform))
-        needed = max(_needed_bits(found.transform, support), _LEAST_BITS / max(found.cells, 1))
-        if found.bits >= needed and not _share_a_template(first, second, found):
-            return _described(first, second, found)
-    return _bent(first, second, tried) if guesses and guesses[0][1] >= _STRONG else None
+    return links_between([(first, second, guesses)], Backend())[0]
+
+
+def links_between(trials: Sequence[Trial], backend: Backend) -> list[Link | None]:
+    """Each link by the first of the `hypotheses` that holds, short of the check for `same`."""
+    links: list[Link | None] = [None] * len(trials)
+    tried: list[list[PhotometricFit]] = [[] for _ in trials]
+    while due := {
+        at: guesses[len(tried[at])]
+        for at, (*_, guesses) in enumerate(trials)
+        if not links[at] and len(tried[at]) < len(guesses)
+    }:
+        aligned = [(trials[at][0].grey, trials[at][1].grey, due[at][0]) for at in due]
+        for at, found in zip(due, photometric_checks(aligned, backend), strict=True):
+            tried[at].append(found)
+            needed = max(
+                _needed_bits(found.transform, due[at][1]), _LEAST_BITS / max(found.cells, 1)
+            )
+            if found.bits >= needed and not _share_a_template(*trials[at][:2], found):
+                links[at] = _described(*trials[at][:2], found)
+    return [
+        link or (_bent(first, second, fits) if guesses and guesses[0][1] >= _STRONG else None)
+        for link, fits, (first, second, guesses) in zip(links, tried, trials, strict=True)
+    ]
 
 
 def _bent(first: Picture, second: Picture, rigid: list[PhotometricFit]) -> Link | None:
@@ -202,7 +240,7 @@ def _bent(first: Picture, second: Picture, rigid: list[PhotometricFit]) -> Link 
     needed = max(_BITS_OF_ANY_MAP, max(fit.bits for fit in rigid) + _BITS_FROM_BENDING)
     for transform, *_ in rigid:
         if max(area(overlap(way)) for way in (transform, np.linalg.inv(transform))) > _WHOLE_PRINT:
-            found = photometric_check(first.grey, second.grey, transform, deformable=True)
+            found = deformable_check(first.grey, second.grey, transform)
             if found.bits >= needed:
                 return _described(first, second, found)._replace(bent=True)
     return None
@@ -215,18 +253,34 @@ def _share_a_template(first: Picture, second: Picture, found: PhotometricFit) ->
     )
 
 
-def hypotheses(ours: Features, theirs: Features) -> list[Guess]:
-    """The maps from our picture to theirs that are worth trying on the pixels."""
-    guesses, fit, whole = [], geometry.fit(ours, theirs), whole_transform(ours, theirs)
-    support = float(fit.supports) if fit else 0.0
-    if fit and support >= _STRONG:
-        if is_whole(fit.transforms, 0.003):
-            return [(np.eye(3), support)]
-        guesses.append((fit.transforms, support))
-    elif fit and (back := geometry.fit(theirs, ours)) and back.supports > max(support, PLAUSIBLE):
-        guesses.append((np.linalg.inv(back.transforms), float(back.supports)))
-    elif fit and support >= PLAUSIBLE:
-        guesses.append((fit.transforms, support))
+def hypotheses(
+    ours: Sequence[Features], theirs: Sequence[Features], backend: Backend
+) -> list[list[Guess]]:
+    """For each of our pictures, the maps to its partner that are worth trying on the pixels."""
+    firsts, seconds = ([own.value for own in side] for side in (ours, theirs))
+    pairs = np.arange(len(ours))[:, None].repeat(2, axis=1)
+    fits = geometry.fit_pairs(backend, firsts, seconds, pairs)
+    maps, supports = fits.transforms, fits.supports
+    is_exact = [
+        support >= _STRONG and is_whole(way, 0.003)
+        for way, support in zip(maps, supports, strict=True)
+    ]
+    # A weak fit is tried the other way round too.
+    weak = np.flatnonzero((supports > 0) & (supports < _STRONG))
+    back = geometry.fit_pairs(backend, seconds, firsts, pairs[weak])
+    better = back.supports > np.maximum(supports[weak], PLAUSIBLE)
+    maps[weak[better]] = np.linalg.inv(back.transforms[better])
+    supports[weak[better]] = back.supports[better]
+    return [
+        [(np.eye(3), support)]
+        if is_exact[at]
+        else _guesses((maps[at], support), ours[at], theirs[at])
+        for at, support in enumerate(supports.tolist())
+    ]
+
+
+def _guesses(fitted: Guess, ours: Features, theirs: Features) -> list[Guess]:
+    guesses, whole = [fitted] * (fitted[1] >= PLAUSIBLE), whole_transform(ours, theirs)
     if whole is not None and not (guesses and is_whole(guesses[0][0] @ whole, 0.005)):
         guesses.append((whole, 0.0))
     return [guess for guess in guesses if may_overlap(guess[0])]

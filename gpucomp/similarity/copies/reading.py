@@ -120,9 +120,10 @@ def described(
 
 def _describe(recent: Recent, detail: features.Detail, items: Collection, batch: Batch) -> Extras:
     """The pictures are kept for a while, since their copies will be checked against them."""
-    prepared = [features.prepared(pixels, detail) for pixels in batch.items]
-    for at, pixels, copies in zip(batch.positions.tolist(), batch.items, prepared, strict=True):
-        recent.put(
-            items.names[at], Picture.of(Backend().download(pixels), copies and copies.coarse)
-        )
-    return partial(features.detect, prepared)
+    pixels = list(map(Backend().download, batch.items))
+    pictures = list(map(Picture.awaiting, pixels))
+
+    def keep(at: int, working: np.ndarray) -> None:
+        recent.put(items.names[int(batch.positions[at])], pictures[at](working))
+
+    return partial(features.detect, [features.prepared(own, detail) for own in pixels], keep=keep)

@@ -29,7 +29,7 @@ from gpucomp.similarity.graph.match_graph import MatchGraph, as_candidates
 from gpucomp.similarity.graph.verification import VOTED_WITHIN
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.features import Features
-from gpucomp.similarity.local.matching import TILE, Candidates, Matcher
+from gpucomp.similarity.local.matching import TILE, Candidates, Matcher, tile_size
 from gpucomp.similarity.options import Options
 
 # Of the items with the most votes from a query, so many are fitted, and so many of those are kept.
@@ -61,8 +61,8 @@ class Linker:
         runtime: Runtime,
         checkpoint: Checkpoint | None,
     ) -> None:
-        self.sides, self.searched, self._device = sides, searched, runtime
-        self.runtime, self.checkpoint = runtime.on_host(), checkpoint
+        self.sides, self.searched = sides, searched
+        self.runtime, self.checkpoint = runtime, checkpoint
         self.within = sides[0] is sides[1]
         self._links: dict[tuple[int, int], Link | None] = {}
         self._steps = count()  # The steps of a job always come in the same order.
@@ -93,7 +93,7 @@ class Linker:
 
     @cached_property
     def _matcher(self) -> Matcher:
-        return self.searched.matcher(self._device)
+        return self.searched.matcher(self.runtime)
 
     def _from_graph(
         self, gallery: Gallery, items: np.ndarray
@@ -106,7 +106,7 @@ class Linker:
         known, rest = items[rows[items] >= 0], [items[rows[items] < 0]]
         item_of = np.full(len(gallery), -1)
         item_of[rows[known]] = known
-        graph = MatchGraph.of(Comparison(gallery, gallery, self._device, Options()))
+        graph = MatchGraph.of(Comparison(gallery, gallery, self.runtime, Options()))
         wholes = {item: _whole(values[item]) for item in known.tolist()}
         parts = []
         for span in spans(len(known), _EDGES_AT_ONCE):
@@ -140,7 +140,9 @@ class Linker:
                         self._links[pair] = links.from_row(np.frombuffer(value))
                         del new[pair]
             work = partial(_links, self.sides, self.runtime.host_memory / 2)
-            parts = self._run(work, np.array(list(new)), _PAIRS_A_TILE, "comparing", np.asarray)
+            parts = self._run(
+                work, np.array(list(new)), _PAIRS_A_TILE, "comparing", np.asarray, side_by_side=True
+            )
             for row, pair in zip((row for (rows,) in parts for row in rows), new, strict=True):
                 self._links[pair] = link = links.from_row(row)
                 if pair in keys and (link is None or link.seen) and self._key(*pair):
@@ -172,16 +174,25 @@ class Linker:
         most: int,
         label: str,
         filled: Callable[[np.ndarray], object],
+        side_by_side: bool = False,
     ) -> Iterator[Rows]:
         """In tiles of at `most` so many. A small job has small ones, so every thread gets some."""
 
         def run(todo: Sequence[np.ndarray]) -> Iterator[Rows]:
             local = len(todo) < self.runtime.tuning.min_remote_tiles
-            return self.runtime.map(work, map(filled, todo), label, total=len(todo), local=local)
+            return self.runtime.map(
+                work,
+                map(filled, todo),
+                label,
+                total=len(todo),
+                local=local,
+                side_by_side=side_by_side,
+            )
 
-        tiles = [items[span] for span in spans(len(items), min(most, len(items) // 64 + 1))]
+        size = tile_size(min(most, len(items) // 64 + 1), self.runtime)
+        tiles = [items[span] for span in spans(len(items), size)]
         # What an index has stored meanwhile changes the items of a step.
-        name = f"{self.within}-{next(self._steps)}-{label}-{zlib.crc32(items.tobytes())}"
+        name = f"{self.within}-{next(self._steps)}-{label}-{size}-{zlib.crc32(items.tobytes())}"
         return resumed(self.checkpoint, name, tiles, run)
 
 
@@ -225,5 +236,5 @@ def _likely(
 
 
 def _links(sides: tuple[Side, Side], memory: float, backend: Backend, pairs: np.ndarray) -> Rows:
-    found = (links.compare(sides, first, second, memory) for first, second in pairs.tolist())
+    found = links.compare(sides, pairs.tolist(), memory, backend)
     return (np.array(list(map(links.to_row, found))),)

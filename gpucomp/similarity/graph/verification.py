@@ -22,7 +22,7 @@ from gpucomp.similarity.gallery.describing import describe, local_features
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.geometry import MIN_SUPPORT, Fits
 from gpucomp.similarity.local.inverted import FOR_NEIGHBOURS, FOR_SEARCH
-from gpucomp.similarity.local.matching import TILE, Candidates, Matcher
+from gpucomp.similarity.local.matching import TILE, Candidates, Matcher, tile_size
 from gpucomp.similarity.nearest.structures import inverted_file
 
 #: The nearest items by the context distance that are candidates too.
@@ -79,7 +79,9 @@ def candidates(
         local = len(todo) < runtime.tuning.min_remote_tiles
         return runtime.map(work, tiles, "verifying", total=len(todo), local=local)
 
-    size = min(TILE, runtime.tuning.max_chunk, -(-len(rows) // runtime.backend.lanes))
+    size = min(
+        tile_size(TILE, runtime), runtime.tuning.max_chunk, -(-len(rows) // runtime.backend.lanes)
+    )
     parts = resumed(checkpoint, f"candidates-{voted}-{size}", spans(len(rows), size), run)
     return map(Candidates.from_arrays, parts)
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +20,8 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.backends.local import Detection
-from gpucomp.backends.local.detection import PATCH, WorkingCopies
 from gpucomp.backends.local.layout import FeatureBatch
+from gpucomp.backends.pixels.resampling import GreyPicture, Resampling, resized
 from gpucomp.io import npy
 
 #: Names what `describe` computes.
@@ -121,31 +121,35 @@ def describe(pixels: np.ndarray, detail: Detail = STORED) -> bytes:
     return detect([prepared(pixels, detail)], Backend())[0]
 
 
-def prepared(pixels: np.ndarray, detail: Detail = STORED) -> WorkingCopies | None:
+def prepared(pixels: np.ndarray, detail: Detail = STORED) -> GreyPicture | None:
     """The host's share of `describe`. It is None for an item that gets no features."""
     if pixels.ndim == 1 or (is_thumbnail(pixels) and not detail.thumbnails):
         return None
-    import cv2
-
-    pixels = Backend().download(pixels)
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    working, fine, count = working_copy(grey), None, _COARSE_COUNT
-    if working.size < grey.size and detail.features > _COARSE_COUNT:
-        # The scale space's first blur removes what this aliases.
-        size, count = (2 * working.shape[1], 2 * working.shape[0]), detail.features
-        fine = cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC)
-    half = cv2.GaussianBlur(working, (0, 0), 1.2)[::2, ::2].astype(np.float32)
-    quarter = cv2.GaussianBlur(half, (0, 0), 2.3)[::2, ::2]
-    whole = resized(quarter, (PATCH + 2, PATCH + 2)).T  # So that its mirror is left to right.
-    length = _length(working.shape)
-    return WorkingCopies(working, fine, whole, int(_COARSE_COUNT * length), int(count * length))
+    grey = _grey(Backend().download(pixels))
+    size = _working_size(grey)
+    has_fine = math.prod(size) < grey.size and detail.features > _COARSE_COUNT
+    length, count = _length(size), detail.features if has_fine else _COARSE_COUNT
+    return GreyPicture(grey, size, has_fine, int(_COARSE_COUNT * length), int(count * length))
 
 
-def detect(pictures: Sequence[WorkingCopies | None], backend: Backend) -> list[bytes]:
-    """The packed features of some `prepared` pictures."""
+def detect(
+    pictures: Sequence[GreyPicture | None],
+    backend: Backend,
+    keep: Callable[[int, np.ndarray], None] | None = None,
+) -> list[bytes]:
+    """The packed features of some `prepared` pictures.
+
+    Args:
+        keep: Is given the number and the `working_copy` of each of them.
+    """
     values = [b""] * len(pictures)
     if wanted := {at: picture for at, picture in enumerate(pictures) if picture is not None}:
-        found = backend.use(Detection).features(list(wanted.values()), _projection())
+        copies = backend.use(Resampling).working_copies(list(wanted.values()))
+        found = backend.use(Detection).features(copies, _projection())
+        if keep:
+            greys = backend.download_each([own.coarse for own in copies])
+            for at, grey in zip(wanted, greys, strict=True):
+                keep(at, grey)
         for at, start, count, size in zip(wanted, found.starts, *found[2:], strict=True):
             if count:
                 own = (part[start : start + count].tobytes() for part in found[:2])
@@ -155,28 +159,25 @@ def detect(pictures: Sequence[WorkingCopies | None], backend: Backend) -> list[b
 
 def working_copy(pixels: np.ndarray) -> np.ndarray:
     """`pixels` in grey, at the size at which pictures are described and compared."""
+    return np.ascontiguousarray(resized(grey := _grey(pixels), _working_size(grey)))
+
+
+def _grey(pixels: np.ndarray) -> np.ndarray:
     import cv2
 
-    height, width = pixels.shape[:2]
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
+def _working_size(grey: np.ndarray) -> tuple[int, int]:
+    height, width = grey.shape
     zoom = min(
         math.sqrt(WORKING_PIXELS * _length(grey.shape) / grey.size), 65535 / max(width, height)
     )
     if zoom > 1:
         zoom = min(zoom, max(_MAX_ZOOM, _MIN_SIDE / max(width, height)))
     if 0.9 < zoom < 1.25 and max(width, height) <= 65535:
-        return np.ascontiguousarray(grey)
-    return resized(grey, (max(1, round(width * zoom)), max(1, round(height * zoom))))
-
-
-def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """`pixels` at another (width, height), without aliasing."""
-    import cv2
-
-    if pixels.shape[1::-1] == size:
-        return pixels
-    shrinks = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
+        return width, height
+    return max(1, round(width * zoom)), max(1, round(height * zoom))
 
 
 def _length(sides: Sequence[int]) -> float:

@@ -202,7 +202,3 @@ def are_proper(transforms: np.ndarray) -> np.ndarray:
     depths = ways[..., 2, :2] @ CORNERS.T + ways[..., 2, 2:]
     proper[proper] = (depths / depths.mean(axis=2, keepdims=True)).min(axis=(1, 2)) > 0.2
     return proper
-
-
-def is_proper(transform: np.ndarray) -> bool:
-    return bool(are_proper(transform[None])[0])

@@ -12,6 +12,7 @@ from gpucomp.backends.local import Detection, Voting
 from gpucomp.backends.local.detection import root_sift
 from gpucomp.backends.local.layout import INDEX
 from gpucomp.backends.local.voting import FLIPPED_WORDS, INVARIANT_WORDS
+from gpucomp.backends.pixels import Resampling
 from gpucomp.similarity.local import features
 
 _WHITENING = 0.3
@@ -36,7 +37,8 @@ def projection(pictures: int = 100, seed: int = 0) -> np.ndarray:
     """The (129, 128) array: 64 hyperplanes that mirroring keeps, and 64 that it turns round."""
     rng = np.random.default_rng(seed)
     greys = (features.prepared(dead_leaves(rng), features.QUERY) for _ in range(pictures))
-    found = (Detection(Backend()).describe([grey]) for grey in greys if grey)
+    copies = (Resampling(Backend()).working_copies([grey]) for grey in greys if grey)
+    found = map(Detection(Backend()).describe, copies)
     rows = root_sift(np, np.concatenate([own[1:] for *_, own in found])).astype(np.float64)
     # Seen from a blob's own direction, a mirror swaps the rows of cells and the sense of angles.
     mirror = np.eye(128)[np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()]

@@ -10,12 +10,19 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.backends.local.voting import Effort
+from gpucomp.execution import Runtime
 from gpucomp.execution.resuming import Rows
 from gpucomp.similarity.local.geometry import Fits, fit_pairs
 from gpucomp.similarity.local.inverted import FOR_NEIGHBOURS, InvertedFile
 
 #: Queries in a tile.
 TILE = 32
+_GPU_TILES = 8  # So many of a CPU's tiles fill a card.
+
+
+def tile_size(on_cpu: int, runtime: Runtime) -> int:
+    """How many queries or pairs to give the runtime's device at once."""
+    return on_cpu * int(min(_GPU_TILES, runtime.workers.tile_flops / Backend.tile_flops))
 
 
 class Candidates(NamedTuple):

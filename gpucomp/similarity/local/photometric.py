@@ -9,18 +9,19 @@ another photograph of the same scene is not.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from gpucomp.similarity.local.features import resized
-from gpucomp.similarity.local.geometry import CORNERS, is_proper, mapped
+from gpucomp.backends import Backend
+from gpucomp.backends.pixels.photometry import CELL, CellMoments, DetailBand, Photometry, warped
+from gpucomp.backends.pixels.resampling import resized
+from gpucomp.similarity.local.geometry import CORNERS, are_proper, mapped
 
 # The thresholds were chosen on edited copies of Corel's photographs, and UKBench's other views.
 _WINDOW_PIXELS = 28_000  # An overlap is compared at about this many pixels, or its own if fewer.
-_CELL = 8
-_FINE, _COARSE = 1.0, 2.5  # The blurs that bound the band of detail.
 _FAINT, _CLEAR = 0.4, 2.0  # Grey levels of detail: too little to count, and enough to trust.
 _UNRELATED = 0.6  # The correlation under which a cell has changed.
 _MAX_STEPS, _MIN_GAIN = 4, 0.1  # Of the refinement, and the bits that a step must add.
@@ -57,18 +58,43 @@ class PhotometricFit(NamedTuple):
         return self._replace(transform=back, added=-self.added, sharper=-self.sharper)
 
 
-def photometric_check(
-    first: np.ndarray, second: np.ndarray, transform: np.ndarray, deformable: bool = False
-) -> PhotometricFit:
-    """Compare two grey pictures, which the `Fit.transform` roughly aligns.
+#: Two grey pictures, and a `Fit.transform` that roughly aligns them.
+Aligned = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-    Args:
-        deformable: Refine a smooth displacement field, and leave the homography as it is.
-    """
-    zooms = _scale_factors(in_pixels(transform, first, second), first)
-    if zooms[0] * zooms[1] < 1:
-        return _check(second, first, np.linalg.inv(transform), deformable).inverse()
-    return _check(first, second, transform, deformable)
+
+def photometric_check(
+    first: np.ndarray, second: np.ndarray, transform: np.ndarray
+) -> PhotometricFit:
+    return photometric_checks([(first, second, transform)], Backend())[0]
+
+
+def photometric_checks(pairs: Sequence[Aligned], backend: Backend) -> list[PhotometricFit]:
+    """Compare each pair, and refine its homography for as long as that helps."""
+    windows = [_Window(*pair) for pair in pairs]
+    if having := [window for window in windows if window.pixels.size]:
+        photometry, going = backend.use(Photometry), np.arange(len(having))
+        loaded = photometry.loaded([w.pixels for w in having], [w.finer for w in having])
+        for step in range(_MAX_STEPS + 1):
+            for at in going if step else ():
+                having[at].to_finer = having[at].to_finer @ having[at].cells.gauss_newton_step()
+            going = going[are_proper(np.array([having[at].transform for at in going]))]
+            if len(going):
+                maps = np.array([having[at].to_finer for at in going])
+                found = zip(going, photometry.compare(loaded, going.tolist(), maps), strict=True)
+                going = going[[having[at].may_improve(moments, step) for at, moments in found]]
+            if not len(going):
+                break
+    return [window.result() for window in windows]
+
+
+def deformable_check(
+    first: np.ndarray, second: np.ndarray, transform: np.ndarray
+) -> PhotometricFit:
+    """Refine a smooth displacement field, and leave the homography as it is."""
+    window = _Window(first, second, transform)
+    if min(window.pixels.shape) >= _WAVES * CELL:
+        window.best = _deformed(window.pixels, window.finer, window.to_finer, window.best.transform)
+    return window.result()
 
 
 def in_pixels(transform: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -98,50 +124,46 @@ def downsampled_for(first: np.ndarray, second: np.ndarray, transform: np.ndarray
     return resized(second, (width, height))
 
 
-def warped(second: np.ndarray, transform: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """`second` in a frame of (width, height), from whose pixels `transform` leads to its own."""
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpPerspective(second, transform, size, None, flags, cv2.BORDER_REPLICATE)
+class _Window:
+    """The whole cells of the coarser picture that the finer one covers, and the best fit so far."""
 
+    def __init__(self, coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray) -> None:
+        self.is_swapped = (
+            math.prod(_scale_factors(in_pixels(transform, coarser, finer), coarser)) < 1
+        )
+        if self.is_swapped:
+            coarser, finer, transform = finer, coarser, np.linalg.inv(transform)
+        outline = np.clip(mapped(np.linalg.inv(transform), CORNERS), 0, 1)
+        start, stop = outline.min(axis=0), outline.max(axis=0)
+        length = max(1, max(coarser.shape) / min(coarser.shape) / 2.5)
+        if (excess := np.prod(stop - start) * coarser.size / length / _WINDOW_PIXELS) > 1.5:
+            width, height = (math.ceil(side / math.sqrt(excess)) for side in coarser.shape[::-1])
+            coarser = resized(coarser, (width, height))
+        self.finer = finer = downsampled_for(coarser, finer, transform)
+        start, stop = np.ceil(start * coarser.shape[::-1] - 0.3), stop * coarser.shape[::-1] + 0.3
+        width, height = ((stop - start) // CELL * CELL).clip(0).astype(int).tolist()
+        left, top = ((start + stop - (width, height)) // 2).astype(int).tolist()
+        shift = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
+        self.pixels = np.ascontiguousarray(coarser[top : top + height, left : left + width])
+        self.to_window = np.linalg.inv(shift) @ _to_pixels(coarser)
+        self.to_finer = in_pixels(transform, coarser, finer) @ shift
+        self.from_finer = np.linalg.inv(_to_pixels(finer))
+        self.cells, self.best = _Cells(width, height), PhotometricFit(transform)
 
-def _check(
-    coarser: np.ndarray, finer: np.ndarray, transform: np.ndarray, deformable: bool
-) -> PhotometricFit:
-    outline = np.clip(mapped(np.linalg.inv(transform), CORNERS), 0, 1)
-    start, stop = outline.min(axis=0), outline.max(axis=0)
-    length = max(1, max(coarser.shape) / min(coarser.shape) / 2.5)
-    if (excess := np.prod(stop - start) * coarser.size / length / _WINDOW_PIXELS) > 1.5:
-        width, height = (math.ceil(side / math.sqrt(excess)) for side in coarser.shape[::-1])
-        coarser = resized(coarser, (width, height))
-    finer = downsampled_for(coarser, finer, transform)
-    start, stop = np.ceil(start * coarser.shape[::-1] - 0.3), stop * coarser.shape[::-1] + 0.3
-    width, height = ((stop - start) // _CELL * _CELL).astype(int).tolist()
-    if min(width, height) <= 0:
-        return PhotometricFit(transform)
-    left, top = ((start + stop - (width, height)) // 2).astype(int).tolist()
-    shift = np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
-    to_window, from_finer = (
-        np.linalg.inv(shift) @ _to_pixels(coarser),
-        np.linalg.inv(_to_pixels(finer)),
-    )
-    to_finer = in_pixels(transform, coarser, finer) @ shift
+    @property
+    def transform(self) -> np.ndarray:
+        return self.from_finer @ self.to_finer @ self.to_window
 
-    window = np.ascontiguousarray(coarser[top : top + height, left : left + width])
-    if deformable:
-        return _deformed(window, finer, to_finer, transform)
-    cells = _Cells(window)
-    best = PhotometricFit(transform)
-    for step in range(_MAX_STEPS + 1):
-        if step:
-            to_finer = to_finer @ cells.gauss_newton_step()
-        if not is_proper(transform := from_finer @ to_finer @ to_window):
-            break
-        cells.compare(finer, to_finer)
-        found = cells.summary(transform)
-        gain, best = found.bits - best.bits, found if found.bits > best.bits else best
-        if (step and gain < _MIN_GAIN) or not _HOPELESS < best.bits < _PERFECT:
-            break
-    return best
+    def may_improve(self, moments: CellMoments, step: int) -> bool:
+        """Take in the warp by `to_finer`, and tell whether another step is worth trying."""
+        self.cells.compare(moments, self.finer, self.to_finer)
+        found = self.cells.summary(self.transform)
+        if (gain := found.bits - self.best.bits) > 0:
+            self.best = found
+        return (not step or gain >= _MIN_GAIN) and _HOPELESS < self.best.bits < _PERFECT
+
+    def result(self) -> PhotometricFit:
+        return self.best.inverse() if self.is_swapped else self.best
 
 
 def _deformed(
@@ -152,14 +174,13 @@ def _deformed(
     The field is a sum of a few slow cosines. It can follow a bent print, but not the parallax at
     the edges of things in another view.
     """
-    if min(window.shape) < _WAVES * _CELL:
-        return PhotometricFit(transform)
-    cells, pixels = _Cells(window), np.indices(window.shape, np.float32)[::-1]
+    cells, detail = _Cells(*window.shape[::-1]), DetailBand(window)
+    pixels = np.indices(window.shape, np.float32)[::-1]
     down, across = (
         np.cos(np.outer(np.arange(side) + 0.5, np.arange(_WAVES)) * np.pi / side, dtype=np.float32)
         for side in window.shape
     )
-    basis = np.kron(down[_CELL // 2 :: _CELL], across[_CELL // 2 :: _CELL])
+    basis = np.kron(down[CELL // 2 :: CELL], across[CELL // 2 :: CELL])
     # Bending costs a little, so that cells without detail follow their neighbours.
     stiffness = np.diag(
         _STIFFNESS * np.add.outer(*[np.arange(_WAVES) ** 2] * 2).ravel() ** 2 + 1e-6
@@ -169,7 +190,7 @@ def _deformed(
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     flow = search.calc(ours, theirs, np.zeros((*window.shape, 2), np.float32))
     shifts = cv2.resize(flow, cells.grid, interpolation=cv2.INTER_AREA).reshape(-1, 2)
-    weighted = basis.T * (cells.our_variance / (cells.our_variance + _CLEAR**2))
+    weighted = basis.T * (detail.variance / (detail.variance + _CLEAR**2))
     amplitudes = np.linalg.solve(weighted @ basis + 10 * stiffness, weighted @ shifts).T
 
     best = PhotometricFit(transform)
@@ -183,17 +204,12 @@ def _deformed(
         field = down @ amplitudes.reshape(2, _WAVES, _WAVES).astype(np.float32) @ across.T
         places = cv2.perspectiveTransform(np.dstack(pixels + field), to_finer)
         shown = cv2.remap(finer, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        cells.compare(finer, to_finer, shown)
+        cells.compare(detail.compared_with(shown), finer, to_finer)
         found = cells.summary(transform)
         gain, best = found.bits - best.bits, found if found.bits > best.bits else best
         if step and (gain < _MIN_GAIN / 2 or best.bits < _HOPELESS_DEFORMED):
             break
     return best
-
-
-def _band_pass(picture: np.ndarray) -> np.ndarray:
-    values = picture.astype(np.float32)
-    return cv2.GaussianBlur(values, (5, 5), _FINE) - cv2.GaussianBlur(values, (13, 13), _COARSE)
 
 
 def _median(values: np.ndarray) -> float:
@@ -204,29 +220,18 @@ def _median(values: np.ndarray) -> float:
 class _Cells:
     """The cells of a window of the coarser picture, compared with one warp after another."""
 
-    def __init__(self, window: np.ndarray) -> None:
-        self.size = window.shape[1], window.shape[0]
-        self.grid = self.size[0] // _CELL, self.size[1] // _CELL
-        self.ours = _band_pass(window)
-        self.our_variance = self._means(self.ours, self.ours)
-        self.centres = (np.indices(self.grid[::-1]).reshape(2, -1)[::-1].T + 0.5) * _CELL - 0.5
+    def __init__(self, width: int, height: int) -> None:
+        self.size, self.grid = (width, height), (width // CELL, height // CELL)
+        self.centres = (np.indices(self.grid[::-1]).reshape(2, -1)[::-1].T + 0.5) * CELL - 0.5
         # The cells at the edge are left out of `changed`, as a frame's edge blurs into them.
-        self.inner = (np.minimum(self.centres, self.size - self.centres) > _CELL).all(axis=1)
+        self.inner = (np.minimum(self.centres, self.size - self.centres) > CELL).all(axis=1)
 
-    def _means(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return cv2.resize(a * b, self.grid, interpolation=cv2.INTER_AREA).ravel()
-
-    def compare(
-        self, finer: np.ndarray, transform: np.ndarray, shown: np.ndarray | None = None
-    ) -> None:
-        """`shown` is the finer picture in the window, if the transform alone does not give it."""
-        self.theirs = _band_pass(warped(finer, transform, self.size) if shown is None else shown)
-        self.their_variance = self._means(self.theirs, self.theirs)
+    def compare(self, moments: CellMoments, finer: np.ndarray, transform: np.ndarray) -> None:
+        self.our_variance, self.their_variance, product, self.gradients = moments
         places = mapped(transform, self.centres)
         # How far each cell's middle lies within the other picture.
         self.depth = np.minimum(places, np.array(finer.shape[::-1]) - 1 - places).min(axis=1)
-        self.inside = self.depth > _CELL / 4
-        product = self._means(self.ours, self.theirs)
+        self.inside = self.depth > CELL / 4
         self.correlation = product / np.sqrt(self.our_variance * self.their_variance + 1e-6)
 
     def summary(self, transform: np.ndarray) -> PhotometricFit:
@@ -241,7 +246,7 @@ class _Cells:
         if not count:
             return PhotometricFit(transform)
         clear = self.inside & (np.maximum(self.our_variance, self.their_variance) > _CLEAR**2)
-        changed = clear & self.inner & (self.depth > _CELL) & (self.correlation < _UNRELATED)
+        changed = clear & self.inner & (self.depth > CELL) & (self.correlation < _UNRELATED)
         ratios = 0.5 * np.log2((self.their_variance + 0.1) / (self.our_variance + 0.1))
         added, sharper = (_median(ratios[chosen]) for chosen in (changed, clear & ~changed))
         bits = -0.5 * math.log2(1 - min(typical, 0.9999) ** 2)
@@ -251,14 +256,9 @@ class _Cells:
 
     def normal_equations(self) -> np.ndarray:
         """For each cell's own shift (Lucas and Kanade): xx, xy, yy, and the two right sides."""
-        gradients = [
-            cv2.Sobel(self.theirs, -1, *axis, ksize=1, scale=0.5) for axis in ((1, 0), (0, 1))
-        ]
+        xx, xy, yy, *products = self.gradients()
         gain = np.sqrt((self.their_variance + 1e-3) / (self.our_variance + 1e-3))
-        residuals = [
-            gain * self._means(s, self.ours) - self._means(s, self.theirs) for s in gradients
-        ]
-        xx, xy, yy = (self._means(gradients[i], gradients[j]) for i, j in ((0, 0), (0, 1), (1, 1)))
+        residuals = [gain * products[axis] - products[2 + axis] for axis in (0, 1)]
         weights = self.inside * np.maximum(self.correlation, 0) ** 4 / (self.their_variance + 1)
         return weights * np.array([xx, xy, yy, *residuals])
 
