@@ -42,11 +42,11 @@ def test_an_instant_device_gives_real_results_and_sets_their_time_aside():
     images, device = crops(40, 32)[0], Instant()
     found = similarity.neighbors(images, 3, similarity.Options(resources=Resources(device)))
     assert list(found) == list(similarity.neighbors(images, 3))
-    booked = device.device_seconds
+    booked = sum(device.device_seconds.values())
     device.download(np.ones(1 << 20) + 1)
-    assert device.device_seconds == booked > 0
+    assert sum(device.device_seconds.values()) == booked > 0
     device.xp.ones(1 << 22) + 1
-    assert device.device_seconds > booked
+    assert sum(device.device_seconds.values()) > booked
 
 
 def test_bench_reports_the_feeding_thread(cli):

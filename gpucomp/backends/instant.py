@@ -1,22 +1,26 @@
 """A stand-in for a device so fast that its work takes no time, for measuring the host's part.
 
 It is fed like a GPU, one tile at a time from one thread. The CPU does the device's work, so the
-results are real, and the time that this takes is set aside in `Instant.device_seconds`.
+results are real, and the time that this takes is set aside in `Instant.device_seconds`, by thread.
 """
 
+import copy
 import functools
+import pkgutil
 import threading
 import time
-from collections.abc import Callable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from gpucomp.backends.base import Array, Backend, P
 from gpucomp.backends.cuda import CudaBackend
+from gpucomp.backends.local.layout import Kernels
 
 _METHODS = """__getitem__ __setitem__ all any argmax argmin astype clip copy cumsum fill max
-    mean min ravel reshape sort sum take""".split()
+    mean min ravel repeat reshape sort sum take""".split()
 _PINNED_BYTES = 64 << 20
 
 
@@ -26,20 +30,38 @@ class Instant(Backend):
 
     def __init__(self) -> None:
         super().__init__()
-        self.device_seconds = 0.0
+        self.device_seconds: defaultdict[int, float] = defaultdict(float)
         self._pinned, self._filled = np.ones(_PINNED_BYTES, np.uint8), 0
         self._busy = threading.local()
         self._resident = self._array_type()
         self.xp = _Booked(np, self._booked)
 
     def use(self, family: type[P]) -> P:
-        return _Booked(Backend().use(family), self._launched)  # type: ignore[return-value]
+        form: Any = Backend().use(family)
+        if not issubclass(family, Kernels):
+            return _Booked(form, self._launched)  # type: ignore[return-value]
+        # These have work for the host too. The device's is what their CUDA form overrides.
+        cuda_form = pkgutil.resolve_name(str(family.cuda))
+        own = {
+            name for base in cuda_form.__mro__ if base not in family.__mro__ for name in vars(base)
+        }
+        on_cpu, form.backend, form.xp = copy.copy(form), self, self.xp
+        for name in own & {name for name in dir(family) if not name.startswith("__")}:
+            theirs = getattr(cuda_form, name)
+            setattr(
+                form, name, self._launched(getattr(on_cpu, name)) if callable(theirs) else theirs
+            )
+        return cast(P, form)
 
     def upload(self, array: Array) -> Array:
         if isinstance(array, self._resident):
             return self.xp.ascontiguousarray(array)
         self._stage(np.asarray(array))
         return self.xp.array(array, order="C")
+
+    def upload_joined(self, parts: Sequence[Array]) -> Array:
+        self._stage_all(list(parts))
+        return self.xp.concatenate(parts, axis=None)
 
     def _stage(self, array: np.ndarray) -> None:
         """The host's part of an upload is a copy into pinned memory, which is used in turn."""
@@ -68,7 +90,7 @@ class Instant(Backend):
                 return self._as(self._resident, function(*args, **options))
             finally:
                 self._busy.inside = False
-                self.device_seconds += time.thread_time() - start
+                self.device_seconds[threading.get_ident()] += time.thread_time() - start
 
         return call
 
@@ -76,17 +98,22 @@ class Instant(Backend):
         """A primitive, before which the host uploads any of its own arrays."""
 
         def call(*args: Any, **options: Any) -> Any:
-            for given in args:
-                for array in given if isinstance(given, list) else [given]:
-                    if type(array) is np.ndarray:
-                        self._stage(array)
-            return self._booked(primitive)(*args, **options)
+            self._stage_all(args)
+            return self._booked(primitive)(*self._as(np.ndarray, args), **options)
 
         return call
+
+    def _stage_all(self, value: Any) -> None:
+        if type(value) is np.ndarray:
+            self._stage(value)
+        for part in value if isinstance(value, list | tuple) else ():
+            self._stage_all(part)
 
     def _as(self, kind: type, value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(self._as(kind, part) for part in value)
+        if hasattr(value, "_make"):
+            return value._make(self._as(kind, tuple(value)))
         return np.ndarray.view(value, kind) if isinstance(value, np.ndarray) else value
 
     def _array_type(self) -> type[np.ndarray]:

@@ -14,7 +14,7 @@ from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.io.files import is_installed
 from gpucomp.io.samples import SCENES, captioned, photograph, screenshot
 
-_EDITS: list[Callable[[Image.Image], Image.Image]] = [
+EDITS: list[Callable[[Image.Image], Image.Image]] = [
     lambda image: image.reduce(2),
     lambda image: image,
     lambda image: image.crop((60, 30, 330, 220)),
@@ -32,7 +32,7 @@ def cases(bench: Bench) -> Iterator[Measurement]:
     yield _copies(bench)
 
 
-def _mosaics(count: int, width: int, height: int, side: int) -> Iterator[Image.Image]:
+def mosaics(count: int, width: int, height: int, side: int) -> Iterator[Image.Image]:
     """Pictures tiled with turned squares of photographs, so that none is a copy of another."""
     sources, rng = [photograph(name) for name in SCENES[:6]], np.random.default_rng(0)
     for _ in range(count):
@@ -49,7 +49,7 @@ def _camera(bench: Bench) -> Measurement:
     count, side = bench.pick(2, 40, 300), bench.pick(20, 228, 228)
     (folder := bench.folder / "camera").mkdir()
     files = [folder / f"{number}.jpg" for number in range(count)]
-    for file, image in zip(files, _mosaics(count, 16 * side, 12 * side, side), strict=True):
+    for file, image in zip(files, mosaics(count, 16 * side, 12 * side, side), strict=True):
         image.save(file, quality=88, subsampling="4:2:2")
 
     def decode(file: Path) -> None:
@@ -71,11 +71,11 @@ def _lay_out(folder: Path, count: int) -> None:
     """`count` originals, a copy of each under its name, and a quarter as many strangers."""
     for part in ("originals", "copies", "strangers"):
         (folder / part).mkdir(parents=True)
-    for number, image in enumerate(_mosaics(count + count // 4, 384, 256, 64)):
+    for number, image in enumerate(mosaics(count + count // 4, 384, 256, 64)):
         if number < count:
             image.save(folder / f"originals/{number}.jpg")
         part = "copies" if number < count else "strangers"
-        _EDITS[number % len(_EDITS)](image).save(folder / f"{part}/{number}.jpg", quality=85)
+        EDITS[number % len(EDITS)](image).save(folder / f"{part}/{number}.jpg", quality=85)
 
 
 def _copies(bench: Bench) -> Measurement:
