@@ -21,6 +21,8 @@ from gpucomp.backends.local.layout import Kernels
 
 _METHODS = """__getitem__ __setitem__ all any argmax argmin astype clip copy cumsum fill max
     mean min ravel repeat reshape sort sum take""".split()
+# Of the local features' families, only these are all the device's work.
+_LAUNCHES = "run", "resident", "blobs", "_blur_octaves"
 _PINNED_BYTES = 64 << 20
 
 
@@ -40,17 +42,10 @@ class Instant(Backend):
         form: Any = Backend().use(family)
         if not issubclass(family, Kernels):
             return _Booked(form, self._launched)  # type: ignore[return-value]
-        # These have work for the host too. The device's is what their CUDA form overrides.
-        cuda_form = pkgutil.resolve_name(str(family.cuda))
-        own = {
-            name for base in cuda_form.__mro__ if base not in family.__mro__ for name in vars(base)
-        }
         on_cpu, form.backend, form.xp = copy.copy(form), self, self.xp
-        for name in own & {name for name in dir(family) if not name.startswith("__")}:
-            theirs = getattr(cuda_form, name)
-            setattr(
-                form, name, self._launched(getattr(on_cpu, name)) if callable(theirs) else theirs
-            )
+        form.most_at_once = pkgutil.resolve_name(str(family.cuda)).most_at_once
+        for name in filter(functools.partial(hasattr, form), _LAUNCHES):
+            setattr(form, name, self._launched(getattr(on_cpu, name)))
         return cast(P, form)
 
     def upload(self, array: Array) -> Array:
@@ -68,9 +63,9 @@ class Instant(Backend):
         source = array.ravel().view(np.uint8)
         for start in range(0, source.size, _PINNED_BYTES):
             part = source[start : start + _PINNED_BYTES]
-            at = self._filled if self._filled + part.size <= _PINNED_BYTES else 0
+            at = filled if (filled := self._filled) + part.size <= _PINNED_BYTES else 0
             self._filled = at + part.size
-            self._pinned[at : self._filled] = part
+            self._pinned[at : at + part.size] = part
 
     def download(self, array: Array) -> np.ndarray:
         return np.array(array) if isinstance(array, self._resident) else np.asarray(array)

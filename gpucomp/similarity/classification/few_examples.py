@@ -20,7 +20,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.backends.context import Contexts
 from gpucomp.backends.context.signature import IMAGES
-from gpucomp.execution import Runtime
+from gpucomp.execution import Runtime, fitting, spans
 from gpucomp.execution.rows import ALL, Collector
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.classification import invariants, ridge
@@ -28,7 +28,7 @@ from gpucomp.similarity.classification.augmentation import AUGMENTATIONS
 from gpucomp.similarity.classification.ridge import MEAN_SQUARE, Space, signature_scales
 from gpucomp.similarity.classification.scores import LABEL_NOISE, LISTED, fit_temperature
 from gpucomp.similarity.gallery import Gallery
-from gpucomp.similarity.gallery.describing import describe
+from gpucomp.similarity.gallery.describing import Extras, describe
 from gpucomp.similarity.methods.block import Block
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,7 @@ WIDTH = IMAGES.width + invariants.WIDTH
 
 _MOST_PIXELS = 320_000  # A larger picture is halved. 640 × 480 stays whole.
 _LEAST_SIDE = 16
+_BATCH_BYTES = 4 << 20
 _SIZED = 5  # How many examples are read to learn their size.
 _INVARIANT_SHARE = 0.5
 
@@ -157,22 +158,34 @@ def _views(items: Gallery, counts: dict[str, int], runtime: Runtime) -> Iterator
     """(items, 1 + copies, `WIDTH`) for some items at a time, given the count of each kind."""
     pictures = items.collection.subset(items.positions)
     describer = partial(_describe_views, counts)
-    for batch in describe(pictures, None, runtime, describer, _most_pixels(pictures)):
+    for batch in describe(
+        pictures, None, runtime, describer, _most_pixels(pictures), side_by_side=True
+    ):
         yield np.array(batch.extras)
 
 
-def _describe_views(counts: dict[str, int], pictures: Collection, batch: Batch) -> list[np.ndarray]:
-    """A picture seeds its own copies."""
-    host = Backend()
+def _describe_views(counts: dict[str, int], pictures: Collection, batch: Batch) -> Extras:
+    return partial(_compute_views, counts, list(map(Backend().upload, batch.items)))
 
-    def descriptors(shown: Sequence[np.ndarray]) -> np.ndarray:
-        return np.hstack([host.use(Contexts).image_signatures(shown), invariants.describe(shown)])
 
-    def copies(pixels: np.ndarray) -> Iterator[np.ndarray]:
+def _compute_views(
+    counts: dict[str, int], originals: list[np.ndarray], backend: Backend
+) -> list[np.ndarray]:
+    """A picture seeds its own copies. Only a batch of them is held at once."""
+
+    def views(pixels: np.ndarray) -> Iterator[np.ndarray]:
+        yield pixels
         for kind, count in counts.items():
             yield from AUGMENTATIONS[kind].copies(pixels, count, zlib.crc32(pixels.data))
 
-    originals = [host.upload(item) for item in batch.items]
-    if not counts:
-        return list(descriptors(originals)[:, None])
-    return [descriptors([pixels, *copies(pixels)]) for pixels in originals]
+    each, found = 1 + sum(counts.values()), []
+    largest = max((pixels.nbytes for pixels in originals), default=1)
+    at_once = fitting(_BATCH_BYTES, each * largest, len(originals))
+    for span in spans(len(originals), at_once):
+        shown = [view for pixels in originals[span] for view in views(pixels)]
+        signatures = backend.use(Contexts).image_signatures(shown)
+        statistics = invariants.describe(shown)  # Meanwhile a GPU counts.
+        found += list(
+            np.hstack([backend.download(signatures), statistics]).reshape(-1, each, WIDTH)
+        )
+    return found

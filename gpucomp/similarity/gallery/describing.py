@@ -17,7 +17,7 @@ from gpucomp.similarity.local import features
 from gpucomp.similarity.methods.base import Method
 
 _MOST_A_BATCH = 4096
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 4 << 20  # On the CPU.
 _SIZED = 3
 _WORTH_HASHING = 1 << 19  # Bytes of pixels. Decoding so many takes far longer than hashing a file.
 
@@ -57,8 +57,13 @@ def describe(
     runtime: Runtime,
     describer: Describer | None = None,
     max_pixels: float | None = None,
+    side_by_side: bool = False,
 ) -> Iterator[Descriptors]:
-    """Batches in order. While a GPU computes one's signatures, the threads decode the next."""
+    """Batches in order. While a GPU computes one's signatures, the threads decode the next.
+
+    Args:
+        side_by_side: As in `Runtime.map`.
+    """
     if max_pixels is None:
         max_pixels = method.max_pixels(collection) if method else collection.reading.max_pixels
     # Sizes may vary, so go by the largest of a few, and by no less than a small photograph.
@@ -66,7 +71,11 @@ def describe(
     each = max([1 << 14, *(collection.size_of(position, max_pixels) for position in sample)])
     # A thread holds an item about three times over, so huge ones leave room for fewer threads.
     runtime = replace(runtime, threads=fitting(runtime.host_memory, 3 * each, runtime.threads))
-    timely = method.batch_bytes(runtime.backend) if method else _BATCH_BYTES
+    timely = (
+        method.batch_bytes(runtime.backend)
+        if method
+        else _BATCH_BYTES * runtime.backend.tile_flops / Backend.tile_flops
+    )
     room = min(timely, runtime.host_memory / runtime.threads / 16)
     size = fitting(room, each, min(_MOST_A_BATCH, -(-len(collection) // runtime.threads)))
     # Workers read files themselves. Items in memory would take longer to send than to describe.
@@ -75,7 +84,12 @@ def describe(
     def batches(items: Collection) -> Iterator[Descriptors]:
         job = _Reader(items, method, describer, 2 * room, max_pixels, runtime.host_memory / 2)
         return runtime.map(
-            job.compute_signatures, spans(len(items), size), "reading", load=job.load, local=local
+            job.compute_signatures,
+            spans(len(items), size),
+            "reading",
+            load=job.load,
+            local=local,
+            side_by_side=side_by_side,
         )
 
     # Decoding goes through the whole of a file, however far the picture is reduced.
