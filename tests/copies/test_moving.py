@@ -312,3 +312,25 @@ def test_a_journal_of_version_1_is_read_though_it_was_cut_short(tmp_path):
     (tmp_path / "spare" / journal.JOURNAL).write_text(f"\n{line[:40]}\n{line}\n{line[:70]}")
     copies.restore(tmp_path / "spare")
     assert contents(tmp_path) == {"was/a.jpg": b"a"}
+
+
+def test_a_new_folder_of_the_archives_name_is_not_the_archive(photos, tmp_path):
+    before = contents(photos)
+    gpucomp.duplicates(photos).move_to(spare := tmp_path / "spare")
+    old = photos.rename(tmp_path / "2020")
+    saved(photo("coffee", 180), photos / "new.jpg")
+    with pytest.raises(gpucomp.InputError, match="missing or not mounted"):
+        copies.restore(spare)
+    copies.restore(spare, archive=old)
+    assert contents(old) == before
+
+
+def test_one_place_is_not_taken_for_two_archives(photos, tmp_path):
+    shutil.copytree(photos / "b", photos / "c")
+    before = contents(photos)
+    gpucomp.duplicates(sorted(photos.iterdir())).move_to(spare := tmp_path / "spare")
+    top = photos.rename(tmp_path / "top")
+    with pytest.raises(gpucomp.InputError, match="missing or not mounted"):
+        copies.restore(spare, archive=top / "b")
+    copies.restore(spare, archive=top)
+    assert contents(top) == before

@@ -97,6 +97,33 @@ CASES = {
         "",
         "has the only sidecar, B.notes",
     ),
+    **{
+        f"{name} beside {picture}": (
+            {"a.jpg": SHOT, picture: SMALL, name: b"edits"},
+            "",
+            ", but has",
+        )
+        for picture, name in (
+            ("IMG_1.jpg", "IMG_O1.AAE"),
+            ("IMG_1.jpg", "IMG_1_HEVC.MOV"),
+            ("IMG_1.jpg", "IMG_1_01.jpg.xmp"),
+            ("IMG_1(1).jpg", "IMG_1.jpg.supplemental-metadata(1).json"),
+            (f"{'long' * 13}.jpg", f"{'long' * 11}lo.json"),
+            ("PXL_1.MP.jpg", "PXL_1.MP"),
+            ("PXL_1.RAW-01.COVER.jpg", "PXL_1.RAW-02.ORIGINAL.dng"),
+            ("caf\u00e9.jpg", "cafe\u0301.xmp"),
+            ("b.jpg", "CaptureOne/Settings153/b.jpg.cos"),
+        )
+    },
+    "equal sidecars of no known owner": ({"a.xmp": RATING, "b.xmp": RATING, "a.pdf": b"."}, "", ""),
+    "a copy in the trash": ({"Trash/a.jpg": SHOT, "2020/IMG_1.jpg": SHOT}, "Trash/a.jpg", ""),
+    "the source in the trash": ({"Trash/a.jpg": SHOT, "b.jpg": SMALL}, "", "only a copy in Trash"),
+    "sidecars of the RAW and of the JPEG, swapped": (
+        {f"{f}/1.{end}": data for f in "ab" for end, data in (("dng", RAW), ("jpg", SHOT))}
+        | {"a/1.jpg.xmp": b"1", "a/1.dng.xmp": b"2", "b/1.jpg.xmp": b"2", "b/1.dng.xmp": b"1"},
+        "",
+        "has its own sidecar",
+    ),
     "a Live Photo": ({"a.jpg": SHOT, "p/IMG_1.JPG": SHOT, "p/IMG_1.MOV": MOVIE}, "a.jpg", ""),
     "a Live Photo's export, with the video": (
         {"a/1.jpg": EXPORT, "a/1.mov": MOVIE, "b/IMG_1.heic": HEIC, "b/IMG_1.mov": MOVIE},
@@ -191,6 +218,11 @@ def test_the_rule_holds_against_a_reference(tmp_path, ours, theirs, reason):
     found.move_to(tmp_path / "spare")
     assert files_in(tmp_path / "new") == (ours if reason else {})
     assert found.groups[0][1].edit.endswith(reason or "")
+
+
+def test_a_bundle_that_a_wildcard_names_is_still_one(tmp_path):
+    write(tmp_path, {"photos/long.jpg": SHOT, "Talk.slides/1.jpg": SHOT})
+    assert [member.relation for member in gpucomp.duplicates([*tmp_path.iterdir()])][1] == "stays"
 
 
 def test_copies_within_a_new_batch_are_reported_too(tmp_path):

@@ -115,3 +115,11 @@ def test_an_unclear_plan_moves_nothing(cli, gone, tmp_path, relations, words):
 def test_a_table_in_any_format_is_a_plan(gone, suffix):
     gpucomp.duplicates("photos", output=f"plan.{suffix}")
     assert len(copies.apply_plan(f"plan.{suffix}", "photos", "spare").done) == 3
+
+
+def test_a_plan_that_holds_back_a_video_holds_back_its_picture(gone, tmp_path):
+    write(tmp_path / "photos", {"a/1.mov": b"film", "b/1.mov": b"film"})
+    gpucomp.duplicates("photos", output=(plan := tmp_path / "plan.csv"))
+    plan.write_text(plan.read_text("utf-8").replace("1.mov,identical", "1.mov,stays"), "utf-8")
+    ((_, reason),) = copies.apply_plan(plan, "photos", "spare").skipped
+    assert (reason, gone()) == ("1.mov belongs with it, and it is one to keep", "c/e c/s")

@@ -122,6 +122,13 @@ def test_the_time_of_saving_counts_only_as_the_sole_date(read):
     assert plain == dated
     sole = read(a.encoded(RGB, exif=a.tags(taken=None, **saved))).metadata
     assert record.DATE in {field.subject for field in sole}
+    in_xmp = a.xmp(rating="2024").replace(b"Rating", b"ModifyDate")
+    assert [field.subject for field in read(a.encoded(RGB, xmp=in_xmp)).metadata] == [record.DATE]
+
+
+def test_a_block_of_the_wrong_type_is_unknown_data(read):
+    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 34377, 4, 1, 7, 0)
+    assert read(a.with_segment(JPEG, 0xE1, exif)).extras == [record.UNKNOWN_DATA]
 
 
 @pytest.mark.filterwarnings("ignore")

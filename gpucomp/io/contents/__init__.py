@@ -51,6 +51,7 @@ def contents_of(path: str) -> FileContents:
             contents.add_extra(record.UNLISTED)
     except (*_MALFORMED, struct.error, zlib.error, UnreadableError):
         contents.add_extra(record.UNKNOWN_DATA)
+    contents.settle_dates()
     return contents
 
 

@@ -40,6 +40,9 @@ SUBJECTS = (
     OTHER := "metadata of some kind",
 )
 
+#: When the file was saved. `settle_dates` makes it a `DATE`, or drops it.
+SAVED = "time of saving"
+
 _PRIMARY_DIGITS = 2  # Vendors' profiles of one colour space agree in their primaries this far.
 
 
@@ -82,6 +85,13 @@ class FileContents:
         if value not in (b"", "", ()):
             digest = hashlib.blake2b(repr((key, value)).encode(), digest_size=12).digest()
             self.metadata.add(Field(subject, digest))
+
+    def settle_dates(self) -> None:
+        """The time of saving is harmless, unless it is the file's only date."""
+        saved = {field for field in self.metadata if field.subject == SAVED}
+        self.metadata -= saved
+        if all(field.subject != DATE for field in self.metadata):
+            self.metadata |= {field._replace(subject=DATE) for field in saved}
 
     def add_loose_bytes(self, data: bytes) -> None:
         """Bytes that no part of the format accounts for. Only padding is harmless."""

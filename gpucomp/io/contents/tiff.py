@@ -47,8 +47,7 @@ _HARMLESS_VALUES: dict[int, list[tuple[int, ...]]] = {
     297: [(0, 1), (0, 0)],
     40961: [(1,), (65535,)],
 }
-#: When the file was saved. That is harmless only beside the time at which the picture was taken.
-_SAVED = {306, 36880, 37520}
+_SAVED = {306, 36880, 37520}  # When the file was saved.
 _SHAPE = re.compile(rb'\{"shape": \[[\d, ]+\]\}\0*')  # What tifffile writes for a description.
 _SUBJECTS = {
     tag: subject
@@ -59,7 +58,7 @@ _SUBJECTS = {
         record.RATING: (18246, 18249),
         record.CREDIT: (315, 33432, 40093, 42032),
         record.COMMENT: (_USER_COMMENT, 40092),
-        record.DATE: (*_SAVED, _TAKEN, 36868, 36881, 36882, 37521, 37522),
+        record.DATE: (_TAKEN, 36868, 36881, 36882, 37521, 37522),
         record.GAMUT: (301, 318, 319, 40961, 42240),
         record.CAMERA: (_MAKE, 272),
     }.items()
@@ -121,7 +120,7 @@ class _Directories:
 
 def _value(values: np.ndarray, tag: int) -> Any:
     """In one form, whichever types and byte order a writer chose."""
-    if values.dtype.itemsize == 1 or tag == _IPTC:
+    if values.dtype.itemsize == 1 or tag in (_IPTC, _PHOTOSHOP, _PROFILE, _XMP):
         return values.tobytes()
     if values.ndim == 2:
         return tuple(top / bottom if bottom else 0.0 for top, bottom in values.tolist())
@@ -163,7 +162,6 @@ def _add_tags(contents: FileContents, reader: _Directories, own: Tags) -> None:
         return reader.directory(tags[pointer][0])[0] if tags.get(pointer, (0,))[0] else {}
 
     settings = below(own, _EXIF)
-    is_dated = _TAKEN in settings or _TAKEN in own
     for tags, usual in ((own, record.OTHER), (settings, record.CAMERA)):
         for tag, value in tags.items():
             if tag == _XMP:
@@ -174,7 +172,9 @@ def _add_tags(contents: FileContents, reader: _Directories, own: Tags) -> None:
                 xmp.add_photoshop(contents, value)
             elif tag == _PROFILE:
                 contents.add_profile(value, own.get(_PHOTOMETRIC) in ((0,), (1,)))
-            elif not (_is_harmless(tag, value) or (is_dated and tag in _SAVED)):
+            elif tag in _SAVED:
+                contents.add_field(record.SAVED, tag, value)
+            elif not _is_harmless(tag, value):
                 contents.add_field(_SUBJECTS.get(tag, usual), tag, value)
     for tag, value in below(own, _GPS).items():
         if tag:  # The first is the version.

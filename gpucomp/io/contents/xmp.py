@@ -18,7 +18,7 @@ _HARMLESS = {
     for space, names in {
         _RDF[1:-1]: "about",
         "http://purl.org/dc/elements/1.1/": "format",
-        f"{_ADOBE}xap/1.0/": "CreatorTool MetadataDate ModifyDate",
+        f"{_ADOBE}xap/1.0/": "CreatorTool MetadataDate",
         f"{_ADOBE}xap/1.0/mm/": "DerivedFrom DocumentID InstanceID OriginalDocumentID",
         f"{_ADOBE}photoshop/1.0/": "ColorMode ICCProfile LegacyIPTCDigest",
         f"{_ADOBE}exif/1.0/": "ColorSpace ExifVersion PixelXDimension PixelYDimension",
@@ -35,6 +35,7 @@ _SUBJECTS = {
         record.KEYWORDS: "subject hierarchicalSubject PersonInImage Regions",
         record.RATING: "Label Rating",
         record.CREDIT: "creator rights Credit",
+        record.SAVED: "ModifyDate",
         record.DATE: "CreateDate DateCreated DateTimeOriginal",
     }.items()
     for name in names.split()

@@ -38,7 +38,7 @@ def standing(judge: Judge, path: str | None) -> tuple[Any, ...]:
         return ()
     file, custody = Path(path), judge.custody(path)
     return (
-        file.is_symlink() or not file.exists(),
+        file.is_symlink() or not file.exists() or bool(custody.trash),
         -judge.units.size(path),
         custody.preference,
         not custody.is_protected,

@@ -87,7 +87,11 @@ def carry_out(job: CopySearch, plan: PathLike, folder: PathLike) -> Moves:
             pairs.append((copy, keep))
         elif copy or key(step.item) not in moved:
             missing.append((step.item, f"{kept.item if copy else 'it'} is not among the items"))
-    kept_files = [file for own in keeps.values() for step in own if (file := file_of(step))]
+    going = {copy for copy, _ in pairs}  # With a reference, an item may have two rows.
+    rows = ((file_of(step), step.relation) for step in steps if step.relation not in _MOVE)
+    kept_files = [
+        file for file, relation in rows if file and (relation == KEEP or file not in going)
+    ]
     moves = move_pairs(pairs, folder, job.items, job.reference, job.wishes, kept_files)
     moves.skipped.extend(missing)
     return moves

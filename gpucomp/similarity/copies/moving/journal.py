@@ -78,8 +78,12 @@ def read(folder: Path, archive: Path | None = None) -> list[Move]:
     by_root = defaultdict(list)
     for move in moves.values():
         by_root[move.root].append(move)
-    places = {root: _place_of(root, own, real(folder)) for root, own in by_root.items() if root}
-    return [_followed(move, places[move.root] or archive) for move in moves.values() if move.root]
+    here = real(folder)
+    places = {root: _place_of(root, own, here, archive) for root, own in by_root.items() if root}
+    lost = {root.path for root, place in places.items() if place is None}
+    if archive and len(lost) == 1 and archive not in places.values():  # The user's word will do.
+        places = {root: place or archive for root, place in places.items()}
+    return [_followed(move, places[move.root]) for move in moves.values() if move.root]
 
 
 def _parsed(path: Path, record: Any) -> Move:
@@ -103,8 +107,8 @@ def _parsed(path: Path, record: Any) -> Move:
     return Move(source, target, copy, keep, root)
 
 
-def _place_of(root: Root, moves: list[Move], folder: Path) -> Path | None:
-    """Where an archive is now: where it lay as seen from the folder, or where it was."""
+def _place_of(root: Root, moves: list[Move], folder: Path, archive: Path | None) -> Path | None:
+    """Where an archive is now: where the user says, where it lay from the folder, or as it was."""
     was = Path(root.path)
     keeps = [Path(m.keep).relative_to(was) for m in moves if Path(m.keep).is_relative_to(was)]
     places = [folder.parent / was.name, folder.parent, was]  # Version 1 does not say how it lay.
@@ -112,10 +116,13 @@ def _place_of(root: Root, moves: list[Move], folder: Path) -> Path | None:
         places = [was]
         with suppress(ValueError):  # On Windows, no relative path leads to another drive.
             places.insert(0, real(folder / os.path.relpath(was, root.folder)))
+    places = [archive, archive / was.name, *places] if archive else places
     places = [place for place in places if os.path.isdir(place)]  # noqa: PTH112  It never raises.
     for place in places:
         if place.stat().st_ino == root.inode != 0 or any(os.path.lexists(place / k) for k in keeps):
             return place
+    if archive or (keeps and root.inode):
+        return None
     # An empty folder is what a drive that is not mounted leaves.
     named = (place for place in places if place.name == was.name)
     return next((p for p in named if any(p.iterdir()) or not (keeps or root.inode)), None)

@@ -8,13 +8,15 @@ from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
+#: The names of folders that are there to be emptied. A file in one is a poor keep.
+TRASH = frozenset({"bin", "deleted", "recently deleted", "recycle bin", "trash", ".trash"})
 #: A bundle is a folder whose name has a suffix, as a file's has. Any application may coin one.
 _SUFFIX = re.compile(r".+\.([a-z][a-z0-9-]*[a-z][a-z0-9]*)")
 #: The suffixes that people give to folders of their own.
 _PEOPLES = frozenset("backup bak com copy net new old org orig tmp".split())
 #: The folders that hold the search may have any name, such as a user's. Only these count there.
 _LIBRARY = re.compile(
-    r".+\.(\w*library|app|bundle|cocatalog|fcpbundle|framework|lrdata)"
+    r".+\.(\w*library|app|bundle|cocatalog|fcpbundle|framework|key|lrdata|numbers|pages|rtfd)"
     r"|(aperture|iphoto|photo booth) library.*",
     re.IGNORECASE,
 )

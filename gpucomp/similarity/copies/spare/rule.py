@@ -12,7 +12,7 @@ stays, as in "has the only caption", or is empty.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from gpucomp.io.contents.record import FileContents
 from gpucomp.io.files import real
 from gpucomp.io.identical import content_hash
 from gpucomp.similarity.copies.sameness import Sameness
-from gpucomp.similarity.copies.spare.libraries import is_library
+from gpucomp.similarity.copies.spare.libraries import TRASH, is_library
 from gpucomp.similarity.copies.spare.units import Units
 from gpucomp.similarity.copies.spare.wishes import Wishes
 
@@ -41,6 +41,7 @@ class _Custody(NamedTuple):
     """Whose a folder is. `preference` is its place among the preferred, or their number."""
 
     library: str
+    trash: str
     is_protected: bool
     preference: int
 
@@ -54,10 +55,12 @@ class Judge:
     """
 
     def __init__(
-        self, wishes: Wishes, roots: Iterable[str], hashes: Mapping[str, str] | None = None
+        self, wishes: Wishes, roots: Sequence[str], hashes: Mapping[str, str] | None = None
     ) -> None:
         self.wishes, self.units = wishes, Units()
-        self._given = {folder for root in roots for folder in _ancestors(root)}
+        # One of several roots may be a bundle that a wildcard gave, so it is not taken on trust.
+        trusted = roots if len(roots) == 1 else [os.path.dirname(root) for root in roots]  # noqa: PTH120
+        self._given = {folder for root in trusted for folder in _ancestors(root)}
         self._rejected = {copy for copy, _ in wishes.not_duplicates}
         self._hash = cache(lambda path: (hashes or {}).get(path) or content_hash(path))
         self._is_library = cache(lambda folder: is_library(folder, self._given))
@@ -123,6 +126,8 @@ class Judge:
         return ""
 
     def _are_equal(self, ours: str, theirs: str) -> bool:
+        if self.units.role(ours) != self.units.role(theirs):
+            return False
         return bool(self._hash(ours)) and self._hash(ours) == self._hash(theirs)
 
     def why_pinned(self, copy: str | None, keep: str | None) -> str:
@@ -135,6 +140,10 @@ class Judge:
             return "was chosen as a keeper"
         if (custody := self.custody(copy)).library:
             return f"lies in {custody.library}, an application's folder"
+        if keep and not custody.trash and (trash := self.custody(keep).trash):
+            return f"would leave only a copy in {trash}"
+        if subfolder := self.units.sidecar_folder(copy):
+            return f"has a sidecar in {subfolder}"
         if custody.is_protected:
             return "lies in a protected folder"
         return "is a link, and takes no room" if Path(copy).is_symlink() else ""
@@ -157,6 +166,7 @@ class Judge:
         preferred = [_identity(each) in identities for each in self.wishes.prefer]
         return _Custody(
             next((each.name for each in above if self._is_library(each)), ""),
+            next((each.name for each in above if each.name.lower() in TRASH), ""),
             any(_identity(each) in identities for each in self.wishes.protect),
             [*preferred, True].index(True),
         )
