@@ -17,7 +17,9 @@ _HOMES = {
     "TextureSegmenter": "gpucomp.texture.segmenter",
     "audit_dataset": "gpucomp.similarity.auditing.dataset",
     "duplicates": "gpucomp.similarity.copies",
+    "measure_areas": "gpucomp.geo.maps.areas",
     "pairwise": "gpucomp.similarity.retrieval.matrices",
+    "sample_points": "gpucomp.geo.maps.sampling",
     "write_polygons": "gpucomp.geo.maps.polygons",
 }
 _PACKAGES = ("fractal", "pca", "similarity")
@@ -34,7 +36,9 @@ __all__ = [
     "audit_dataset",
     "duplicates",
     "fractal",
+    "measure_areas",
     "pairwise",
+    "sample_points",
     "write_polygons",
 ]
 
@@ -42,7 +46,9 @@ if TYPE_CHECKING:
     from gpucomp import fractal
     from gpucomp.errors import GpucompError, InputError
     from gpucomp.execution import Resources
+    from gpucomp.geo.maps.areas import measure_areas
     from gpucomp.geo.maps.polygons import write_polygons
+    from gpucomp.geo.maps.sampling import sample_points
     from gpucomp.pca.estimator import PCA
     from gpucomp.similarity.auditing.dataset import audit_dataset
     from gpucomp.similarity.classification.estimator import CompressionClassifier

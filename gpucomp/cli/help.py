@@ -18,7 +18,8 @@ OPTIONS = {
     "Options": "",
     "Reading options": "--grey --resize --bytes --images --full-size --range --strict --as-is",
     "Expert options": "--measure --rerank --candidates --exact --vote --augment --recognizer "
-    "--coverage --max-domains --richness --fractal --seed --device --threads --memory --scheduler",
+    "--coverage --max-domains --richness --fractal --cell --seed "
+    "--device --threads --memory --scheduler",
 }
 
 

@@ -37,8 +37,8 @@ def run(folder: Path, plan: Plan) -> Findings:
     sampled = len(drawn) < len(test.pairs)
     scores, regions = [], []
     for name, (options, published) in _RECOGNIZERS.items():
-        model = learning.learn(train, options, plan.resources).model
-        results = [  # The paper evens out no exposure.
+        model = learning.learn(train, options, plan.resources).model.marking_unknown(False)
+        results = [  # The paper evens out no exposure, and calls nothing unknown.
             evaluation.evaluate(
                 model, test._replace(pairs=[test.pairs[at]]), plan.resources, as_is=True
             )

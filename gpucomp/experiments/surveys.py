@@ -36,13 +36,15 @@ def run(folder: Path, plan: Plan) -> Findings:
         pairs=[test.pairs[at] for at in plan.drawn(np.ones(len(test.pairs), bool))]
     )
     model = learning.learn(train, TextureOptions(), plan.resources).model
+    ours = evaluation.evaluate(model, test, plan.resources)
     confusions = {
-        "gpucomp": evaluation.evaluate(model, test, plan.resources).confusion,
+        "gpucomp": np.column_stack([ours.confusion, ours.unknown]),
         "random forest": _confusion(_forest(train, plan), test),
     }
     scores = []
     for method, confusion in confusions.items():
-        right, true, found = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+        right, true = confusion.diagonal(), confusion.sum(axis=1)
+        found = confusion.sum(axis=0)[: len(true)]
         names, union = np.array(train.classes.names), true + found - right
         shares = dict(zip(names[true > 0].tolist(), (right / union.clip(1))[true > 0], strict=True))
         shares["mean IoU"] = np.mean(list(shares.values()))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -12,6 +11,9 @@ from gpucomp.geo.boxes import Box, strips
 
 _CORNER = 64
 _SOLID = 0.9  # The share of a corner's plain pixels that hang together. Stripes are no collar.
+_NOTCH = 48  # The least length of a notch along its edge, in pixels. A car is shorter.
+_ABRUPT = 0.5  # The step at a notch's rim, as a share of that to the ground around it.
+_MOST_CANDIDATES = 32
 _JPEG_NOISE = 12
 _MARK = -9999  # And any value below it.
 
@@ -28,34 +30,34 @@ class Collar:
     Attributes:
         rows: (2, height): the first column of data in each row, and the one after its last.
         columns: (2, width): likewise, the rows of data in each column.
-        corners: The value at each corner that is plain, by the corner's row and column.
+        seeds: By its row and column, the value at each corner that is plain, and at each notch.
     """
 
     rows: np.ndarray
     columns: np.ndarray
-    corners: dict[tuple[int, int], float]
+    seeds: dict[tuple[int, int], float]
 
     @classmethod
     def find(
         cls, read: Read, shape: tuple[int, int], lossy: bool, values: Container[float] | None
     ) -> Collar | None:
-        """Look at the four corners, and only if one is plain read the whole raster."""
-        (height, width), plain = shape, _plain_corners(read, shape).items()
-        corners = {at: value for at, value in plain if values is None or value in values}
-        if not corners:
+        """Look along the edges, and only if they are plain somewhere read the whole raster."""
+        (height, width), plain = shape, _seeds(read, shape, _JPEG_NOISE * lossy).items()
+        seeds = {at: value for at, value in plain if values is None or value in values}
+        if not seeds:
             return None
         rows = np.zeros((2, height), np.int32)
         columns = np.array([[height], [0]], np.int32).repeat(width, axis=1)
         for strip in strips(shape):
             pixels, valid = read(strip)
             data = np.ones(strip.shape, bool) if valid is None else valid.copy()
-            for value in set(corners.values()):
+            for value in set(seeds.values()):
                 data &= _differs(pixels, value, _JPEG_NOISE * lossy)
             rows[:, strip.top : strip.bottom] = _spans(data, 1)
             first, last = _spans(data, 0)
             np.minimum(columns[0], strip.top + first, out=columns[0], where=last > 0)
             np.maximum(columns[1], strip.top + last, out=columns[1], where=last > 0)
-        return cls(rows, columns, corners)
+        return cls(rows, columns, seeds)
 
     def inside(self, box: Box) -> np.ndarray:
         """Where `box` is clear of the collar."""
@@ -79,28 +81,77 @@ def _differs(pixels: np.ndarray, value: float, slack: int = 0) -> np.ndarray:
     return np.asarray(pixels.max(axis=0) > slack)
 
 
-def _plain_corners(read: Read, shape: tuple[int, int]) -> dict[tuple[int, int], float]:
-    """The corners from which black or white runs, unbroken, for some way along an edge."""
+def _seeds(read: Read, shape: tuple[int, int], slack: int) -> dict[tuple[int, int], float]:
+    """The places from which black or white runs, unbroken, for some way along an edge."""
+    (height, width), seeds = shape, dict[tuple[int, int], float]()
+    if min(shape) < _CORNER:
+        return seeds
+    step, candidates = _CORNER // 2, list[tuple[int, int]]()
+    # From the top down, which is the only quick way through a PNG or a JPEG.
+    for y in [0, *range(step, height - step, step), height]:
+        if y in (0, height):
+            seeds |= _plain_corners(read, shape, y)
+            row = min(y, height - 1)
+            blank = _is_blank(*read(Box(row, 0, row + 1, width)))[0]
+            candidates += [(y, x) for x in range(step, width - step, step) if blank[x]]
+        else:
+            for x, column in (0, 0), (width, width - 1):
+                candidates += [(y, x)] * _is_blank(*read(Box(y, column, y + 1, column + 1))).item()
+    for y, x in sorted(candidates[:: 1 + len(candidates) // _MOST_CANDIDATES]):
+        if (value := _notch(read, shape, y, x, slack)) is not None:
+            seeds[y, x] = value
+    return seeds
+
+
+def _is_blank(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+    """Where all the bands have a value that exports fill with, and no mark says so."""
+    first, dtype = pixels[0], pixels.dtype
+    blank = (first == 0) | (first <= _MARK)
+    if dtype.kind == "u":  # Exports use 1 or 254 to keep clear of a value that means no-data.
+        blank = (first <= 1) | (first >= np.iinfo(dtype).max - 1)
+    return np.asarray(blank & (pixels == first).all(axis=0) & (valid is None or valid))
+
+
+def _plain_corners(read: Read, shape: tuple[int, int], y: int) -> dict[tuple[int, int], float]:
     corners = {}
-    for y, x in product((0, shape[0]), (0, shape[1])) if min(shape) >= _CORNER else ():
+    for x in 0, shape[1]:
         pixels, valid = read(Box(y, x, y, x).grown(_CORNER, shape))
-        pixels = pixels[:, :: -1 if y else 1, :: -1 if x else 1]
-        value, dtype = pixels[0, 0, 0].item(), pixels.dtype
-        # Exports use 1 or 254 to keep clear of a value that means no-data.
-        extremes = (
-            (0, 1, np.iinfo(dtype).max - 1, np.iinfo(dtype).max) if dtype.kind == "u" else (0,)
-        )
-        declared = valid is not None and not valid[-bool(y), -bool(x)]
-        if declared or not (value in extremes or value <= _MARK):
-            continue
-        plain = ~_differs(pixels, value)
-        if (plain[0].all() or plain[:, 0].all()) and _is_solid(plain):
-            corners[y, x] = value
+        if _is_blank(pixels, valid)[-bool(y), -bool(x)]:
+            pixels = pixels[:, :: -1 if y else 1, :: -1 if x else 1]
+            value = pixels[0, 0, 0].item()
+            plain = ~_differs(pixels, value)
+            if (plain[0].all() or plain[:, 0].all()) and _is_solid(plain, 0):
+                corners[y, x] = value
     return corners
 
 
-def _is_solid(plain: np.ndarray) -> bool:
+def _notch(read: Read, shape: tuple[int, int], y: int, x: int, slack: int) -> float | None:
+    """The value of a notch at this place on an edge, if it is one.
+
+    A fill ends abruptly. A glaring roof or a deep shadow fades out through values close to its own.
+    """
+    from scipy.ndimage import binary_dilation
+
+    box = Box(y, x, y, x).grown(2 * _CORNER, shape)
+    pixels, along = read(box)[0], x - box.left
+    if x in (0, shape[1]):
+        pixels, along = pixels.swapaxes(1, 2), y - box.top
+    pixels = pixels[:, ::-1] if y == shape[0] or x == shape[1] else pixels  # The edge is row 0.
+    value = pixels[0, 0, along].item()
+    plain = ~_differs(pixels, value, slack)
+    ends = np.flatnonzero(np.concatenate([[True], ~plain[0], [True]]))
+    after = np.searchsorted(ends, along + 1)
+    if ends[after] - ends[after - 1] <= _NOTCH or not _is_solid(plain, along):
+        return None
+    if plain.all():
+        return float(value)
+    gaps = np.nan_to_num(np.abs(pixels - np.float32(value)).max(axis=0))
+    rim = binary_dilation(plain) & ~plain
+    return float(value) if np.median(gaps[rim]) >= _ABRUPT * np.median(gaps[~plain]) else None
+
+
+def _is_solid(plain: np.ndarray, column: int) -> bool:
     from scipy.ndimage import label
 
     pieces, _ = label(plain)
-    return bool((pieces == pieces[0, 0]).sum() >= _SOLID * plain.sum())
+    return bool((pieces == pieces[0, column]).sum() >= _SOLID * plain.sum())

@@ -13,7 +13,7 @@ from gpucomp.errors import UnreadableError
 #: GDAL's block cache. Left alone, it takes a twentieth of the machine's memory.
 CACHE_BYTES = 32 << 20
 
-_DRIVERS = ["GTiff", "VRT", "PNG", "JPEG", "JP2OpenJPEG", "WEBP", "BMP", "GIF", "PNM", "HFA"]
+_DRIVERS = "GTiff VRT PNG JPEG JP2OpenJPEG WEBP BMP GIF PNM HFA ENVI".split()
 _SETTINGS = {
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
     "GDAL_VRT_ENABLE_PYTHON": "NO",
@@ -79,8 +79,8 @@ def dataset(path: Path) -> Any:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """With no warning of a missing georeference. Threads take turns: they share the filters."""
-    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=UserWarning):
+    """With no raw warnings, as of no georeference. Threads share the filters, so take turns."""
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
         yield
 
 

@@ -23,8 +23,43 @@ class Patch(NamedTuple):
         valid = None if self.valid is None else self.valid[rows, columns]
         return Patch(self.pixels[:, rows, columns], valid)
 
+    def repeated(self, times: int) -> Patch:
+        def enlarged(planes: np.ndarray) -> np.ndarray:
+            return planes.repeat(times, axis=-1).repeat(times, axis=-2)
+
+        return Patch(enlarged(self.pixels), None if self.valid is None else enlarged(self.valid))
+
     def copy(self) -> Patch:
         return Patch(self.pixels.copy(), None if self.valid is None else self.valid.copy())
+
+
+class Scaling(NamedTuple):
+    """A band's stored value stands for `value * scale + offset`."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @property
+    def is_possible(self) -> bool:
+        return 1e-30 < abs(self.scale) < 1e30 and abs(self.offset) < 1e30
+
+
+class Conversion(NamedTuple):
+    """Of each band's values to other units, and to the type that those are held in."""
+
+    bands: tuple[Scaling, ...]
+    dtype: np.dtype
+
+    def applied(self, pixels: np.ndarray) -> np.ndarray:
+        converted = np.empty(pixels.shape, self.dtype)
+        with np.errstate(invalid="ignore", over="ignore"):  # No-data may hold anything.
+            for band, out, (scale, offset) in zip(pixels, converted, self.bands, strict=True):
+                values = band * np.float32(scale) + np.float32(offset)
+                if self.dtype.kind != "f":
+                    limits = np.iinfo(self.dtype)
+                    values = np.rint(values).clip(limits.min, limits.max)
+                out[...] = values
+        return converted
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +74,7 @@ class Storage:
         masked: Whether the file has a mask band of its own.
         collar: A plain margin that is read as no-data.
         order: Which bands are read, counted from 0, if not all in their stored order.
+        conversion: What is done to the values of those bands as they are read.
     """
 
     name: str
@@ -52,6 +88,7 @@ class Storage:
     masked: bool = False
     collar: Collar | None = None
     order: tuple[int, ...] | None = None
+    conversion: Conversion | None = None
 
     @property
     def count(self) -> int:
@@ -59,6 +96,13 @@ class Storage:
         if self.palette is None:
             return len(self.bands)
         return 1 if (self.palette[:, :3] == self.palette[:, :1]).all() else 3
+
+    @property
+    def value_type(self) -> np.dtype:
+        """Of the values as they are read."""
+        if self.palette is not None:
+            return self.palette.dtype
+        return self.conversion.dtype if self.conversion else self.dtype
 
     @property
     def area(self) -> int:
@@ -85,6 +129,8 @@ class Reader:
             pixels = np.stack([raster.palette[:, band][pixels[0]] for band in range(raster.count)])
         if raster.order:
             pixels = pixels[list(raster.order)]
+        if raster.conversion:
+            pixels = raster.conversion.applied(pixels)
         if raster.collar and not (inside := raster.collar.inside(box)).all():
             valid = inside if valid is None else valid & inside
         return Patch(pixels, valid)

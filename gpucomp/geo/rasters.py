@@ -21,7 +21,7 @@ from gpucomp.geo import gdal
 from gpucomp.geo.bands import RGB, meanings
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.collars import Collar
-from gpucomp.geo.patches import Patch, Reader, Storage, validity
+from gpucomp.geo.patches import Patch, Reader, Scaling, Storage, validity
 from gpucomp.geo.places import Georeference
 from gpucomp.io import images
 from gpucomp.io.files import PathLike, stamp
@@ -43,6 +43,7 @@ class Raster(Storage):
         tags: The file's metadata.
         lossy: Whether it was stored as JPEG, so that its values are only near those saved.
         names: What each of its bands means, as `bands.meanings` gives it, if the file says.
+        scaling: Each band's scale and offset tags. An array has no place for them.
     """
 
     files: tuple[Path, ...] = ()
@@ -52,6 +53,7 @@ class Raster(Storage):
     lossy: bool = False
     array: Patch | None = None
     names: tuple[str, ...] = ()
+    scaling: tuple[Scaling, ...] = ()
 
     @classmethod
     def of(cls, image: Any, name: str = "the array") -> Raster:
@@ -75,14 +77,13 @@ class Raster(Storage):
     @property
     def class_names(self) -> dict[int, str]:
         """If it is a label raster of gpucomp's, the class of each of its values."""
-        found = (re.fullmatch(r"CLASS_(\d+)", key) for key in self.tags)
+        found = (re.fullmatch(r"CLASS_([0-9]{1,3})", key) for key in self.tags)
         return {int(tag[1]): self.tags[tag[0]] for tag in found if tag}
 
     @cached_property
     def pixel_size(self) -> tuple[float, float] | None:
         """The middle pixel's height and width on the ground in metres, if that is known."""
-        sizes = self.place.pixel_sizes(self.shape[0] / 2, self.shape[1] / 2)
-        return None if sizes is None else (sizes[0].item(), sizes[1].item())
+        return self.place.pixel_size(self.shape[0] / 2, self.shape[1] / 2)
 
     def identity(self) -> object:
         """Changes whenever its pixels may have."""
@@ -91,12 +92,12 @@ class Raster(Storage):
             return self.shape, self.dtype.str, [zlib.crc32(part) for part in parts]
         # Sidecars can set these. A GIS rewrites `.aux.xml` on a mere look, so its stamp won't do.
         place = str(self.place.crs), tuple(self.place.transform or ())
-        described = self.nodata, self.bands, self.names, place
+        described = self.nodata, self.bands, self.names, self.scaling, place
         return described, [(str(file), stamp(file), stamp(f"{file}.msk")) for file in self.files]
 
     def without_collar(self, values: Container[float] | None = None) -> Raster:
         """With a plain margin, if it has one and that is of one of `values`, as no-data."""
-        with replace(self, collar=None).reader() as reader:
+        with replace(self, collar=None, conversion=None).reader() as reader:
             return replace(self, collar=Collar.find(reader.read, self.shape, self.lossy, values))
 
     def read(self, box: Box) -> Patch:
@@ -234,6 +235,10 @@ def _from_file(path: PathLike) -> Raster:
     if raster.alpha and driver in ("GTiff", "VRT") and not _is_opacity(raster):
         raster = replace(raster, bands=(*raster.bands, raster.alpha), alpha=None)
         raster = replace(raster, names=(*raster.names, meanings([alpha_name])[0]))
+        raster = replace(raster, scaling=raster.scaling and (*raster.scaling, raster.scaling[0]))
+    # GDAL reads what is missing from raw pixels as zeros.
+    if driver == "ENVI" and file.stat().st_size < raster.area * (raster.pixel_bytes - 1):
+        raise UnreadableError(f"{name}: damaged image (it is shorter than its header says)")
     return raster
 
 
@@ -252,6 +257,11 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
     place = Georeference(dataset.crs, None if dataset.transform.is_identity else dataset.transform)
     if not place.known and dataset.gcps[0]:
         place = Georeference(dataset.gcps[1], None, tuple(dataset.gcps[0]))
+    if place.transform and not (np.isfinite(place.matrix).all() and np.linalg.det(place.matrix)):
+        raise UnreadableError(f"{name}: damaged image (its map grid is impossible)")
+    scaling = tuple(Scaling(dataset.scales[band - 1], dataset.offsets[band - 1]) for band in bands)
+    if not all(own.is_possible for own in scaling):
+        raise UnreadableError(f"{name}: damaged image (its scale or its offset is impossible)")
     return Raster(
         name,
         dataset.shape,
@@ -264,6 +274,7 @@ def _described(dataset: Any, name: str, files: tuple[Path, ...]) -> Raster:
         alpha=alpha,
         palette=palette,
         names=names if palette is None else (),
+        scaling=scaling if palette is None else (),
         tags=dataset.tags(),
         lossy=dataset.driver == "JPEG" or "JPEG" in structure.get("COMPRESSION", ""),
         masked=[flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"],
@@ -293,6 +304,7 @@ def _as_a_viewer_shows(raster: Raster, driver: str) -> Raster:
         alpha=None,
         palette=None,
         decoded=True,
+        scaling=(),
         names=RGB if raster.count >= 3 else (),
     )
 

@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucomp.geo.boxes import Box, grid
+from gpucomp.geo.boxes import Box
 from gpucomp.geo.rasters import Raster
-
-_PART = 2048
 
 
 class Sheet(NamedTuple):
@@ -73,7 +71,7 @@ def with_outer_collars(sheets: Sequence[Sheet]) -> list[Sheet]:
     """
     boxes, outer = np.array([box for _, box in sheets]), set()
     for raster, box in sheets:
-        for (y, x), value in raster.collar.corners.items() if raster.collar else ():
+        for (y, x), value in raster.collar.seeds.items() if raster.collar else ():
             around = (Box(-1, -1, 0, 0).moved(y + a, x + b) for a, b in product((0, 1), repeat=2))
             if not all(
                 (_shared(boxes, one.moved(*box[:2])) > 0).all(axis=1).any() for one in around
@@ -81,33 +79,7 @@ def with_outer_collars(sheets: Sequence[Sheet]) -> list[Sheet]:
                 outer.add(value)
     return [
         Sheet(raster.without_collar(outer), box)
-        if raster.collar and not outer.issuperset(raster.collar.corners.values())
+        if raster.collar and not outer.issuperset(raster.collar.seeds.values())
         else Sheet(raster, box)
         for raster, box in sheets
     ]
-
-
-def repeated_labels(rasters: Sequence[Raster]) -> dict[Raster, np.ndarray]:
-    """For each label raster, its pixels of each value on ground that an earlier one labels too."""
-    counts = {raster: np.zeros(256, np.int64) for raster in rasters}
-    for sheets in _on_grids(rasters):
-        boxes = np.array([box for _, box in sheets])
-        for at, own in enumerate(sheets):
-            overlapping = np.flatnonzero((_shared(boxes[:at], own.box) > 0).all(axis=1))
-            earlier = [sheets[other] for other in overlapping]
-            for part in grid(own.box.shape, _PART, _PART) if earlier else ():
-                part = part.moved(*own.box[:2])
-                covered = np.logical_or.reduce([_labels(sheet, part) > 0 for sheet in earlier])
-                if covered.any():
-                    counts[own.raster] += np.bincount(_labels(own, part)[covered], minlength=256)
-    return counts
-
-
-def _labels(sheet: Sheet, box: Box) -> np.ndarray:
-    """A sheet's values in a box of its mosaic, and 0 beyond it."""
-    labels, shared = np.zeros(box.shape, np.uint8), box.meeting(sheet.box)
-    if shared.area:
-        with sheet.raster.reader() as reader:
-            own = shared.moved(-sheet.box.top, -sheet.box.left)
-            labels[shared.within(box)] = reader.stored(own).pixels[0]
-    return labels

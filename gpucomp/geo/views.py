@@ -27,22 +27,27 @@ class View:
     The view's own boxes cover the whole mosaic, so a place has the same pixels from any sheet.
 
     Attributes:
-        scale: The height and the width of one of the view's pixels, in the sheets' pixels.
+        resampling: The height and the width that pixels are resampled to, in the sheets' pixels.
+        repeat: How often each of those is then repeated, down and across, so that cells are finer.
     """
 
     own: Sheet
     others: tuple[Sheet, ...]
     extent: tuple[int, int]
-    scale: tuple[float, float] = (1, 1)
+    resampling: tuple[float, float] = (1, 1)
+    repeat: int = 1
 
     @classmethod
-    def alone(cls, raster: Raster, scale: tuple[float, float] = (1, 1)) -> View:
-        return cls(Sheet(raster, Box.whole(raster.shape)), (), raster.shape, scale)
+    def alone(cls, raster: Raster, resampling: tuple[float, float], repeat: int) -> View:
+        return cls(Sheet(raster, Box.whole(raster.shape)), (), raster.shape, resampling, repeat)
 
-    @classmethod
-    def whole(cls, sheets: Sequence[Sheet], scale: tuple[float, float]) -> View:
+    def of(self, raster: Raster) -> View:
+        """The same view of a raster on its own."""
+        return View.alone(raster, self.resampling, self.repeat)
+
+    def of_mosaic(self, sheets: Sequence[Sheet]) -> View:
         _, _, height, width = np.max([sheet.box for sheet in sheets], axis=0).tolist()
-        return cls(sheets[0], tuple(sheets[1:]), (height, width), scale)
+        return replace(self, own=sheets[0], others=tuple(sheets[1:]), extent=(height, width))
 
     def from_each(self, reach: int) -> Iterator[View]:
         """The mosaic from each sheet, with the others that lie within `reach` of it in the view."""
@@ -58,13 +63,18 @@ class View:
         return self.own.raster
 
     @property
+    def scale(self) -> tuple[float, float]:
+        """The height and the width of one of the view's pixels, in the sheets' pixels."""
+        return self.resampling[0] / self.repeat, self.resampling[1] / self.repeat
+
+    @property
     def resamples(self) -> bool:
-        return self.scale != (1, 1)
+        return self.resampling != (1, 1)
 
     @property
     def shape(self) -> tuple[int, int]:
-        height, width = np.ceil(np.divide(self.extent, self.scale)).astype(int).tolist()
-        return height, width
+        height, width = np.ceil(np.divide(self.extent, self.resampling)).astype(int).tolist()
+        return self.repeat * height, self.repeat * width
 
     def positions(self, box: Box) -> list[np.ndarray]:
         """The view's row for each row of a box of its own raster, and likewise the columns."""
@@ -76,8 +86,13 @@ class View:
         rows, columns = self.positions(box)
         return Box(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
 
+    def _unrepeated(self, box: Box) -> Box:
+        n = self.repeat
+        return Box(box.top // n, box.left // n, -(-box.bottom // n), -(-box.right // n))
+
     def _source(self, box: Box) -> Box:
-        return resampling.source(box, self.scale, self.extent) if self.resamples else box
+        box = self._unrepeated(box)
+        return resampling.source(box, self.resampling, self.extent) if self.resamples else box
 
     def own_part(self, box: Box) -> Box:
         """What `assemble` needs of the view's own raster, in that raster's pixels."""
@@ -87,12 +102,23 @@ class View:
         """Enough to `assemble` with, which pickles small."""
         return replace(self, own=self.own._replace(raster=replace(self.raster, array=None)))
 
-    def assemble(self, box: Box, own: Patch | None) -> Patch:
-        """The view's `box`, given the pixels of its `own_part`. Where no sheet lies is no-data."""
-        source = self._source(box)
+    def assemble(
+        self, box: Box, own: Patch | None, convert: Callable[[Patch], np.ndarray] | None = None
+    ) -> Patch:
+        """The view's `box`, given the pixels of its `own_part`. Where no sheet lies is no-data.
+
+        Args:
+            convert: Gives new values for the pixels, while they are still few.
+        """
+        source, once = self._source(box), self._unrepeated(box)
         if own is None or own.pixels.shape[1:] != source.shape:
             own = self._joined(source, own)
-        return resampling.resample(own, box, self.scale, self.extent) if self.resamples else own
+        if self.resamples:
+            own = resampling.resample(own, once, self.resampling, self.extent)
+        own = Patch(convert(own), own.valid) if convert else own
+        if self.repeat == 1:
+            return own
+        return own.repeated(self.repeat).crop(*box.within(Box(*(self.repeat * n for n in once))))
 
     def _joined(self, source: Box, own: Patch | None) -> Patch:
         parts = []
@@ -138,7 +164,7 @@ class View:
             places = np.ix_(rows.astype(int) - source.top, columns.astype(int) - source.left)
             return np.asarray(read(source, 1)[places])
 
-        return nearest if self.resamples else read
+        return read if self.scale == (1, 1) else nearest
 
 
 def _spaced(extent: int) -> list[int]:

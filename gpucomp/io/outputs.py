@@ -30,6 +30,7 @@ _HEADERS = (
     b"item,row",
     b"item,issue,other,detail",
     b"item,label,split",
+    b"zone,class,label,pixels,mapped_hectares,hectares,margin,users_accuracy,producers_accuracy",
 )
 _MATRIX = re.compile(rb'item,("(?:[^"]|"")+"|[^,\n]+).*\n\1,')  # It has its first name twice.
 #: A tree of ours is one line, in which every name is quoted and every branch has a length.

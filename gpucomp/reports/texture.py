@@ -38,7 +38,7 @@ def write_training(path: PathLike, trained: TrainingResult) -> None:
     view = {
         "name": Path(trained.busiest.name).name,
         "image": data_uri(preview.image, _MAP_SIDE),
-        "labels": _layer(preview.labels, model.classes, _MAP_SIDE),
+        "labels": _layer(preview.labels, model.legend, _MAP_SIDE),
     }
     values = {"held_out": summary["held_out"], "confused": model.held_out.confused(), "map": view}
     values |= {"classes": classes, "options": model.options, "facts": model.info()}
@@ -83,20 +83,26 @@ def _surroundings(origin: DomainOrigin) -> np.ndarray:
     return np.asarray(image.crop((left, top, left + side, top + side)))
 
 
-def write_evaluation(path: PathLike, scores: MapScores) -> None:
+def write_evaluation(path: PathLike, scores: MapScores, regions: bool = False) -> None:
     """The scores, and the kept images under their labels and their truth."""
+    legend = scores.classes.with_unknown()
     examples = [
         {
             "name": name,
             "accuracy": accuracy,
             "image": data_uri(preview.image, _PICTURE_SIDE),
-            "labels": _layer(preview.labels, scores.classes),
+            "labels": _layer(preview.labels, legend),
             "truth": _layer(preview.truth, scores.classes),
         }
         for name, accuracy, preview in scores.examples
     ]
-    colours = [format_value(colour) for colour in scores.classes.colours()]
-    values = {"scores": scores.to_json(), "colours": colours, "examples": examples}
+    colours = [format_value(colour) for colour in legend.colours()]
+    values: dict[str, Any] = {
+        "scores": scores.to_json(regions),
+        "colours": colours,
+        "examples": examples,
+    }
+    values |= {"legend": legend.names, "unknown": float(scores.unknown.sum() / scores.pixels.sum())}
     write_page(path, "texture_scores", "Texture segmentation", **values)
 
 
@@ -123,7 +129,7 @@ def draw_segmentation(
         for axes, (title, preview) in zip(
             above.subplots(1, len(panels)), panels.items(), strict=True
         ):
-            show(axes, preview.overlay(classes), title)
+            show(axes, preview.overlay(trained.model.legend), title)
         rows = below.subplots(len(classes), sharex=True)
         for axes, name, chosen in zip(rows, classes.names, trained.domains, strict=True):
             framed = [np.pad(_stretched(block), 1, constant_values=255) for block in chosen.blocks]

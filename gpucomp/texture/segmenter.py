@@ -10,13 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucomp.backends import placed_like
 from gpucomp.execution.estimator import Estimator
-from gpucomp.geo.labels.labelling import Labelling, labelled
-from gpucomp.geo.maps.polygons import GEOPACKAGE
-from gpucomp.geo.surveys import Survey
+from gpucomp.geo.labels.labelling import Labelled, Labelling, labelled
+from gpucomp.geo.maps.geopackages import GEOPACKAGE
+from gpucomp.geo.surveys import Extras, Survey
 from gpucomp.io.files import PathLike
 from gpucomp.io.outputs import Guard
 from gpucomp.texture.inference import evaluation, segmentation
 from gpucomp.texture.inference.outputs import Outputs
+from gpucomp.texture.inference.segmented import Segmented
 from gpucomp.texture.inference.tiling import Labeller
 from gpucomp.texture.recognition.held_out import HeldOut
 from gpucomp.texture.recognition.model import TextureModel, TextureOptions
@@ -31,6 +32,10 @@ class TextureSegmenter(Estimator):
     of (height, width) or (height, width, bands) in which NaN and masked values are no-data. The
     class `classes_[k]` has the label `labels_[k]`, and 0 is no-data. The first attributes are
     those of `TextureOptions`, and the last of `Resources`.
+
+    A folder of band files is one image. Every method that takes images also takes `layers`, one
+    raster or a list whose bands follow each image's own, and a `cloud_mask`, which hides the pixels
+    where it is not 0.
 
     >>> import numpy as np
     >>> from gpucomp.io.samples import photograph
@@ -47,6 +52,7 @@ class TextureSegmenter(Estimator):
             and 0 is unlabelled unless there is only one other.
         as_is: Label images as they are: with no resampling, no search for a collar, and no check
             or correction of their values.
+        unknown: Give `unknown_label_` to ground that is plainly unlike all that was learnt from.
     """
 
     classes: Any = None
@@ -57,7 +63,9 @@ class TextureSegmenter(Estimator):
     richness: bool = TextureOptions.richness
     fractal: bool = TextureOptions.fractal
     seed: int = TextureOptions.seed
+    cell: int | None = TextureOptions.cell
     as_is: bool = False
+    unknown: bool = True
     device: str = "auto"
     threads: int | None = None
     memory: int | str | None = None
@@ -76,6 +84,7 @@ class TextureSegmenter(Estimator):
         classes: Any = None,
         field: str | None = None,
         background: str | None = None,
+        **extras: Any,
     ) -> TextureSegmenter:
         """Learn from one image, a list or a folder of them.
 
@@ -88,20 +97,20 @@ class TextureSegmenter(Estimator):
         """
         options, resources = self._options(), self._resources()
         labelling = Labelling(self.classes if classes is None else classes, field, background)
-        data = labelled(images, masks, labelling)
+        data = labelled(images, masks, labelling, extras=Extras(**extras))
         self.model_ = learning.learn(data, options, resources).model
         return self
 
-    def fit_clusters(self, images: Any, clusters: int = 8) -> TextureSegmenter:
+    def fit_clusters(self, images: Any, clusters: int = 8, **extras: Any) -> TextureSegmenter:
         """Learn with no labels. The classes are the images' own clusters, from the largest down."""
-        survey, resources = Survey.of(images), self._resources()
+        survey, resources = Survey.of(images).scenes(Extras(**extras)), self._resources()
         self.model_ = clustering.cluster(survey, clusters, self.grey, self.seed, resources)
         return self
 
     @property
     def _model(self) -> TextureModel:
         check_is_fitted(self)
-        return self.model_
+        return self.model_.marking_unknown(self.unknown)
 
     @property
     def classes_(self) -> tuple[str, ...]:
@@ -114,24 +123,32 @@ class TextureSegmenter(Estimator):
         return self._model.labels
 
     @property
+    def unknown_label_(self) -> int | None:
+        """255, unless a class has that. It is None if no ground can be called unknown."""
+        return self._model.unknown_label
+
+    @property
     def held_out_(self) -> HeldOut | None:
         """The accuracy on labelled areas that were held out, if the model has an estimate."""
         return self._model.held_out
 
-    def predict(self, image: Any, *, confidence: bool = False) -> Any:
+    def _planes(self, labeller: Labeller, image: Any, extras: Extras) -> np.ndarray:
+        return segmentation.predict(labeller, image, self._resources(), self.as_is, extras)
+
+    def predict(self, image: Any, *, confidence: bool = False, **extras: Any) -> Any:
         """One image's labels, as uint8 of (height, width).
 
         With `confidence`, a pair of those and of the chosen class's probability in percent.
         """
         labeller = Labeller(self._model, confidence)
-        planes = segmentation.predict(labeller, image, self._resources(), self.as_is)
+        planes = self._planes(labeller, image, Extras(**extras))
         planes = placed_like(planes, image)
         return tuple(planes) if confidence else planes[0]
 
-    def predict_proba(self, image: Any) -> Any:
+    def predict_proba(self, image: Any, **extras: Any) -> Any:
         """float32 of (height, width, classes), which sums to 1, or to 0 where there is no data."""
-        labeller = Labeller(self._model, probabilities=True)
-        planes = segmentation.predict(labeller, image, self._resources(), self.as_is)
+        labeller = Labeller(self._model.marking_unknown(False), probabilities=True)
+        planes = self._planes(labeller, image, Extras(**extras))
         return placed_like(np.moveaxis(planes, 0, 2), image)
 
     def segment(
@@ -144,36 +161,50 @@ class TextureSegmenter(Estimator):
         probabilities: PathLike | None = None,
         aoi: Any = None,
         overwrite: bool = False,
-    ) -> list[segmentation.Segmented]:
+        **extras: Any,
+    ) -> list[Segmented]:
         """Stream rasters of any size into label rasters, as `gpucomp texture segment` does."""
         outputs = Outputs(output, confidence, preview, probabilities, aoi)
-        survey = Survey.of(images)
+        survey = Survey.of(images).scenes(Extras(**extras), self._model.takes_band_files)
         guard, resources = Guard(survey.files(), overwrite), self._resources()
         return segmentation.segment(self._model, survey, outputs, guard, resources, self.as_is)
 
+    def _labelled(self, images: Any, masks: Any, classes: Any, extras: Extras) -> Labelled:
+        return evaluation.labelled_for(
+            self._model, images, masks, Labelling(classes), False, extras
+        )
+
     def suggest(
-        self, images: Any, masks: Any, output: PathLike, *, count: int = 12, overwrite: bool = False
+        self,
+        images: Any,
+        masks: Any,
+        output: PathLike,
+        *,
+        count: int = 12,
+        overwrite: bool = False,
+        **extras: Any,
     ) -> list[suggestions.Suggestion]:
         """Write a GeoPackage of the `count` places to label next, given what `fit` was given."""
-        data = evaluation.labelled_for(self._model, images, masks, Labelling())
+        data = self._labelled(images, masks, None, Extras(**extras))
         target = Guard(data.files, overwrite).claim(output, suggestions.KIND, GEOPACKAGE)
         found = suggestions.suggest(self._model, data, count, self._resources())
         suggestions.write(target, found)
         return found
 
     def evaluate(
-        self, images: Any, masks: Any = None, *, classes: Any = None
+        self, images: Any, masks: Any = None, *, classes: Any = None, **extras: Any
     ) -> evaluation.MapScores:
         """Score against labels like those of `fit`. `classes` gives other values for the names."""
-        data = evaluation.labelled_for(self._model, images, masks, Labelling(classes))
+        data = self._labelled(images, masks, classes, Extras(**extras))
         return evaluation.evaluate(self._model, data, self._resources(), as_is=self.as_is)
 
-    def score(self, images: Any, masks: Any = None) -> float:
+    def score(self, images: Any, masks: Any = None, **extras: Any) -> float:
         """The mean intersection over union, from 0 to 1."""
-        return self.evaluate(images, masks).mean_iou
+        return self.evaluate(images, masks, **extras).mean_iou
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        self._model.save(path, overwrite)
+        check_is_fitted(self)
+        self.model_.save(path, overwrite)
 
     @classmethod
     def load(cls, path: PathLike, **resources: Any) -> TextureSegmenter:

@@ -21,6 +21,12 @@ def segment(path):
     return lambda: model.predict(image[:40, :48])
 
 
+def segment_satellite(path):
+    image = npy.unzipped(TESTS / "texture/fixtures/satellite.npz")[0]
+    model = TextureSegmenter.load(path)
+    return lambda: model.predict(image[40:60, 40:60])
+
+
 def classify(path):
     model = CompressionClassifier.load(path)
     return lambda: model.predict([photograph("brick")[:132, :132]])
@@ -38,6 +44,7 @@ FORMATS = {
     "pca/stored/plaids-v1.pcz": lambda path: pca.reconstruct(path, path.parent, overwrite=True)[:0],
     "similarity/stored/textures-1.classifier": classify,
     "texture/fixtures/format-2.model": segment,
+    "texture/fixtures/satellite-3.model": segment_satellite,
 }
 
 
@@ -71,7 +78,7 @@ def damaged(meta, arrays, rng):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_file_is_refused_by_name_or_can_be_used(tmp_path, rng, name):
     kind, path = container.kind_of(TESTS / name), tmp_path / "damaged"
-    with container.opened(TESTS / name, kind, 2) as (version, meta, arrays):
+    with container.opened(TESTS / name, kind, 3) as (version, meta, arrays):
         pass
     for _ in range(12 * EFFORT):
         container.save(path, kind, version, *damaged(meta, arrays, rng), level=1)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gpucomp import TextureSegmenter
-from tests.texture.scenes import BRIEF, COLOURS, PALETTE, discs, scene
+from tests.texture.scenes import BRIEF, COLOURS, NAMES, PALETTE, coloured, discs, scene, write
 
 
 @pytest.fixture(autouse=True, scope="package")
@@ -25,6 +25,14 @@ def model(segmenter, tmp_path_factory) -> Path:
     path = tmp_path_factory.mktemp("texture") / "scene.model"
     segmenter.save(path)
     return path
+
+
+@pytest.fixture(scope="package")
+def placed(_brief_training, tmp_path_factory):
+    """Learnt from RGB pixels of half a metre."""
+    image, truth = coloured(256, 0)
+    path = write(tmp_path_factory.mktemp("placed") / "a.tif", image)
+    return TextureSegmenter(classes=NAMES).fit(path, truth)
 
 
 @pytest.fixture(scope="package")

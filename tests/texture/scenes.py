@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -87,6 +88,14 @@ def write_survey(folder):
     boxes = [shapely.box(64 * at + 8, 8, 64 * at + 56, 56) for at in range(len(NAMES))]
     frame(boxes, **{"class": NAMES}).to_file(folder / "areas.gpkg")
     frame([shapely.box(0, 0, 150, 50)]).to_file(folder / "district.gpkg")
+    spots = [shapely.Point(x, 30) for x in range(16, 192, 32)]
+    frame(spots, **{"class": np.repeat(NAMES, 2)}).to_file(folder / "checked.gpkg")
+    for date, pixels in ("2023", image), ("2024", image[::-1]):
+        (folder / date).mkdir()
+        for at, band in enumerate(np.moveaxis(pixels, 2, 0)):
+            write(folder / date / f"T33UXQ_{date}0506_B0{at + 2}.tif", band)
+    write(folder / "clouds.tif", np.tri(64, 192, -60, np.uint8))
+    frame(boxes, **{"class": ["changed", "same", "same"]}).to_file(folder / "changes.gpkg")
 
 
 def frame(shapes, **columns):
@@ -104,3 +113,29 @@ def discs(truth, count=4, radius=9, seed=0):
         row, column = rng.choice(np.argwhere(room > radius + 8))
         mask[np.hypot(y - row, x - column) <= radius] = number
     return mask
+
+
+TINTS = np.array([(0, 0, 0), (45, -5, -45), (-60, -15, -55), (50, 45, 20)])
+
+
+def coloured(side, seed):
+    image, truth = scene(side, seed, pieces=9)
+    return np.clip(image // 2 + 50 + TINTS[truth], 1, 254).astype(np.uint8), truth
+
+
+def small(segmenter, **options):
+    copy = replace(segmenter, **{"memory": "1MB", **options})
+    copy.model_ = segmenter.model_
+    return copy
+
+
+def tag(path, scale, offset):
+    with pytest.importorskip("rasterio").open(path, "r+") as file:
+        file.scales, file.offsets = [scale] * file.count, [offset] * file.count
+    return path
+
+
+def with_lake(image, lake):
+    """With smooth dark blue water where `lake` is true."""
+    ripples = np.random.default_rng(0).integers(2, size=(*lake.shape, 1))
+    return np.where(lake[..., None], np.array([20, 45, 90]) + ripples, image).astype(np.uint8)

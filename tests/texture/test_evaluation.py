@@ -12,7 +12,7 @@ from gpucomp import InputError
 from gpucomp.geo.boxes import Box, grid
 from gpucomp.texture.inference.regions import Regions
 from tests.reports.browser import ask
-from tests.texture.scenes import COLOURS, NAMES, PALETTE, scene, textures
+from tests.texture.scenes import COLOURS, NAMES, PALETTE, coloured, frame, scene, textures, write
 
 pytest.importorskip("rasterio")
 
@@ -134,3 +134,23 @@ def test_learning_refuses_bad_input_and_keeps_the_earlier_model(cli, model, surv
     Image.open(survey[0] / "b.png").convert("L").save(survey[0] / "b.png")
     assert "b.png has 1 band(s)" in cli("texture", "learn", *survey, "-o", model, ok=False).err
     assert model.read_bytes() == earlier.read_bytes()
+
+
+def test_a_point_is_scored_at_its_own_pixel(cli, placed, tmp_path, rng):
+    shapely = pytest.importorskip("shapely")
+    image = write(tmp_path / "a.tif", coloured(128, 3)[0])
+    labels, places = placed.predict(image), rng.choice(128**2, 200, replace=False)
+    rows, columns = np.divmod(places, 128)
+    points = shapely.points(np.column_stack([columns, rows]) + rng.uniform(0.01, 0.99, (200, 2)))
+    frame(points, label=np.array(NAMES)[labels[rows, columns] - 1]).to_file(tmp_path / "p.gpkg")
+    scores = placed.evaluate(image, tmp_path / "p.gpkg")
+    assert (scores.pixels.sum(), scores.accuracy) == (200, 1)
+    placed.save(tmp_path / "m")
+    said = cli("texture", "evaluate", tmp_path / "m", image, tmp_path / "p.gpkg").out
+    assert "user's accuracy  producer's accuracy" in said
+    assert "regions found" not in said
+
+
+def test_only_the_papers_recognisers_show_the_regions_found(cli, survey, tmp_path):
+    cli("texture", "learn", *survey, "-o", tmp_path / "m", "--recognizer", "correlation")
+    assert "regions found" in cli("texture", "evaluate", tmp_path / "m", *survey).out

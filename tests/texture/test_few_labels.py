@@ -24,8 +24,19 @@ def test_a_few_discs_map_the_scene_in_their_own_codes(few, tmp_path):
     right = labels == 10 * truth
     assert right.mean() > 0.93
     assert right[confidence >= 90].mean() > 0.97
-    assert abs(few.held_out_.accuracy - few.evaluate(image, 10 * truth).mean_recall) < 0.1
+    assert abs(few.held_out_.map_estimate - few.evaluate(image, 10 * truth).mean_recall) < 0.1
     assert few.held_out_.areas == (4, 4, 4)
+
+
+def test_the_held_out_figures_are_counts_of_the_labelled_pixels(cli, few, tmp_path):
+    cells, held_out = discs(scene(384, pieces=12)[1])[2::4, 2::4], few.held_out_
+    assert held_out.confusion.sum(axis=1).tolist() == (16 * np.bincount(cells.ravel())[1:]).tolist()
+    assert not (held_out.confusion % 16).any()
+    assert held_out.map_estimate < held_out.accuracy
+    few.save(tmp_path / "m")
+    said = cli("texture", "info", tmp_path / "m").out
+    assert f"Held-out accuracy: {held_out.accuracy:.1%}" in said
+    assert f"Estimate for the whole map: {held_out.map_estimate:.1%}" in said
 
 
 def test_labels_that_can_only_be_memorised_are_not_flattered(cli, tmp_path):

@@ -1,7 +1,6 @@
 """A model knows its imagery: resolution, bands, exposure, collars and adjacent sheets."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,31 +12,9 @@ from gpucomp.geo.boxes import Box
 from gpucomp.geo.patches import Patch
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.sheets import mosaics
-from tests.texture.scenes import NAMES, grid, read, scene, write
+from tests.texture.scenes import coloured, grid, read, small, write
 
 rasterio = pytest.importorskip("rasterio")
-
-TINTS = np.array([(0, 0, 0), (45, -5, -45), (-60, -15, -55), (50, 45, 20)])
-
-
-def coloured(side, seed):
-    image, truth = scene(side, seed, pieces=9)
-    return np.clip(image // 2 + 50 + TINTS[truth], 1, 254).astype(np.uint8), truth
-
-
-def small(segmenter, **options):
-    copy = replace(segmenter, **{"memory": "1MB", **options})
-    copy.model_ = segmenter.model_
-    return copy
-
-
-@pytest.fixture(scope="module")
-def placed(tmp_path_factory):
-    """Learnt from RGB pixels of half a metre."""
-    image, truth = coloured(256, 0)
-    return TextureSegmenter(classes=NAMES).fit(
-        write(tmp_path_factory.mktemp("m") / "a.tif", image), truth
-    )
 
 
 def test_info_says_what_a_model_expects(cli, placed, tmp_path):

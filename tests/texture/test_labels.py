@@ -161,3 +161,29 @@ def test_masks_are_matched_by_name(tmp_path, caplog):
     pairs = [(raster.files[0].name, mask.raster.files[0].name) for raster, mask in data.pairs]
     assert pairs == [("a.JPG", "A.png"), ("b.png", "b_mask.png")]
     assert "1 images have no mask" in caplog.text
+
+
+def indexed(path, values, colours):
+    mask = Image.fromarray(values.astype(np.uint8))
+    mask.putpalette(np.ravel(colours).tolist())
+    mask.save(path)
+    return path
+
+
+def test_the_indices_of_a_palette_are_the_codes(tmp_path, rng):
+    truth, colours = (
+        rng.choice([0, 1, 3], IMAGE.shape),
+        [(0, 0, 0), (128, 0, 0), (9, 9, 9), (0, 128, 0)],
+    )
+    mask = indexed(tmp_path / "mask.png", truth, colours)
+    classes = labelled(IMAGE, mask, Labelling()).classes
+    assert (classes.labels, classes.colours()) == ((1, 3), [(128, 0, 0), (0, 128, 0)])
+    np.testing.assert_array_equal(numbers(IMAGE, mask)[1], truth.clip(0, 2))
+
+
+def test_palettes_that_disagree_go_by_their_colours(tmp_path, rng):
+    truth = rng.integers(3, size=IMAGE.shape)
+    one = indexed(tmp_path / "a.png", truth, PALETTE[:3])
+    other = indexed(tmp_path / "b.png", 2 - truth, PALETTE[2::-1])
+    found = [numbers([IMAGE] * 2, masks)[1] for masks in ([one, other], [other, one])]
+    np.testing.assert_array_equal(*found)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from gpucomp import InputError, write_polygons
-from gpucomp.geo import boxes
+from gpucomp.geo.maps.sieving import sieve
 from gpucomp.geo.maps.tracing import outlines
 from tests.texture.scenes import grid, textures, write
 
@@ -34,8 +34,7 @@ def test_outlines_are_valid_and_are_those_of_gdal(seed, rows, share):
         assert any(own == value and shape.equals(other) for own, other in found)
 
 
-def test_small_patches_go_to_their_neighbours(cli, tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(boxes, "_STRIP_PIXELS", 2000)
+def test_small_patches_go_to_their_neighbours(cli, tmp_path, rng):
     labels = 10 + 10 * ndimage.gaussian_filter(rng.random((3, 150, 120)), (0, 2, 2)).argmax(axis=0)
     labels[:20, :50] = 0
     path, out = write(tmp_path / "labels.tif", labels.astype("u1"), nodata=0), tmp_path / "map.gpkg"
@@ -85,3 +84,51 @@ def test_a_vrt_of_sheets_keeps_the_names_and_probabilities_are_refused(tmp_path)
     assert write_polygons(tmp_path / "all.vrt", tmp_path / "gpkg.gpkg") == [("sand", 1, 1, 64)]
     with pytest.raises(InputError, match="not a label raster"):
         write_polygons(tmp_path / "shares.tif", tmp_path / "map.gpkg")
+
+
+@given(st.integers(0, 10_000), st.integers(1, 14), st.sampled_from([2, 5, 20, 1000]))
+def test_sieving_in_strips_leaves_no_small_region_and_changes_no_large_one(seed, rows, least):
+    from skimage.measure import label
+
+    labels = np.random.default_rng(seed).choice(4, (13, 17), p=[0.1, 0.5, 0.2, 0.2]).astype("u1")
+    strips = [(labels[at : at + rows], 1.0) for at in range(0, 13, rows)]
+    found = np.vstack(list(sieve(lambda: strips, least)))
+
+    def sizes(values):
+        regions = label(values, connectivity=1)
+        return np.bincount(regions.ravel())[regions]
+
+    np.testing.assert_array_equal(found > 0, labels > 0)
+    np.testing.assert_array_equal(found[sizes(labels) >= least], labels[sizes(labels) >= least])
+    assert (sizes(found) >= np.minimum(least, sizes(labels > 0)))[labels > 0].all()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 6])
+def test_a_small_region_goes_along_its_longest_border(rows):
+    labels = np.repeat([1, 2], 3)[:, None].repeat(8, axis=1).astype("u1")
+    labels[2, 1:3], labels[3:5, 5:7], labels[2, 6] = 3, 3, 3
+    strips = [(labels[at : at + rows], 1.0) for at in range(0, 6, rows)]
+    found = np.vstack(list(sieve(lambda: strips, 6)))
+    assert (found[2, 1], found[2, 6]) == (1, 2)
+
+
+def test_a_folder_of_sheets_gives_the_polygons_of_its_mosaic(tmp_path, rng):
+    labels = 1 + ndimage.gaussian_filter(rng.random((3, 60, 90)), (0, 3, 3)).argmax(axis=0)
+    (tmp_path / "sheets").mkdir()
+    for left, right in (40, 90), (0, 50):
+        sheet = labels[:, left:right].astype("u1")
+        write(tmp_path / "sheets" / f"{right}.tif", sheet, transform=grid(500_000 + left / 2))
+    whole, out = write(tmp_path / "whole.tif", labels.astype("u1")), tmp_path / "done!" / "a;b.gpkg"
+    expected = write_polygons(whole, tmp_path / "whole.gpkg", min_area=3)
+    assert write_polygons(tmp_path / "sheets", out, min_area=3) == expected
+    found = geopandas.read_file(out.rename(tmp_path / "a.gpkg"))
+    assert found.geom_equals(geopandas.read_file(tmp_path / "whole.gpkg")).all()
+
+
+def test_a_polygon_too_large_for_the_memory_is_refused(cli, tmp_path):
+    labels = np.ones((200, 200), "u1")
+    labels[1::2, 1::2] = 2
+    words = "texture", "polygons", write(tmp_path / "a.tif", labels), "-o", tmp_path / "a.gpkg"
+    assert "a larger --min-area, or more --memory" in cli(*words, "--memory", "1MB", ok=False).err
+    assert not (tmp_path / "a.gpkg").exists()
+    cli(*words, "--memory", "1MB", "--min-area", 1)

@@ -10,6 +10,7 @@ from gpucomp.errors import InputError, UnreadableError
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box, grid
 from gpucomp.geo.rasters import Raster
+from gpucomp.geo.surveys import Survey
 from tests.texture.scenes import write
 
 pytest.importorskip("rasterio")
@@ -204,3 +205,29 @@ def test_a_collar_survives_jpeg_and_stripes_are_none(tmp_path, rng):
     assert not valid[x + y < 135].any()
     assert valid[x + y > 150].all()
     assert Raster.of((y // 4 % 2 * 255).astype("u1")).without_collar().collar is None
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("value", [0, 255])
+def test_a_notch_in_the_middle_of_an_edge_is_a_collar(rng, turns, value):
+    pixels, inside = rng.integers(60, 200, (260, 300, 3), np.uint8), np.ones((260, 300), bool)
+    inside[:30, 110:170] = False
+    pixels[~inside] = value
+    valid = whole(Raster.of(np.rot90(pixels, turns)).without_collar())[1]
+    np.testing.assert_array_equal(valid, np.rot90(inside, turns))
+
+
+def test_glare_that_fades_out_at_an_edge_is_no_notch(rng):
+    y, x = np.mgrid[:260, :300]
+    glare = 600 * np.exp(-(y**2 + (x - 150) ** 2) / 60**2)
+    pixels = (rng.integers(90, 110, (260, 300, 3)) + glare[..., None]).clip(0, 255).astype("u1")
+    assert (pixels[0, 100:200] == 255).all()
+    assert Raster.of(pixels).without_collar().collar is None
+
+
+def test_envi_pixels_beside_their_header(tmp_path, image):
+    path = write(tmp_path / "scene", image, "ENVI")
+    np.testing.assert_array_equal(whole(Survey.of(tmp_path).rasters[0])[0], image)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(UnreadableError, match="shorter than its header says"):
+        Raster.of(path)

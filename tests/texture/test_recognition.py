@@ -20,6 +20,7 @@ from gpucomp.geo.labels.labelling import Labelling, labelled
 from gpucomp.geo.rasters import Raster
 from gpucomp.io import container
 from gpucomp.texture.recognition import matches, paper, recognizers
+from gpucomp.texture.recognition.imagery import Imagery
 from gpucomp.texture.recognition.model import TextureModel, TextureOptions
 from gpucomp.texture.training import chips, examples, learning
 from tests.emulation.traffic import counted
@@ -60,8 +61,7 @@ def test_a_tile_stays_on_the_device(emulated, segmenter):
     assert labels.shape == (2, 32, 32)
 
 
-def test_learning_on_a_device(device, monkeypatch):
-    monkeypatch.setattr(chips, "LEAST_PIXELS", 16)
+def test_learning_on_a_device(device):
     image, truth = scene(64, pieces=3)
     labels = TextureSegmenter(device=device, max_domains=4).fit(image, truth).predict(image)
     assert (labels == truth).mean() > 0.9
@@ -177,7 +177,7 @@ def test_a_huge_raster_is_sampled_and_its_small_class_is_found(rng):
     truth[5000:5020, 3000:3020] = 2
     with Runtime.open(Resources(memory="10MB")) as runtime:
         data = labelled(image, truth, Labelling())
-        sampler = chips.Sampler.of(data.survey, data.survey.rasters, False, runtime)
+        sampler = chips.Sampler.of(data.survey, data.survey.rasters, False, runtime, Imagery())
         sampled = sampler.labelled(data, rng)
     assert sum(chip.tile.pixels.size for chip in sampled.chips) < 3e6
     assert sum((chip.labels == 2).sum() for chip in sampled.chips) == sampled.cells[2] == 25
@@ -272,11 +272,11 @@ def test_a_damaged_model_is_refused(model, tmp_path, place, change):
 
 
 def test_a_whole_file_of_wrong_arrays_is_refused(model, tmp_path):
-    with container.opened(model, "texture model", 2) as (_, meta, arrays):
+    with container.opened(model, "texture model", 3) as (_, meta, arrays):
         pass
     for name, array in arrays.items():
         for wrong in array[..., 1:], array.astype("f8"), array * np.nan:
-            container.save(tmp_path / "bad", "texture model", 2, meta, arrays | {name: wrong}, 1)
+            container.save(tmp_path / "bad", "texture model", 3, meta, arrays | {name: wrong}, 1)
             with pytest.raises(InputError, match="damaged"):
                 TextureModel.load(tmp_path / "bad")
 

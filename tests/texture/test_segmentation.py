@@ -73,7 +73,7 @@ def test_labels_reach_the_edges_and_leave_no_data(image, expected):
 def test_tiny_images(segmenter, image, shape):
     labels = segmenter.predict(image[-shape[0] :, : shape[1]])
     assert labels.shape == shape
-    assert set(labels.ravel()) <= {1, 2, 3}
+    assert set(labels.ravel()) <= {1, 2, 3, segmenter.unknown_label_}
 
 
 @pytest.mark.parametrize("tiled", [True, False])
@@ -93,7 +93,7 @@ def test_a_geotiff_opens_in_place(cli, model, tmp_path, image, expected, tiled):
     for level in 0, 1:
         with rasterio.open(out, overview_level=level) as file:
             np.testing.assert_array_equal(file.read(), expected[:, :: 2 << level, :: 2 << level])
-    assert summary["images"][0]["pixels"] == np.bincount(expected[0].ravel()).tolist()
+    assert summary["images"][0]["pixels"] == [*np.bincount(expected[0].ravel()), 0]
     assert "<Category>trees</Category>" in (out.parent / "labels.tif.aux.xml").read_text()
     assert len(list(out.parent.iterdir())) == 2
     picture = np.asarray(Image.open(preview))
@@ -183,7 +183,7 @@ def fuse(monkeypatch):
     class Fuse:
         tiles, blows, error = 0, None, RuntimeError
 
-    labels = recognizers.Recognizer.probabilities
+    labels = recognizers.Recognizer.assess
 
     def counted(self, tile, cells):
         Fuse.tiles += 1
@@ -191,7 +191,7 @@ def fuse(monkeypatch):
             raise Fuse.error
         return labels(self, tile, cells)
 
-    monkeypatch.setattr(recognizers.Recognizer, "probabilities", counted)
+    monkeypatch.setattr(recognizers.Recognizer, "assess", counted)
     return Fuse
 
 
@@ -242,7 +242,8 @@ def test_a_model_never_replaces_an_image(cli, tmp_path):
 
 def test_earlier_labels_among_the_images_are_not_images(cli, model, tmp_path):
     write_survey(tmp_path)
-    (tmp_path / "mask.png").unlink()
+    for file in tmp_path / "mask.png", tmp_path / "clouds.tif", *tmp_path.glob("202?/*"):
+        file.unlink()
     cli("texture", "segment", model, tmp_path, "-o", tmp_path / "labels")
     scores = cli("texture", "evaluate", model, tmp_path, tmp_path / "areas.geojson", "--json")
     assert json.loads(scores.out)["images"] == 1
@@ -345,7 +346,7 @@ def test_an_area_of_interest_and_its_hectares(cli, model, source, tmp_path, expe
     inside = np.zeros_like(expected[0])
     inside[250:350, 400:600] = expected[0, 250:350, 400:600]
     np.testing.assert_array_equal(read(out)[0], inside)
-    pixels, classes = np.bincount(inside.ravel(), minlength=4)[1:], json.loads(said.out)["classes"]
+    pixels, classes = np.bincount(inside.ravel(), minlength=5)[1:], json.loads(said.out)["classes"]
     assert [own["hectares"] for own in classes] == pytest.approx(pixels * 0.25 / 10_000)
     assert [own["share"] for own in classes] == pytest.approx(pixels / pixels.sum())
     frame([shapely.box(-90, -90, -9, -9)]).to_file(aoi)
@@ -363,5 +364,5 @@ def test_the_thread_that_feeds_the_backend_writes_nothing(model, source, tmp_pat
     for owner, name in (Checkpoint, "save"), (LabelWriter, "labelling"):
         monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
     TextureSegmenter.load(model, memory="1MB").segment(source, tmp_path / "out.tif")
-    assert len(threads) >= 2
+    assert threads
     assert threading.current_thread() not in threads

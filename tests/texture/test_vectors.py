@@ -10,6 +10,7 @@ from gpucomp.errors import InputError
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.labels.classes import Classes
 from gpucomp.geo.labels.labelling import Labelling, labelled
+from gpucomp.texture.training.cell_size import warn_of_small_features
 from tests.texture.scenes import NAMES, frame, grid, write
 from tests.texture.test_labels import IMAGE, numbers
 
@@ -176,7 +177,9 @@ def test_every_feature_that_is_left_out_is_told_of(tmp_path, caplog):
     areas = frame(
         [*shapes, shapely.box(3, 3, 5, 5)], label=[*KINDS, "tree", "tre", None, "tree", "tree"]
     )
-    labelled(write(tmp_path / "image.tif", IMAGE), areas, Labelling(KINDS))
+    warn_of_small_features(
+        labelled(write(tmp_path / "image.tif", IMAGE), areas, Labelling(KINDS)), 4
+    )
     for words in "1 of 'tre'", "1 features whose class", "1 features lie outside", "no shape":
         assert words in caplog.text
     assert "1 features are under 4 × 4 pixels" in caplog.text
@@ -270,3 +273,32 @@ def test_a_file_of_another_format_is_not_opened(tmp_path, suffix):
     (tmp_path / f"a.{suffix}").write_text("<OGRVRTDataSource><kml/></OGRVRTDataSource>")
     with pytest.raises(InputError, match="not"):
         numbers(IMAGE, tmp_path / f"a.{suffix}")
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp", "kml", "fgb", "geojson"])
+def test_paths_that_look_like_urls(tmp_path, suffix):
+    (tmp_path / "done!").mkdir()
+    frame(BOXES[:3], Class=KINDS).to_file(
+        tmp_path / f"a.{suffix}", "KML" if suffix == "kml" else None
+    )
+    for file in tmp_path.glob("a.*"):
+        file.rename(tmp_path / "done!" / f"v1;final!{file.suffix}")
+    image = write(tmp_path / "done!" / "a;b!.tif", IMAGE)
+    found = numbers(image, tmp_path / "done!" / f"v1;final!.{suffix}")[1]
+    assert found[4, [4, 14, 24]].tolist() == [2, 3, 1]
+
+
+def test_the_encoding_of_a_shapefile(tmp_path, caplog):
+    file, code_page, names = tmp_path / "a.shp", tmp_path / "a.cpg", ("les", "řeka")
+    frame(BOXES[:2], label=names).to_file(file, encoding="UTF-8")
+    code_page.unlink()
+    assert names_of(tmp_path, file) == names
+    frame(BOXES[:2], label=names).to_file(file, encoding="cp1250")
+    code_page.write_text("UTF-8")
+    with pytest.raises(InputError, match=r"a.shp: its text is not in utf-8; .* \.cpg file"):
+        names_of(tmp_path, file)
+    code_page.write_text("1250")
+    assert (names_of(tmp_path, file), caplog.text) == (names, "")
+    code_page.unlink()
+    names_of(tmp_path, file)
+    assert "its text is read as Latin-1" in caplog.text

@@ -166,6 +166,10 @@ class Texture(Primitives):
             planes = sums / total
         return planes
 
+    def may_reach(self, planes: Array, level: float) -> bool:
+        """False only if all values are under `level`. A device is not made to wait for that."""
+        return True
+
     def in_pixels(self, scores: Array) -> Array:
         """Planes of cells, interpolated bilinearly to each pixel."""
         for size in scores.shape[1:]:

@@ -130,6 +130,9 @@ class CpuTexture(Texture):
             source, target = target, source
         return source[:, margin : margin + height, margin : margin + width]
 
+    def may_reach(self, planes: np.ndarray, level: float) -> bool:
+        return bool(planes.max() >= level)
+
     def decide(self, scores: np.ndarray) -> np.ndarray:
         count, height, width = scores.shape
         padded = width + simd.LANES

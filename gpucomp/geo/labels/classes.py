@@ -8,11 +8,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from gpucomp.errors import InputError
 from gpucomp.io.folders import natural_key
+from gpucomp.io.tables.results import UNKNOWN
 from gpucomp.io.tables.spreadsheets import Row, check_width, clean_name, read_text, rows_of
 
 Colour: TypeAlias = tuple[int, int, int]
@@ -25,6 +26,7 @@ MOST_VALUE = 99_999
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, then Tol's muted ones.
 _COLOURS = "e69f00 009e73 0072b2 cc79a7 f0e442 56b4e9 d55e00 332288 999933 882255 44aa99 aa4499"
+_UNKNOWN_COLOUR = 255, 0, 255
 _NAME_HEADS = ("name", "classname", "labelname", "class", "label", "category")
 # The columns that may hold a class's value. The first of these that a table has is used.
 _VALUE_HEADS = (
@@ -40,10 +42,15 @@ _TOTAL = re.compile(r"(grand|sub)?totals?|sum")
 
 @dataclass(frozen=True)
 class Classes:
-    """Class number k, counted from 1, is `names[k - 1]`, and a mask marks it by `values[k - 1]`."""
+    """Class number k, counted from 1, is `names[k - 1]`, and a mask marks it by `values[k - 1]`.
+
+    Attributes:
+        palette: Each class's colour, where its value is an index of the masks' palette.
+    """
 
     names: tuple[str, ...]
     values: tuple[tuple[Value, ...], ...]
+    palette: tuple[Colour, ...] = ()
 
     @classmethod
     def of(cls, given: Any) -> Classes:
@@ -99,6 +106,13 @@ class Classes:
         spare = next(value for value in itertools.count(len(self) + 1) if value not in taken)
         return Classes((*self.names, name), (*self.values, (spare,)))
 
+    def with_unknown(self) -> Classes:
+        """With one more class at the end, for ground that is unlike all that was learnt."""
+        taken = {name.casefold() for name in self.names}
+        names = itertools.chain([UNKNOWN], (f"{UNKNOWN} ({n})" for n in itertools.count(2)))
+        name = next(name for name in names if name not in taken)
+        return replace(self.including(name), palette=(*self.colours(), _UNKNOWN_COLOUR))
+
     def number(self, name: str | None) -> int:
         """A class's number, and 0 for no class."""
         return self.names.index(name) + 1 if name in self.names else 0
@@ -113,7 +127,7 @@ class Classes:
 
     def colours(self) -> list[Colour]:
         """Each class's colour in its masks if all have one, and else a distinct one."""
-        own = [values[0] for values in self.values if isinstance(values[0], tuple)]
+        own = [*self.palette] or [some[0] for some in self.values if isinstance(some[0], tuple)]
         if len(own) == len(self):
             return own
         stock = [bytes.fromhex(code) for code in _COLOURS.split()]

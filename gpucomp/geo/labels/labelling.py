@@ -5,20 +5,28 @@ from __future__ import annotations
 import logging
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
 from gpucomp.geo.labels.classes import Classes
 from gpucomp.geo.labels.legends import Legend
-from gpucomp.geo.labels.masks import LayeredTruth, Mask, Sample, Truth, classes_in, mask_of
+from gpucomp.geo.labels.masks import (
+    LayeredTruth,
+    Mask,
+    Renumbered,
+    Sample,
+    Truth,
+    classes_in,
+    mask_of,
+)
 from gpucomp.geo.labels.vectors import IMAGE_FIELD, Layer, VectorTruth, is_vectors, layers_of
 from gpucomp.geo.rasters import Raster
-from gpucomp.geo.surveys import Survey, SurveyFile, entries, is_path
+from gpucomp.geo.surveys import NO_EXTRAS, Extras, Survey, SurveyFile, entries, is_path
 from gpucomp.io.tables.spreadsheets import clean_name
 
 log = logging.getLogger(__name__)
@@ -47,6 +55,7 @@ class Labelled(NamedTuple):
 
     Attributes:
         assumed: The class of all the rest, if the labels mark one class only and none was named.
+        are_listed: Whether the classes were asked for, and not just found in the labels.
     """
 
     survey: Survey
@@ -54,26 +63,47 @@ class Labelled(NamedTuple):
     labelling: Labelling
     files: list[Path]
     assumed: str | None = None
+    are_listed: bool = False
 
     @property
     def classes(self) -> Classes:
         return Classes.of(self.labelling.classes)
 
+    def sized(self, cell: int) -> Labelled:
+        """With points and lines as wide as suits cells of so many pixels."""
+        return self._replace(pairs=[(raster, truth.sized(cell)) for raster, truth in self.pairs])
 
-def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) -> Labelled:
+    def only(self, kept: np.ndarray) -> Labelled:
+        """With the classes whose flags are set. The labels of the others mark nothing."""
+        numbers = np.insert(np.cumsum(kept) * kept, 0, 0).astype(np.uint8)
+        classes = Classes(*(tuple(compress(part, kept)) for part in astuple(self.classes)))
+        pairs: list[tuple[Raster, Truth]] = [(r, Renumbered(own, numbers)) for r, own in self.pairs]
+        return self._replace(pairs=pairs, labelling=replace(self.labelling, classes=classes))
+
+
+def labelled(
+    given: Any,
+    labels: Any,
+    asked: Labelling,
+    strict: bool = False,
+    extras: Extras = NO_EXTRAS,
+    band_files: bool = True,
+) -> Labelled:
     """Pair images with masks, vectors or both, or else take each folder of `given` as a class.
 
     A folder of masks is matched to the images by name, and a list by position. A vector file
-    serves every raster that it touches, and is drawn over the masks.
+    serves every raster that it touches, and is drawn over the masks. `Survey.scenes` takes
+    the last two arguments.
     """
     survey, classes = Survey.of(given, strict), asked.classes
     if classes is not None and not isinstance(classes, Classes):
         classes = Classes.of(classes).by_label()
     if labels is None:
-        found = _samples(survey, classes)
+        found = _samples(survey.scenes(extras, band_files=False), classes)
     else:
         stacked = getattr(labels, "ndim", 0) == 3 and not survey.single
         listed = list(entries(list(labels) if stacked else labels, is_vectors))
+        survey = survey.without([Path(one.source) for one in listed if _is_named_file(one)])
         own = {file.resolve() for file in survey.files()}
         listed = [
             one for one in listed if not one.in_folder or Path(one.source).resolve() not in own
@@ -85,6 +115,7 @@ def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) ->
         vectors = [one for one in listed if is_vectors(one.source)]
         if masks:
             vectors = _outside_folders(vectors)
+        survey = survey.scenes(extras, band_files and not _has_a_mask_each(survey, masks))
         if not vectors:
             found = _painted(survey, masks, classes, asked.background)
         elif not masks:
@@ -92,7 +123,20 @@ def labelled(given: Any, labels: Any, asked: Labelling, strict: bool = False) ->
         else:
             found = _overlaid(_painted(survey, masks, classes, asked.background), vectors, asked)
     class_file = [Path(asked.classes)] if is_path(asked.classes) else []
-    return found._replace(files=[*survey.files(), *found.files, *class_file])
+    return found._replace(
+        files=[*found.survey.files(), *found.files, *class_file], are_listed=classes is not None
+    )
+
+
+def _is_named_file(entry: SurveyFile) -> bool:
+    return is_path(entry.source) and not entry.in_folder
+
+
+def _has_a_mask_each(survey: Survey, masks: list[SurveyFile]) -> bool:
+    """Single-band files with masks of their own are flights, and not one scene's bands."""
+    if any(entry.in_folder for entry in masks):
+        return len(_by_name(survey, masks)) > 1
+    return len(masks) == len(survey.rasters)
 
 
 def _outside_folders(vectors: list[SurveyFile]) -> list[SurveyFile]:
@@ -212,19 +256,17 @@ def _layers(survey: Survey, given: list[SurveyFile]) -> dict[Raster, list[Layer]
 def _drawn(
     survey: Survey, given: list[SurveyFile], classes: Classes | None, asked: Labelling
 ) -> Labelled:
-    import shapely
-
     serving = _layers(survey, given)
     layers = list(dict.fromkeys(layer for some in serving.values() for layer in some))
     legend = Legend.of(layers, classes, asked.field, asked.background)
     rest = legend.classes.number(legend.background)
-    areas = {layer: np.full(len(layer.shapes), -1.0) for layer in layers}  # In pixels.
+    is_outside = {layer: np.ones(len(layer.shapes), bool) for layer in layers}
     pairs: list[tuple[Raster, Truth]] = []
     for raster, own in serving.items():
         polygons, numbers = [], []
         for layer in own:
             touching, shapes = layer.on(raster)
-            areas[layer][touching] = shapely.area(shapes)
+            is_outside[layer][touching] = False
             polygons.append(shapes)
             numbers.append(legend.numbers[layer][touching])
         # A raster that no feature touches was not looked at: it is not all background.
@@ -238,13 +280,9 @@ def _drawn(
             "that they are of the same place, and that their crs is "
             f"{layers[0].crs or 'longitude and latitude'}"
         )
-    for layer, sizes in areas.items():
-        if outside := np.count_nonzero(sizes < 0):
-            log.warning("%s: %d features lie outside the images", layer.source, outside)
-        if tiny := np.count_nonzero(sizes < CELL**2) - outside:
-            log.warning(
-                "%s: %d features are under 4 × 4 pixels, and may be missed", layer.source, tiny
-            )
+    for layer, flags in is_outside.items():
+        if flags.any():
+            log.warning("%s: %d features lie outside the images", layer.source, flags.sum())
     if len(pairs) < len(survey.rasters):
         log.info("%d images have no labels", len(survey.rasters) - len(pairs))
     labelling = Labelling(legend.classes, asked.field, legend.background)

@@ -17,7 +17,7 @@ from gpucomp.geo.labels.vectors import IMAGE_FIELD, Layer
 
 log = logging.getLogger(__name__)
 
-_PLAIN_FIELDS = ("class", "class_name", "classname", "label", "category")
+CLASS_FIELDS = ("class", "class_name", "classname", "label", "category")
 _BY_LAYER = "layer"
 _BACKGROUND = "background"
 _BOOKKEEPING = re.compile(r"(^|_)(f|g|object)?id$|area|leng|perim", re.IGNORECASE)
@@ -123,7 +123,7 @@ def _plain_field(layer: Layer, classes: Classes | None, alone: bool) -> str | No
         alone: Whether the layer is the only one in its file.
     """
     columns = layer.columns
-    usual = [key for known in _PLAIN_FIELDS for key in columns if key.lower() == known]
+    usual = [key for known in CLASS_FIELDS for key in columns if key.lower() == known]
     if classes is not None:
         marking = [key for key in usual if any(_number(classes, v) for v in set(columns[key]))]
         naming = [key for key in columns if _words(classes.names).intersection(columns[key])]

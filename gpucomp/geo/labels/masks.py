@@ -1,6 +1,9 @@
 """Masks: rasters whose colours, palette indices or values mark the classes."""
 
+from __future__ import annotations
+
 import itertools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -21,11 +24,14 @@ from gpucomp.geo.labels.classes import (
 from gpucomp.geo.patches import Reader
 from gpucomp.geo.rasters import Raster
 
+log = logging.getLogger(__name__)
+
 #: The uint8 class numbers of every `step`-th pixel of a box, from `step // 2` on. 0 is unlabelled.
 ReadLabels: TypeAlias = Callable[[Box, int], np.ndarray]
 
 #: JPEG moves a flat colour by a level or two, and by many more near an edge.
 _LEAST_SLACK, _MOST_SLACK = 3, 24
+_BLACK = 0, 0, 0
 
 
 class Truth(Protocol):
@@ -34,13 +40,20 @@ class Truth(Protocol):
     def opened(self) -> AbstractContextManager[ReadLabels]:
         """For reading many boxes, from the top down."""
 
+    def sized(self, cell: int, exact_points: bool = False) -> Truth:
+        """With any points and lines as wide as suits cells of so many pixels."""
+        return self
+
+    def has_points(self) -> bool:
+        return False
+
 
 def strided(array: np.ndarray, step: int) -> np.ndarray:
     return array[..., step // 2 :: step, step // 2 :: step]
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Truth):
     """An image that shows one class throughout."""
 
     number: int
@@ -57,6 +70,12 @@ class LayeredTruth:
     over: Truth
     under: Truth
 
+    def sized(self, cell: int, exact_points: bool = False) -> Truth:
+        return replace(self, over=self.over.sized(cell, exact_points))
+
+    def has_points(self) -> bool:
+        return self.over.has_points()
+
     @contextmanager
     def opened(self) -> Iterator[ReadLabels]:
         with self.over.opened() as upper, self.under.opened() as lower:
@@ -64,7 +83,20 @@ class LayeredTruth:
 
 
 @dataclass(frozen=True)
-class Mask:
+class Renumbered(Truth):
+    """Class k of `truth` becomes `numbers[k]`."""
+
+    truth: Truth
+    numbers: np.ndarray
+
+    @contextmanager
+    def opened(self) -> Iterator[ReadLabels]:
+        with self.truth.opened() as read:
+            yield lambda box, step: self.numbers[read(box, step)]
+
+
+@dataclass(frozen=True)
+class Mask(Truth):
     """Values that are not among `classes` get the number `rest`. No-data is unlabelled."""
 
     raster: Raster
@@ -168,7 +200,7 @@ def _codes(reader: Reader, box: Box, step: int) -> tuple[np.ndarray, np.ndarray 
     return red << 16 | green << 8 | blue, valid
 
 
-def _present(mask: Raster) -> Iterator[Value]:
+def _present(mask: Raster) -> Iterator[int]:
     with mask.reader() as reader:
         for strip in strips(mask.shape):
             codes, valid = _codes(reader, strip, 1)
@@ -179,7 +211,7 @@ def _present(mask: Raster) -> Iterator[Value]:
                     raise InputError(
                         f"{mask.name}: a mask holds whole numbers up to {MOST_VALUE:,}, not {code}"
                     )
-                yield _value_of(mask, int(code))
+                yield int(code)
 
 
 def _value_of(mask: Raster, code: int) -> Value:
@@ -193,25 +225,28 @@ def _value_of(mask: Raster, code: int) -> Value:
 
 
 def classes_in(masks: Sequence[Raster], has_rest: bool) -> Classes:
-    """A class for each value in `masks`, named by it and in its order.
+    """A class for each value or palette index in `masks`, named by it and in its order.
 
     0 or black is unlabelled, or the rest, unless it is needed as the second class.
     """
-    found: set[Value] = set()
+    found, indexed = set[Value](), set[tuple[int | None, Value]]()
     for mask in masks:
         if mask.lossy:
             raise InputError(
                 f"{mask.name}: JPEG has blurred this mask's values; name those that are classes "
                 "with `classes`, or save it as PNG"
             )
-        for value in _present(mask):
-            found.add(value)
+        for code in _present(mask):
+            found.add(value := _value_of(mask, code))
+            indexed.add((code if len(mask.bands) < 3 and mask.count == 3 else None, value))
             if len(found) > MOST_CLASSES:
                 raise InputError(
                     f"{mask.name}: over {MOST_CLASSES} different values, as in a mask with "
                     "soft edges; name those that are classes with `classes`"
                 )
-    if any(isinstance(value, tuple) for value in found):
+    if palette := _shared_palette(indexed):
+        found = set(palette)
+    elif any(isinstance(value, tuple) for value in found):
         found = set(map(_as_colour, found))
     if len(marked := found - {0, (0, 0, 0)}) + has_rest > 1:
         found = marked
@@ -220,4 +255,17 @@ def classes_in(masks: Sequence[Raster], has_rest: bool) -> Classes:
             f"{masks[0].name}: the masks hold one value only; mark two classes or more"
         )
     ordered = sorted(found)
-    return Classes(tuple(map(format_value, ordered)), tuple((value,) for value in ordered))
+    if 0 not in found and palette.get(0, _BLACK) != _BLACK:
+        log.warning("%s: index 0 is unlabelled; if it is a class, give `classes`", masks[0].name)
+    names, values = tuple(map(format_value, ordered)), tuple((value,) for value in ordered)
+    return Classes(names, values, tuple(palette[value] for value in ordered if palette))
+
+
+def _shared_palette(indexed: set[tuple[int | None, Value]]) -> dict[Value, Colour]:
+    """Each index's colour, if all the masks have palettes whose indices can be class codes.
+
+    An editor that makes up a palette gives a colour any index, and black too.
+    """
+    palette: dict[Value, Colour] = {k: _as_colour(own) for k, own in indexed if k is not None}
+    is_black_moved = palette.get(0, _BLACK) != _BLACK and _BLACK in palette.values()
+    return palette if len(palette) == len(indexed) and not is_black_moved else {}

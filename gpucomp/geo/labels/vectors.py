@@ -5,21 +5,25 @@ from __future__ import annotations
 import logging
 import math
 import os
-import warnings
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpucomp.backends.texture import CELL
 from gpucomp.errors import InputError
 from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.labels.classes import parse_json
 from gpucomp.geo.labels.masks import ReadLabels
+from gpucomp.geo.places import transformer
 from gpucomp.geo.rasters import Raster
 from gpucomp.io.tables.spreadsheets import clean_name, read_text
 
@@ -39,8 +43,10 @@ _STARTS = {
 }
 SUFFIXES = (*_GEOJSON, *_STARTS)
 
+_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+_NAME_ENCODING = "write its encoding, such as 1250, in a .cpg file of the same name"
 _KML_STYLE = {"id", "altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon"}
-_POINT_RADIUS, _LINE_RADIUS = 6.5, 3  # In pixels.
+_POINT_RADIUS, _LINE_RADIUS = 1.625, 0.75  # In cells.
 
 
 def is_vectors(given: Any) -> bool:
@@ -52,14 +58,42 @@ def is_vectors(given: Any) -> bool:
 
 @dataclass(frozen=True)
 class VectorTruth:
-    """Shapely polygons in one raster's pixels, each with the class number that it marks.
+    """Shapely shapes in one raster's pixels, each with the class number that it marks.
 
     Where they overlap the smaller wins. All that they leave out is `background`.
+
+    Attributes:
+        cell: The side of a model's cells in those pixels, which sizes what points and lines mark.
+        exact_points: Whether a point marks only its own pixel.
     """
 
-    polygons: np.ndarray
+    shapes: np.ndarray
     numbers: np.ndarray
     background: int = 0
+    cell: int = CELL
+    exact_points: bool = False
+
+    def sized(self, cell: int, exact_points: bool = False) -> VectorTruth:
+        return replace(self, cell=cell, exact_points=exact_points)
+
+    def has_points(self) -> bool:
+        import shapely
+
+        return bool((shapely.get_dimensions(self.shapes) == 0).any())
+
+    @cached_property
+    def polygons(self) -> np.ndarray:
+        import shapely
+
+        polygons = self.shapes.copy()
+        points, lines = (shapely.get_dimensions(polygons) == dimensions for dimensions in (0, 1))
+        polygons[lines] = shapely.buffer(polygons[lines], self.cell * _LINE_RADIUS)
+        if self.exact_points:
+            middles = shapely.transform(polygons[points], lambda xy: np.floor(xy) + 0.5)
+            polygons[points] = shapely.buffer(middles, 0.25, quad_segs=1)
+        else:
+            polygons[points] = shapely.buffer(polygons[points], self.cell * _POINT_RADIUS)
+        return polygons
 
     @contextmanager
     def opened(self) -> Iterator[ReadLabels]:
@@ -124,7 +158,7 @@ class Layer:
         return cls(source, name, shapes[kept], crs, texts)
 
     def on(self, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
-        """Which features touch `raster`, and those as polygons in its pixels."""
+        """Which features touch `raster`, and their shapes in its pixels."""
         import shapely
 
         shapes = self._in_system_of(raster)
@@ -138,9 +172,6 @@ class Layer:
             touching &= [_names(image, raster.files[0]) for image in self.columns[IMAGE_FIELD]]
         back = np.linalg.inv(matrix)[:2].T
         shapes = shapely.transform(shapes[touching], lambda points: points @ back[:2] + back[2])
-        for dimensions, radius in enumerate([_POINT_RADIUS, _LINE_RADIUS]):
-            thin = shapely.get_dimensions(shapes) == dimensions
-            shapes[thin] = shapely.buffer(shapes[thin], radius)
         return np.flatnonzero(touching), shapes
 
     def _unplaced(self, raster: Raster) -> np.ndarray:
@@ -157,7 +188,6 @@ class Layer:
 
     def _in_system_of(self, raster: Raster) -> np.ndarray:
         import shapely
-        from pyproj import Transformer
         from pyproj.exceptions import ProjError
 
         crs = raster.place.crs
@@ -169,7 +199,7 @@ class Layer:
         # With no crs, coordinates too large to be degrees can only be the raster's own.
         if self.crs or (np.abs(shapely.total_bounds(shapes)) <= (360, 90, 360, 90)).all():
             try:
-                project = Transformer.from_crs(self.crs or "EPSG:4326", key, always_xy=True)
+                project = transformer(self.crs or "EPSG:4326", key)
             except ProjError as error:
                 raise InputError(
                     f"{self.source}: its coordinates cannot be brought to the system of "
@@ -207,22 +237,69 @@ def layers_of(given: Any) -> list[Layer]:
     return layers
 
 
+def polygon_layers(given: Any, argument: str) -> list[Layer]:
+    import shapely
+
+    for layer in (layers := layers_of(given)):
+        if (shapely.get_dimensions(layer.shapes) < 2).any():
+            raise InputError(f"{layer.source}: `{argument}` takes polygons, not lines or points")
+    return layers
+
+
+def is_misread(path: Path) -> bool:
+    """Whether pyogrio would parse the path as a URL, as it does one with ! or ; in it."""
+    from pyogrio.util import vsi_path
+
+    return bool(vsi_path(str(path)) != str(path))
+
+
+@contextmanager
+def _readable(dataset: bytes | Path) -> Iterator[bytes | Path]:
+    """The same, or a copy of it and of a Shapefile's other parts under a plain name."""
+    if isinstance(dataset, bytes) or not is_misread(dataset):
+        yield dataset
+        return
+    with TemporaryDirectory() as folder:
+        for file in dataset.parent.iterdir():
+            if file == dataset or (file.stem == dataset.stem and file.suffix.lower() in _PARTS):
+                shutil.copyfile(file, Path(folder, f"layer{file.suffix}"))
+        yield Path(folder, f"layer{dataset.suffix}")
+
+
+def _redecoded(columns: dict[str, np.ndarray], source: str) -> dict[str, np.ndarray]:
+    """A Shapefile that names no encoding is read as Latin-1, though most are in UTF-8 today."""
+
+    def decoded(text: Any) -> Any:
+        return text.encode("latin-1").decode() if isinstance(text, str) else text
+
+    try:
+        return {decoded(k): np.array([*map(decoded, own)], own.dtype) for k, own in columns.items()}
+    except UnicodeError:
+        log.warning("%s: its text is read as Latin-1; if that is wrong, %s", source, _NAME_ENCODING)
+        return columns
+
+
 def _read(source: str) -> list[Layer]:
     import pyogrio
     import shapely
 
     path, layers = Path(source), []
-    dataset, has_crs = _checked(source)
+    checked, has_crs = _checked(source)
     try:
         # GDAL warns of what it mends, such as a ring left open. What it drops is counted later.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        with gdal.quietly(), _readable(checked) as dataset:
             listed = enumerate(pyogrio.list_layers(dataset))
             names = {at: name for at, (name, geometry) in listed if geometry}
             tables = [pyogrio.raw.read(dataset, at, force_2d=True) for at in names]
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(f"{source}: damaged, or not a vector file ({error})") from error
+    except UnicodeDecodeError as error:
+        advice = _NAME_ENCODING if path.suffix.lower() == ".shp" else "save it again from a GIS"
+        raise InputError(f"{source}: its text is not in {error.encoding}; {advice}") from error
     for name, (meta, _, geometries, values) in zip(names.values(), tables, strict=True):
         columns = dict(zip(meta["fields"], values, strict=True))
+        if meta["encoding"] == "ISO-8859-1":
+            columns = _redecoded(columns, source)
         if path.suffix.lower() in (".kml", ".kmz"):
             columns = {key: column for key, column in columns.items() if key not in _KML_STYLE}
         crs = meta["crs"] if has_crs and "Undefined" not in str(meta["crs"])[:32] else None

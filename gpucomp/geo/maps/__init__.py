@@ -1,1 +1,1 @@
-"""Finished maps: label rasters, and their polygons."""
+"""Finished maps: writing label rasters, and their polygons, areas and sample points."""

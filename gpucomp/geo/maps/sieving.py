@@ -1,12 +1,31 @@
-"""Giving a label raster's small regions to their neighbours, a strip at a time.
+"""Giving a label raster's small regions to their neighbours, in memory that follows its width.
 
-A first pass finds the regions' sizes and shared borders, and a second relabels them. So memory
-follows the number of regions, and not of pixels.
+A first pass goes down the strips with a graph of the regions that may still grow or are still to
+be placed, and writes to disk what becomes of each strip's. That is read backwards for the regions'
+last labels, and a second pass applies those.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
 import numpy as np
+
+#: Labels of uint8, in which 0 is no data, and the area of each of their pixels or of them all.
+Strip = tuple[np.ndarray, np.ndarray | float]
+
+
+class _Graph(NamedTuple):
+    """Regions, and for each that is small its borders with others.
+
+    Attributes:
+        pairs: (2, borders): a small region and its neighbour, whose border has one of `lengths`.
+    """
+
+    labels: np.ndarray
+    areas: np.ndarray
+    pairs: np.ndarray
+    lengths: np.ndarray
 
 
 def connected_groups(pairs: np.ndarray, count: int) -> np.ndarray:
@@ -18,58 +37,117 @@ def connected_groups(pairs: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(connected_components(graph, directed=False)[1])
 
 
-def _numbered(strips: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray, slice]]:
-    """Each strip, its 4-connected regions from 0, and their numbers among those of all strips."""
+def sieve(strips: Callable[[], Iterable[Strip]], least: float) -> Iterator[np.ndarray]:
+    """The labels of `strips`, with each region of an area under `least` given to a neighbour.
+
+    That is the one with which it shares the longest border. 0 stays as it is.
+    """
+    with TemporaryFile() as file:
+        steps = [(_written(file, fates), len(fates), n) for fates, n in _fates(strips(), least)]
+        carried, places = np.zeros(1, np.uint8), []
+        for start, count, inherited in reversed(steps):
+            fates = _read(file, start, count, np.int32)
+            labels = np.where(fates < 0, ~fates, carried[fates.clip(0)]).astype(np.uint8)
+            carried = np.append(labels[:inherited], np.uint8(0))
+            places.append((_written(file, labels[inherited:]), count - inherited))
+        for labels, _ in strips():
+            yield _read(file, *places.pop(), np.uint8)[_regions(labels)[0]]
+
+
+def _written(file: IO[bytes], values: np.ndarray) -> int:
+    start = file.seek(0, 2)
+    file.write(values.tobytes())
+    return start
+
+
+def _read(file: IO[bytes], start: int, count: int, dtype: type) -> np.ndarray:
+    file.seek(start)
+    return np.frombuffer(file.read(count * np.dtype(dtype).itemsize), dtype)
+
+
+def _regions(labels: np.ndarray) -> tuple[np.ndarray, int]:
+    """The 4-connected regions, of which all no-data is number 0, and how many there are."""
     from skimage.measure import label
 
-    start = 0
-    for strip in strips:
-        regions, count = label(strip, connectivity=1, return_num=True)
-        yield strip, regions, slice(start, start := start + count + 1)
+    regions, count = label(labels, connectivity=1, return_num=True)
+    return regions, count + 1
 
 
-def _borders(pairs: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
-    """(3, borders): each different pair of regions, and its total length."""
-    keys, at = np.unique(pairs[0].astype(np.int64) << 32 | pairs[1], return_inverse=True)
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF, np.bincount(at, lengths).astype(np.int64)])
+def _fates(strips: Iterable[Strip], least: float) -> Iterator[tuple[np.ndarray, int]]:
+    """For each strip and then for the end, what becomes of the regions, and how many were older.
 
-
-def sieve(strips: Callable[[], Iterable[np.ndarray]], least: int) -> Iterator[np.ndarray]:
-    """The uint8 `strips`, with each region of under `least` pixels given to a neighbour.
-
-    That is the one with which it shares the longest border. 0 is no data, and stays as it is.
+    The older ones come first. A region's fate is its number among those that go on to the next
+    strip, or else the complement of its last label.
     """
-    labels, sizes, borders, above = [], [], [], None
-    for strip, regions, span in _numbered(strips()):
-        sizes.append(np.bincount(regions.ravel()))
-        labels.append(np.zeros(len(sizes[-1]), np.uint8))
-        labels[-1][regions] = strip
-        for before, after in (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]):
-            differs = strip[before] != strip[after]
-            pairs = np.stack([regions[before][differs], regions[after][differs]])
-            borders.append(_borders(pairs[:, sizes[-1][pairs].min(axis=0) < least] + span.start))
-        if above is not None:
-            borders.append(_borders(np.stack([above, regions[0] + span.start])))
-        above = regions[-1] + span.start
-    final = _merged(np.concatenate(labels), np.concatenate(sizes), np.hstack(borders), least)
-    for _, regions, span in _numbered(strips()):
-        yield final[span][regions]
+    graph = _Graph(np.empty(0, np.uint8), np.empty(0), np.empty((2, 0), np.int64), np.empty(0))
+    above = np.empty(0, np.int64)  # The regions in the last row.
+    for labels, areas in strips:
+        older = len(graph.labels)
+        graph, joins, below = _extended(graph, above, labels, areas)
+        graph, fates = _settled(graph, joins, below, least)
+        above = fates[below]
+        yield fates, older
+    yield _settled(graph, np.empty((2, 0), int), above[:0], least)[1], len(graph.labels)
 
 
-def _merged(labels: np.ndarray, sizes: np.ndarray, borders: np.ndarray, least: int) -> np.ndarray:
-    """Each region's label in the end. Small regions that join each other take the largest's."""
-    borders = borders[:, (labels[borders[:2]] > 0).all(axis=0)]
-    borders = np.hstack([borders, borders[[1, 0, 2]]])
-    groups, joins = np.arange(len(labels)), borders[:2, labels[borders[0]] == labels[borders[1]]]
+def _extended(
+    graph: _Graph, above: np.ndarray, strip: np.ndarray, pixel_areas: np.ndarray | float
+) -> tuple[_Graph, np.ndarray, np.ndarray]:
+    """With a strip's regions; the pairs that are one across the seam; and those of its last row."""
+    regions, count = _regions(strip)
+    labels = np.zeros(count, np.uint8)
+    labels[regions] = strip
+    areas = np.bincount(regions.ravel(), np.broadcast_to(pixel_areas, strip.shape).ravel(), count)
+    labels, regions = np.append(graph.labels, labels), regions + np.int64(len(graph.labels))
+    seam = np.stack([above, regions[0, : len(above)]])
+    same = labels[seam[0]] == labels[seam[1]]
+    borders = [seam[:, ~same]]
+    for before, after in (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]):
+        differs = strip[before] != strip[after]
+        borders.append(np.stack([regions[before][differs], regions[after][differs]]))
+    pairs = np.hstack(borders)
+    pairs = pairs[:, (labels[pairs] > 0).all(axis=0)]
+    lengths = np.append(graph.lengths, np.ones(2 * pairs.shape[1]))
+    pairs = np.hstack([graph.pairs, pairs, pairs[::-1]])
+    return _Graph(labels, np.append(graph.areas, areas), pairs, lengths), seam[:, same], regions[-1]
+
+
+def _settled(
+    graph: _Graph, joins: np.ndarray, below: np.ndarray, least: float
+) -> tuple[_Graph, np.ndarray]:
+    """What must go on to the next strip, and each region's fate. Those `below` may still grow."""
+    groups = np.arange(len(graph.labels))
     while True:
-        whole, order = connected_groups(joins, len(labels)), np.argsort(sizes, kind="stable")
-        largest = np.zeros(whole.max() + 1, int)
-        np.maximum.at(largest, whole[order], np.arange(len(order)))
-        groups, labels, sizes = whole[groups], labels[order[largest]], np.bincount(whole, sizes)
-        pairs = whole[borders[:2]]
-        kept = (pairs[0] != pairs[1]) & (sizes[pairs[0]] < least)
-        if not kept.any():
-            return np.asarray(labels[groups])
-        borders = _borders(pairs[:, kept], borders[2, kept])
-        borders = borders[:, np.lexsort([-borders[2], borders[0]])]
-        joins = borders[:2, np.diff(borders[0], prepend=-1) > 0]
+        graph, joined = _contracted(graph, joins, least)
+        groups = joined[groups]
+        is_open = np.zeros(len(graph.labels), bool)
+        is_open[groups[below]] = True
+        # The borders are sorted by their first region, so each region's longest is one reduction.
+        starts = np.flatnonzero(np.diff(graph.pairs[0], prepend=-1))
+        count = len(graph.lengths)
+        best = np.maximum.reduceat(graph.lengths * count + np.arange(count), starts) % max(count, 1)
+        joins = graph.pairs[:, best.astype(int)]
+        # A small region that may still grow is in no position to take another.
+        undecided = is_open & (graph.areas < least)
+        if not (joins := joins[:, ~undecided[joins].any(axis=0)]).size:
+            break
+    is_open[graph.pairs.ravel()] = True
+    numbers = np.cumsum(is_open) - 1
+    fates = np.where(is_open, numbers, ~graph.labels.astype(np.int32)).astype(np.int32)
+    going_on = graph.labels[is_open], graph.areas[is_open], numbers[graph.pairs], graph.lengths
+    return _Graph(*going_on), fates[groups]
+
+
+def _contracted(graph: _Graph, joins: np.ndarray, least: float) -> tuple[_Graph, np.ndarray]:
+    """With the regions of each of `joins` as one, of the largest's label; and their new numbers."""
+    groups = connected_groups(joins, len(graph.labels)).astype(np.int64)
+    areas = np.bincount(groups, graph.areas)
+    largest, labels = np.zeros(len(areas)), np.zeros(len(areas), np.uint8)
+    np.maximum.at(largest, groups, graph.areas)
+    leads = graph.areas == largest[groups]
+    labels[groups[leads]] = graph.labels[leads]
+    pairs = groups[graph.pairs]
+    kept = (pairs[0] != pairs[1]) & (areas[pairs[0]] < least)
+    keys, at = np.unique((pairs[0] << 32 | pairs[1])[kept], return_inverse=True)
+    pairs = np.stack([keys >> 32, keys & 0xFFFFFFFF])
+    return _Graph(labels, areas, pairs, np.bincount(at, graph.lengths[kept])), groups

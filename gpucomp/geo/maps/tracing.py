@@ -33,8 +33,16 @@ class Outlines(NamedTuple):
     polygons: np.ndarray
 
 
-def outlines(strips: Iterable[np.ndarray]) -> Iterator[Outlines]:
-    """The 4-connected regions of uint8 strips, given from the top down. 0 is no region."""
+class TooManyCornersError(MemoryError):
+    """The regions that are not yet closed have more corners than were allowed."""
+
+
+def outlines(strips: Iterable[np.ndarray], most: float = np.inf) -> Iterator[Outlines]:
+    """The 4-connected regions of uint8 strips, given from the top down. 0 is no region.
+
+    Args:
+        most: How many corners may be kept from one strip to the next.
+    """
     from skimage.measure import label
 
     waiting, top, count = np.empty(0, _CORNER), 0, 1
@@ -56,6 +64,8 @@ def outlines(strips: Iterable[np.ndarray]) -> Iterator[Outlines]:
         is_open[earlier[above > 0]] = True
         is_open = is_open[waiting["region"]]
         finished, waiting = waiting[~is_open], waiting[is_open]
+        if len(waiting) > most:
+            raise TooManyCornersError
         if len(finished):
             yield _linked(finished)
 

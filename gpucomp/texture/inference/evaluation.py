@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,9 +14,10 @@ from gpucomp.execution import Resources, Runtime
 from gpucomp.geo.labels.classes import Classes
 from gpucomp.geo.labels.labelling import Labelled, Labelling, labelled
 from gpucomp.geo.labels.masks import Truth
+from gpucomp.geo.surveys import NO_EXTRAS, Extras
 from gpucomp.texture.inference.previews import MapPreview
 from gpucomp.texture.inference.regions import Regions
-from gpucomp.texture.inference.tiling import PIXEL_SECONDS, LabelledTile, Labeller, SceneTile
+from gpucomp.texture.inference.tiling import LabelledTile, Labeller, SceneTile
 from gpucomp.texture.recognition.imagery import Scene
 from gpucomp.texture.recognition.model import TextureModel
 from gpucomp.texture.recognition.recognizers import NEEDS
@@ -40,6 +41,7 @@ class MapScores:
 
     Attributes:
         confusion: Pixels, with a row for each true class and a column for each class found.
+        unknown: Each true class's pixels that were called unknown. They count as wrong.
         regions: The connected regions of 64 pixels or more in the labels.
         found: Those of them in which any pixel is given its class.
         false_alarms: Regions given a class, on 64 labelled pixels or more, that touch none of it.
@@ -49,6 +51,7 @@ class MapScores:
 
     classes: Classes
     confusion: np.ndarray
+    unknown: np.ndarray
     regions: np.ndarray
     found: np.ndarray
     false_alarms: np.ndarray
@@ -56,22 +59,29 @@ class MapScores:
     learnt: float
     examples: tuple[Example, ...] = ()
 
+    @property
+    def pixels(self) -> np.ndarray:
+        """Those of each true class."""
+        return np.asarray(self.confusion.sum(axis=1) + self.unknown)
+
     def _share(self, whole: np.ndarray) -> np.ndarray:
-        present = self.confusion.sum(axis=1) > 0
-        return np.where(present, np.diag(self.confusion) / np.maximum(whole, 1), np.nan)
+        return np.where(self.pixels > 0, np.diag(self.confusion) / np.maximum(whole, 1), np.nan)
 
     @property
     def recall(self) -> np.ndarray:
-        return self._share(self.confusion.sum(axis=1))
+        """The producer's accuracy."""
+        return self._share(self.pixels)
 
     @property
     def precision(self) -> np.ndarray:
-        return self._share(self.confusion.sum(axis=0))
+        """The user's accuracy. It is NaN for a class that is never found."""
+        found = self.confusion.sum(axis=0)
+        return np.where(found > 0, np.diag(self.confusion) / np.maximum(found, 1), np.nan)
 
     @property
     def iou(self) -> np.ndarray:
         matrix = self.confusion
-        return self._share(matrix.sum(axis=0) + matrix.sum(axis=1) - np.diag(matrix))
+        return self._share(matrix.sum(axis=0) + self.pixels - np.diag(matrix))
 
     @property
     def mean_recall(self) -> float:
@@ -83,37 +93,47 @@ class MapScores:
 
     @property
     def accuracy(self) -> float:
-        return float(np.trace(self.confusion) / self.confusion.sum())
+        return float(np.trace(self.confusion) / self.pixels.sum())
 
     @property
     def training_share(self) -> float:
         """The share of the scored pixels that were training labels. Such scores flatter."""
-        return min(1.0, self.learnt / int(self.confusion.sum()))
+        return min(1.0, self.learnt / int(self.pixels.sum()))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, regions: bool = True) -> dict[str, Any]:
+        """`regions` adds the paper's counts, which a single right pixel in a region satisfies."""
+
         def by_class(values: np.ndarray) -> dict[str, Any]:
             known = [None if np.isnan(value) else value for value in values.tolist()]
             return dict(zip(self.classes.names, known, strict=True))
 
         shares = {name: by_class(getattr(self, name)) for name in ("recall", "precision", "iou")}
+        counts = {"regions": self.regions, "regions_found": self.found}
+        counts |= {"false_alarms": self.false_alarms}
         return {
             "classes": list(self.classes.names),
             "images": self.images,
-            "pixels": int(self.confusion.sum()),
+            "pixels": int(self.pixels.sum()),
             "training_share": self.training_share,
             "accuracy": self.accuracy,
             "mean_recall": self.mean_recall,
             "mean_iou": self.mean_iou,
             "confusion": self.confusion.tolist(),
             **shares,
-            "regions": by_class(self.regions),
-            "regions_found": by_class(self.found),
-            "false_alarms": by_class(self.false_alarms),
+            "users_accuracy": shares["precision"],
+            "producers_accuracy": shares["recall"],
+            "unknown": by_class(self.unknown),
+            **{name: by_class(values) for name, values in counts.items() if regions},
         }
 
 
 def labelled_for(
-    model: TextureModel, images: Any, labels: Any, asked: Labelling, strict: bool = False
+    model: TextureModel,
+    images: Any,
+    labels: Any,
+    asked: Labelling,
+    strict: bool = False,
+    extras: Extras = NO_EXTRAS,
 ) -> Labelled:
     """Read labels as the model's own were read, apart from what is `asked`."""
     classes = model.classes
@@ -131,7 +151,7 @@ def labelled_for(
     labelling = Labelling(
         classes, asked.field or learnt.field, asked.background or learnt.background
     )
-    return labelled(images, labels, labelling, strict)
+    return labelled(images, labels, labelling, strict, extras, model.takes_band_files)
 
 
 def evaluate(
@@ -142,6 +162,8 @@ def evaluate(
     as_is: bool = False,
 ) -> MapScores:
     """Segment each raster and compare. Unlabelled pixels and no-data are not scored.
+
+    A point is scored at its own pixel.
 
     Args:
         data: Read with the model's classes, as `labelled_for` does.
@@ -164,23 +186,22 @@ def evaluate(
                     parts.append(replace(part, examples=()))
         return parts, kept
 
-    work = PIXEL_SECONDS * sum(raster.area for raster in truths)
-    with Runtime.open(resources, NEEDS, work) as runtime:
+    with Runtime.open(resources, NEEDS, labeller.seconds(truths)) as runtime:
         ready = model.imagery.scenes(data.survey, truths, model.radiometry, runtime, as_is)
         rasters, scenes = list(ready), list(ready.values())
         parts, kept = runtime.retry_on_out_of_memory(job)
     data.survey.require(parts)
     data.survey.report()
-    fields = "confusion", "regions", "found", "false_alarms", "images", "learnt"
+    fields = "confusion", "unknown", "regions", "found", "false_alarms", "images", "learnt"
     sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in fields}
-    if not sums["confusion"].any():
+    if not (sums["confusion"].any() or sums["unknown"].any()):
         raise InputError(
             f"no labelled pixel is of the model's classes {model.classes.to_json()}; "
             "`classes` gives their values in these masks"
         )
     scores = MapScores(model.classes, **sums, examples=tuple(kept))
     if scores.training_share > _FLATTERED:
-        estimate = model.held_out and model.held_out.accuracy
+        estimate = model.held_out and model.held_out.is_measured and model.held_out.accuracy
         log.warning(
             "about %.0f%% of these are the model's training labels, so the scores flatter it; %s",
             100 * scores.training_share,
@@ -205,27 +226,30 @@ def _one(
     tiles: Iterable[tuple[SceneTile, LabelledTile]],
     pictured: bool,
 ) -> MapScores:
-    classes, raster, count, learnt = model.classes, scene.view.raster, len(model.labels), 0.0
-    pairs = np.zeros((count + 1) ** 2, np.int64)
-    true = Regions(raster.shape[1])
-    given = Regions(raster.shape[1])
-    preview = MapPreview.blank(raster.shape)
-    with truth.opened() as read:
+    raster, count, learnt = scene.view.raster, len(model.labels), 0.0
+    size = count + 2  # With no data, and unknown ground.
+    pairs, preview = np.zeros(size**2, np.int64), MapPreview.blank(raster.shape)
+    true, given = Regions(raster.shape[1]), Regions(raster.shape[1])
+    as_learnt, exact = (truth.sized(model.imagery.cell, points) for points in (False, True))
+    discs = as_learnt.opened() if exact.has_points() else nullcontext(None)
+    with exact.opened() as read, discs as read_discs:
         for (_, box), labels in tiles:
             found = labels.checked().planes[0]
             known = read(box, 1) * (found > 0)
-            pairs += np.bincount(
-                (known * np.uint16(count + 1) + found).ravel(), minlength=len(pairs)
-            )
+            pairs += np.bincount((known * np.uint16(size) + found).ravel(), minlength=size**2)
             scored, agreed = known > 0, known == found
-            learnt += model.training_pixels.among(scene.key, box, scored)
+            # Few of the training pixels would lie on a point itself, so its disc stands for it.
+            marked = (read_discs(box, 1) > 0) & (found > 0) if read_discs else scored
+            share = int(np.count_nonzero(scored)) / max(1, int(np.count_nonzero(marked)))
+            learnt += share * model.training_pixels.among(scene.key, box, marked)
             true.add(box, known, scored, agreed)
-            given.add(box, found, scored, agreed)
+            given.add(box, found * (found <= count), scored, agreed)
             if pictured:
                 preview.add(box, labels.picture, found, known)
-    confusion = pairs.reshape(count + 1, -1)[1:, 1:]
+    table = pairs.reshape(size, size)[1:-1, 1:]
     raised, justified = given.totals(count)
-    scores = MapScores(classes, confusion, *true.totals(count), raised - justified, 1, learnt)
-    if not pictured or not confusion.any():
+    counts = *true.totals(count), raised - justified
+    scores = MapScores(model.classes, table[:, :-1], table[:, -1], *counts, 1, learnt)
+    if not pictured or not table.any():
         return scores
     return replace(scores, examples=(Example(raster.name, scores.accuracy, preview),))

@@ -45,9 +45,10 @@ class Outputs:
 
         def file(given: PathLike, name: str) -> Path:
             path = Path(given)
-            if survey.single and not path.is_dir():
+            is_picture = path.suffix.lower() in _TIFFS + _PICTURES
+            if (survey.single or (len(survey.rasters) == 1 and is_picture)) and not path.is_dir():
                 return path
-            if path.is_file() or (not path.exists() and path.suffix.lower() in _TIFFS + _PICTURES):
+            if path.is_file() or (not path.exists() and is_picture):
                 raise InputError(f"{path}: several images need a folder to write to, not a file")
             return path / name
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gpucomp.geo.bands import RGB
+from gpucomp.geo.bands import true_colour
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.labels.classes import Classes
 
@@ -20,8 +20,8 @@ _SIDE = 1600
 
 def as_rgb(bands: np.ndarray, names: Sequence[str] = ()) -> np.ndarray:
     """Of (bands, height, width): those named red, green and blue, the first three, or the first."""
-    if len(names) == len(bands) and set(RGB) <= set(names):
-        return np.moveaxis(bands[[names.index(colour) for colour in RGB]], 0, 2)
+    if len(names) == len(bands) and (colours := true_colour(names)):
+        return np.moveaxis(bands[colours], 0, 2)
     return np.moveaxis(bands[[0, 1, 2] if len(bands) >= 3 else [0, 0, 0]], 0, 2)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from gpucomp.geo import gdal
 from gpucomp.geo.boxes import Box, grid
 from gpucomp.geo.maps.label_rasters import BLOCK
 from gpucomp.geo.patches import Patch, Reader
+from gpucomp.geo.rasters import Raster
 from gpucomp.geo.views import View
 from gpucomp.texture.inference.previews import as_rgb, shown
 from gpucomp.texture.recognition.features import ALIGNMENT, HALO
@@ -27,9 +28,7 @@ from gpucomp.texture.recognition.model import TextureModel
 from gpucomp.texture.recognition.radiometry import PixelTile, Radiometry
 from gpucomp.texture.recognition.recognizers import Recognizer, recognizer
 
-#: Roughly what a core takes to label a pixel, for the choice of a device.
-PIXEL_SECONDS = 3e-8
-
+_CELL_SECONDS = 5e-7  # Roughly what a core takes, for the choice of a device.
 _MOST_SIDE = 3072  # With its halo, about half a second's work for a core.
 
 
@@ -98,6 +97,10 @@ class Labeller:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ready": None}
+
+    def seconds(self, rasters: Iterable[Raster]) -> float:
+        cells = sum(raster.area for raster in rasters) / self.model.imagery.cell**2
+        return _CELL_SECONDS * cells
 
     def pieces(self, scenes: Sequence[Scene], runtime: Runtime) -> list[SceneTile]:
         """The scenes' tiles, as large as the memory allows, so that halos cost little."""
@@ -177,13 +180,18 @@ class Labeller:
         valid = np.logical_and.reduce(masks) if masks else None
         if valid is not None and not valid.any():
             return self._blank(box, picture)
-        tile, covering = radiometry.tile(view.assemble(outer, patch)), view.covering(box)
+        tile = PixelTile.of(view.assemble(outer, patch, radiometry.levels))
+        covering = view.covering(box)
         cells = Box(*(edge // CELL for edge in covering.moved(-outer.top, -outer.left)))
         cells = cells.grown(2, tile.weights.shape)
         top, left = outer.top + CELL * cells.top, outer.left + CELL * cells.left
-        inner: Any = covering.moved(-top, -left).slices
-        if view.resamples:
-            rows, columns = view.positions(box)
+        rows, columns = view.positions(box)
+        if not view.resamples:
+            inner: Any = [
+                slice(n[0] - at, n[-1] - at + 1, view.repeat)
+                for n, at in ((rows, top), (columns, left))
+            ]
+        else:
             inner = np.ix_(rows - top, columns - left)
         return _LoadedTile(tile, cells, inner, valid, picture)
 
@@ -197,12 +205,11 @@ class Labeller:
 
         def fetched(planes: Array) -> np.ndarray:
             own = planes[:, inner[0], inner[1]]
-            return backend.download(
-                own if loaded.valid is None else own * backend.upload(loaded.valid)
-            )
+            own = own if loaded.valid is None else own * backend.upload(loaded.valid)
+            return backend.download(own if own.size * 2 > planes.size else own.copy())
 
-        scores = ready.probabilities(loaded.tile, loaded.cells)
-        planes = fetched(ready.texture.decide(scores)[: 1 + self.confidence])
+        scores, planes = ready.assess(loaded.tile, loaded.cells)
+        planes = fetched(planes[: 1 + self.confidence])
         probabilities = (
             fetched(ready.texture.in_pixels(scores / sum(scores))) if self.probabilities else None
         )

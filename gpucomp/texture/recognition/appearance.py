@@ -28,6 +28,10 @@ _BLUE_HAZE = {"red": 5, "green": 1, "blue": -6}  # A step in undoing the tint of
 _TINT_STEPS = 12  # For each factor of e in the gain.
 _LEAST_MARGIN = 0.7
 _FAMILIAR = 2.0  # Ground that no exposure brings this near to typical is new, and is left alone.
+# These three part the clear coasts of the manual's surveys from their hazed and darkened tiles.
+_KNOWN = 4.0  # A block within this many nats of typical is known ground.
+_ENOUGH_KNOWN, _FEW_BLOCKS = 0.15, 4  # The share of such blocks that can decide alone.
+_PLAIN = 10  # Grey levels. Blocks whose means differ by less are one surface.
 _SWAP_MARGIN = 3.0
 _MOST_SWAPPED = 13  # Bands. Among more, neighbours are too alike for a swap to matter.
 
@@ -88,6 +92,7 @@ class Appearance:
         peaks: The logarithm of each component's weighted density at its mean.
         typical: The mean log-likelihood of the learnt blocks.
         margin: By how much, in nats a block, an exposure must be likelier than none.
+        ignores_unknown: Whether unknown ground is left out of that. Format 2 counted it.
     """
 
     means: np.ndarray
@@ -95,6 +100,7 @@ class Appearance:
     peaks: np.ndarray
     typical: float = 0.0
     margin: float = _LEAST_MARGIN
+    ignores_unknown: bool = True
 
     @classmethod
     def fit(
@@ -154,10 +160,32 @@ class Appearance:
             np.maximum(densities, of_shifts.T @ of_points, out=densities)
         return np.asarray(densities.mean(axis=1))
 
-    def exposure(self, compared: Likelihoods) -> Exposure | None:
-        """What makes the blocks look as the learnt ones do, or None if they do already."""
-        needed = max(self.typical - _FAMILIAR, compared.plain + self.margin)
-        return compared.exposure if compared.best > needed else None
+    def exposure(self, compared: Likelihoods, names: Sequence[str]) -> Exposure | None:
+        """What makes the blocks look as the learnt ones do, or None if they do already.
+
+        Some exposure makes even a sea look like land. So ground that is known as it is must gain by
+        it too, and where there is little of that, one plain surface is no evidence.
+        """
+        if not self._is_needed(compared):
+            return None
+        rows, (gain, shifts) = compared.rows, compared.exposure
+        if not self.ignores_unknown:
+            return compared.exposure
+        before, points = self._each(_points(rows)), _points(rows, gain)
+        points[:, :-1] += shifts
+        after = (self._each(points) + len(shifts) * np.log(gain)).clip(self.typical - _OUTLIER)
+        known = before > self.typical - _KNOWN
+        gained = (after - before)[known].sum() / max(known.sum(), _FEW_BLOCKS)
+        if known.mean() < _ENOUGH_KNOWN:
+            spread = np.ptp(np.percentile(rows[:, :-1].mean(axis=1), (10, 90)))
+            return compared.exposure if gained > -_OUTLIER / 2 and spread > _PLAIN else None
+        if gained > self.margin:
+            return compared.exposure
+        own = self.compare(rows[known], names)
+        return own.exposure if self._is_needed(own) else None
+
+    def _is_needed(self, compared: Likelihoods) -> bool:
+        return compared.best > max(self.typical - _FAMILIAR, compared.plain + self.margin)
 
     def check(
         self,

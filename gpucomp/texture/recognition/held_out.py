@@ -13,11 +13,16 @@ class HeldOut:
     Attributes:
         confusion: Pixels, with a row for each true class and a column for each class found.
         areas: Each class's areas. One with a single area cannot be held out, and its row is empty.
+        map_estimate: The mean recall to expect over the whole map, if the labels are a few areas.
+        is_measured: False for a model of format 2 from a few areas, whose `confusion` is that of
+            the estimate.
     """
 
     names: tuple[str, ...]
     confusion: np.ndarray
     areas: tuple[int, ...]
+    map_estimate: float | None = None
+    is_measured: bool = True
 
     @property
     def recall(self) -> list[float | None]:
@@ -37,9 +42,15 @@ class HeldOut:
         pairs.sort(key=lambda pair: -shares[pair])
         return [(self.names[a], self.names[b], float(shares[a, b])) for a, b in pairs]
 
+    def stored(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "names"}
+        return fields | {"confusion": self.confusion.tolist()}
+
     def to_json(self) -> dict[str, Any]:
         return {
             "accuracy": self.accuracy,
+            "is_measured": self.is_measured,
+            "map_estimate": self.map_estimate,
             "recall": dict(zip(self.names, self.recall, strict=True)),
             "areas": dict(zip(self.names, self.areas, strict=True)),
             "confusion": self.confusion.tolist(),

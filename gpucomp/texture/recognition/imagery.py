@@ -12,13 +12,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gpucomp.backends import Backend
+from gpucomp.backends.texture import CELL
 from gpucomp.backends.threads import blas_threads
 from gpucomp.errors import InputError
 from gpucomp.execution import Runtime
 from gpucomp.geo import bands
 from gpucomp.geo.boxes import Box
 from gpucomp.geo.labels.vectors import VectorTruth
-from gpucomp.geo.patches import Patch
+from gpucomp.geo.patches import Conversion, Patch, Scaling
 from gpucomp.geo.rasters import Raster
 from gpucomp.geo.sheets import mosaics, with_outer_collars
 from gpucomp.geo.surveys import Survey
@@ -26,7 +27,7 @@ from gpucomp.geo.views import View
 from gpucomp.texture.recognition import appearance
 from gpucomp.texture.recognition.appearance import Appearance
 from gpucomp.texture.recognition.features import ALIGNMENT, HALO
-from gpucomp.texture.recognition.radiometry import Radiometry
+from gpucomp.texture.recognition.radiometry import DEPTHS, Radiometry, depth_of
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ T = TypeVar("T")
 
 _SAME_SIZE = 1.1  # Training shows the network larger changes of scale than this.
 _COARSEST, _FINEST = 10, 16  # How many times the model's pixel size a raster's may be off.
-_SMALL = 16_000_000  # Pixels. A file that is read from the top is decoded once for all its checks.
+_SMALL = 64_000_000  # Bytes. A file that is read from the top is decoded once for all its checks.
 _BLOCKS, _LEAST_BLOCKS = 512, 32
 
 
@@ -59,27 +60,60 @@ class Imagery:
     Attributes:
         names: Each band's meaning, or "" for one that has none.
         pixel_size: A pixel's height and width in metres.
+        scaling: Each band's scale and offset tags, if it was learnt from files.
+        cell: The side of the finest cells, in those pixels.
     """
 
     names: tuple[str, ...] = ()
     pixel_size: tuple[float, float] | None = None
     appearance: Appearance | None = None
+    scaling: tuple[Scaling, ...] = ()
+    cell: int = CELL
 
     @classmethod
-    def of(cls, rasters: Sequence[Raster]) -> Imagery:
+    def of(cls, rasters: Sequence[Raster], cell: int = CELL) -> Imagery:
         """The bands of the first raster that names its own, and the middle pixel size."""
         first = next((raster for raster in rasters if any(raster.names)), rasters[0])
         sizes = sorted(filter(None, (raster.pixel_size for raster in rasters)), key=np.prod)
-        return cls(_names(first), sizes[len(sizes) // 2] if sizes else None)
+        middle = sizes[len(sizes) // 2] if sizes else None
+        return cls(_names(first), middle, None, first.scaling, cell)
 
-    def arranged(self, raster: Raster, grey: bool) -> Raster:
+    def view(self, raster: Raster, grey: bool, depth: str, as_is: bool = False) -> View:
+        """With the model's order of bands, its units, its pixel size and its cells."""
+        raster = self._converted(self._arranged(raster, grey), depth)
+        return View.alone(raster, (1, 1) if as_is else self._resampling(raster), CELL // self.cell)
+
+    def _converted(self, raster: Raster, depth: str) -> Raster:
+        """To the stored values that the learnt files would have for the same measurements.
+
+        A band with no tags has no offset. If it is of whole numbers, those are counts, on whatever
+        scale the other side states.
+        """
+        if not self.scaling or not raster.scaling:
+            return raster
+        own = [raster.scaling[at] for at in raster.order or range(raster.count)]
+        wanted = self.scaling if len(self.scaling) == len(own) else self.scaling[:1] * len(own)
+        steps, is_stated = [], True
+        for (scale, offset), (unit, origin) in zip(own, wanted, strict=True):
+            if (scale == 1 and raster.dtype.kind != "f") or (unit == 1 and DEPTHS[depth] != "f4"):
+                steps.append(Scaling(1, round(offset / scale - origin / unit, 6)))
+                is_stated = False
+            else:
+                steps.append(Scaling(scale / unit, (offset - origin) / unit))
+        if set(steps) == {Scaling()}:
+            return raster
+        is_other = is_stated and depth_of(raster.dtype) != depth
+        dtype = np.dtype(DEPTHS[depth]) if is_other else raster.dtype
+        return replace(raster, conversion=Conversion(tuple(steps), dtype))
+
+    def _arranged(self, raster: Raster, grey: bool) -> Raster:
         """With its bands in the model's order. Bands with no names are taken to be in it."""
         if not self.names or (grey and not set(self.names) <= set(raster.names)):
             return raster
         order = bands.order(raster.names or [""] * raster.count, self.names, raster.name)
         return raster if order == tuple(range(raster.count)) else replace(raster, order=order)
 
-    def scale(self, raster: Raster) -> tuple[float, float]:
+    def _resampling(self, raster: Raster) -> tuple[float, float]:
         """The model's pixel, in the raster's pixels."""
         if not self.pixel_size or not (own := raster.pixel_size):
             return 1, 1
@@ -125,7 +159,7 @@ class Imagery:
         for sheets in mosaics(list(alone)):
             members = [alone[sheet.raster] for sheet in sheets]
             _, first = members[0]
-            whole = View.whole(with_outer_collars(sheets), first.view.scale)
+            whole = first.view.of_mosaic(with_outer_collars(sheets))
             shared = first.radiometry
             if len(sheets) > 1 and not as_is:
                 with survey.skipping(whole.raster.name):
@@ -139,24 +173,26 @@ class Imagery:
             if names := [raster.name for raster, scene in scenes.items() if holds(scene)]:
                 more = f" and {len(names) - 1} more" if len(names) > 1 else ""
                 log.info("%s: %s%s", done, names[0], more)
+        if not self.scaling and any(own.offset for one in scenes for own in one.scaling):
+            log.warning("the images' offset is ignored, as the model records none of its own")
         return scenes
 
     def _inspect(
         self, given: Raster, radiometry: Radiometry, as_is: bool, keep: bool, threads: int
     ) -> Scene:
-        raster = self.arranged(given, radiometry.grey)
-        radiometry.check_kind(raster)
-        held, scale = in_memory(raster), (1.0, 1.0)
+        view = self.view(given, radiometry.grey, radiometry.depth, as_is)
+        radiometry.check_kind(raster := view.raster)
+        held = in_memory(raster)
         key = image_checksum(held)
         if not as_is:
-            held, scale = held.without_collar(), self.scale(raster)
-            probes = View.alone(held, scale).probes(threads)
+            held = held.without_collar()
+            probes = view.of(held).probes(threads)
             radiometry.check_range(probes, raster.name)
             radiometry = self._with_exposure(
                 radiometry, probes, None if radiometry.grey else raster
             )
         held = replace(held, array=held.array if keep else raster.array)
-        return Scene(View.alone(held, scale), radiometry, key)
+        return Scene(view.of(held), radiometry, key)
 
     def _with_exposure(
         self, radiometry: Radiometry, probes: list[Patch], checked: Raster | None = None
@@ -174,11 +210,12 @@ class Imagery:
             stored = zip(checked.order or range(checked.count), names, strict=True)
             titles = [f"band {at + 1} ({name})".removesuffix(" ()") for at, name in stored]
             self.appearance.check(compared, block_statistics, titles, checked.name)
-        return replace(radiometry, exposure=self.appearance.exposure(compared))
+        return replace(radiometry, exposure=self.appearance.exposure(compared, names))
 
 
 _NOTES: dict[str, Callable[[Scene], object]] = {
     "resampled to the model's pixel size": lambda scene: scene.view.resamples,
+    "converted to the model's scale and offset": lambda scene: scene.view.raster.conversion,
     "took a plain collar as no data": lambda scene: scene.view.raster.collar,
     "evened out the haze or exposure": lambda scene: scene.radiometry.exposure,
 }
@@ -220,7 +257,7 @@ def read_each(
 
 
 def _is_small(raster: Raster) -> bool:
-    return raster.array is None and raster.sequential and raster.area <= _SMALL
+    return raster.array is None and raster.sequential and raster.area * raster.pixel_bytes <= _SMALL
 
 
 def in_memory(raster: Raster) -> Raster:
@@ -234,6 +271,8 @@ def in_memory(raster: Raster) -> Raster:
 def image_checksum(raster: Raster) -> int:
     """A checksum of the raster's size and of a few pixels near its start."""
     y, x = (min(extent // 2, 256) for extent in raster.shape)
-    pixels, valid = replace(raster, collar=None).read(Box(y, x, y, x).grown(64, raster.shape))
+    pixels, valid = replace(raster, collar=None, conversion=None).read(
+        Box(y, x, y, x).grown(64, raster.shape)
+    )
     values = pixels if valid is None else np.where(valid, pixels, 0)
     return zlib.crc32(repr(raster.shape).encode() + values.tobytes())

@@ -42,6 +42,25 @@ class PixelTile(NamedTuple):
     pixels: np.ndarray
     weights: np.ndarray
 
+    @classmethod
+    def of(cls, levels: Patch) -> PixelTile:
+        """From grey levels whose corner is on the raster's grid of blocks."""
+        pixels, valid = levels
+        (height, width), padding = pixels.shape[1:], [(0, -n % BLOCK) for n in pixels.shape[1:]]
+        if height % BLOCK or width % BLOCK:
+            pixels = np.pad(pixels, [(0, 0), *padding], mode="symmetric")
+        weights = np.zeros((pixels.shape[1] // CELL, pixels.shape[2] // CELL), bool)
+        weights[: -(-height // CELL), : -(-width // CELL)] = True
+        if valid is not None:
+            valid = np.pad(valid, padding, mode="symmetric")
+            pixels = _filled(pixels, valid)
+            weights &= _sums(valid, CELL) > 0
+        return cls(np.ascontiguousarray(pixels), weights)
+
+
+#: For each depth, a type that holds any of its values.
+DEPTHS = {"8-bit": "u1", "16-bit or wider": "i4", "floating-point": "f4"}
+
 
 def depth_of(dtype: np.dtype) -> str:
     if dtype.kind == "f":
@@ -93,7 +112,7 @@ class Radiometry:
                 f"{raster.name}: it has {raster.count} band(s), but the model was learnt on "
                 f"{self.bands}; learn a model on these bands, or one with `grey=True`"
             )
-        depth = depth_of(raster.dtype if raster.palette is None else raster.palette.dtype)
+        depth = depth_of(raster.value_type)
         if depth != self.depth:
             raise InputError(
                 f"{raster.name}: its pixels are {depth} ({raster.dtype}), but the model was learnt "
@@ -155,18 +174,7 @@ class Radiometry:
         return levels
 
     def tile(self, patch: Patch) -> PixelTile:
-        """Make ready a patch whose corner is on the raster's grid of blocks."""
-        pixels, valid = self.levels(patch), patch.valid
-        (height, width), padding = pixels.shape[1:], [(0, -n % BLOCK) for n in pixels.shape[1:]]
-        if height % BLOCK or width % BLOCK:
-            pixels = np.pad(pixels, [(0, 0), *padding], mode="symmetric")
-        weights = np.zeros((pixels.shape[1] // CELL, pixels.shape[2] // CELL), bool)
-        weights[: -(-height // CELL), : -(-width // CELL)] = True
-        if valid is not None:
-            valid = np.pad(valid, padding, mode="symmetric")
-            pixels = _filled(pixels, valid)
-            weights &= _sums(valid, CELL) > 0
-        return PixelTile(np.ascontiguousarray(pixels), weights)
+        return PixelTile.of(Patch(self.levels(patch), patch.valid))
 
 
 def _brightness(pixels: np.ndarray) -> np.ndarray:

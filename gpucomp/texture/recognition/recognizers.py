@@ -6,14 +6,17 @@ from gpucomp.backends import Array, Backend
 from gpucomp.backends.fractal import Matching
 from gpucomp.backends.texture import WHOLE, Network, Texture, Window, enlarge
 from gpucomp.geo.boxes import Box
-from gpucomp.texture.recognition import features, paper
+from gpucomp.texture.recognition import features, novelty, paper
 from gpucomp.texture.recognition.features import Pyramid
 from gpucomp.texture.recognition.matches import DomainMatcher, richness
 from gpucomp.texture.recognition.model import TextureModel
+from gpucomp.texture.recognition.novelty import Codebook
 from gpucomp.texture.recognition.radiometry import PixelTile
 
 #: The primitives to open a runtime on.
 NEEDS = (Matching, Texture)
+# The passes that spread unknown ground, and the share of it that a cell must then get.
+_GROWTH, _GROWN_SHARE = (4, 2, 1), 0.05
 
 
 def softmax(xp: Array, outputs: Array) -> Array:
@@ -32,6 +35,10 @@ class Recognizer:
         self.texture = backend.use(Texture)
         self.networks = [Network(*map(backend.upload, network)) for network in model.networks]
         self.matcher = DomainMatcher(backend, self._domains())
+        if book := model.codebook:
+            centre, steps, codewords = map(backend.upload, book.arrays)
+            book = Codebook(centre, steps, codewords, book.radius)
+        self.codebook = book
 
     def _domains(self) -> list[np.ndarray]:
         return list(self.model.domains)
@@ -40,19 +47,40 @@ class Recognizer:
         """In a box of the tile's cells, or in all of them."""
         raise NotImplementedError
 
+    def scores_and_novelty(self, tile: PixelTile, cells: Box | None) -> tuple[Array, Array | None]:
+        """With a plane that is over 1 on unknown ground, if any of it may be."""
+        return self.scores(tile, cells), None
+
     def probabilities(self, tile: PixelTile, cells: Box | None = None) -> Array:
-        """The scores as calibrated probabilities. A model of format 1 has no calibration."""
-        scores, temperature = self.scores(tile, cells), self.model.temperature
-        if not temperature:
+        return self.calibrated(self.scores(tile, cells))
+
+    def calibrated(self, scores: Array) -> Array:
+        """Scores as probabilities. A model of format 1 has no calibration."""
+        if not (temperature := self.model.temperature):
             return scores
         logs = self.xp.maximum(scores, 1e-6)
         self.xp.log(logs, out=logs)
         logs *= 1 / temperature
         return softmax(self.xp, logs)
 
+    def assess(self, tile: PixelTile, cells: Box | None = None) -> tuple[Array, Array]:
+        """The cells' probabilities, and two uint8 planes of pixels.
+
+        Those are the class numbers, of which the one after the last is unknown ground, and their
+        confidence in percent, which is 0 there.
+        """
+        xp, (scores, novelty) = self.xp, self.scores_and_novelty(tile, cells)
+        probabilities = self.calibrated(scores)
+        planes = self.texture.decide(probabilities)
+        if novelty is not None:
+            half = xp.minimum(novelty, 2) / 2
+            unknown = self.texture.decide(xp.stack([1 - half, half]))[0] - np.uint8(1)
+            planes *= 1 - unknown
+            planes[0] += unknown * np.uint8(len(scores) + 1)
+        return probabilities, planes
+
     def labels(self, tile: PixelTile) -> Array:
-        """Two uint8 planes of pixels: class numbers, and their confidence in percent."""
-        return self.texture.decide(self.probabilities(tile))
+        return self.assess(tile)[1]
 
 
 class PooledRecognizer(Recognizer):
@@ -85,12 +113,38 @@ class PooledRecognizer(Recognizer):
         return self.texture.smooth(planes, guide, pyramid.weights[0][window], self.model.smoothing)
 
     def scores(self, tile: PixelTile, cells: Box | None = None) -> Array:
-        """The last network and the filter skip most of a tile's halo, which is only context."""
+        return self._scores(self.describe(tile), cells or Box.whole(tile.weights.shape))
+
+    def scores_and_novelty(self, tile: PixelTile, cells: Box | None) -> tuple[Array, Array | None]:
         pyramid, cells = self.describe(tile), cells or Box.whole(tile.weights.shape)
-        near = cells.grown(sum(self.model.smoothing), tile.weights.shape)
+        return self._scores(pyramid, cells), self._novelty(pyramid, cells)
+
+    def _scores(self, pyramid: Pyramid, cells: Box) -> Array:
+        """The last network and the filter skip most of a tile's halo, which is only context."""
+        near = cells.grown(sum(self.model.smoothing), pyramid.weights[0].shape)
         last = len(self.networks) - 1
         scores = self.class_scores(self.inputs(pyramid, last), self.networks[last], near.slices)
         return self.smoothed(scores, pyramid, near.slices)[:, *cells.within(near)]
+
+    def _novelty(self, pyramid: Pyramid, cells: Box) -> Array | None:
+        """A coarse cell on a shore is half land, so what is found is grown up to the edges."""
+        if not (book := self.codebook):
+            return None
+        xp, weights = self.xp, pyramid.weights[-1]
+        planes = novelty.descriptors(xp, pyramid.levels[-1], self.model.radiometry.bands)
+        plane = book.novelty(xp, planes.reshape(len(planes), -1).T).reshape(1, *weights.shape)
+        plane = novelty.without_halos(xp, plane * (weights > 0))
+        # The mean of 3 × 3, so that a lone oddity, such as a car, stays known.
+        plane = self.texture.smooth(plane, xp.zeros_like(plane), weights, (1,))
+        if not self.texture.may_reach(plane, 0.99):
+            return None
+        for finer in pyramid.weights[-2::-1]:
+            plane = enlarge(xp, plane, finer.shape)
+        near = cells.grown(sum(_GROWTH), plane.shape[1:])
+        seeds = (plane[:, *near.slices] > 1).astype(np.float32)
+        guide = features.guide(xp, pyramid.levels[0][:, *near.slices], self.model.radiometry.bands)
+        grown = self.texture.smooth(seeds, guide, pyramid.weights[0][near.slices], _GROWTH)
+        return grown[0, *cells.within(near)] / _GROWN_SHARE
 
 
 class _ByDistance(Recognizer):

@@ -6,6 +6,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ from gpucomp.texture.recognition.training_pixels import TrainingPixelSample
 
 log = logging.getLogger(__name__)
 
-#: The least that a class can be learnt from: about what one point marks.
-LEAST_PIXELS = 80
+#: The least that a class can be learnt from: a little less than one point marks.
+LEAST_CELLS = 5
 #: The labels are read in squares of this many cells a side.
 SQUARE_CELLS = 128
 
@@ -59,11 +60,16 @@ class Chip(NamedTuple):
 
 
 class Sampled(NamedTuple):
-    """The chips, and the cells of each class in all the rasters, the unlabelled ones first."""
+    """The chips, and the cells of each class in all the rasters, the unlabelled ones first.
+
+    Attributes:
+        data: What they are from, less any class that could not be learnt.
+    """
 
     chips: list[Chip]
     radiometry: Radiometry
     cells: np.ndarray
+    data: Labelled
 
 
 class _Square(NamedTuple):
@@ -115,17 +121,15 @@ class Sampler:
         needed: Sequence[Raster],
         grey: bool,
         runtime: Runtime,
-        imagery: Imagery | None = None,
+        imagery: Imagery,
     ) -> Sampler:
         """The `needed` rasters must be alike. Any other that is unlike them is not used."""
         _check_alike(needed, grey)
-        imagery, kind, views = imagery or Imagery.of(needed), _kind(needed[0], grey), {}
+        kind, depth, views = _kind(needed[0], grey), depth_of(needed[0].value_type), {}
         for raster in survey.rasters:
             try:
                 if _kind(raster, grey) == kind:
-                    views[raster] = View.alone(
-                        imagery.arranged(raster, grey), imagery.scale(raster)
-                    )
+                    views[raster] = imagery.view(raster, grey, depth)
             except InputError:
                 if raster in needed:
                     raise
@@ -137,8 +141,8 @@ class Sampler:
         held = in_memory(view.raster)
         if raster.name not in self.keys:
             self.keys[raster.name], held = image_checksum(held), held.without_collar()
-            self.views[raster] = View.alone(replace(view.raster, collar=held.collar), view.scale)
-        return self.views[raster], View.alone(held, view.scale)
+            self.views[raster] = view.of(replace(view.raster, collar=held.collar))
+        return self.views[raster], view.of(held)
 
     def _affordable(self, pixels: int) -> int:
         pixel_bytes = max(view.raster.pixel_bytes for view in self.views.values())
@@ -161,7 +165,7 @@ class Sampler:
         )
         self.survey.require(squares)
         cells = np.sum([square.cells for square in squares], axis=0)
-        _check_enough(data, cells[1:], "in the labels")
+        _check_enough(data, cells[1:], self.imagery.cell, "in the labels")
 
         chosen, boxes = _chosen(squares, self._affordable(_MOST_PIXELS), rng), defaultdict(list)
         for square in chosen:
@@ -176,7 +180,12 @@ class Sampler:
         if self.survey.skipped:
             self.survey.require(cuttings)
         labelled = sum(class_counts(cuttings, count), 0 * cells)
-        _check_enough(data, labelled[1:], "outside no-data")
+        usable = labelled[1:] >= LEAST_CELLS
+        if not data.are_listed and 2 <= usable.sum() < count:
+            for name in compress(data.classes.names, ~usable):
+                log.warning("left out the class %r, as its labels lie on no-data", name)
+            return self.labelled(data.only(usable), rng)
+        _check_enough(data, labelled[1:], self.imagery.cell, "outside no-data")
         # Labels on no-data say nothing of how common a class is. The squares read show how many do.
         drawn = np.sum([square.cells for square in chosen], axis=0)
         shares = labelled[1:] / drawn[1:]
@@ -188,7 +197,7 @@ class Sampler:
                 )
         radiometry = Radiometry.fit([cutting.patch for cutting in cuttings], self.grey)
         chips = [cuttings.pop(0).chip(radiometry) for _ in range(len(cuttings))]
-        return Sampled(chips, radiometry, np.array([cells.sum() - kept.sum(), *kept]))
+        return Sampled(chips, radiometry, np.array([cells.sum() - kept.sum(), *kept]), data)
 
     def training_pixels(self, sampled: Sampled, rng: np.random.Generator) -> TrainingPixelSample:
         counts, places = np.array([np.count_nonzero(chip.labels) for chip in sampled.chips]), []
@@ -198,7 +207,7 @@ class Sampler:
             middles = CELL * rng.choice(np.argwhere(chip.labels), count) + CELL // 2 + chip.box[:2]
             own = ((middles + 0.5) * chip.view.scale).astype(np.int64)
             places.append(np.insert(own, 0, self.keys[chip.name], axis=1))
-        pixels = float(CELL**2 * sampled.cells[1:].sum() / _REMEMBERED)
+        pixels = float(self.imagery.cell**2 * sampled.cells[1:].sum() / _REMEMBERED)
         return TrainingPixelSample(np.concatenate(places), pixels)
 
     def unlabelled(self, pixels: int, rng: np.random.Generator) -> list[RawChip]:
@@ -227,7 +236,7 @@ class Sampler:
 
 
 def _kind(raster: Raster, grey: bool) -> str:
-    depth = depth_of(raster.dtype)
+    depth = depth_of(raster.value_type)
     return f"{depth} pixels" if grey else f"{raster.count} band(s) of {depth} pixels"
 
 
@@ -240,13 +249,13 @@ def _check_alike(rasters: Sequence[Raster], grey: bool) -> None:
             )
 
 
-def _check_enough(data: Labelled, cells: np.ndarray, where: str) -> None:
-    classes = data.classes.to_json()
-    for (name, values), pixels in zip(classes.items(), cells * CELL**2, strict=True):
-        if pixels < LEAST_PIXELS:
+def _check_enough(data: Labelled, cells: np.ndarray, cell: int, where: str) -> None:
+    classes, least = data.classes.to_json(), LEAST_CELLS * cell**2
+    for (name, values), pixels in zip(classes.items(), cells * cell**2, strict=True):
+        if pixels < least:
             amount = f"only about {pixels}" if pixels else "no"
             raise InputError(
-                f"class {name!r} has {amount} pixels {where}, and learning needs {LEAST_PIXELS}; "
+                f"class {name!r} has {amount} pixels {where}, and learning needs {least}; "
                 f"label more of it, check its value ({', '.join(values)}), or leave it out"
             )
 

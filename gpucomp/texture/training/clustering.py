@@ -18,6 +18,7 @@ from gpucomp.geo.labels.classes import MOST_CLASSES, Classes
 from gpucomp.geo.labels.labelling import Labelling
 from gpucomp.geo.surveys import Survey
 from gpucomp.texture.recognition import features
+from gpucomp.texture.recognition.imagery import Imagery
 from gpucomp.texture.recognition.matches import DomainMatcher
 from gpucomp.texture.recognition.model import TextureModel, TextureOptions
 from gpucomp.texture.recognition.radiometry import Radiometry
@@ -80,7 +81,7 @@ def cluster(
         raise InputError(f"`clusters` must be from 2 to {MOST_CLASSES}, not {count}")
     options = TextureOptions(grey=grey, seed=seed)
     with training_run(resources, seed) as run:
-        sampler = Sampler.of(survey, survey.rasters, grey, run.runtime)
+        sampler = Sampler.of(survey, survey.rasters, grey, run.runtime, Imagery.of(survey.rasters))
         cuttings = sampler.unlabelled(_PIXELS, run.rng)
         if sum(cutting.box.area for cutting in cuttings) < 256 * count:
             raise InputError(

@@ -7,19 +7,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucomp.backends import Array, Backend
-from gpucomp.backends.texture import CELL, Network
+from gpucomp.backends.texture import Network
 from gpucomp.errors import InputError
 from gpucomp.execution import Resources
 from gpucomp.geo.labels.labelling import Labelled
-from gpucomp.texture.recognition import appearance, paper
-from gpucomp.texture.recognition.appearance import Appearance
+from gpucomp.texture.recognition import paper
+from gpucomp.texture.recognition.imagery import Imagery
 from gpucomp.texture.recognition.model import TextureModel, TextureOptions
 from gpucomp.texture.recognition.radiometry import PixelTile
 from gpucomp.texture.recognition.recognizers import PaperRecognizer, PooledRecognizer
-from gpucomp.texture.training import augmentation, domains, examples, few_labels, folds, network
+from gpucomp.texture.training import (
+    augmentation,
+    cell_size,
+    domains,
+    examples,
+    few_labels,
+    folds,
+    network,
+)
 from gpucomp.texture.training.chips import Chip, Sampled, Sampler, class_counts
 from gpucomp.texture.training.domains import ClassDomains
 from gpucomp.texture.training.folds import Folds
+from gpucomp.texture.training.known_ground import fit_appearance, fit_codebook
 from gpucomp.texture.training.settings import TrainingRun, training_run
 from gpucomp.texture.training.validation import cross_validate
 
@@ -33,7 +42,6 @@ _SPARSE = 0.1  # Under this share of the chips' cells, they are areas picked her
 _DENSE = 0.5  # With this share of the cells labelled, the labels show how common each class is.
 _FULL = 0.9  # With this share, they are full masks, however few borders a small class gives them.
 _UNLABELLED_PIXELS = 14_000_000
-_APPEARANCE_BLOCKS = 6000
 _LEAST_RECALL = 0.1
 
 
@@ -65,16 +73,19 @@ def learn(
 ) -> TrainingResult:
     """Learn from labelled rasters of any size. The same inputs and seed give the same model."""
     with training_run(resources, options.seed) as run:
-        rng, count, rasters = run.rng, len(data.classes), [raster for raster, _ in data.pairs]
-        sampler = Sampler.of(data.survey, rasters, options.is_grey, run.runtime)
+        rng, rasters = run.rng, [raster for raster, _ in data.pairs]
+        data = data.sized(cell := cell_size.choose(data, options))
+        cell_size.warn_of_small_features(data, cell)
+        imagery = Imagery.of(rasters, cell)
+        sampler = Sampler.of(data.survey, rasters, options.is_grey, run.runtime, imagery)
         sampled = sampler.labelled(data, rng)
-        chosen = []
+        data, count, chosen = sampled.data, len(sampled.data.classes), []
         if options.has_domains:
             chosen = domains.choose(sampled.chips, count, options.learning, run)
         blocks = tuple(own.blocks for own in chosen)
         inputs = sampled.radiometry, sampler.imagery
         model = TextureModel(options, data.labelling, data.classes.labels, *inputs, blocks)
-        unlabelled = []
+        unlabelled, collages = [], []
         if few := _are_few(sampled, data):
             chips, split = folds.by_areas(sampled.chips, run)
             if sampled.cells[1:].sum() < _DENSE * sampled.cells.sum():
@@ -87,8 +98,8 @@ def learn(
         if options.recognizer == "paper":
             models = _train_paper(model, chips, split, run)
         elif options.recognizer == "pooled" and _are_samples(chips, count) and not unlabelled:
-            shown = chips + augmentation.collages(chips, count, run.scaled(_COLLAGES), rng)
-            models = _train_pooled(model, shown, split, np.ones(count), run)
+            collages = augmentation.collages(chips, count, run.scaled(_COLLAGES), rng)
+            models = _train_pooled(model, chips + collages, split, np.ones(count), run)
         elif options.recognizer == "pooled" and few:
             model = replace(model, smoothing=few_labels.SMOOTHING)
             chips = few_labels.crop_areas(chips)
@@ -100,12 +111,15 @@ def learn(
         _check_assumed(data, model)
         looks = None  # The paper's recognisers lose more than they gain by evening out exposure.
         if options.recognizer == "pooled":
-            looks = _appearance(model, sampled.chips, unlabelled, run)
+            looks = fit_appearance(model, sampled.chips, unlabelled, run)
         model = replace(model, training_pixels=sampler.training_pixels(sampled, rng))
+        if options.recognizer == "pooled":
+            seen = [*sampled.chips, *unlabelled, *collages]
+            model = replace(model, codebook=fit_codebook(seen, model.radiometry.bands, run))
     data.survey.report()
     model = replace(model, imagery=replace(model.imagery, appearance=looks))
     busiest = sampled.chips[np.sqrt(class_counts(sampled.chips, count)[:, 1:]).sum(axis=1).argmax()]
-    return TrainingResult(model, (sampled.cells[1:] * CELL**2).tolist(), chosen, busiest)
+    return TrainingResult(model, (sampled.cells[1:] * cell**2).tolist(), chosen, busiest)
 
 
 def _are_few(sampled: Sampled, data: Labelled) -> bool:
@@ -195,32 +209,3 @@ def _check_assumed(data: Labelled, model: TextureModel) -> None:
             "from the rest, which seems to hold more of it; label areas of a second class, or "
             "give `background` if every one is outlined"
         )
-
-
-def _appearance(
-    model: TextureModel, labelled: Sequence[Chip], unlabelled: Sequence[Chip], run: TrainingRun
-) -> Appearance:
-    def rows(chips: Sequence[Chip], marks: Sequence[np.ndarray], total: int) -> np.ndarray:
-        counts = np.array([own.sum() for own in marks])
-        shares = np.ceil(total * counts / counts.sum()).astype(int).tolist()
-        parts = zip(chips, marks, shares, strict=True)
-        found = [appearance.blocks(c.tile.pixels, own, n, run.rng) for c, own, n in parts if n]
-        return appearance.block_statistics(np.concatenate(found, axis=1))
-
-    chips = [*labelled, *unlabelled]
-    everything = rows(chips, [chip.tile.weights for chip in chips], run.scaled(_APPEARANCE_BLOCKS))
-    classes = [
-        rows(labelled, _insides(labelled, number), 256)
-        for number in range(1, len(model.classes) + 1)
-    ]
-    names = () if model.radiometry.grey else model.imagery.names
-    return Appearance.fit(everything, classes, names, model.options.seed)
-
-
-def _insides(chips: Sequence[Chip], number: int) -> list[np.ndarray]:
-    """The cells of a class that are clear of its borders, or all of them if it is too thin."""
-    from scipy.ndimage import minimum_filter
-
-    marks = [chip.labels == number for chip in chips]
-    insides = [minimum_filter(own, 5) if own.any() else own for own in marks]
-    return insides if any(own.any() for own in insides) else marks

@@ -2,6 +2,7 @@
 
 As the paper chooses domains, each place is the one that covers the most of what is not yet covered:
 here, of the ground that the model is unsure of and that no labelled area looks like.
+Unknown ground comes first.
 """
 
 from typing import NamedTuple
@@ -10,13 +11,13 @@ import numpy as np
 
 from gpucomp.backends import Backend
 from gpucomp.backends.texture import CELL
-from gpucomp.errors import InputError
 from gpucomp.execution import Resources
 from gpucomp.geo.labels.labelling import Labelled
+from gpucomp.geo.labels.masks import strided
 from gpucomp.geo.labels.vectors import IMAGE_FIELD
-from gpucomp.geo.maps.polygons import write_layer
+from gpucomp.geo.maps import geopackages
 from gpucomp.geo.rasters import Raster
-from gpucomp.io.files import Output, replacing
+from gpucomp.io.files import Output
 from gpucomp.texture.recognition.model import TextureModel
 from gpucomp.texture.recognition.recognizers import recognizer
 from gpucomp.texture.training import clustering
@@ -30,6 +31,7 @@ _PIXELS, _PLACES, _LABELLED = 30_000_000, 4000, 1000
 _RADIUS = 10  # Pixels.
 _NEAR = 0.02  # A place covers about this share of the survey.
 _PURE = 0.9
+_UNKNOWN_SHARE = 1 / 3  # Of the places, this many go to unknown ground first, if there is any.
 
 
 class Suggestion(NamedTuple):
@@ -53,7 +55,7 @@ def suggest(
 ) -> list[Suggestion]:
     """Up to `count` places in the survey that the labels leave out, the most useful first."""
     with training_run(resources, model.options.seed) as run:
-        runtime, rng, _ = run
+        (runtime, rng, _), data = run, data.sized(model.imagery.cell)
         rasters, truths = [raster for raster, _ in data.pairs], {r.name: t for r, t in data.pairs}
         sampler = Sampler.of(data.survey, rasters, model.radiometry.grey, runtime, model.imagery)
         known = sampler.labelled(data, rng).chips
@@ -76,13 +78,17 @@ def suggest(
                 with truth.opened() as read:
                     marks = chip.view.labels(read)(chip.box, CELL)
                 free[: marks.shape[0], : marks.shape[1]] &= marks == 0
-            probabilities = backend.download(recognizer(model, backend).probabilities(chip.tile))
+            probabilities, planes = map(
+                backend.download, recognizer(model, backend).assess(chip.tile)
+            )
+            numbers = strided(planes[0], CELL)
             cells = np.argwhere(free).T
             (_, parts) = clustering.cell_descriptors(backend, chip, words)
             places = np.column_stack([np.full(len(cells[0]), at), *cells])
-            pure = _purity(probabilities.argmax(axis=0), chip.tile.weights)[*cells] >= _PURE
+            pure = _purity(numbers, chip.tile.weights)[*cells] >= _PURE
             return [
                 places,
+                numbers[*cells],
                 pure,
                 probabilities[:, *cells].T,
                 *(part[:, *cells].T for part in parts),
@@ -90,7 +96,7 @@ def suggest(
 
         seen = map_joined(labelled, known, "describing the labels", run)
         found = map_joined(unlabelled, range(len(chips)), "suggesting", run)
-    places, pure, probabilities, *parts = found
+    places, numbers, pure, probabilities, *parts = found
     if not len(places):
         return []
     rows = clustering.standardise([np.concatenate(both) for both in zip(parts, seen, strict=True)])
@@ -98,12 +104,15 @@ def suggest(
     stems = dict(zip(names, data.survey.stems, strict=True))
     suggestions = []
     candidates, covered = rows[: len(places)], rows[len(places) :]
-    for at in _facility_location(candidates, covered, probabilities, pure | ~pure.any(), count):
-        chip, best = chips[places[at, 0]], int(probabilities[at].argmax())
+    is_unknown = numbers > len(model.labels)
+    confidences = probabilities.max(axis=1) / probabilities.sum(axis=1)
+    eligible = pure | ~pure.any()
+    for at in _facility_location(candidates, covered, 1 - confidences, eligible, is_unknown, count):
+        chip = chips[places[at, 0]]
         assert chip.view
         y, x = ((CELL * (places[at, 1:] + 0.5) + chip.box[:2]) * chip.view.scale).tolist()
-        radius, guess = _RADIUS * min(chip.view.scale), model.classes.names[best]
-        raster, confidence = chip.view.raster, float(probabilities[at, best])
+        radius, guess = _RADIUS * min(chip.view.scale), model.legend.names[numbers[at] - 1]
+        raster, confidence = chip.view.raster, 0.0 if is_unknown[at] else float(confidences[at])
         image = stems[raster.name] + (raster.files[0].suffix if raster.files else "")
         suggestions.append(Suggestion(raster, x, y, radius, guess, confidence, image))
     return suggestions
@@ -121,9 +130,14 @@ def _purity(classes: np.ndarray, data: np.ndarray) -> np.ndarray:
 
 
 def _facility_location(
-    rows: np.ndarray, known: np.ndarray, probabilities: np.ndarray, eligible: np.ndarray, count: int
+    rows: np.ndarray,
+    known: np.ndarray,
+    uncertainty: np.ndarray,
+    eligible: np.ndarray,
+    is_unknown: np.ndarray,
+    count: int,
 ) -> list[int]:
-    """Greedy facility location, with each place weighted by the model's doubt of it."""
+    """Greedily, with each place weighted by the model's uncertainty of it."""
     from sklearn.metrics.pairwise import euclidean_distances
 
     candidates = np.flatnonzero(eligible)
@@ -131,9 +145,13 @@ def _facility_location(
     width = max(np.quantile(distances[:200], _NEAR), 1e-9)
     similarity = np.exp(-distances / width)
     covered = np.exp(-euclidean_distances(known, rows, squared=True).min(axis=0) / width)
-    uncertainty, chosen = 1 - probabilities.max(axis=1) / probabilities.sum(axis=1), list[int]()
-    for _ in range(min(count, len(candidates))):
-        gains = np.maximum(similarity - covered, 0) @ uncertainty
+    chosen, first = list[int](), is_unknown[candidates]
+    for rank in range(min(count, len(candidates))):
+        added = np.maximum(similarity - covered, 0)
+        if rank < min(_UNKNOWN_SHARE * count, first.sum()):
+            gains = np.where(first, added @ is_unknown, -1)
+        else:
+            gains = added @ (uncertainty * (~is_unknown | is_unknown.all()))
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
         covered = np.maximum(covered, similarity[chosen[-1]])
@@ -143,19 +161,11 @@ def _facility_location(
 def write(path: Output, suggestions: list[Suggestion]) -> None:
     """Discs with an empty class for the user to fill in, in the system of the first raster."""
     import shapely
-    from pyproj import Transformer
 
-    crs, discs = suggestions[0].raster.place.crs if suggestions else None, []
+    first, discs = suggestions[0].raster if suggestions else None, []
     for raster, x, y, radius, *_ in suggestions:
-        disc, place = shapely.Point(x, y).buffer(radius, 4), raster.place
-        if bool(place.transform and place.crs) != bool(crs):
-            raise InputError(f"{raster.name}: one file cannot hold places both on a map and off it")
-        if place.transform:
-            disc = shapely.affinity.affine_transform(disc, place.transform.to_shapely())
-        if crs and place.crs != crs:
-            project = Transformer.from_crs(place.crs.to_wkt(), crs.to_wkt(), always_xy=True)
-            disc = shapely.transform(disc, project.transform, interleaved=False)
-        discs.append(disc)
+        outline = shapely.get_coordinates(shapely.Point(x, y).buffer(radius, 4))
+        discs.append(shapely.Polygon(geopackages.placed(outline, raster, first or raster)))
     columns = {
         "class": np.full(len(discs), None, object),
         "guess": np.array([one.guess for one in suggestions], object),
@@ -163,5 +173,5 @@ def write(path: Output, suggestions: list[Suggestion]) -> None:
         "rank": np.arange(1, len(discs) + 1),
         IMAGE_FIELD: np.array([one.image for one in suggestions], object),
     }
-    with replacing(path) as file:
-        write_layer(file, path.path.stem, np.array(discs, object), columns, crs)
+    with geopackages.writing(path, "Polygon", first) as add:
+        add(np.array(discs, object), columns)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpucomp.backends import Backend
-from gpucomp.backends.texture import CELL
+from gpucomp.calibration import Logits
 from gpucomp.execution import Runtime
 from gpucomp.texture.recognition.held_out import HeldOut
 from gpucomp.texture.recognition.model import TextureModel
@@ -29,9 +29,9 @@ def cross_validate(
 ) -> TextureModel:
     """The first model, with how the others labelled their folds and a temperature to match.
 
-    A few areas are drawn where their class is plainest, so alone they flatter. What the calibrated
-    model expects to get wrong in the `unlabelled` chips, with their borders and mixed ground, errs
-    the other way. The estimate is the mean of the two.
+    A few areas are drawn where their class is plainest, so they flatter the map. What the
+    calibrated model expects to get wrong in the `unlabelled` chips, with their borders and mixed
+    ground, errs the other way. The estimate for the whole map is the mean of the two.
     """
     names = models[0].classes.names
     count = len(names)
@@ -52,14 +52,17 @@ def cross_validate(
     model, confusion = replace(models[0], temperature=1.0), np.zeros((count, count), np.int64)
     if tasks:
         pairs, scores, truths = map_joined(work, tasks, "cross-validating", run)
-        confusion = CELL**2 * pairs.sum(axis=0).reshape(count, count)
+        confusion = model.imagery.cell**2 * pairs.sum(axis=0).reshape(count, count)
         tested = int(np.count_nonzero(split.folds))
         model = replace(model, temperature=fit_temperature(scores.T, truths, tested))
+    measured = HeldOut(
+        names, confusion, tuple(np.bincount(split.classes, None, count + 1)[1:].tolist())
+    )
     if tasks and unlabelled:
         expected = _expected(model, unlabelled, run.runtime) * confusion.sum(axis=1, keepdims=True)
-        confusion = np.rint((confusion + expected) / 2).astype(np.int64)
-    areas = tuple(np.bincount(split.classes, minlength=count + 1)[1:].tolist())
-    return replace(model, held_out=HeldOut(names, confusion, areas))
+        estimate = replace(measured, confusion=confusion + expected).accuracy
+        measured = replace(measured, map_estimate=estimate)
+    return replace(model, held_out=measured)
 
 
 def _expected(model: TextureModel, chips: Sequence[Chip], runtime: Runtime) -> np.ndarray:
@@ -88,6 +91,5 @@ def fit_temperature(scores: np.ndarray, truths: np.ndarray, areas: int) -> float
     step = 1 + len(truths) // _CALIBRATING_CELLS
     logs, truths = np.log(scores[:, ::step].clip(1e-6)), truths[::step]
     doubt = 1 / (areas + 2)
-    fitting = (1 - doubt) * logs[truths, np.arange(len(truths))].mean() + doubt * logs.mean()
-    losses = [np.logaddexp.reduce(logs / t, axis=0).mean() - fitting / t for t in _TEMPERATURES]
-    return float(_TEMPERATURES[np.argmin(losses)])
+    true = (1 - doubt) * logs[truths, np.arange(len(truths))] + doubt * logs.mean(axis=0)
+    return Logits(logs.T, true).fit_temperature(_TEMPERATURES)
