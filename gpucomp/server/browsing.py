@@ -41,45 +41,58 @@ class Subset(NamedTuple):
     notes: Mapping[str, str] = {}
 
 
+class _FoundSubsets(NamedTuple):
+    subsets: dict[str, Subset]
+    seen: np.ndarray
+    premise: object
+
+
 class Facet:
-    """The subsets that a job finds. They outlast the listing that they were found in."""
+    """The subsets that a job finds. They outlast the listing that they were found in.
 
-    def __init__(self, workspace: Workspace, find: Callable[[Revision], Iterable[Subset]]) -> None:
-        self.workspace, self._find = workspace, find
-        self.job: Job[tuple[dict[str, Subset], np.ndarray]] = Job(self._run)
+    Args:
+        premise: Gives what else they depend on, besides the files.
+    """
 
-    def _run(self) -> tuple[dict[str, Subset], np.ndarray]:
-        edition = self.workspace.up_to_date()
+    def __init__(
+        self,
+        workspace: Workspace,
+        find: Callable[[Revision], Iterable[Subset]],
+        premise: Callable[[], object] = tuple,
+    ) -> None:
+        self.workspace, self._find, self._premise = workspace, find, premise
+        self.job: Job[_FoundSubsets] = Job(self._run)
+
+    def _run(self) -> _FoundSubsets:
+        edition, premise = self.workspace.up_to_date(), self._premise()
         seen, keys = self.workspace.snapshot(edition.inventory), edition.inventory.keys()
-        return {
-            own.id: own._replace(members=keys[own.members]) for own in self._find(edition)
-        }, seen
+        subsets = {own.id: own._replace(members=keys[own.members]) for own in self._find(edition)}
+        return _FoundSubsets(subsets, seen, premise)
 
     def subset(self, wanted: str) -> Subset:
         """The one with this id, which is empty until it has been found."""
-        subsets = self.job.last[0] if self.job.last else {}
+        subsets = self.job.last.subsets if self.job.last else {}
         return subsets.get(wanted) or Subset(wanted, "", np.empty(0, np.uint64))
 
     def listed(self) -> dict[str, Any]:
-        (subsets, seen), inventory = self.job.result(), self.workspace.inventory
+        found, inventory = self.job.result(), self.workspace.inventory
         here = set(inventory.keys()[self.workspace.shown(inventory)].tolist())
         rows = [
             {"id": own.id, "name": printable(own.name), "meaning": own.meaning, "count": count}
-            for own in subsets.values()
+            for own in found.subsets.values()
             if (count := len(here.intersection(own.members.tolist())))
         ]
-        return {
-            "total": len(here),
-            "rows": rows,
-            "outdated": self.workspace.has_changed_since(seen),
-        }
+        outdated = found.premise != self._premise() or self.workspace.has_changed_since(found.seen)
+        return {"total": len(here), "rows": rows, "outdated": outdated}
 
 
 class BrowseScreen:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.workspace = ledger, ledger.workspace
         self.clusters = Facet(self.workspace, _clusters)
-        self.issues = Facet(self.workspace, self._issues)
+        self.issues = Facet(
+            self.workspace, self._issues, lambda: ledger.labels(self.workspace.inventory).now
+        )
 
     def items(self, filters: Filters, span: slice) -> dict[str, Any]:
         inventory = self.workspace.inventory

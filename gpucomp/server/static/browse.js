@@ -1,7 +1,7 @@
 // Search, before there is a query: the gallery, by folder, label, cluster or issue, and by name.
 
 import { addressOf, placeIn, remember } from "./address.js";
-import { get, latestOnly } from "./api.js";
+import { get, latestOnly, status } from "./api.js";
 import { counted, display, fill, h, sentence } from "./dom.js";
 import { CELL_WIDTH, gridLayout, List } from "./list.js";
 import { scrolledTo, tile } from "./matches.js";
@@ -22,7 +22,7 @@ const WAYS = {
   issue: ["Issues", "issues", {
     running: "Auditing the gallery",
     failed: "The gallery could not be audited",
-    outdated: "The gallery has changed since it was audited.",
+    outdated: "The gallery or its labels have changed since the audit.",
     again: "Audit again",
     none: "The audit found nothing wrong.",
   }],
@@ -45,9 +45,10 @@ export class Browse {
     });
     Object.assign(this, { latest: latestOnly(), filter: nameFilter(), notices: h("div"), meaning: h("p.hint.meaning"), keys: this.list.pagingKeys() });
     Object.assign(this, { switcher: h("div"), places: h("nav.places", { "aria-label": "Places" }), title: h("h2"), count: h("small") });
-    this.element = h(".split", {},
+    const hint = h("p.hint", {}, `Click, drop or paste ${status.areImages ? "a picture" : "a file"} to search.`);
+    this.element = h(".split.browsing", {},
       h("aside", {}, this.switcher, this.places),
-      h("section", {}, h(".toolbar", {}, this.title, this.count, h("span.gap"), this.filter, chooser()), this.notices, this.meaning, this.list.element));
+      h("section", {}, h(".toolbar", {}, this.title, this.count, h("span.gap"), hint, this.filter, chooser()), this.notices, this.meaning, this.list.element));
   }
 
   /** Whether the places can be listed. */

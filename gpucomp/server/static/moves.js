@@ -36,7 +36,7 @@ function moveCopies(keeper, chosen) {
 
 export async function moveOne(keeper, copy) {
   const warning = [`It is ${copy.edit}. Deleting it may lose something that ${keeper.name} does not have.`];
-  if (copy.state !== "stays" || await ask(`Move ${copy.name} all the same?`, warning, { yes: "Move it" })) moveCopies(keeper, [copy]);
+  if (copy.state !== "stays" || await ask(`Move ${copy.name} all the same?`, warning, { yes: "Move it" }, true)) moveCopies(keeper, [copy]);
 }
 
 export async function moveRest(keeper, waiting) {
@@ -46,7 +46,8 @@ export async function moveRest(keeper, waiting) {
     [`An edited copy may show something that ${keeper.name} does not. Move it only if you have looked at it.`],
     safe.length
       ? { safe: `Move only ${copies(safe.length, "safe ")}`, all: `Move all ${waiting.length}` }
-      : { all: `Move ${copies(edited, "edited ")}` });
+      : { all: `Move ${copies(edited, "edited ")}` },
+    !safe.length);
   if (answer) moveCopies(keeper, answer === "all" ? waiting : safe);
 }
 

@@ -161,11 +161,14 @@ export function complain(error) {
   toast(sentence(error.message), { isComplaint: true });
 }
 
-/** Ask a question. `choices` maps answers to their buttons' text, the default first. Gives "" for Cancel. */
-export function ask(title, explanation, choices) {
+/**
+ * Ask a question. `choices` maps answers to their buttons' text, the default first,
+ * unless it `isRisky`: then Enter cancels. Gives "" for Cancel.
+ */
+export function ask(title, explanation, choices, isRisky = false) {
   return new Promise((resolve) => {
     const buttons = [...Object.entries(choices), ["", "Cancel"]].map(([answer, text], place) =>
-      button(text, () => dialog.close(answer), { kind: place ? null : "primary" }));
+      button(text, () => dialog.close(answer), { kind: place ? null : "primary", autofocus: isRisky && !answer }));
     const dialog = h("dialog", {}, h("h2", {}, title), explanation.map((text) => h("p", {}, text)), h("footer", {}, buttons));
     dialog.onclose = () => {
       dialog.remove();

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import gpucomp
 from tests.server.page.conftest import press, settled
+from tests.server.test_labels import relabel
 
 _RIGHT_EDGES = "all => all.map((one) => one.getBoundingClientRect().right)"
 LONG = "a very long name, which a camera would never give, of the astronaut 0042.jpg"
@@ -15,7 +16,7 @@ LONG = "a very long name, which a camera would never give, of the astronaut 0042
 
 def test_the_grid_is_filtered_by_name_cluster_and_issue(serve, tab, photos):
     (photos / "album/astronaut.jpg").rename(photos / "album" / LONG)
-    page = tab(serve(photos))
+    page = tab(visit := serve(photos))
     names = page.locator(".tile .name")
     expect(names).to_have_count(8)
     page.get_by_label("Filter by name").press_sequentially("ASTRO jpg")
@@ -38,6 +39,8 @@ def test_the_grid_is_filtered_by_name_cluster_and_issue(serve, tab, photos):
     expect(page.locator(".tile").first).to_have_attribute(
         "title", re.compile("identical .*cat.jpg")
     )
+    relabel(visit, visit.ids()["cat.jpg"], "album", "sent")
+    expect(page.locator(".note")).to_contain_text("have changed since the audit")
 
 
 @pytest.mark.parametrize("indexed", [False, True])
