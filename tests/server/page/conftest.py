@@ -1,4 +1,8 @@
-"""The page in a browser: Chromium, or Firefox with `GPUCOMP_BROWSER=firefox`."""
+"""The page in a browser: Chromium, or Firefox with `GPUCOMP_BROWSER=firefox`.
+
+For Firefox, run under `uv run --with playwright==1.61.0`. Playwright 1.66 sends a command,
+`emulation.setMediaFeaturesOverride`, that Debian's Firefox 153 does not know.
+"""
 
 import os
 import shutil
@@ -38,7 +42,7 @@ def tab(context):
 
     def open_(visit, path="/"):
         page = context.new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda sent: sent.url.startswith(visit.origin) or faults.append(sent))
         page.goto(visit.server.address().replace("/?", f"{path}?"))
         return page

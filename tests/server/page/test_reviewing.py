@@ -45,7 +45,7 @@ def test_a_copy_that_must_stay_moves_only_after_a_question(serve, tab, photos):
     small.write_bytes(with_segment(small.read_bytes(), 0xFE, b"Taken by Ann"))
     page = tab(serve(photos), "/duplicates")
     expect(page.locator(".member")).to_have_count(4)
-    page.get_by_role("link", name="Must stay").click()
+    page.locator(".tabs").get_by_role("link", name="Must stay").click()
     expect(page.locator(".details")).to_contain_text("Why it stays")
     expect(page.get_by_role("button", name="Move the rest aside")).to_be_disabled()
     press(page, "x")

@@ -17,8 +17,7 @@ from tests.server.test_labels import saved
 _SEND = """([kind, bytes]) => {
   const data = new DataTransfer();
   data.items.add(new File([new Uint8Array(bytes)], `${kind}.jpg`));
-  const Event = kind === "drop" ? DragEvent : ClipboardEvent;
-  dispatchEvent(new Event(kind, { dataTransfer: data, clipboardData: data }));
+  dispatchEvent(Object.assign(new Event(kind), { dataTransfer: data, clipboardData: data }));
 }"""
 
 
