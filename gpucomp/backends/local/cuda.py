@@ -92,7 +92,7 @@ class CudaDetection(CudaKernels, Detection):
                 for step in (down, across):
                     self._over_pixels("blur", own, rows, taps[level], *step)
 
-    def blobs(self, levels: Array, table: np.ndarray) -> tuple[Array, Array]:
+    def blobs(self, levels: Array, table: np.ndarray, wanted: object = None) -> tuple[Array, Array]:
         xp, rows = self.xp, self.backend.upload(table)
         responses, marks = xp.empty_like(levels), xp.empty(len(levels), bool)
         self._over_pixels("hessian", table, rows, self.backend.upload(GAINS), levels, responses)

@@ -116,7 +116,7 @@ class Detection(Kernels, Primitives):
         """The number of each picture's features, four columns of their points, and histograms."""
         xp, upload = self.xp, self.backend.upload
         levels, table = self.scale_space(pictures)
-        rows, blobs = self.blobs(levels, table)
+        rows, blobs = self.blobs(levels, table, [picture.max_count for picture in pictures])
         octaves = upload(table)[rows]
         zoom = xp.exp2(octaves[:, OCTAVE].astype(np.float32))[:, None]
         points = xp.zeros((len(rows), 4), np.float32)
@@ -177,16 +177,36 @@ class Detection(Kernels, Primitives):
                 blur(octave[level - 1], TAPS[level], line, octave[level])
             halved = octave[STEPS, ::2, ::2]
 
-    def blobs(self, levels: Array, table: np.ndarray) -> tuple[Array, Array]:
-        """Each blob's row of the table, and its x, y, level and response in that octave."""
-        found = [np.empty((0, 4), np.float32)]
-        for row in table:
+    def blobs(
+        self, levels: Array, table: np.ndarray, wanted: Sequence[int] | None = None
+    ) -> tuple[Array, Array]:
+        """Each blob's row of the table, and its x, y, level and response in that octave.
+
+        Args:
+            wanted: For each picture. A fine blob may be left out if so many others outrank it.
+        """
+
+        def found_in(row: np.ndarray, least: float) -> np.ndarray:
             _, height, width = (octave := _octave(levels, row)).shape
             responses = np.zeros((LEVELS, 3, width + 32), np.float32)
             out = np.empty((height * width // 2, 4), np.float32)
-            found.append(out[: self.numba.find_blobs(octave, responses, out)])
-        counts = np.array([len(part) for part in found[1:]], int)
-        return np.repeat(np.arange(len(table)), counts), np.concatenate(found)
+            return out[: self.numba.find_blobs(octave, np.float32(least), responses, out)]
+
+        is_fine = table[:, OCTAVE] < 0
+        found = {at: found_in(table[at], MIN_RESPONSE) for at in np.flatnonzero(~is_fine)}
+        for at in np.flatnonzero(is_fine):
+            picture = table[at, PICTURE]
+            coarse = np.flatnonzero(~is_fine & (table[:, PICTURE] == picture))
+            rivals = [_as_fine(found[row], table[row, OCTAVE]) for row in coarse]
+            bars = (
+                np.sort(np.concatenate([[], *rivals]))[::-1][wanted[picture] - 1 :]
+                if wanted
+                else []
+            )
+            found[at] = found_in(table[at], max([MIN_RESPONSE, *bars[:1]]))
+        parts = [np.empty((0, 4), np.float32), *(found[at] for at in range(len(table)))]
+        counts = np.array([len(part) for part in parts[1:]], int)
+        return np.repeat(np.arange(len(table)), counts), np.concatenate(parts)
 
     def _strongest(
         self, pictures: Sequence[WorkingCopies], octaves: Array, points: Array, responses: Array
@@ -265,6 +285,11 @@ class Detection(Kernels, Primitives):
 def _octave(levels: np.ndarray, row: np.ndarray) -> np.ndarray:
     start, height, width = row[:3].tolist()
     return levels[start : start + LEVELS * height * width].reshape(LEVELS, height, width)
+
+
+def _as_fine(blobs: np.ndarray, octave: int) -> np.ndarray:
+    """The response with which the largest of fine blobs would rank as each of these does."""
+    return blobs[:, 3] * 4 ** (_FINE_SIZE_POWER * (octave + (blobs[:, 2] - 0.5) / STEPS))
 
 
 def root_sift(xp: Array, histograms: Array) -> Array:

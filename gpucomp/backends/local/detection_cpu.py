@@ -12,7 +12,6 @@ from gpucomp.backends.local.detection import (
     GAINS,
     LEVELS,
     MARGIN,
-    MIN_RESPONSE,
     PATCH,
     ROUND_PATCH,
     STEPS,
@@ -63,7 +62,7 @@ def _around(responses: np.ndarray, at: int) -> Scalar:
 
 
 @kernel
-def find_blobs(levels: np.ndarray, responses: np.ndarray, out: np.ndarray) -> int:
+def find_blobs(levels: np.ndarray, least: float, responses: np.ndarray, out: np.ndarray) -> int:
     """`responses` are zeros, with room for the last three rows of each level and a vector more."""
     _, height, width = levels.shape
     count, stride = 0, responses.shape[2]
@@ -82,14 +81,16 @@ def find_blobs(levels: np.ndarray, responses: np.ndarray, out: np.ndarray) -> in
                 # A tie goes to the neighbour that comes first.
                 first = 3 * level * stride + left
                 at = first + middle * stride
-                earlier = max(_around(responses, first + above * stride), MIN_RESPONSE)
+                values = load(responses, at, LANES)
+                if not bits(values > least):
+                    continue
+                earlier = max(_around(responses, first + above * stride), least)
                 earlier = max(earlier, load(responses, at - 1, LANES))
                 earlier = max(earlier, load(responses, at - 3 * stride, LANES))
                 later = max(
                     _around(responses, first + below * stride), load(responses, at + 1, LANES)
                 )
                 later = max(later, load(responses, at + 3 * stride, LANES))
-                values = load(responses, at, LANES)
                 peaks = bits((values > earlier) & (values >= later))
                 if not peaks:
                     continue
