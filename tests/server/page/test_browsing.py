@@ -52,8 +52,8 @@ def test_refresh_shows_an_edited_file_as_it_is(serve, tab, photos, indexed):
     expect(picture).to_have_js_property("naturalWidth", 160)
     Image.new("RGB", (20, 80)).save(photos / "album/rocket.jpg")
     page.get_by_role("button", name="Refresh").click()
-    expect(picture).to_have_js_property("naturalWidth", 20)
     expect(page.locator(".toast", has_text="gpucomp index add index")).to_have_count(int(indexed))
+    expect(picture).to_have_js_property("naturalWidth", 20)
 
 
 def test_only_a_damaged_file_is_said_to_be_unreadable(serve, tab, photos):
