@@ -31,7 +31,7 @@ from gpucomp.similarity.local.geometry import MIN_SUPPORT, Fits
 _MIN_EDGE_SUPPORT, _HALF_SUPPORT = 5.0, 8.0
 _HOPS, _DECAY = 2, 0.9  # Beyond the query's own matches. Each hop multiplies a path by the decay.
 _BEAMS = 16, 64  # In each hop, paths go on from a query's k best items, within these bounds.
-_DISCOUNT = 4.0  # A look-alike's distance is divided by e to this times its affinity.
+_DISCOUNT = 6.0  # A look-alike's distance is divided by e to this times its affinity.
 #: An indirect match has a path as good as one of two edges that just match.
 _MIN_INDIRECT = _DECAY * (MIN_SUPPORT**2 / (MIN_SUPPORT**2 + _HALF_SUPPORT**2)) ** 2
 _ALL = 1 << 30
