@@ -19,34 +19,6 @@ from gpucomp.cli.help import COMMANDS, OPTIONS
 ROOT = Path(gpucomp.__file__).parent
 SOURCES = sorted(path for path in ROOT.rglob("*.py") if path.parent != ROOT)
 MAX_MODULES = 16
-CROWDED = {"geo", "io", "texture", "similarity/copies"}
-TWICE = {
-    "Evaluation",
-    "Entry",
-    "Preview",
-    "Overlay",
-    "Place",
-    "Ranking",
-    "Job",
-    "Matcher",
-    "Options",
-    "_Found",
-    "Matches",
-}
-PATCHING = {
-    "emulation/cupy.py",
-    "local/test_primitives.py",
-    "io/test_decoding.py",
-    "io/test_plain_csv.py",
-    "local/test_search.py",
-    "test_guard.py",
-    "experiments/test_buildings.py",
-    "texture/conftest.py",
-    "copies/test_sameness.py",
-    "texture/test_polygons.py",
-    "backends/test_choice.py",
-    "io/test_jpeg.py",
-}
 #: For each package, its parts from the lowest up. A part imports only from those before it.
 LAYERS = {
     "": [
@@ -121,27 +93,27 @@ def test_imports_point_down_the_layers(name):
 
 
 def test_no_parts_of_a_package_import_one_another_in_a_circle():
-    for folder in {source.parent for source in SOURCES} - {ROOT / "io"}:
+    for folder in {source.parent for source in SOURCES}:
         graphlib.TopologicalSorter(imports_within(folder)).prepare()
 
 
 def test_no_folder_is_crowded():
     modules = Counter(source.parent for source in SOURCES if source.stem != "__init__")
     crowded = {str(folder.relative_to(ROOT)) for folder, n in modules.items() if n > MAX_MODULES}
-    assert crowded <= CROWDED
+    assert not crowded
 
 
 def test_no_class_name_is_defined_twice():
     classes = (node for source in SOURCES for node in nodes(source))
     names = Counter(node.name for node in classes if isinstance(node, ast.ClassDef))
-    assert {name for name, count in names.items() if count > 1} <= TWICE
+    assert not {name for name, count in names.items() if count > 1}
 
 
 def test_no_test_patches_a_private_name():
     private = re.compile(r"""setattr\(\s*(?:[\w.]+,\s*"|"[\w.]+\.)_[a-zA-Z]""")
     tests = Path(__file__).parent
     found = (path for path in tests.rglob("*.py") if private.search(path.read_text("utf-8")))
-    assert {path.relative_to(tests).as_posix() for path in found} <= PATCHING
+    assert not {path.relative_to(tests).as_posix() for path in found}
 
 
 def test_only_backends_know_the_hardware():

@@ -20,7 +20,7 @@ TAKES = ("classes",)
 
 _CLASSES = ("vegetation", "building")
 # Each recogniser, and the paper's recall of the two classes.
-_RECOGNIZERS = {
+RECOGNIZERS = {
     "paper, no richness": (TextureOptions("paper", richness=False), (0.986, 0.546)),
     "paper, richness": (TextureOptions("paper"), (0.986, 0.582)),
     "correlation": (TextureOptions("correlation"), None),
@@ -36,7 +36,7 @@ def run(folder: Path, plan: Plan) -> Findings:
     drawn = plan.drawn(np.ones(len(test.pairs), bool))
     sampled = len(drawn) < len(test.pairs)
     scores, regions = [], []
-    for name, (options, published) in _RECOGNIZERS.items():
+    for name, (options, published) in RECOGNIZERS.items():
         model = learning.learn(train, options, plan.resources).model.marking_unknown(False)
         results = [  # The paper evens out no exposure, and calls nothing unknown.
             evaluation.evaluate(

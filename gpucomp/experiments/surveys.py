@@ -22,7 +22,7 @@ from gpucomp.texture.training import learning
 
 TAKES = ("classes",)
 
-_TREES, _DEPTH, _EXAMPLES = 50, 14, 120_000
+TREES, _DEPTH, _EXAMPLES = 50, 14, 120_000
 _BLUR = 12  # Pixels.
 
 
@@ -55,7 +55,7 @@ def run(folder: Path, plan: Plan) -> Findings:
     notes = [
         f"Learnt from {len(train.pairs)} images and scored on every labelled pixel of "
         f"{len(test.pairs)} others.",
-        f"The forest has {_TREES} trees of depth {_DEPTH} on scikit-image's multiscale features. "
+        f"The forest has {TREES} trees of depth {_DEPTH} on scikit-image's multiscale features. "
         "It weighs the classes by their shares to the power 0.75, as gpucomp does where masks "
         "show their borders. Like gpucomp it classifies every sixteenth pixel, and smooths its "
         f"probabilities, by {_BLUR} pixels.",
@@ -95,7 +95,7 @@ def _forest(train: Labelled, plan: Plan) -> Any:
             targets.append(own[drawn])
             advance(1)
     threads = plan.resources.threads or -1
-    forest = RandomForestClassifier(_TREES, max_depth=_DEPTH, n_jobs=threads, random_state=0)
+    forest = RandomForestClassifier(TREES, max_depth=_DEPTH, n_jobs=threads, random_state=0)
     return forest.fit(np.concatenate(inputs), np.concatenate(targets))
 
 

@@ -7,7 +7,7 @@ from gpucomp.io.files import PathLike
 from gpucomp.reports import page
 from gpucomp.reports.cards import MOST_CARDS, CardMaker, claim
 from gpucomp.reports.classification import write_evaluation
-from gpucomp.similarity import Clusters, LinkedGroups, Matches
+from gpucomp.similarity import LinkedGroups, Matches
 from gpucomp.similarity.local.features import READ_PIXELS
 
 __all__ = ["write_evaluation", "write_groups", "write_matches"]
@@ -60,9 +60,7 @@ def _aligned(matches: Matches, query: int) -> list[str]:
     return [page.data_uri(picture, _ALIGNED_SIDE) for picture in (asked, match, both)]
 
 
-def write_groups(
-    groups: LinkedGroups | Clusters, path: PathLike, *, overwrite: bool = False
-) -> None:
+def write_groups(groups: LinkedGroups, path: PathLike, *, overwrite: bool = False) -> None:
     """The largest groups of `cluster` or `groups_within`, a row each."""
     path = claim(path, overwrite, groups.items)
     sizes = np.array([len(group) for group in groups.members if len(group) > 1], int)
@@ -73,8 +71,8 @@ def write_groups(
     page.write_page(
         path,
         "groups",
-        "Clusters" if isinstance(groups, Clusters) else "Linked groups",
-        noun="cluster" if isinstance(groups, Clusters) else "group",
+        f"{groups.noun.capitalize()}s",
+        noun=groups.noun,
         rows=[[cards[member] for member in group] for group in shown],
         pictures=deck.pictures,
         sizes=sizes.tolist(),

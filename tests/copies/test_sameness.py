@@ -85,13 +85,13 @@ def test_random_trials():
     assert passed.total() < 0.05 * len(outcomes)
 
 
-def test_strips_measure_what_the_whole_does(tmp_path, monkeypatch):
+def test_strips_measure_what_the_whole_does(tmp_path):
     path = saved(CHANGED["a shifted patch"][1].crop((0, 0, 299, 197)), tmp_path / "a.jpg", 60)
     copy, traits = np.asarray(Image.open(path)), traits_of(str(path))
     remade, encoder = remaking.remake(np.asarray(CAT)[:197, :299], copy, traits), traits.encoder
     whole = difference.measure(copy, remade, encoder)
-    monkeypatch.setattr(difference, "_STRIP_PIXELS", 20_000)
-    assert difference.measure(copy, remade, encoder) == pytest.approx(tuple(whole), 0.2, 0.02)
+    in_strips = difference.measure(copy, remade, encoder, strip_pixels=20_000)
+    assert in_strips == pytest.approx(tuple(whole), 0.2, 0.02)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1), (3, 3, 3), (33, 9, 3)])

@@ -15,8 +15,8 @@ COLOURS = {"Buildings": "#ff0000", "water": "#0000ff", "Vegetation": "#00ff00"}
 
 @pytest.fixture(autouse=True)
 def _two_recognizers(monkeypatch):
-    kept = {name: buildings._RECOGNIZERS[name] for name in ("paper, richness", "correlation")}
-    monkeypatch.setattr(buildings, "_RECOGNIZERS", kept)
+    kept = {name: buildings.RECOGNIZERS[name] for name in ("paper, richness", "correlation")}
+    monkeypatch.setattr(buildings, "RECOGNIZERS", kept)
     with TrainingSettings(steps=200, folds=2, sample_share=0.2).applied():
         yield
 
@@ -70,7 +70,7 @@ def test_folders_of_samples_need_no_masks(save, tmp_path):
 
 
 def test_the_forest_gets_the_same_task(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(surveys, "_TREES", 5)
+    monkeypatch.setattr(surveys, "TREES", 5)
     scenes("train", "test")
     (tmp_path / "classes.json").write_text('{"brick": "#ff0000", "grass": "#00ff00"}')
     table = reproduce("surveys", tmp_path)

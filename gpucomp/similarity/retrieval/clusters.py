@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -12,47 +10,33 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.errors import InputError
 from gpucomp.execution import spans
-from gpucomp.io import images, tables
+from gpucomp.io import images
 from gpucomp.io.files import PathLike
 from gpucomp.io.items import Collection, Items
 from gpucomp.io.outputs import Guard
-from gpucomp.io.tables.results import Result
 from gpucomp.similarity.comparison import Comparison, find
-from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.graph.clustering import cluster_numbers
 from gpucomp.similarity.options import Options
+from gpucomp.similarity.retrieval.groups import LinkedGroups
 
 _COMPARED_PIXELS = 640 * 480  # Sharpness is compared at one size, so a reduced copy counts as soft.
 _READ_AT_ONCE = 8
 
 
-@dataclass(frozen=True)
-class Clusters(Result):
+class Clusters(LinkedGroups):
     """Every item, in one cluster. Iterating gives each cluster's names, the sharpest first.
 
     Attributes:
         members: Each cluster's positions in `items.names`. The largest cluster comes first.
     """
 
-    items: Gallery = field(repr=False)
-    members: list[np.ndarray]
+    noun = "cluster"
 
     @property
     def labels(self) -> np.ndarray:
         """The number of each item's cluster, from 1 as in the table."""
         numbers = np.repeat(np.arange(len(self.members)) + 1, list(map(len, self.members)))
         return numbers[np.argsort(np.concatenate(self.members))]
-
-    def __iter__(self) -> Iterator[list[str]]:
-        names = self.items.names
-        return ([names[member] for member in own] for own in self.members)
-
-    def collections(self) -> dict[str, Collection]:
-        return {"item": self.items.collection}
-
-    def table(self) -> tables.Table:
-        rows = ((number, name) for number, own in enumerate(self, 1) for name in own)
-        return tables.Table(("cluster", "item"), rows, paths=("item",))
 
 
 def cluster(

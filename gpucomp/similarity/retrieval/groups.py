@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class LinkedGroups(Result):
 
     items: Gallery = field(repr=False)
     members: list[np.ndarray]
+    noun: ClassVar[str] = "group"
 
     def __iter__(self) -> Iterator[list[str]]:
         names = self.items.names
@@ -47,7 +49,7 @@ class LinkedGroups(Result):
 
     def table(self) -> tables.Table:
         rows = ((number, name) for number, group in enumerate(self, 1) for name in group)
-        return tables.Table(("group", "item"), rows, paths=("item",))
+        return tables.Table((self.noun, "item"), rows, paths=("item",))
 
 
 def groups_within(

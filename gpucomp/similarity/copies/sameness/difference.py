@@ -61,9 +61,11 @@ class Difference(NamedTuple):
     cast: float
 
 
-def measure(copy: np.ndarray, source: Remade, encoder: Encoder | None) -> Difference:
+def measure(
+    copy: np.ndarray, source: Remade, encoder: Encoder | None, strip_pixels: int = _STRIP_PIXELS
+) -> Difference:
     """Taken a strip at a time, so that it needs little memory beside the pictures."""
-    rows = max(1, _STRIP_PIXELS // copy.shape[1] // _CELL) * _CELL
+    rows = max(1, strip_pixels // copy.shape[1] // _CELL) * _CELL
     parts, moments = [], np.zeros((7, 8))
     reach = max(copy.shape[:2]) / 2
     y, x = ((np.arange(0, n + -n % _CELL, 2) - n / 2) / reach for n in copy.shape[:2])
