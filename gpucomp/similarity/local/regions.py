@@ -11,6 +11,9 @@ from gpucomp.backends.local.layout import FeatureBatch, ranges
 _GRID = 12  # Cells along a side, for coverage. With 8, a DVD's banner fills too many.
 _REACH = 3.0  # An inlier vouches for this many times its scale to each side: half of its patch.
 _STRAY = 3.0  # Median absolute deviations, the usual bound for an outlier.
+# Coverage is discounted where the support is under this share of the features among the inliers.
+# DVD covers that share only their frames have 2%.
+_MIN_INLIER_RATIO = 0.04
 _FOCUS = 4.0  # An inlier's centrality falls to 1/e at the middle of an edge.
 
 
@@ -51,7 +54,17 @@ class Inliers(NamedTuple):
         # Half a pair is added to those that share a cell, as a dozen inliers may miss by luck.
         counts = self.counts[wanted, None]
         spread = every / ((sums**2 - squares).sum(axis=2) + every / (counts * (counts - 1)))
-        coverage[wanted] = np.minimum(spread / (crowds > 0).sum(axis=2), 1).max(axis=1)
+        shares = np.minimum(spread / (crowds > 0).sum(axis=2), 1).max(axis=1)
+        # Among many features, a few agree on a shared frame or layout alone.
+        low, high = (
+            extreme.reduceat(self.places, self.starts)[wanted, ..., None] * _GRID
+            for extreme in (np.minimum, np.maximum)
+        )
+        spanned = (low < np.arange(_GRID) + 1) & (np.arange(_GRID) <= high)
+        within = spanned[:, :, 1, :, None] & spanned[:, :, 0, None, :]
+        among = (crowds * within.reshape(crowds.shape)).sum(axis=2).min(axis=1)
+        supports = np.add.reduceat(self.supports, self.starts)[wanted]
+        coverage[wanted] = shares * supports / np.maximum(supports, _MIN_INLIER_RATIO * among)
         return coverage
 
     def boxes(self, partial: np.ndarray) -> np.ndarray:
