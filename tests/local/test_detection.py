@@ -8,7 +8,8 @@ from scipy import ndimage
 from gpucomp.backends import Backend
 from gpucomp.backends.local import Detection, detection
 from gpucomp.backends.local.detection import LEVELS, SIGMAS, WorkingCopies
-from gpucomp.io.samples import SCENES
+from gpucomp.backends.pixels import Resampling
+from gpucomp.io.samples import SCENES, photograph
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.features import Features
 from tests.copies.pictures import photo
@@ -136,3 +137,15 @@ def test_thumbnails_and_blanks_have_no_features():
 def test_any_shape_can_be_described(rng, shape):
     batch = features.batch_of([features.describe(rng.integers(0, 256, shape, np.uint8))])
     assert (batch.points(Backend())[:, :2] <= batch.sizes).all()
+
+
+def test_no_fine_blob_that_is_passed_over_would_have_been_kept():
+    class Thorough(Detection):
+        def blobs(self, levels, table, wanted=None):
+            return super().blobs(levels, table)
+
+    picture = features.prepared(photograph("astronaut"), features.Detail(300))
+    copies = Resampling(Backend()).working_copies([picture])
+    quick, thorough = (form(Backend()).describe(copies) for form in (Detection, Thorough))
+    assert (quick[1][:, 2] < 0.3).sum() > 5  # Some fine ones are among the strongest.
+    assert all(map(np.array_equal, quick, thorough))

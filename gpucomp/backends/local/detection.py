@@ -193,17 +193,14 @@ class Detection(Kernels, Primitives):
             return out[: self.numba.find_blobs(octave, np.float32(least), responses, out)]
 
         is_fine = table[:, OCTAVE] < 0
-        found = {at: found_in(table[at], MIN_RESPONSE) for at in np.flatnonzero(~is_fine)}
-        for at in np.flatnonzero(is_fine):
+        found = {at: found_in(table[at], MIN_RESPONSE) for at in np.flatnonzero(~is_fine).tolist()}
+        for at in np.flatnonzero(is_fine).tolist():
             picture = table[at, PICTURE]
             coarse = np.flatnonzero(~is_fine & (table[:, PICTURE] == picture))
-            rivals = [_as_fine(found[row], table[row, OCTAVE]) for row in coarse]
-            bars = (
-                np.sort(np.concatenate([[], *rivals]))[::-1][wanted[picture] - 1 :]
-                if wanted
-                else []
-            )
-            found[at] = found_in(table[at], max([MIN_RESPONSE, *bars[:1]]))
+            rivals = [_as_fine(found[row], table[row, OCTAVE]) for row in coarse.tolist()]
+            bars = np.sort(np.concatenate([np.empty(0), *rivals]))
+            bar = bars[-wanted[picture]] if wanted and len(bars) >= wanted[picture] else 0
+            found[at] = found_in(table[at], max(MIN_RESPONSE, bar))
         parts = [np.empty((0, 4), np.float32), *(found[at] for at in range(len(table)))]
         counts = np.array([len(part) for part in parts[1:]], int)
         return np.repeat(np.arange(len(table)), counts), np.concatenate(parts)
