@@ -106,9 +106,9 @@ class Backend:
         """Bytes free on the device, or None if it works in the host's memory."""
         return None
 
-    def lane(self) -> Backend:
-        """The backend for one of the tiles that run side by side, which asks on its own thread."""
-        return Backend(threads=1)
+    def lane(self) -> Callable[[], Backend]:
+        """What a thread calls for its backend, when tiles run side by side."""
+        return Backend
 
     @property
     def lanes(self) -> int:

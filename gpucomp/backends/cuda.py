@@ -6,7 +6,7 @@ import logging
 import pkgutil
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -89,7 +89,7 @@ class CudaBackend(Backend):
 
     def __init__(self, cupy: ModuleType) -> None:
         super().__init__()
-        self.xp, self._device = cupy, cupy.cuda.runtime.getDevice()
+        self.xp = cupy
         #: The families whose kernels failed their check here, and why.
         self.failures: dict[type[Primitives], str] = {}
         self._forms: dict[type[Primitives], Any] = {}
@@ -199,9 +199,16 @@ class CudaBackend(Backend):
         free, _ = self.xp.cuda.runtime.memGetInfo()
         return int(free + self.xp.get_default_memory_pool().free_bytes())
 
-    def lane(self) -> Backend:
-        self.xp.cuda.runtime.setDevice(self._device)  # Each thread has a current device of its own.
-        return self
+    def lane(self) -> Callable[[], Backend]:
+        """Each thread has a current device and stream of its own, and takes on this one's."""
+        device, stream = self.xp.cuda.runtime.getDevice(), self.xp.cuda.get_current_stream()
+
+        def enter() -> Backend:
+            self.xp.cuda.runtime.setDevice(device)
+            stream.use()
+            return self
+
+        return enter
 
     @property
     def lanes(self) -> int:

@@ -1,6 +1,6 @@
 """A stand-in for a device so fast that its work takes no time, for measuring the host's part.
 
-It is fed like a GPU, one tile at a time from one thread. The CPU does the device's work, so the
+It is fed like a GPU, by one thread or a few. The CPU does the device's work, so the
 results are real, and the time that this takes is set aside in `Instant.device_seconds`, by thread.
 """
 
@@ -32,7 +32,9 @@ class Instant(Backend):
 
     def __init__(self) -> None:
         super().__init__()
-        self.device_seconds: defaultdict[int, float] = defaultdict(float)
+        self.device_seconds: defaultdict[threading.Thread, float] = defaultdict(float)
+        #: The CPU seconds of each thread that feeds it, up to its last call.
+        self.thread_seconds: dict[threading.Thread, float] = {}
         self._pinned, self._filled = np.ones(_PINNED_BYTES, np.uint8), 0
         self._busy = threading.local()
         self._resident = self._array_type()
@@ -70,8 +72,8 @@ class Instant(Backend):
     def download(self, array: Array) -> np.ndarray:
         return np.array(array) if isinstance(array, self._resident) else np.asarray(array)
 
-    def lane(self) -> Backend:
-        return self
+    def lane(self) -> Callable[[], Backend]:
+        return lambda: self
 
     def _booked(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, with its time set aside and its arrays left on the device."""
@@ -85,7 +87,8 @@ class Instant(Backend):
                 return self._as(self._resident, function(*args, **options))
             finally:
                 self._busy.inside = False
-                self.device_seconds[threading.get_ident()] += time.thread_time() - start
+                now = self.thread_seconds[threading.current_thread()] = time.thread_time()
+                self.device_seconds[threading.current_thread()] += now - start
 
         return call
 

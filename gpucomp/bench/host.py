@@ -1,7 +1,8 @@
 """The rate that the host allows a device whose own work takes no time. It needs no GPU.
 
 One thread feeds a GPU while the others read and write files. However fast the card, a job takes at
-least that thread's own seconds, and at least all the host's seconds divided by its cores.
+least that thread's own seconds, and at least all the host's seconds divided by its cores. Where
+`FEEDERS` threads share a step, one's share of it is added to the feeding thread's seconds.
 """
 
 import itertools
@@ -19,6 +20,7 @@ from gpucomp.bench.duplicates import EDITS, mosaics
 from gpucomp.bench.measure import Bench, Measurement
 from gpucomp.bench.texture import write_geotiff
 from gpucomp.execution import Resources
+from gpucomp.execution.runtime import FEEDERS
 from gpucomp.io.files import is_installed
 from gpucomp.io.samples import SCENES, photograph
 from gpucomp.similarity import Options
@@ -99,7 +101,10 @@ def _measured(
             before = time.process_time(), time.thread_time()
             run(replace(bench.resources, device=device, client=None))
             host = time.process_time() - before[0] - sum(device.device_seconds.values())
-            feeding = time.thread_time() - before[1] - device.device_seconds[threading.get_ident()]
+            main = threading.current_thread()
+            clocks = device.thread_seconds | {main: time.thread_time() - before[1]}
+    own = {thread: seconds - device.device_seconds[thread] for thread, seconds in clocks.items()}
+    feeding = own.pop(main) + sum(own.values()) / FEEDERS
     rate = amount / max(feeding, host / _CORES)
     note = (
         f"the feeding thread has {feeding / host:.1%} of them; "

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 from gpucomp.backends import Backend, Primitives, choose
@@ -24,6 +25,8 @@ R = TypeVar("R")
 
 # The rest is left to cuBLAS's workspace and to fragmentation.
 _DEVICE_SHARE = 0.7
+#: For local features. Each of these threads may hold a quarter of what is free on the card.
+FEEDERS = 4
 
 
 def as_loaded(backend: Backend, loaded: T) -> T:
@@ -125,7 +128,7 @@ class Runtime:
         total: int | None = None,
         local: bool = False,
         in_turn: bool = False,
-        side_by_side: bool = False,
+        feeders: int = 1,
     ) -> Generator[R, None, None]:
         """Yield `work(backend, load(tile))` for each tile, in order, with progress.
 
@@ -139,7 +142,8 @@ class Runtime:
             total: The number of tiles, if they come from a generator.
             local: Run here even with a cluster, for work that writes into this process's arrays.
             in_turn: Run one tile at a time on every thread, for results too big to have many of.
-            side_by_side: On a GPU too, for tiles that are mostly the host's work. They share it.
+            feeders: How many threads may `work` on a GPU at once. Where a tile has work for the
+                host too, or waits for results, the others then keep the card busy.
         """
         if total is None:
             tiles = list(tiles)
@@ -147,9 +151,8 @@ class Runtime:
         if self.cluster and not local:
             results = self.cluster.map(work, load, tiles)
         else:
-            lanes = self.threads if side_by_side else self.backend.lanes
             results = self._map_here(
-                work, load or (lambda tile: tile), tiles, total, in_turn, lanes
+                work, load or (lambda tile: tile), tiles, total, in_turn, feeders
             )
         with progress.task(label, total) as advance, closing(results):
             for result in results:
@@ -163,15 +166,22 @@ class Runtime:
         tiles: Iterable[T],
         total: int,
         in_turn: bool,
-        lanes: int,
+        feeders: int,
     ) -> Generator[R, None, None]:
         if total == 1:
             yield from (work(self.backend, load(tile)) for tile in tiles)
-        elif in_turn or lanes == 1:
+        elif in_turn or self.backend.lanes == 1:
             ahead = 2 if in_turn else self.threads + 1
             with closing(ordered_map(load, tiles, self.threads, ahead)) as loaded:
-                yield from (work(self.backend, data) for data in loaded)
+                feeders = 1 if in_turn else min(feeders, self.threads)
+                # The first tile runs alone, and uploads what all of them share.
+                alone = islice(loaded, 1 if feeders > 1 else None)
+                yield from (work(self.backend, data) for data in alone)
+                lane = self.backend.lane()
+                yield from ordered_map(
+                    lambda data: work(lane(), data), loaded, feeders, feeders + 1
+                )
         else:
-            lane = self.backend.lane
+            lane = self.backend.lane()
             with blas_threads(1):
                 yield from ordered_map(lambda tile: work(lane(), load(tile)), tiles, self.threads)

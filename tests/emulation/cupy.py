@@ -35,6 +35,9 @@ class Stream:
     def record(self):
         return Event()
 
+    def use(self):
+        pass
+
     def wait_event(self, event):
         pass
 

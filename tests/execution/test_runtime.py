@@ -1,3 +1,4 @@
+import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -106,3 +107,18 @@ def test_a_mistyped_command_spares_the_work_of_the_right_one(tmp_path):
             run(identity, failure)
     with Checkpoint.beside(tmp_path / "out", "right") as checkpoint:
         np.testing.assert_array_equal(checkpoint.load("tile"), [np.arange(3)])
+
+
+def test_feeders_share_a_gpu_once_the_first_tile_is_done(emulated):
+    meeting, done = threading.Barrier(3, timeout=20), []
+
+    def work(backend, number):
+        assert done or not number
+        if number:
+            meeting.wait()
+        done.append(number)
+        return backend.name, number
+
+    with Runtime.open(Resources("cuda", threads=4)) as runtime:
+        found = list(runtime.map(work, range(7), "feeding", feeders=3))
+    assert found == [("cuda", number) for number in range(7)]

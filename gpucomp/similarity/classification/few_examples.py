@@ -159,7 +159,7 @@ def _views(items: Gallery, counts: dict[str, int], runtime: Runtime) -> Iterator
     pictures = items.collection.subset(items.positions)
     describer = partial(_describe_views, counts)
     for batch in describe(
-        pictures, None, runtime, describer, _most_pixels(pictures), side_by_side=True
+        pictures, None, runtime, describer, _most_pixels(pictures), feeders=runtime.threads
     ):
         yield np.array(batch.extras)
 

@@ -19,6 +19,7 @@ from gpucomp.backends import Backend
 from gpucomp.execution import Checkpoint, Runtime, spans
 from gpucomp.execution.mapped import Mapped
 from gpucomp.execution.resuming import Rows, resumed
+from gpucomp.execution.runtime import FEEDERS
 from gpucomp.io.files import stamp
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.copies import links
@@ -141,7 +142,12 @@ class Linker:
                         del new[pair]
             work = partial(_links, self.sides, self.runtime.host_memory / 2)
             parts = self._run(
-                work, np.array(list(new)), _PAIRS_A_TILE, "comparing", np.asarray, side_by_side=True
+                work,
+                np.array(list(new)),
+                _PAIRS_A_TILE,
+                "comparing",
+                np.asarray,
+                feeders=self.runtime.threads,
             )
             for row, pair in zip((row for (rows,) in parts for row in rows), new, strict=True):
                 self._links[pair] = link = links.from_row(row)
@@ -174,19 +180,14 @@ class Linker:
         most: int,
         label: str,
         filled: Callable[[np.ndarray], object],
-        side_by_side: bool = False,
+        feeders: int = FEEDERS,
     ) -> Iterator[Rows]:
         """In tiles of at `most` so many. A small job has small ones, so every thread gets some."""
 
         def run(todo: Sequence[np.ndarray]) -> Iterator[Rows]:
             local = len(todo) < self.runtime.tuning.min_remote_tiles
             return self.runtime.map(
-                work,
-                map(filled, todo),
-                label,
-                total=len(todo),
-                local=local,
-                side_by_side=side_by_side,
+                work, map(filled, todo), label, total=len(todo), local=local, feeders=feeders
             )
 
         size = tile_size(min(most, len(items) // 64 + 1), self.runtime)

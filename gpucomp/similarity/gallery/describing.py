@@ -11,6 +11,7 @@ import numpy as np
 
 from gpucomp.backends import Array, Backend
 from gpucomp.execution import Runtime, fitting, spans
+from gpucomp.execution.runtime import FEEDERS
 from gpucomp.io import identical
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.local import features
@@ -57,12 +58,12 @@ def describe(
     runtime: Runtime,
     describer: Describer | None = None,
     max_pixels: float | None = None,
-    side_by_side: bool = False,
+    feeders: int = FEEDERS,
 ) -> Iterator[Descriptors]:
     """Batches in order. While a GPU computes one's signatures, the threads decode the next.
 
     Args:
-        side_by_side: As in `Runtime.map`.
+        feeders: As in `Runtime.map`.
     """
     if max_pixels is None:
         max_pixels = method.max_pixels(collection) if method else collection.reading.max_pixels
@@ -89,7 +90,7 @@ def describe(
             "reading",
             load=job.load,
             local=local,
-            side_by_side=side_by_side,
+            feeders=feeders if describer else 1,
         )
 
     # Decoding goes through the whole of a file, however far the picture is reduced.

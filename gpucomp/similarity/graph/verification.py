@@ -15,6 +15,7 @@ import numpy as np
 from gpucomp.backends import Backend
 from gpucomp.execution import Checkpoint, spans
 from gpucomp.execution.resuming import Rows, joined, resumed
+from gpucomp.execution.runtime import FEEDERS
 from gpucomp.similarity import nearest
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.gallery import kept_features
@@ -77,7 +78,7 @@ def candidates(
         tiles = ((rows[at], asked[at], also[at]) for at in todo)
         # Shipping the inverted file to a worker takes longer than a few tiles.
         local = len(todo) < runtime.tuning.min_remote_tiles
-        return runtime.map(work, tiles, "verifying", total=len(todo), local=local)
+        return runtime.map(work, tiles, "verifying", total=len(todo), local=local, feeders=FEEDERS)
 
     size = min(
         tile_size(TILE, runtime), runtime.tuning.max_chunk, -(-len(rows) // runtime.backend.lanes)
