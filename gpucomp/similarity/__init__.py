@@ -2,9 +2,9 @@
 
 from gpucomp.io.items import Reading
 from gpucomp.io.tables.results import Predictions
-from gpucomp.similarity.classification.auditing import Audit, audit
 from gpucomp.similarity.classification.classifying import Classification, classify
 from gpucomp.similarity.classification.evaluation import Evaluation, evaluate
+from gpucomp.similarity.classification.label_audit import Audit, audit
 from gpucomp.similarity.comparison import find, find_both
 from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval.clusters import Clusters, cluster

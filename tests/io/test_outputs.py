@@ -11,7 +11,7 @@ from gpucomp.io.files import replacing
 from gpucomp.io.outputs import NEWICK, PAGES, TABLES, Guard
 from gpucomp.io.tables import Table
 from gpucomp.io.tables.results import Prediction
-from gpucomp.similarity.classification.auditing import Finding
+from gpucomp.similarity.classification.label_audit import Finding
 from gpucomp.similarity.copies.results import Member
 from gpucomp.similarity.retrieval.matrices import matrix_table
 from gpucomp.similarity.retrieval.searching import Match

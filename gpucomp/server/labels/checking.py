@@ -12,7 +12,7 @@ from gpucomp.reports.previews import printable
 from gpucomp.server.inventory import Inventory
 from gpucomp.server.jobs import Job
 from gpucomp.server.labels.ledger import ItemLabels, Ledger
-from gpucomp.similarity.classification.auditing import Audit, audited
+from gpucomp.similarity.classification.label_audit import Audit, audited
 
 #: The score from which an item counts as an outlier.
 OUTLYING = 3.5

@@ -24,14 +24,23 @@ export function askLabel(cards, classes, onAnswer) {
     dialog.close();
     onAnswer(label);
   };
+  /** The classes whose names the text only begins. It could then mean one of them, or a new one. */
+  const begun = () => {
+    const text = input.value.trim().toLowerCase(), found = classes.filter((label) => label.toLowerCase().startsWith(text));
+    return !text || found.some((label) => label.toLowerCase() === text) ? [] : found;
+  };
   const offered = h(".offered"), offer = () => {
     const fitting = classes.filter((label) => label.toLowerCase().includes(input.value.trim().toLowerCase()));
-    fill(offered, fitting.slice(0, MOST_OFFERED).map((label) => button(name(label, label), () => answer(label))));
+    const choices = fitting.slice(0, MOST_OFFERED).map((label) => button(name(label, label), () => answer(label)));
+    fill(offered, choices, begun().length > 0 && button(`New class “${input.value.trim()}”`, () => answer(input.value), { kind: "quiet" }));
   };
   const input = h("input", { required: "", autocomplete: "off", "aria-label": "Label", placeholder: "A class below, or a new one", oninput: offer });
   const onsubmit = (event) => {
     event.preventDefault();
-    answer(input.value);
+    const [completion] = begun();
+    if (!completion) return answer(input.value);
+    input.value = completion; // The next Enter saves it.
+    offer();
   };
   const dialog = h("dialog.labelling", { onclose: () => dialog.remove() },
     h("h2", {}, name(`Label ${nameOf(cards)}`)), h(".strip", {}, cards.slice(0, MOST_SHOWN).map((card) => picture(card, 160))),

@@ -144,6 +144,8 @@ export class Unlabelled {
     }
     fill(this.accepted, size ? `Accept the ${number(size)} selected` : `Accept the ${number(count)} in view`);
     this.accept.disabled = !count || !this.summary?.rows[this.place]?.name;
+    this.other.classList.toggle("primary", size > 0); // What is selected is usually what is wrong.
+    this.accept.classList.toggle("primary", !size);
     this.other.disabled = this.clear.disabled = !size;
   }
 

@@ -20,7 +20,7 @@ from gpucomp.similarity.auditing import splitting
 from gpucomp.similarity.auditing.issues import ISSUES, Flag, find_issues, forgiving, inspect
 from gpucomp.similarity.auditing.overlaps import components
 from gpucomp.similarity.auditing.splitting import Split
-from gpucomp.similarity.classification.auditing import Audit
+from gpucomp.similarity.classification.label_audit import Audit
 from gpucomp.similarity.comparison import Comparison, find, find_queries
 from gpucomp.similarity.gallery import Gallery
 from gpucomp.similarity.graph.clustering import cluster_numbers

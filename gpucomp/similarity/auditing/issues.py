@@ -16,7 +16,7 @@ from gpucomp.errors import InputError
 from gpucomp.io.items import Batch, Collection
 from gpucomp.similarity.auditing import overlaps, quality
 from gpucomp.similarity.auditing.overlaps import COPY, NEARLY, Overlap
-from gpucomp.similarity.classification.auditing import (
+from gpucomp.similarity.classification.label_audit import (
     OUTLIER_NEIGHBOURS,
     Audit,
     audited,

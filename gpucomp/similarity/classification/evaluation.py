@@ -19,7 +19,7 @@ from gpucomp.execution.grid import Tile
 from gpucomp.execution.resuming import joined
 from gpucomp.io.items import Items
 from gpucomp.io.labels import Folders, Labels, find_folders
-from gpucomp.similarity.classification.auditing import Audit, Numbered, audit_of
+from gpucomp.similarity.classification.label_audit import Audit, Numbered, audit_of
 from gpucomp.similarity.classification.voting import DEPTH
 from gpucomp.similarity.comparison import Comparison, find_both
 from gpucomp.similarity.graph.candidates import reranked

@@ -57,7 +57,7 @@ def test_what_is_typed_survives_a_redraw_and_a_slow_server(serve, tab, labelled)
     relabel(visit, neighbour["id"], neighbour["label"], "meanwhile")
     expect(rows.first).to_contain_text("meanwhile")
     with holding(page, "**/api/label"):
-        page.keyboard.type("SEA\nkocoxx")
+        page.keyboard.type("S\n\nkocoxx")  # The first Enter completes the name.
         for key in ("Backspace", "Backspace", *"ok\n"):
             page.keyboard.press(key)
     expect(toast).to_contain_text(f"Labelled {names[2]} “cook”")
