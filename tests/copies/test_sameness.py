@@ -11,7 +11,7 @@ from gpucomp.io.samples import SCENES
 from gpucomp.similarity.copies.sameness import difference, remaking
 from gpucomp.similarity.copies.traits import traits_of
 from tests.copies import trials
-from tests.copies.pictures import noisy, page, photo, saved
+from tests.copies.pictures import noisy, page, photo, recoded, saved
 
 CAT, CUP = photo("chelsea"), photo("coffee")
 
@@ -69,6 +69,24 @@ def test_one_block_of_a_coarse_jpeg_that_cannot_be_made_again_is_a_change(tmp_pa
     touched = patched(CAT, CAT.point(lambda level: level + 2), (120, 80, 136, 96))
     files = saved(CAT, tmp_path / "a.png"), saved(touched, tmp_path / "b.jpg", 30)
     assert not trials.are_same(*files)
+
+
+@pytest.mark.parametrize(("earlier", "zoom"), [(75, 1), (75, 0.5), (62, 0.5)])
+@pytest.mark.parametrize(("suffix", "quality"), [("jpg", 50), ("jpg", 85), ("png", None)])
+def test_two_compressions_hide_no_retouch(tmp_path, suffix, quality, earlier, zoom):
+    original = saved(CAT, tmp_path / "a.png")
+    touched = patched(CAT, CAT.point(lambda level: level + 6), (120, 80, 136, 96))
+    for image in (CAT, touched):
+        once = recoded(image if zoom == 1 else halved(image, "hamming"), earlier)
+        copy = saved(once, tmp_path / f"b.{suffix}", quality)
+        assert trials.are_same(original, copy) == (image is CAT)
+
+
+def test_noise_that_cannot_be_made_again_must_be_too_weak_to_hide_a_retouch(tmp_path):
+    original, rough = saved(CAT, tmp_path / "a.png"), tmp_path / "b.webp"
+    assert trials.are_same(original, saved(CAT, rough, 30))
+    assert not trials.are_same(original, saved(CAT, rough, 30, method=1))
+    assert trials.are_same(original, saved(CAT, rough, 90, method=1))
 
 
 def test_a_large_faint_retouch_does_not_set_its_own_standard():
@@ -134,6 +152,12 @@ def test_of_two_equal_pictures_the_only_lossy_one_is_the_source(tmp_path):
     exports = [saved(Image.open(original), tmp_path / f"b.{suffix}") for suffix in ("png", "bmp")]
     assert trials.compare(exports[0], original) == (True, True, 1)
     assert trials.compare(*exports) == (True, True, 0)
+
+
+def test_a_master_that_once_was_a_jpeg_is_the_source_of_a_jpeg_like_it(tmp_path):
+    older = saved(CUP, tmp_path / "older.jpg", 75, subsampling=0)
+    master = saved(Image.open(older), tmp_path / "a.png")
+    assert source_of(saved(Image.open(master), tmp_path / "b.jpg", 75), master) == 1
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))

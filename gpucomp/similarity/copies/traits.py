@@ -9,13 +9,12 @@ import numpy as np
 from PIL.JpegImagePlugin import get_sampling
 
 from gpucomp.io.files import stamp
-from gpucomp.io.images import appearance, decoding, to_grey
+from gpucomp.io.images import appearance, decoding
 
 _EXIF, _TAKEN, _TAKEN_FRACTION = 0x8769, 0x9003, 0x9291
 _LOSSLESS = ("PNG", "BMP", "TIFF", "PPM")
 #: The steps of a JPEG at quality 60 stand in for those of formats that do not state any.
 USUAL_STEPS = 12.0, 24.0
-_STEPS, _LEAST_BLOCKS = np.arange(4, 64), 20
 
 
 class Encoder(NamedTuple):
@@ -107,29 +106,6 @@ def _steps(image: Any, tables: tuple[tuple[int, ...], ...]) -> tuple[float, floa
         return float(luma), float(chroma)
     exact = image.format in _LOSSLESS and "jpeg" not in str(image.info.get("compression"))
     return (0, 0) if exact and image.mode != "P" else USUAL_STEPS
-
-
-def earlier_steps(pixels: np.ndarray) -> tuple[float, float]:
-    """The `quantisation` of a JPEG that these pixels once were, however they were saved since.
-
-    The lowest cosines of its 8 × 8 blocks still lie near the multiples of its step.
-    """
-    rows, columns = (min(side // 8, 64) for side in pixels.shape[:2])
-    top, left = (pixels.shape[0] // 8 - rows) // 2 * 8, (pixels.shape[1] // 8 - columns) // 2 * 8
-    if rows * columns < _LEAST_BLOCKS:
-        return 0, 0
-    middle = to_grey(np.ascontiguousarray(pixels[top : top + 8 * rows, left : left + 8 * columns]))
-    blocks = middle.reshape(rows, 8, columns, 8).swapaxes(1, 2).reshape(-1, 8, 8)
-    wave, found = np.cos((np.arange(8) + 0.5) * np.pi / 8) / 32**0.5, []
-    for axis in (1, 2):
-        counts = np.bincount(np.rint(abs(blocks.sum(axis=axis) @ wave)).astype(int))
-        turns = np.arange(len(counts)) / _STEPS[:, None]
-        weights = counts * (turns > 0.5)
-        fit = (weights * np.cos(2 * np.pi * turns)).sum(axis=1) / (
-            weights.sum(axis=1) + _LEAST_BLOCKS
-        )
-        found.append(_STEPS[fit.argmax()] if fit.max() > 0.6 else 0)
-    return (1.15 * min(found), 2.2 * min(found)) if max(found) < 1.5 * min(found) else (0, 0)
 
 
 def _taken(image: Any) -> str:

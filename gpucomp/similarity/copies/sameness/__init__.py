@@ -19,6 +19,8 @@ from gpucomp.similarity.copies.sameness import colours, direction, noise
 from gpucomp.similarity.copies.sameness.remaking import Remade, remake
 from gpucomp.similarity.copies.traits import Traits
 
+_DECODERS_DIFFER = 3  # Levels of red, green or blue, when each of a JPEG's bands is off by one.
+
 
 class Sameness(NamedTuple):
     """What the pixels of two pictures show.
@@ -110,7 +112,9 @@ def _same_and_source(finer: _Version, coarser: _Version) -> tuple[bool, _Version
     stored, remade = _remade(copy, source)
     if _is_exact(stored, remade):
         return True, source
-    same = noise.is_noise(stored, source.pixels, remade, copy.traits, source.traits)
+    if is_finer is False and _is_more_than_decoded(stored, remade, finer, coarser):
+        return _is_exact(*_remade(coarser, finer)), finer
+    same = noise.is_noise(stored, remade, copy.traits, source.traits)
     return same, None if is_finer is None else source
 
 
@@ -122,6 +126,14 @@ def _remade(copy: _Version, source: _Version) -> tuple[np.ndarray, Remade]:
 
 def _is_exact(copy: np.ndarray, remade: Remade) -> bool:
     return np.array_equal(copy, remade.saved)
+
+
+def _is_more_than_decoded(
+    stored: np.ndarray, remade: Remade, copy: _Version, source: _Version
+) -> bool:
+    """A lossless file may bear a JPEG's steps from an older JPEG, and hold what this one lost."""
+    is_export = copy.traits.lossless and copy.pixels.shape == source.pixels.shape
+    return is_export and cv2.norm(stored, remade.saved, cv2.NORM_INF) > _DECODERS_DIFFER
 
 
 def _has_less_colour(source: _Version, copy: _Version) -> bool:

@@ -12,16 +12,16 @@ import numpy as np
 from gpucomp.io.images import to_grey
 from gpucomp.similarity.copies.sameness.difference import Difference, measure
 from gpucomp.similarity.copies.sameness.remaking import Remade
-from gpucomp.similarity.copies.traits import Traits, earlier_steps
+from gpucomp.similarity.copies.traits import Traits
 
 # Changes to the whole picture.
 _MOST_TREND = {"shift": 0.07, "contrast": 0.025, "saturation": 0.05, "cast": 1.2}
 _SHARPEST, _SOFTEST = -0.1, 0.055
 # Retouches. In a JPEG, most of them break the quantisation constraint, so the rest may be looser.
-_MOST_IN_A_JPEG = {"unexplained": 6, "spot": 1.8, "local_shift": 1.4, "local_blur": 1.8}
-_MOST_IN_OTHERS = {"spot": 1.45, "local_shift": 1.4, "local_blur": 1.2}
+# In other formats nothing bounds the noise, and a peak of over 10 levels has hidden retouches.
+_MOST_IN_A_JPEG = {"unexplained": 6, "peak": 50, "spot": 1.8, "local_shift": 1.4, "local_blur": 1.8}
+_MOST_IN_OTHERS = {"peak": 10, "spot": 1.45, "local_shift": 1.4, "local_blur": 1.2}
 _MOST_COLOUR_SPOT = 1.8
-_MOST_PEAK = 50
 # A changed digit of 10 pixels has a higher peak than this, which falls as its area does. Noise that
 # is any stronger could hide one.
 _MOST_PEAK_ON_PAPER, _PAPER = 30, 0.4
@@ -29,17 +29,12 @@ _MOST_PEAK_ON_PAPER, _PAPER = 30, 0.4
 _LEAST_NOISE_LEFT, _MOST_EQUAL_BLOCKS = 0.025, 0.15
 
 
-def is_noise(
-    copy: np.ndarray, source: np.ndarray, remade: Remade, ours: Traits, theirs: Traits
-) -> bool:
+def is_noise(copy: np.ndarray, remade: Remade, ours: Traits, theirs: Traits) -> bool:
     """`ours` are the traits of the copy, and `theirs` those of its source."""
     if _is_partly_exact(copy, remade, ours):
         return False
     found, zoom = measure(copy, remade, ours.encoder), (ours.pixels / theirs.pixels) ** 0.5
-    steps = np.maximum(
-        [ours.quantisation, theirs.quantisation], [earlier_steps(copy), earlier_steps(source)]
-    )
-    luma, chroma = np.hypot(steps[0], min(1, zoom) * steps[1])
+    luma, chroma = np.hypot(ours.quantisation, np.multiply(min(1, zoom), theirs.quantisation))
     if zoom == 1 and ours.encoder and ours.encoder == theirs.encoder:
         luma = 0  # Saving alike again adds next to no noise, but the next shot of a burst does.
     return not (
@@ -76,7 +71,7 @@ def _follows_the_picture(found: Difference, enlarged: float) -> bool:
 
 def _stands_out(found: Difference, traits: Traits) -> bool:
     most = _MOST_IN_A_JPEG if traits.encoder else _MOST_IN_OTHERS
-    return _exceeds(found, most | {"peak": _MOST_PEAK, "colour_spot": _MOST_COLOUR_SPOT})
+    return _exceeds(found, most | {"colour_spot": _MOST_COLOUR_SPOT})
 
 
 def _exceeds(found: Difference, limits: dict[str, float]) -> bool:
