@@ -6,6 +6,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms, ImageEnhance, ImageFilter, ImageOps
 
+from gpucomp.demo.copies import lay_out
 from gpucomp.io.images.colour import named_profile
 from gpucomp.io.samples import SCENES
 from gpucomp.similarity.copies.sameness import difference, remaking
@@ -50,6 +51,13 @@ def test_a_change_is_seen_at_half_the_size(tmp_path, change, suffix, quality, re
 def test_each_usual_filter_gives_the_same(tmp_path, resizer, suffix, quality):
     copy = saved(halved(CAT, resizer), tmp_path / f"b.{suffix}", quality)
     assert trials.are_same(saved(CAT, tmp_path / "a.png"), copy)
+
+
+def test_the_plain_resizes_of_the_demo_are_the_same(tmp_path):
+    lay_out(tmp_path)
+    album, sent = tmp_path / "archive" / "album", tmp_path / "archive" / "sent"
+    for name, original in (("cat", "chelsea"), ("coffee", "coffee"), ("rocket", "rocket")):
+        assert source_of(sent / f"{name}-small.jpg", album / f"{original}.jpg") == 1
 
 
 @pytest.mark.parametrize("zoom", [0.5, 1, 1.5])
@@ -154,9 +162,10 @@ def test_of_two_equal_pictures_the_only_lossy_one_is_the_source(tmp_path):
     assert trials.compare(*exports) == (True, True, 0)
 
 
-def test_a_master_that_once_was_a_jpeg_is_the_source_of_a_jpeg_like_it(tmp_path):
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_a_master_that_once_was_a_jpeg_is_the_source_of_a_jpeg_like_it(tmp_path, suffix):
     older = saved(CUP, tmp_path / "older.jpg", 75, subsampling=0)
-    master = saved(Image.open(older), tmp_path / "a.png")
+    master = saved(Image.open(older), tmp_path / f"a.{suffix}", 95)
     assert source_of(saved(Image.open(master), tmp_path / "b.jpg", 75), master) == 1
 
 

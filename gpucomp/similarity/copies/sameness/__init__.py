@@ -112,9 +112,11 @@ def _same_and_source(finer: _Version, coarser: _Version) -> tuple[bool, _Version
     stored, remade = _remade(copy, source)
     if _is_exact(stored, remade):
         return True, source
-    if is_finer is False and _is_more_than_decoded(stored, remade, finer, coarser):
-        return _is_exact(*_remade(coarser, finer)), finer
     same = noise.is_noise(stored, remade, copy.traits, source.traits)
+    if is_finer is False and _holds_more(stored, remade, finer, coarser):
+        if (same or finer.traits.lossless) and _is_exact(*_remade(coarser, finer)):
+            return True, finer
+        same = same and not finer.traits.lossless
     return same, None if is_finer is None else source
 
 
@@ -128,12 +130,10 @@ def _is_exact(copy: np.ndarray, remade: Remade) -> bool:
     return np.array_equal(copy, remade.saved)
 
 
-def _is_more_than_decoded(
-    stored: np.ndarray, remade: Remade, copy: _Version, source: _Version
-) -> bool:
-    """A lossless file may bear a JPEG's steps from an older JPEG, and hold what this one lost."""
-    is_export = copy.traits.lossless and copy.pixels.shape == source.pixels.shape
-    return is_export and cv2.norm(stored, remade.saved, cv2.NORM_INF) > _DECODERS_DIFFER
+def _holds_more(stored: np.ndarray, remade: Remade, copy: _Version, source: _Version) -> bool:
+    """A seeming copy may bear a JPEG's steps from an older JPEG, and hold what this one lost."""
+    one_size = copy.pixels.shape == source.pixels.shape
+    return one_size and cv2.norm(stored, remade.saved, cv2.NORM_INF) > _DECODERS_DIFFER
 
 
 def _has_less_colour(source: _Version, copy: _Version) -> bool:

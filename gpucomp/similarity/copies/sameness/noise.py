@@ -19,7 +19,7 @@ _MOST_TREND = {"shift": 0.07, "contrast": 0.025, "saturation": 0.05, "cast": 1.2
 _SHARPEST, _SOFTEST = -0.1, 0.055
 # Retouches. In a JPEG, most of them break the quantisation constraint, so the rest may be looser.
 # In other formats nothing bounds the noise, and a peak of over 10 levels has hidden retouches.
-_MOST_IN_A_JPEG = {"unexplained": 6, "peak": 50, "spot": 1.8, "local_shift": 1.4, "local_blur": 1.8}
+_MOST_IN_A_JPEG = {"unexplained": 6, "peak": 50, "spot": 2, "local_shift": 1.4, "local_blur": 1.8}
 _MOST_IN_OTHERS = {"peak": 10, "spot": 1.45, "local_shift": 1.4, "local_blur": 1.2}
 _MOST_COLOUR_SPOT = 1.8
 # A changed digit of 10 pixels has a higher peak than this, which falls as its area does. Noise that
