@@ -39,10 +39,15 @@ class Collar:
 
     @classmethod
     def find(
-        cls, read: Read, shape: tuple[int, int], lossy: bool, values: Container[float] | None
+        cls,
+        read: Read,
+        shape: tuple[int, int],
+        lossy: bool,
+        values: Container[float] | None,
+        sequential: bool,
     ) -> Collar | None:
         """Look along the edges, and only if they are plain somewhere read the whole raster."""
-        (height, width), plain = shape, _seeds(read, shape, _JPEG_NOISE * lossy).items()
+        (height, width), plain = shape, _seeds(read, shape, _JPEG_NOISE * lossy, sequential).items()
         seeds = {at: value for at, value in plain if values is None or value in values}
         if not seeds:
             return None
@@ -81,22 +86,28 @@ def _differs(pixels: np.ndarray, value: float, slack: int = 0) -> np.ndarray:
     return np.asarray(pixels.max(axis=0) > slack)
 
 
-def _seeds(read: Read, shape: tuple[int, int], slack: int) -> dict[tuple[int, int], float]:
+def _seeds(
+    read: Read, shape: tuple[int, int], slack: int, sequential: bool
+) -> dict[tuple[int, int], float]:
     """The places from which black or white runs, unbroken, for some way along an edge."""
     (height, width), seeds = shape, dict[tuple[int, int], float]()
     if min(shape) < _CORNER:
         return seeds
     step, candidates = _CORNER // 2, list[tuple[int, int]]()
+
+    def search_row(y: int) -> None:
+        seeds.update(_plain_corners(read, shape, y))
+        blank = _is_blank(*read(Box(y - bool(y), 0, y + (not y), width)))[0]
+        candidates.extend((y, x) for x in range(step, width - step, step) if blank[x])
+
+    search_row(0)
     # From the top down, which is the only quick way through a PNG or a JPEG.
-    for y in [0, *range(step, height - step, step), height]:
-        if y in (0, height):
-            seeds |= _plain_corners(read, shape, y)
-            row = min(y, height - 1)
-            blank = _is_blank(*read(Box(row, 0, row + 1, width)))[0]
-            candidates += [(y, x) for x in range(step, width - step, step) if blank[x]]
-        else:
-            for x, column in (0, 0), (width, width - 1):
-                candidates += [(y, x)] * _is_blank(*read(Box(y, column, y + 1, column + 1))).item()
+    rows = range(step, height - step, step)
+    for some in [[y] for y in rows] if sequential else [list(rows)] * bool(rows):
+        for x, column in (0, 0), (width, width - 1):
+            blank = _is_blank(*read(Box(some[0], column, some[-1] + 1, column + 1)))
+            candidates.extend((y, x) for y in some if blank[y - some[0], 0])
+    search_row(height)
     for y, x in sorted(candidates[:: 1 + len(candidates) // _MOST_CANDIDATES]):
         if (value := _notch(read, shape, y, x, slack)) is not None:
             seeds[y, x] = value
@@ -130,8 +141,6 @@ def _notch(read: Read, shape: tuple[int, int], y: int, x: int, slack: int) -> fl
 
     A fill ends abruptly. A glaring roof or a deep shadow fades out through values close to its own.
     """
-    from scipy.ndimage import binary_dilation
-
     box = Box(y, x, y, x).grown(2 * _CORNER, shape)
     pixels, along = read(box)[0], x - box.left
     if x in (0, shape[1]):
@@ -145,6 +154,8 @@ def _notch(read: Read, shape: tuple[int, int], y: int, x: int, slack: int) -> fl
         return None
     if plain.all():
         return float(value)
+    from scipy.ndimage import binary_dilation
+
     gaps = np.nan_to_num(np.abs(pixels - np.float32(value)).max(axis=0))
     rim = binary_dilation(plain) & ~plain
     return float(value) if np.median(gaps[rim]) >= _ABRUPT * np.median(gaps[~plain]) else None

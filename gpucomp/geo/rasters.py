@@ -98,7 +98,9 @@ class Raster(Storage):
     def without_collar(self, values: Container[float] | None = None) -> Raster:
         """With a plain margin, if it has one and that is of one of `values`, as no-data."""
         with replace(self, collar=None, conversion=None).reader() as reader:
-            return replace(self, collar=Collar.find(reader.read, self.shape, self.lossy, values))
+            sequential = self.sequential and reader.whole is None
+            collar = Collar.find(reader.read, self.shape, self.lossy, values, sequential)
+        return replace(self, collar=collar)
 
     def read(self, box: Box) -> Patch:
         """One box. Threads may call this at once."""

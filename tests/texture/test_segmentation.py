@@ -185,11 +185,11 @@ def fuse(monkeypatch):
 
     labels = recognizers.Recognizer.assess
 
-    def counted(self, tile, cells):
+    def counted(self, *args):
         Fuse.tiles += 1
         if Fuse.tiles == Fuse.blows:
             raise Fuse.error
-        return labels(self, tile, cells)
+        return labels(self, *args)
 
     monkeypatch.setattr(recognizers.Recognizer, "assess", counted)
     return Fuse

@@ -19,7 +19,7 @@ LAKE = np.hypot(*(np.indices(TRUTH.shape) - 150)) < 70
 
 def test_novelty_is_the_distance_to_the_nearest_codeword(rng):
     book, rows = (
-        Codebook.fit(rng.normal(0, 0.1, (500, 8)).astype("f4"), 3, rng),
+        Codebook.fit(rng.normal(0, 0.1, (500, 8)).astype("f4"), np.ones(500), 3, rng),
         rng.normal(0, 0.3, (5000, 8)),
     )
     points = np.rint((rows.astype("f4") - book.centre) * book.steps)
@@ -117,3 +117,9 @@ def test_a_stored_model_keeps_its_labels_on_a_lake_in_haze_and_under_an_offset(t
             assert (labels == made[name]).mean() > 0.999, name
     assert segmenter.unknown_label_ == {2: None, 3: 255}[version]
     assert segmenter.held_out_.is_measured == (version == 3)
+
+
+def test_a_rare_class_that_varies_widely_stays_known(rng):
+    classes = 1 + (np.arange(4000) < 60)
+    rows = (rng.normal(0, 0.05, (4000, 8)) * np.where(classes == 2, 12, 1)[:, None]).astype("f4")
+    assert (Codebook.fit(rows, classes, 3, rng).novelty(np, rows[:60]) > 1).sum() <= 1

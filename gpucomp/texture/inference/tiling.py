@@ -208,8 +208,8 @@ class Labeller:
             own = own if loaded.valid is None else own * backend.upload(loaded.valid)
             return backend.download(own if own.size * 2 > planes.size else own.copy())
 
-        scores, planes = ready.assess(loaded.tile, loaded.cells)
-        planes = fetched(planes[: 1 + self.confidence])
+        scores, planes = ready.assess(loaded.tile, loaded.cells, self.confidence)
+        planes = fetched(planes)
         probabilities = (
             fetched(ready.texture.in_pixels(scores / sum(scores))) if self.probabilities else None
         )

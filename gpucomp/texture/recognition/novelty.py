@@ -63,9 +63,11 @@ class Codebook:
     radius: float = 1.0
 
     @classmethod
-    def fit(cls, rows: np.ndarray, bands: int, rng: np.random.Generator) -> Codebook:
-        """From `descriptors`, a row to each."""
-        rows = _jittered(rows, bands, rng)
+    def fit(
+        cls, plain: np.ndarray, classes: np.ndarray, bands: int, rng: np.random.Generator
+    ) -> Codebook:
+        """From `descriptors`, a row to each, and their class numbers or 0."""
+        rows = _jittered(plain, bands, rng)
         book = cls(rows.mean(axis=0), _steps(bands), rows[:0])
         points = book._quantised(np, rows)
         words = points[rng.choice(len(points), min(_CODEWORDS, 1 + len(points) // 8), False)]
@@ -76,7 +78,10 @@ class Codebook:
             words = np.rint(sums[counts > 0] / counts[counts > 0, None]).astype(np.float32)
         book = replace(book, codewords=words)
         reach = float(np.quantile(book.novelty(np, rows), _QUANTILE))
-        return replace(book, radius=max(_MARGIN * reach, _LEAST_RADIUS * _STEPS))
+        # Nor may a class that varies far more than the rest, as water does, lose more than that.
+        distances, numbers = book.novelty(np, plain), np.unique(classes[classes > 0])
+        reaches = [float(np.quantile(distances[classes == k], _QUANTILE)) for k in numbers]
+        return replace(book, radius=max(_MARGIN * max([reach, *reaches]), _LEAST_RADIUS * _STEPS))
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

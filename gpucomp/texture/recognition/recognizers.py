@@ -63,20 +63,22 @@ class Recognizer:
         logs *= 1 / temperature
         return softmax(self.xp, logs)
 
-    def assess(self, tile: PixelTile, cells: Box | None = None) -> tuple[Array, Array]:
-        """The cells' probabilities, and two uint8 planes of pixels.
+    def assess(
+        self, tile: PixelTile, cells: Box | None = None, confidence: bool = True
+    ) -> tuple[Array, Array]:
+        """The cells' probabilities, and uint8 planes of pixels.
 
         Those are the class numbers, of which the one after the last is unknown ground, and their
-        confidence in percent, which is 0 there.
+        `confidence` in percent, which is 0 there.
         """
         xp, (scores, novelty) = self.xp, self.scores_and_novelty(tile, cells)
-        probabilities = self.calibrated(scores)
-        planes = self.texture.decide(probabilities)
+        rivals = probabilities = self.calibrated(scores)
         if novelty is not None:
-            half = xp.minimum(novelty, 2) / 2
-            unknown = self.texture.decide(xp.stack([1 - half, half]))[0] - np.uint8(1)
-            planes *= 1 - unknown
-            planes[0] += unknown * np.uint8(len(scores) + 1)
+            unknown = xp.minimum(novelty, 2) * probabilities.max(axis=0)
+            rivals = xp.concatenate([probabilities, unknown[None]])
+        planes = self.texture.decide(rivals)[: 1 + confidence]
+        if novelty is not None and confidence:
+            planes[1] *= planes[0] < len(rivals)
         return probabilities, planes
 
     def labels(self, tile: PixelTile) -> Array:

@@ -21,10 +21,10 @@ _SWATCH_CELLS = 24  # The most from a swatch's centre to its edge.
 
 def augment(chip: Chip, rng: np.random.Generator) -> Chip:
     """The chip as another flight might have shown it."""
-    if chip.view and chip.view.repeat > 1:  # Repeated pixels are always square to the grid.
-        return chip._replace(tile=jitter_colours(chip.tile, rng))
-    # Only a model that knows its pixel size is ever given resampled rasters.
-    coarse = chip.view and chip.view.raster.place.transform and rng.random() < _COARSENED
+    # Only a model that knows its pixel size is ever given resampled rasters. One with
+    # finer cells needs all the detail that there is.
+    view = chip.view
+    coarse = view and view.repeat == 1 and view.raster.place.transform and rng.random() < _COARSENED
     if rng.random() < _TURNED:
         chip = _rotate_and_zoom(chip, rng.uniform(0, np.pi / 2), np.exp(rng.normal(0, _ZOOM)))
     tile = _degrade_resolution(chip.tile, rng.uniform(*_COARSER)) if coarse else chip.tile

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpucomp.backends import Backend
-from gpucomp.texture.recognition import appearance, features, novelty
+from gpucomp.backends import Array, Backend
+from gpucomp.texture.recognition import appearance, novelty
 from gpucomp.texture.recognition.appearance import Appearance
 from gpucomp.texture.recognition.model import TextureModel
 from gpucomp.texture.recognition.novelty import SPAN, Codebook
+from gpucomp.texture.recognition.recognizers import PooledRecognizer
 from gpucomp.texture.training.chips import Chip
 from gpucomp.texture.training.examples import map_joined
 from gpucomp.texture.training.settings import TrainingRun
@@ -16,20 +17,32 @@ from gpucomp.texture.training.settings import TrainingRun
 _APPEARANCE_BLOCKS, _CODEBOOK_ROWS = 6000, 20_000
 
 
-def fit_codebook(chips: Sequence[Chip], bands: int, run: TrainingRun) -> Codebook:
-    """Classes are drawn by the roots of their areas, so that a rare one is known too."""
+def fit_codebook(
+    model: TextureModel, labelled: Sequence[Chip], unlabelled: Sequence[Chip], run: TrainingRun
+) -> Codebook:
+    """Classes are drawn by the roots of their areas, so that a rare one is known too.
 
-    def work(backend: Backend, chip: Chip, rng: np.random.Generator) -> list[np.ndarray]:
-        pyramid = features.describe(backend, chip.tile, None)
+    The `unlabelled` chips have the classes that the model gives them.
+    """
+    bands = model.radiometry.bands
+
+    def work(backend: Backend, task: tuple[Chip, bool], rng: np.random.Generator) -> list[Array]:
+        (chip, has_labels), ready = task, PooledRecognizer(model, backend)
+        pyramid, labels = ready.describe(chip.tile), chip.labels
+        if not has_labels:
+            last = len(ready.networks) - 1
+            scores = ready.class_scores(ready.inputs(pyramid, last), ready.networks[last])
+            labels = 1 + backend.download(scores.argmax(axis=0)).astype(np.uint8)
         planes = backend.download(novelty.descriptors(backend.xp, pyramid.levels[-1], bands))
         is_data = backend.download(pyramid.weights[-1]) > 0
-        labels = chip.labels.reshape(len(is_data), SPAN, -1, SPAN).max(axis=(1, 3))
+        labels = labels.reshape(len(is_data), SPAN, -1, SPAN).max(axis=(1, 3))
         return [planes[:, is_data].T, labels[is_data]]
 
-    rows, labels = map_joined(work, chips, "describing the known ground", run)
+    tasks = [(chip, True) for chip in labelled] + [(chip, False) for chip in unlabelled]
+    rows, labels = map_joined(work, tasks, "describing the known ground", run)
     chances = np.bincount(labels)[labels] ** -0.5
     drawn = run.rng.choice(len(rows), run.scaled(_CODEBOOK_ROWS), p=chances / chances.sum())
-    return Codebook.fit(rows[drawn], bands, run.rng)
+    return Codebook.fit(rows[drawn], labels[drawn], bands, run.rng)
 
 
 def fit_appearance(

@@ -114,8 +114,8 @@ def learn(
             looks = fit_appearance(model, sampled.chips, unlabelled, run)
         model = replace(model, training_pixels=sampler.training_pixels(sampled, rng))
         if options.recognizer == "pooled":
-            seen = [*sampled.chips, *unlabelled, *collages]
-            model = replace(model, codebook=fit_codebook(seen, model.radiometry.bands, run))
+            book = fit_codebook(model, sampled.chips + collages, unlabelled, run)
+            model = replace(model, codebook=book)
     data.survey.report()
     model = replace(model, imagery=replace(model.imagery, appearance=looks))
     busiest = sampled.chips[np.sqrt(class_counts(sampled.chips, count)[:, 1:]).sum(axis=1).argmax()]
