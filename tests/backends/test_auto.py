@@ -23,6 +23,8 @@ LARGE = [
     "duplicates few --against many",
     "index add many.index many",
     "neighbors many",
+    "cluster many",
+    "audit many",
     "search many few",
     "search few many",
     "evaluate many",
