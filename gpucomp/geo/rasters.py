@@ -95,9 +95,9 @@ class Raster(Storage):
         described = self.nodata, self.bands, self.names, self.scaling, place
         return described, [(str(file), stamp(file), stamp(f"{file}.msk")) for file in self.files]
 
-    def without_collar(self, values: Container[float] | None = None) -> Raster:
+    def without_collar(self, values: Container[float] | None = None, threads: int = 1) -> Raster:
         """With a plain margin, if it has one and that is of one of `values`, as no-data."""
-        with replace(self, collar=None, conversion=None).reader() as reader:
+        with replace(self, collar=None, conversion=None).reader(threads) as reader:
             sequential = self.sequential and reader.whole is None
             collar = Collar.find(reader.read, self.shape, self.lossy, values, sequential)
         return replace(self, collar=collar)

@@ -83,11 +83,11 @@ class Stack(Raster):
         layers = (*self.layers, self.masks)
         return self.names, [[warp.source.identity() for warp in layer] for layer in layers]
 
-    def without_collar(self, values: Container[float] | None = None) -> Raster:
+    def without_collar(self, values: Container[float] | None = None, threads: int = 1) -> Raster:
         """With further layers the collar is the scene's own, as those have values there too."""
         if self.scene is None:
-            return super().without_collar(values)
-        return replace(self, collar=self.scene.without_collar(values).collar)
+            return super().without_collar(values, threads)
+        return replace(self, collar=self.scene.without_collar(values, threads).collar)
 
     @contextmanager
     def reader(self, threads: int = 1) -> Iterator[Reader]:

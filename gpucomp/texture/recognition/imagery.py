@@ -185,7 +185,7 @@ class Imagery:
         held = in_memory(raster)
         key = image_checksum(held)
         if not as_is:
-            held = held.without_collar()
+            held = held.without_collar(threads=threads)
             probes = view.of(held).probes(threads)
             radiometry.check_range(probes, raster.name)
             radiometry = self._with_exposure(
