@@ -67,7 +67,7 @@ def test_invariants_ignore_quarter_turns_and_mirrors():
 
 
 def test_a_colour_copy_is_as_sharp_as_a_grey_one():
-    colour, turned = photograph("astronaut")[:200, 100:300], Augmentation(turn=180, zoom=0.5)
+    colour, turned = photograph("astronaut")[:200, 100:300], Augmentation(rotation=180, zoom=0.5)
     (found,), (expected,) = (turned.copies(p, 1, seed=0) for p in (colour, to_grey(colour)))
     assert abs(to_grey(found).astype(int) - expected).mean() < 0.3
     np.testing.assert_allclose(found.mean(axis=(0, 1)), colour.mean(axis=(0, 1)), rtol=0.2)

@@ -27,7 +27,7 @@ _JPEG_BAND, _BAND = 32, 128
 _FAINT = 6  # Levels of curvature that an encoder may smooth away.
 # The qualities at which a copy may have been a JPEG before, and the share of the squared error
 # that may be left if it was. An encoder that zeroes coefficients, as mozjpeg does, left over half.
-_EARLIER_QUALITIES, _EARLIER_ERROR = range(40, 100, 5), 0.5
+_EARLIER_QUALITIES, _EARLIER_ERROR = range(20, 100, 5), 0.5
 _PATCH = 128  # The columns on which those qualities are tried.
 _USUAL_WEBP_QUALITIES = 80, 75  # The defaults of Pillow and of libwebp.
 # Saving a WebP is slow. Beyond these numbers of pixels we try only those qualities, and then none.
