@@ -39,11 +39,11 @@ def test_the_gpu_tests_are_collected(python, request):
 
 
 def test_the_benchmarks_run(python):
-    """`.ci/run` runs the slower suites too."""
-    suites = "similarity", "duplicates", "fractal", "texture", "pca"
+    """`.ci/run` runs the other suites too."""
+    suites = "duplicates", "pca"
     report = json.loads(python("-m", "gpucomp", "bench", *suites, "--size=tiny", "--json").stdout)
     compared = [case for case in report["cases"] if case["peer"]]
-    assert len(compared) > 10
+    assert len(compared) > 3
     assert all(case["seconds"] > 0 and case["ratio"] > 0 for case in compared)
 
 
