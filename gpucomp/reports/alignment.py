@@ -5,7 +5,7 @@ import numpy as np
 
 from gpucomp.backends.pixels.resampling import resized
 from gpucomp.io import images
-from gpucomp.similarity.copies.alignment import overlay
+from gpucomp.similarity.copies.alignment import overlay, refined
 from gpucomp.similarity.local.geometry import Fits, outlines, overlap
 
 _SHARED, _DIFFERS = (26, 200, 120), (235, 40, 70)
@@ -48,5 +48,5 @@ def panels(
     The outlines are those of the region of a `fit`, or else of all that the two frames share.
     """
     ours, theirs = outlines(fit) if fit else map(overlap, (np.linalg.inv(transform), transform))
-    both = differences(first, second, transform, side)
+    both = differences(first, second, refined(first, second, transform) if fit else transform, side)
     return [outlined(first, ours, side), outlined(second, theirs, side), both]

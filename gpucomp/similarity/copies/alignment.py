@@ -16,6 +16,7 @@ from gpucomp.similarity.copies.traits import traits_of
 from gpucomp.similarity.local import features, geometry, photometric
 from gpucomp.similarity.local.features import Features
 
+_RELATED_BITS = 0.3  # Unrelated detail saves fewer.
 _NOTICEABLE = 14  # Levels.
 _EDGES = 0.35  # The share of the local contrast that a slight misalignment explains.
 
@@ -57,8 +58,14 @@ def align(first: np.ndarray, second: np.ndarray) -> Alignment | None:
     fit = geometry.fit(ours, theirs)
     if fit is None or not fit.matched:
         return None
-    refined = photometric.photometric_check(pictures[0].grey, pictures[1].grey, fit.transforms)
-    return Alignment(refined.transform if refined.bits > 0.3 else fit.transforms, None, fit)
+    return Alignment(refined(small[0], small[1], fit.transforms), None, fit)
+
+
+def refined(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """A fit of features, which drifts far from its inliers, made exact if the pixels agree."""
+    greys = Picture.of(first).grey, Picture.of(second).grey
+    found = photometric.photometric_check(*greys, transform)
+    return found.transform if found.bits > _RELATED_BITS else transform
 
 
 class Overlay(NamedTuple):
