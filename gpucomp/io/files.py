@@ -121,11 +121,16 @@ def publish(finished: Path, path: PathLike) -> None:
     finished.replace(target)
 
 
-def _inherit_permissions(old: Path, new: Path) -> None:
-    status = old.stat()
+def copy_owner(old: Path, new: Path) -> None:
+    """Give `new` the owner and the group of `old`, as far as we may."""
     with suppress(OSError):  # Some file systems have no owners, and only root can give files away.
         if sys.platform != "win32":
+            status = old.stat()
             os.chown(new, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+
+
+def _inherit_permissions(old: Path, new: Path) -> None:
+    copy_owner(old, new)
     with suppress(OSError):
         shutil.copystat(old, new)  # Unlike `copymode`, it copies access control lists.
     os.utime(new)

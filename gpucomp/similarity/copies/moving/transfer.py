@@ -9,11 +9,10 @@ import os
 import re
 import shutil
 import stat
-import sys
 from contextlib import suppress
 from pathlib import Path
 
-from gpucomp.io.files import PathLike, real
+from gpucomp.io.files import PathLike, copy_owner, real
 
 PARTIAL = re.compile(r"\.partial-[0-9a-f]{12}")
 
@@ -36,17 +35,10 @@ def mirror_folder(folder: Path, model: Path) -> None:
         folder, model = folder.parent, model.parent
     for folder, model in reversed(missing):
         folder.mkdir(exist_ok=True)
-        _give_owner(model, folder)
+        copy_owner(model, folder)
         with suppress(OSError):
             shutil.copystat(model, folder)  # Unlike `copymode`, it copies access control lists.
             folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
-
-
-def _give_owner(model: Path, path: Path) -> None:
-    with suppress(OSError):  # Some file systems have no owners, and only root can give files away.
-        if sys.platform != "win32":
-            status = model.stat()
-            os.chown(path, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
 
 
 def relocate(source: Path, target: Path, resuming: bool) -> None:
@@ -99,7 +91,7 @@ def _copy(source: Path, target: Path) -> None:
     partial.unlink(missing_ok=True)
     try:
         with source.open("rb") as old, partial.open("xb") as new:
-            _give_owner(source, partial)
+            copy_owner(source, partial)
             with suppress(OSError):
                 shutil.copymode(source, partial)
             shutil.copyfileobj(old, new)
