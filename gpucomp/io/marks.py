@@ -51,6 +51,11 @@ def read(path: Path) -> str | None:
     return None
 
 
+def is_mark(text: bytes) -> bool:
+    """Whether this is a mark and nothing else, as it stands after a picture or in a comment."""
+    return bool(_MARK.fullmatch(text.removeprefix(b"\n% ")))
+
+
 def _text(kind: str, checksum: int) -> bytes:
     return f"gpucomp: {kind} {checksum:08x}".encode()
 

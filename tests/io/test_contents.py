@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
+from gpucomp.io import marks
 from gpucomp.io.contents import contents_of, record
 from tests.copies import archives as a
 
@@ -50,6 +52,14 @@ PLAIN = {
 def test_a_plain_picture_holds_nothing(read, name):
     contents = read(PLAIN[name])
     assert (contents.extras, contents.metadata) == ([], set())
+
+
+@pytest.mark.parametrize(("form", "suffix"), [("JPEG", ".jpg"), ("PNG", ".png")])
+def test_our_own_mark_is_harmless_but_hides_nothing(read, form, suffix):
+    marks.write(file := io.BytesIO(PLAIN[form]), suffix, "demo")
+    contents = read(file.getvalue())
+    assert (contents.extras, contents.metadata) == ([], set())
+    assert read(file.getvalue() + b" and more").extras == [record.UNKNOWN_DATA]
 
 
 EXTRAS = [

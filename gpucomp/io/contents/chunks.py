@@ -6,6 +6,7 @@ import re
 import struct
 import zlib
 
+from gpucomp.io import marks
 from gpucomp.io.contents import record, tiff, xmp
 from gpucomp.io.contents.record import FileContents
 
@@ -61,7 +62,7 @@ def _add_text(contents: FileContents, name: bytes, body: bytes) -> None:
         text = _inflated(text) if is_packed else text
     if keyword == b"XML:com.adobe.xmp":
         xmp.add_xmp(contents, text)
-    elif keyword not in _HARMLESS_TEXTS:
+    elif keyword not in _HARMLESS_TEXTS and not marks.is_mark(text):
         contents.add_field(_TEXT_SUBJECTS.get(keyword, record.OTHER), keyword, text)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ImageCms
 
+from gpucomp.io import marks
 from gpucomp.io.images import appearance
 
 # What makes a file more than a plain picture. Each completes the sentence "it has ...".
@@ -94,8 +95,8 @@ class FileContents:
             self.metadata |= {field._replace(subject=DATE) for field in saved}
 
     def add_loose_bytes(self, data: bytes) -> None:
-        """Bytes that no part of the format accounts for. Only padding is harmless."""
-        if data.strip(b"\0") and data.strip(b"\xff"):
+        """Bytes that no part of the format accounts for. Padding and our mark are harmless."""
+        if data.strip(b"\0") and data.strip(b"\xff") and not marks.is_mark(data):
             self.add_extra(VIDEO if b"ftyp" in data else UNKNOWN_DATA)
 
     def add_profile(self, profile: bytes, is_grey: bool) -> None:
