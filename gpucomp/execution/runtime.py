@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, TypeVar
 
 from gpucomp.backends import Backend, Primitives, choose
@@ -105,6 +104,11 @@ class Runtime:
             self, backend=Backend(self.threads), memory=self.host_memory, cluster=cluster
         )
 
+    def in_lane(self, backend: Backend) -> Runtime:
+        """One tile's share of this runtime, for `work` that maps smaller tiles on its `backend`."""
+        memory = self.memory // max(self.backend.lanes, FEEDERS)
+        return replace(self, backend=backend, threads=backend.threads, memory=memory, cluster=None)
+
     def retry_on_out_of_memory(self, job: Callable[[Runtime], R]) -> R:
         """Run `job`, and again with half the memory for as long as memory runs out."""
         runtime = self
@@ -174,9 +178,9 @@ class Runtime:
             ahead = 2 if in_turn else self.threads + 1
             with closing(ordered_map(load, tiles, self.threads, ahead)) as loaded:
                 feeders = 1 if in_turn else min(feeders, self.threads)
-                # The first tile runs alone, and uploads what all of them share.
-                alone = islice(loaded, 1 if feeders > 1 else None)
-                yield from (work(self.backend, data) for data in alone)
+                if feeders == 1:
+                    yield from (work(self.backend, data) for data in loaded)
+                    return
                 lane = self.backend.lane()
                 yield from ordered_map(
                     lambda data: work(lane(), data), loaded, feeders, feeders + 1

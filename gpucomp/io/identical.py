@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -12,9 +13,10 @@ from gpucomp.io.files import stamp
 
 K = TypeVar("K")
 #: Like `map`, but perhaps on threads.
-Mapper: TypeAlias = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 _END_BYTES = 1 << 16
+_SIZES_AT_ONCE = 64  # Handing a thread one file takes far longer than asking for its size.
 
 
 def content_hash(path: str) -> str:
@@ -47,7 +49,10 @@ def twin_hashes(
     # Each of these is false for an unreadable file.
     for telling, values in ((_size, sizes), (_ends, ends), (content_hash, hashes)):
         asked = [at for at in keys if at not in values]
-        values.update(zip(asked, mapped(telling, [paths[at] for at in asked]), strict=True))
+        step = _SIZES_AT_ONCE if telling is _size else 1
+        runs = [[paths[at] for at in asked[n : n + step]] for n in range(0, len(asked), step)]
+        told = chain.from_iterable(mapped(partial(_of_each, telling), runs))
+        values.update(zip(asked, told, strict=True))
         keys = {at: (key, values[at]) for at, key in keys.items() if values[at]}
         counts = Counter(keys.values())
         keys = {at: key for at, key in keys.items() if counts[key] > 1}
@@ -59,6 +64,10 @@ def originals(paths: Mapping[int, str], threads: int) -> dict[int, int]:
     hashes = twin_hashes(paths, partial(ordered_map, threads=threads))
     first = {key: at for at, key in reversed(hashes.items())}
     return {at: first[key] for at, key in hashes.items() if first[key] != at}
+
+
+def _of_each(telling: Callable[[str], Any], paths: list[str]) -> list[Any]:
+    return list(map(telling, paths))
 
 
 def _size(path: str) -> int:

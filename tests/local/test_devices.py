@@ -8,11 +8,12 @@ import gpucomp
 from gpucomp.backends import Backend, choose
 from gpucomp.backends.local import Voting
 from gpucomp.similarity.local import features
-from gpucomp.similarity.local.inverted import FOR_COPIES, InvertedFile
+from gpucomp.similarity.local.inverted import FOR_COPIES
 from gpucomp.similarity.local.learning import dead_leaves
 from gpucomp.similarity.local.matching import Matcher
 from tests.copies.pictures import photo
 from tests.emulation.traffic import counted
+from tests.local.conftest import inverted_file
 
 
 def test_an_index_answers_as_well_on_the_other_device(device, rng, tmp_path):
@@ -40,7 +41,7 @@ def test_launches_and_waits_grow_with_the_batches_and_not_with_the_pictures(emul
     def traffic_of(times):
         with counted() as traffic:
             values = features.detect(pictures * times, backend)
-            matcher = Matcher(InvertedFile.of(values, backend), values, FOR_COPIES)
+            matcher = Matcher(inverted_file(values, backend), values, FOR_COPIES)
             assert matcher.candidates(backend, values, 1).fits.verified.all()
         return traffic.launches, traffic.waits
 
@@ -51,7 +52,7 @@ def test_launches_and_waits_grow_with_the_batches_and_not_with_the_pictures(emul
 def test_postings_that_would_crowd_the_device_are_counted_on_the_host(
     values, emulated, monkeypatch
 ):
-    file, backend = InvertedFile.of(values), choose("cuda").backend
+    file, backend = inverted_file(values), choose("cuda").backend
     expected = file.shortlists(Backend(), values[:2], 3)
     backend.use(Voting)
     monkeypatch.setattr(emulated, "free", 1 << 21)

@@ -14,7 +14,7 @@ from gpucomp.io.samples import SCENES
 from gpucomp.similarity.local import features, inverted
 from gpucomp.similarity.local.inverted import InvertedFile
 from tests.copies.pictures import photo
-from tests.local.conftest import described
+from tests.local.conftest import described, inverted_file, runtime_on
 
 
 def test_the_nearest_words_are_found_by_hamming_distance(backend, rng):
@@ -27,9 +27,9 @@ def test_the_nearest_words_are_found_by_hamming_distance(backend, rng):
 
 
 def test_an_inverted_file_does_not_depend_on_how_it_grew(values, backend):
-    now = [values[1], b"", *values[2:6]]
-    whole = InvertedFile.of(now, backend)
-    grown = InvertedFile.of(values[:3]).updated(np.array([-1, 0, 2]), now, Backend(), at_once=1)
+    now = [values[1], b"", *values[2:6] * 4]
+    whole = inverted_file(now, backend)
+    grown = inverted_file(values[:3]).updated(np.array([-1, 0, 2]), now, runtime_on(), at_once=1)
     for name, array in InvertedFile.from_arrays(grown.arrays(), len(now)).arrays().items():
         assert np.array_equal(array, whole.arrays()[name])
 
@@ -87,7 +87,7 @@ def plain_votes(file, query, effort, excluded):
 
 
 def test_votes_are_those_of_a_plain_count(values, backend):
-    file, effort = InvertedFile.of([*values, *[values[2]] * 40]), voting.Effort(30, 90)
+    file, effort = inverted_file([*values, *[values[2]] * 40]), voting.Effort(30, 90)
     queries = [described(ImageOps.mirror(photo("coffee", 220))), b"", values[0]]
     found = file.shortlists(backend, queries, 50, effort, excluded=[-1, -1, 0])
     for number, excluded in ((0, -1), (2, 0)):
@@ -100,12 +100,12 @@ def test_votes_are_those_of_a_plain_count(values, backend):
 
 
 def test_items_of_the_query_s_own_owner_are_passed_over(values, backend):
-    file, owners = InvertedFile.of([values[0]] * 3), np.array([7, 4, 7])
+    file, owners = inverted_file([values[0]] * 3), np.array([7, 4, 7])
     assert file.shortlists(backend, values[:1], 3, owners=owners, excluded=[7]).items.tolist() == [
         1
     ]
 
 
 def test_pictures_without_features_get_and_give_no_votes(values, backend):
-    assert not InvertedFile.of([b"", b""]).shortlists(backend, [b"", values[0]], 3).items.size
-    assert not InvertedFile.of(values[:1]).shortlists(backend, [b""], 3).items.size
+    assert not inverted_file([b"", b""]).shortlists(backend, [b"", values[0]], 3).items.size
+    assert not inverted_file(values[:1]).shortlists(backend, [b""], 3).items.size

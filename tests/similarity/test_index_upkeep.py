@@ -176,7 +176,7 @@ def local_features(items):
     with Comparison.open(items, None, CONTEXT) as job, Runtime.open(Resources()) as runtime:
         inverted = structures.inverted_file(job.gallery, runtime)
         features = list(job.gallery.features(runtime))
-    fresh = InvertedFile.of(features)
+        fresh = InvertedFile.of(features, runtime)
     ours, theirs = (sorted(zip(*file.postings[1:], strict=True)) for file in (inverted, fresh))
     assert ours == theirs
     return features

@@ -21,6 +21,7 @@ from gpucomp.backends.simd import LANES, bits, load, popcount, splat, store
 _TURNS = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
 _COMPASS = np.array([np.cos(_TURNS), np.sin(_TURNS)], np.float32)
 _ROUND_SIDE = ROUND_PATCH + 2
+assert STEPS == 3, "`find_blobs` holds each of the three levels in a vector of its own"
 
 
 @kernel
@@ -55,62 +56,75 @@ def _vertex(before: Scalar, peak: Scalar, after: Scalar) -> Scalar:
 
 
 @inline
-def _around(responses: np.ndarray, at: int) -> Scalar:
-    """The greatest of each response from `at` on and its two neighbours in the row."""
-    beside = max(load(responses, at - 1, LANES), load(responses, at + 1, LANES))
-    return max(beside, load(responses, at, LANES))
+def _around(responses: np.ndarray, at: int, stride: int) -> Scalar:
+    """The greatest response of each 3 × 3 square whose first row has its middle from `at` on."""
+    greatest = load(responses, at, LANES)
+    for row in range(3):
+        for column in range(3):
+            greatest = max(greatest, load(responses, at + row * stride + column - 1, LANES))
+    return greatest
+
+
+@inline
+def _determinant(level: np.ndarray, y: Scalar, x: Scalar) -> Scalar:
+    """That of the Hessian in the 3 × 3 square that starts here. Unsigned places need no test."""
+    one, two = np.uint64(1), np.uint64(2)
+    twice = level[y + one, x + one] + level[y + one, x + one]
+    xx = level[y + one, x] + level[y + one, x + two] - twice
+    yy = level[y, x + one] + level[y + two, x + one] - twice
+    xy = level[y, x] - level[y, x + two] - level[y + two, x] + level[y + two, x + two]
+    return xx * yy - np.float32(1 / 16) * xy * xy
 
 
 @kernel
 def find_blobs(levels: np.ndarray, least: float, responses: np.ndarray, out: np.ndarray) -> int:
-    """`responses` are zeros, with room for the last three rows of each level and a vector more."""
+    """The lowest and the highest level's responses are computed only around a possible peak.
+
+    Args:
+        responses: Zeros, with room for the last three rows of each level and a vector more.
+    """
     _, height, width = levels.shape
     count, stride = 0, responses.shape[2]
     for y in range(MARGIN - 1, height - MARGIN + 1):
         above, middle, below = (y - 2) % 3, (y - 1) % 3, y % 3
-        for level in range(LEVELS):
-            up, row, down = levels[level, y - 1], levels[level, y], levels[level, y + 1]
-            gain, determinants = GAINS[level], responses[level, below]
+        for level in range(1, STEPS + 1):
+            plane, gain, row = levels[level], GAINS[level], responses[level, below]
             for x in range(width - 2):
-                twice = row[x + 1] + row[x + 1]
-                xx, yy = row[x] + row[x + 2] - twice, up[x + 1] + down[x + 1] - twice
-                xy = np.float32(0.25) * (up[x] - up[x + 2] - down[x] + down[x + 2])
-                determinants[x + 1] = gain * (xx * yy - xy * xy)
-        for level in range(1, STEPS + 1 if y > MARGIN else 0):
-            for left in range(MARGIN, width - MARGIN, LANES):
+                row[x + 1] = gain * _determinant(plane, np.uint64(y - 1), np.uint64(x))
+        for left in range(MARGIN, width - MARGIN if y > MARGIN else 0, LANES):
+            at, apart = (3 + middle) * stride + left, 3 * stride
+            first, second = load(responses, at, LANES), load(responses, at + apart, LANES)
+            third = load(responses, at + 2 * apart, LANES)
+            if not bits(max(max(first, second), third) > least):
+                continue
+            between = max(_around(responses, 2 * apart + left, stride), least)
+            finer = max(_around(responses, apart + left, stride), between)
+            coarser = max(_around(responses, 3 * apart + left, stride), between)
+            peaks = bits(first >= finer) | bits(second >= max(finer, coarser)) << np.uint64(LANES)
+            peaks |= bits(third >= coarser) << np.uint64(2 * LANES)
+            while peaks:
+                rest = peaks & (peaks - np.uint64(1))
+                place, peaks = popcount((peaks ^ rest) - np.uint64(1)), rest
+                level, x = 1 + place // LANES, left + place % LANES
+                if x >= width - MARGIN:
+                    continue
+                near, value = responses[level], responses[level, middle, x]
                 # A tie goes to the neighbour that comes first.
-                first = 3 * level * stride + left
-                at = first + middle * stride
-                values = load(responses, at, LANES)
-                if not bits(values > least):
-                    continue
-                earlier = max(_around(responses, first + above * stride), least)
-                earlier = max(earlier, load(responses, at - 1, LANES))
-                earlier = max(earlier, load(responses, at - 3 * stride, LANES))
-                later = max(
-                    _around(responses, first + below * stride), load(responses, at + 1, LANES)
-                )
-                later = max(later, load(responses, at + 3 * stride, LANES))
-                peaks = bits((values > earlier) & (values >= later))
-                if not peaks:
-                    continue
-                for other in range(3):
-                    later = max(later, _around(responses, first + (other - 3) * stride))
-                    later = max(later, _around(responses, first + (other + 3) * stride))
-                peaks &= bits(values >= later)
-                while peaks:
-                    rest = peaks & (peaks - np.uint64(1))
-                    x, peaks = left + popcount((peaks ^ rest) - np.uint64(1)), rest
-                    if x < width - MARGIN:
-                        near, value = responses[level], responses[level, middle, x]
-                        finer, coarser = (
-                            responses[level - 1, middle, x],
-                            responses[level + 1, middle, x],
-                        )
-                        out[count, 0] = x + _vertex(near[middle, x - 1], value, near[middle, x + 1])
-                        out[count, 1] = y - 1 + _vertex(near[above, x], value, near[below, x])
-                        out[count, 2], out[count, 3] = level + _vertex(finer, value, coarser), value
-                        count = min(count + 1, len(out) - 1)
+                earlier = max(near[above, x - 1], near[above, x], near[above, x + 1])
+                is_peak = value > max(earlier, near[middle, x - 1], least)
+                outer = 0 if level == 1 else LEVELS - 1
+                for other in range(0 if level == 2 else 9):
+                    corner = np.uint64(y - 3 + other // 3), np.uint64(x - 2 + other % 3)
+                    rival = GAINS[outer] * _determinant(levels[outer], corner[0], corner[1])
+                    is_peak &= value >= rival
+                    if other == 4:
+                        responses[outer, middle, x] = rival
+                lower, upper = responses[level - 1, middle, x], responses[level + 1, middle, x]
+                if is_peak and value > lower:
+                    out[count, 0] = x + _vertex(near[middle, x - 1], value, near[middle, x + 1])
+                    out[count, 1] = y - 1 + _vertex(near[above, x], value, near[below, x])
+                    out[count, 2], out[count, 3] = level + _vertex(lower, value, upper), value
+                    count = min(count + 1, len(out) - 1)
     return count
 
 

@@ -33,6 +33,7 @@ from gpucomp.backends.local.layout import INDEX, NO_KEY, SHIFT
 from gpucomp.backends.simd import bits, convert, load, popcount, splat, store
 
 _RUN, _NIBBLES = 32, 32
+_BANDS, _BAND_PIXELS = 128, 4
 _f = np.float32
 
 
@@ -92,42 +93,56 @@ def _zoom(model: np.ndarray) -> Scalar:
     return math.sqrt(max(model[0] * model[4] - model[1] * model[3], 1e-9))
 
 
+@inline
+def _band(x: Scalar) -> int:
+    """The first and the last band take all that lies beyond them, and the first a NaN too."""
+    return np.int64(min(x * _f(1 / _BAND_PIXELS), _f(_BANDS - 1))) if x > 0 else 0
+
+
 @kernel
 def match_guided(
     jobs: np.ndarray, points: np.ndarray, codes: np.ndarray, length: int, models: np.ndarray,
     keys: np.ndarray,
 ) -> None:  # fmt: skip
-    """Only our features that a job's model puts near one of theirs can match it."""
+    """Only our features that a job's model puts near one of theirs can match it.
+
+    Ours are sorted into bands by where they are expected, so that few need to be looked at.
+    """
     for n in range(len(jobs)):
         ours, count, theirs, sign, t = jobs[n, 0], jobs[n, 1], jobs[n, 2], jobs[n, 4], models[n]
         zoom, turn = _zoom(t), math.atan2(t[3] - t[1], t[0] + t[4]) + (sign < 0) * math.pi
         octaves, flip = math.log2(zoom), np.uint64(sign >> 1)
-        expected = np.empty((3, count + _RUN), np.float32)
-        for i in range(count + _RUN):
-            expected[0, i] = expected[1, i] = expected[2, i] = np.inf
-            if 0 < i < count:
+        expected = np.empty((2, count + _RUN), np.float32)
+        order, ends = np.empty(count, np.int64), np.empty(_BANDS + 1, np.int64)
+        for band in range(_BANDS + 1):
+            ends[band] = 0
+        for placing in range(2):  # A counting sort, after which a band ends where the next starts.
+            for i in range(1, count):
                 x, y = sign * points[ours + i, 0], points[ours + i, 1]
-                expected[0, i], expected[1, i] = (
-                    t[0] * x + t[1] * y + t[2],
-                    t[3] * x + t[4] * y + t[5],
-                )
-                expected[2, i] = points[ours + i, 2] + octaves
+                u, v = _f(t[0] * x + t[1] * y + t[2]), _f(t[3] * x + t[4] * y + t[5])
+                at = ends[_band(u) + 1 - placing]
+                ends[_band(u) + 1 - placing] += 1
+                if placing:
+                    expected[0, at], expected[1, at], order[at] = u, v, i
+            for band in range(0 if placing else _BANDS):
+                ends[band + 1] += ends[band]
         for j in range(theirs, theirs + jobs[n, 3]):
-            reach = (2 * (SLACK * max(1.0, zoom) + SLACK_BY_SCALE * points[j, 4])) ** 2
+            reach = _f(2 * (SLACK * max(1.0, zoom) + SLACK_BY_SCALE * points[j, 4]))
             u, v, key = points[j, 0], points[j, 1], np.int64(NO_KEY)
-            for first in range(0, count, _RUN):
+            lowest, stop = _band(u - reach), ends[_band(u + reach)]
+            for first in range(ends[lowest - 1] if lowest else 0, stop, _RUN):
                 across = load(expected, first, _RUN) - u
                 down = load(expected, count + _RUN + first, _RUN) - v
-                near = bits(across * across + down * down < reach)
+                near = bits(across * across + down * down < reach * reach)
+                near &= (np.uint64(1) << np.uint64(min(stop - first, _RUN))) - np.uint64(1)
                 while near:
                     rest = near & (near - np.uint64(1))
-                    i, near = first + popcount((near ^ rest) - np.uint64(1)), rest
-                    if abs(points[j, 2] - expected[2, i]) < MAX_OCTAVES and not _strays(
-                        _f(points[j, 3] - sign * points[ours + i, 3] - turn)
-                    ):
-                        distance = popcount(codes[0, ours + i] ^ codes[0, j])
-                        distance += popcount(codes[1, ours + i] ^ codes[1, j] ^ flip)
-                        key = min(key, distance << SHIFT | i)
+                    i, near = order[first + popcount((near ^ rest) - np.uint64(1))], rest
+                    agrees = abs(points[j, 2] - _f(points[ours + i, 2] + octaves)) < MAX_OCTAVES
+                    agrees &= not _strays(_f(points[j, 3] - sign * points[ours + i, 3] - turn))
+                    distance = popcount(codes[0, ours + i] ^ codes[0, j])
+                    distance += popcount(codes[1, ours + i] ^ codes[1, j] ^ flip)
+                    key = min(key, distance << SHIFT | i if agrees else NO_KEY)
             keys[jobs[n, 5] + j - theirs] = key
 
 

@@ -35,6 +35,12 @@ def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
     if pixels.shape[1::-1] == size:
         return pixels
+    ratios = [old / new for old, new in zip(pixels.shape[1::-1], size, strict=True)]
+    is_grey = pixels.ndim == 2 and pixels.dtype == np.uint8
+    if is_grey and min(ratios) >= 1 and any(ratio % 1 for ratio in ratios):
+        from gpucomp.backends.pixels.resampling_cpu import shrunk
+
+        return shrunk(pixels, size)
     shrinks = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 

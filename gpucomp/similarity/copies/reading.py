@@ -63,7 +63,7 @@ class Described(NamedTuple):
         saved = self.gallery.saved if self.gallery else Saved()
         if self.gallery and not np.array_equal(self.rows, np.arange(len(self.gallery))):
             saved = saved.renumbered(self.rows, len(self.gallery))
-        inverted = updated(saved, self.values, runtime.backend)
+        inverted = updated(saved, self.values, runtime)
         return Matcher(inverted, self.values, FOR_COPIES, MIN_VOTE_SHARE, MIN_VOTES)
 
 
@@ -72,9 +72,13 @@ def described(
     wanted: np.ndarray,
     runtime: Runtime,
     checkpoint: Checkpoint | None,
-    as_queries: bool = False,
+    step: str = "features",
 ) -> Described:
-    """An item's features are empty unless it is a picture and is `wanted`."""
+    """An item's features are empty unless it is a picture and is `wanted`.
+
+    Args:
+        step: Its name in the `checkpoint`.
+    """
     wanted, rows, gallery = wanted & archive.are_pictures, np.full(len(archive), -1), None
     stored: Sequence[bytes] = ()
     if (indexed := archive.indexed) and wanted.any():
@@ -85,8 +89,7 @@ def described(
         wanted &= [source is not None for source in archive.items.sources]
     missing, reasons = np.flatnonzero(wanted & (rows < 0)), []
     places, count = np.full(len(archive), -1), itertools.count()
-    detail = features.STORED._replace(thumbnails=True) if as_queries else features.COARSE
-    describer = partial(_describe, archive.recent, detail)
+    describer = partial(_describe, archive.recent)
 
     def run(todo: Any) -> Iterator[Rows]:
         items = archive.items.subset(todo, may_skip=True)
@@ -100,8 +103,7 @@ def described(
             )
 
     def values() -> Iterator[bytes]:
-        name = "queries" if as_queries else "features"
-        parts = resumed(checkpoint, name, missing, run, lambda part: len(part[0]) + len(part[1]))
+        parts = resumed(checkpoint, step, missing, run, lambda part: len(part[0]) + len(part[1]))
         for positions, skipped, sizes, joined in parts:
             reasons.extend(skipped.tolist())
             for at, value in zip(positions, np.split(joined, sizes.cumsum()), strict=False):
@@ -118,7 +120,7 @@ def described(
     return Described(Mapped(value, range(len(archive))), unreadable, gallery, rows)
 
 
-def _describe(recent: Recent, detail: features.Detail, items: Collection, batch: Batch) -> Extras:
+def _describe(recent: Recent, items: Collection, batch: Batch) -> Extras:
     """The pictures are kept for a while, since their copies will be checked against them."""
     pixels = list(map(Backend().download, batch.items))
     pictures = list(map(Picture.awaiting, pixels))
@@ -126,4 +128,5 @@ def _describe(recent: Recent, detail: features.Detail, items: Collection, batch:
     def keep(at: int, working: np.ndarray) -> None:
         recent.put(items.names[int(batch.positions[at])], pictures[at](working))
 
-    return partial(features.detect, [features.prepared(own, detail) for own in pixels], keep=keep)
+    greys = [features.prepared(own, features.COARSE) for own in pixels]
+    return partial(features.detect, greys, keep=keep)

@@ -37,7 +37,7 @@ from gpucomp.similarity.options import Options
 # A picture with more copies than that reaches the rest through them.
 _VOTED, _KEPT = 10, 6
 _WHOLE_SLACK = 0.03  # Of the frame. A fit to a few blurred features is no more exact.
-_PAIRS_A_TILE, _EDGES_AT_ONCE = 8, 1024
+_PAIRS_A_TILE, _TILES_A_LANE, _EDGES_AT_ONCE = 8, 4, 1024
 #: Another release may judge a pair differently, so it uses none of the links that this one stored.
 _STORED_LINKS = f"links {__version__} {' '.join(Link._fields)}"
 
@@ -190,7 +190,8 @@ class Linker:
                 work, map(filled, todo), label, total=len(todo), local=local, feeders=feeders
             )
 
-        size = tile_size(min(most, len(items) // 64 + 1), self.runtime)
+        lanes = max(min(feeders, self.runtime.threads), self.runtime.workers.lanes)
+        size = min(tile_size(most, self.runtime), len(items) // (_TILES_A_LANE * lanes) + 1)
         tiles = [items[span] for span in spans(len(items), size)]
         # What an index has stored meanwhile changes the items of a step.
         name = f"{self.within}-{next(self._steps)}-{label}-{size}-{zlib.crc32(items.tobytes())}"

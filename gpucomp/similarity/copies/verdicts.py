@@ -127,7 +127,7 @@ class Verdicts:
         wanted[[items.first(at) for at, key in held.items() if key not in reference.identical]] = (
             True
         )
-        found = reading.described(items.archive, wanted, *work, as_queries=True)
+        found = reading.described(items.archive, wanted, *work, step="queries")
         sides = Side(items.archive, found.values), Side(reference.archive, known.values)
         self.linkers[reference] = Linker(sides, known, *work)
         originals = grouping.against(self.linkers[reference], asked)

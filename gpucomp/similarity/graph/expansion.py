@@ -8,12 +8,15 @@ needed, so a few queries do not need the whole graph.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gpucomp.backends import Backend
 from gpucomp.execution import Checkpoint, spans
 from gpucomp.execution.resuming import joined
+from gpucomp.execution.runtime import FEEDERS
 from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.graph import verification
 from gpucomp.similarity.graph.match_graph import (
@@ -60,10 +63,16 @@ def rankings(
     # Nearby values of k share a graph.
     degree = min(max(VOTED_WITHIN, 1 << (k - 1).bit_length()), verification.MAX_VOTED)
     graph = MatchGraph.of(comparison, degree, checkpoint, near)
-    size = min(max(1, _RANKED_AT_ONCE // max(k, _BEAMS[0])), comparison.runtime.tuning.max_chunk)
-    for span in spans(len(near), size):
+    runtime = comparison.runtime
+
+    def work(backend: Backend, span: slice) -> Expanded:
         edges = graph.around(np.arange(span.start, span.stop), most=2 * degree)
-        yield _ranking(comparison, span, edges, near[span], k, graph.outgoing)
+        own = replace(comparison, runtime=runtime.in_lane(backend))
+        return _ranking(own, span, edges, near[span], k, graph.outgoing)
+
+    most = min(_RANKED_AT_ONCE // max(k, _BEAMS[0]), -(-len(near) // runtime.threads))
+    tiles = spans(len(near), min(max(1, most), runtime.tuning.max_chunk))
+    yield from runtime.map(work, tiles, "ranking", local=True, feeders=FEEDERS)
 
 
 def _ranking(

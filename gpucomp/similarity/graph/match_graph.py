@@ -33,7 +33,7 @@ EDGE = np.dtype(
     + [(name, like.dtype, like.shape[1:]) for name, like in Fits.none(0)._asdict().items()]
 )
 
-_FORMAT = 1  # Of the stored edges. Raise it with any change to how they are found.
+_FORMAT = 2  # Of the stored edges. Raise it with any change to how they are found.
 _LAYOUT = zlib.crc32(str(EDGE).encode())
 _LOADED_AT_ONCE = 4096
 

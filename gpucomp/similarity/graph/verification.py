@@ -71,7 +71,8 @@ def candidates(
     """
     gallery, runtime = comparison.gallery, comparison.runtime
     effort = FOR_NEIGHBOURS if comparison.within else FOR_SEARCH
-    matcher = Matcher(inverted_file(gallery, runtime), gallery.features(runtime), effort)
+    values, screens = gallery.features(runtime), comparison.within
+    matcher = Matcher(inverted_file(gallery, runtime), values, effort, screens=screens)
     work = partial(_match_tile, matcher, voted, comparison.within)
 
     def run(todo: Sequence[slice]) -> Iterator[Rows]:

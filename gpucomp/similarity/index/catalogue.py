@@ -91,17 +91,20 @@ class Entry(NamedTuple):
 
     def place(self) -> bytes:
         """The stored key. Keys sort as a folder is walked, so ties break as they would there."""
-        return _sort_key(self.path) + (self.row - IN_MEMORY).to_bytes(5, "big")
+        parts = map(_sort_key, self.path.split(os.sep))  # noqa: PTH206  The root is a part.
+        return b"".join(parts) + (self.row - IN_MEMORY).to_bytes(5, "big")
 
 
-@lru_cache(1)
-def _sort_key(path: str) -> bytes:
+@lru_cache(64)
+def _sort_key(name: str) -> bytes:
+    """Of one part of a path. The cache holds a file's folders, which the next file may share."""
+
     def number(digits: re.Match[bytes]) -> bytes:
         significant = digits[0].lstrip(b"0")
         return bytes([1, min(len(significant), 255)]) + significant
 
-    parts = _encoded(path).split(os.sep.encode())
-    return b"".join(re.sub(rb"\d+", number, part) + b"\0" + part + b"\0" for part in parts)
+    part = _encoded(name)
+    return b"%b\0%b\0" % (re.sub(rb"\d+", number, part), part)
 
 
 @dataclass(frozen=True)
@@ -213,7 +216,11 @@ class Catalogue:
         if not is_index(folder):
             raise InputError(f"{folder}: not an index; make one with `gpucomp index add`")
         try:
-            with closing(sqlite3.connect(folder / _CATALOGUE, timeout=_BUSY_SECONDS)) as connection:
+            # A writer hands it from one thread to another, and no two use it at once.
+            opened = sqlite3.connect(
+                folder / _CATALOGUE, timeout=_BUSY_SECONDS, check_same_thread=False
+            )
+            with closing(opened) as connection:
                 connection.text_factory = bytes
                 yield cls(folder, connection)
         except sqlite3.DatabaseError as error:

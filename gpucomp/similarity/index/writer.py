@@ -14,12 +14,13 @@ from typing import BinaryIO
 
 import numpy as np
 
+from gpucomp.backends.threads import handed_over
 from gpucomp.execution import Runtime, blobs, spans
 from gpucomp.io.files import exclusive, replacing, stamp
 from gpucomp.io.folders import INDEX_STEM
 from gpucomp.io.identical import content_hash
 from gpucomp.io.items import Batch, Collection
-from gpucomp.similarity.gallery.describing import Extras, describe, local_features
+from gpucomp.similarity.gallery.describing import Descriptors, Extras, describe, local_features
 from gpucomp.similarity.index import catalogue, listing
 from gpucomp.similarity.index.catalogue import IN_MEMORY, Catalogue, Entry
 from gpucomp.similarity.index.contents import Snapshot
@@ -84,7 +85,16 @@ class Writer:
             self.change([e._replace(features_size=-1) for e in lost if e.features_size >= 0])
 
     def describe(self, collection: Collection, entries: list[Entry]) -> list[str]:
-        """Store each item's descriptors under its entry. Returns why any had to be skipped."""
+        """Store each item's descriptors under its entry. Returns why any had to be skipped.
+
+        Another thread stores them, so that a GPU never waits for the disk.
+        """
+        download = self.runtime.backend.download
+        batches = describe(collection, self.method, self.runtime, _features_and_hashes)
+        on_host = (batch._replace(signatures=download(batch.signatures)) for batch in batches)
+        return handed_over(on_host, partial(self._store, entries))
+
+    def _store(self, entries: list[Entry], batches: Iterator[Descriptors]) -> list[str]:
         done: list[Entry] = []
         skipped: list[str] = []
         due = time.monotonic() + _COMMIT_SECONDS
@@ -100,12 +110,11 @@ class Writer:
                 self.change(done)
                 done.clear()
 
-            for batch in describe(collection, self.method, self.runtime, _features_and_hashes):
+            for batch in batches:
                 skipped += batch.skipped
                 if not len(batch.positions):
                     continue
-                rows = self.runtime.backend.download(batch.signatures)
-                rows = np.ascontiguousarray(rows, catalogue.SIGNATURE_TYPE)
+                rows = np.ascontiguousarray(batch.signatures, catalogue.SIGNATURE_TYPE)
                 signatures.write(rows.data)
                 theirs = (entries[position] for position in batch.positions.tolist())
                 for entry, row, (blob, content) in zip(theirs, rows, batch.extras, strict=True):

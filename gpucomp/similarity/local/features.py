@@ -94,9 +94,14 @@ def _parts(value: bytes, most: int | None = None) -> tuple[bytes, bytes, bytes]:
     return value[: kept * _CODE_BYTES], places, value[end:][: _SIZE.size] or _SIZE.pack(1, 1)
 
 
+def has_fine(value: bytes) -> bool:
+    """False only if all of a value's features are coarse ones."""
+    return count_in(value) > _COARSE_COUNT
+
+
 def coarse(value: bytes) -> bytes:
     """A value with only its coarse features."""
-    if count_in(value) <= _COARSE_COUNT:
+    if not has_fine(value):
         return value
     length = _length(_SIZE.unpack(_parts(value, 1)[2]))
     return b"".join([*_parts(value, int(_COARSE_COUNT * length)), _VERSION_BYTE])
@@ -127,9 +132,9 @@ def prepared(pixels: np.ndarray, detail: Detail = STORED) -> GreyPicture | None:
         return None
     grey = _grey(Backend().download(pixels))
     size = _working_size(grey)
-    has_fine = math.prod(size) < grey.size and detail.features > _COARSE_COUNT
-    length, count = _length(size), detail.features if has_fine else _COARSE_COUNT
-    return GreyPicture(grey, size, has_fine, int(_COARSE_COUNT * length), int(count * length))
+    is_finer = math.prod(size) < grey.size and detail.features > _COARSE_COUNT
+    length, count = _length(size), detail.features if is_finer else _COARSE_COUNT
+    return GreyPicture(grey, size, is_finer, int(_COARSE_COUNT * length), int(count * length))
 
 
 def detect(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from gpucomp.backends.local.layout import FeatureBatch
 from gpucomp.similarity.local import features
 from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.regions import Inliers
+
+#: Values from `features.describe`, by position.
+Values: TypeAlias = Sequence[bytes] | Mapping[int, bytes]
 
 #: The support from which two pictures match. Unrelated photographs reach it only by sharing a part.
 MIN_SUPPORT = 9.0
@@ -76,6 +79,10 @@ class Fits(NamedTuple):
     def at(self, rows: Any) -> Fits:
         return Fits(*(field[rows] for field in self))
 
+    def put(self, rows: np.ndarray, others: Fits) -> None:
+        for field, values in zip(self, others, strict=True):
+            field[rows] = values
+
     def inverse(self) -> Fits:
         """The same pairs the other way round."""
         return self._replace(
@@ -85,16 +92,21 @@ class Fits(NamedTuple):
         )
 
 
-def fit_pairs(
-    backend: Backend, firsts: Sequence[bytes], seconds: Sequence[bytes], pairs: np.ndarray
-) -> Fits:
-    """Fit (n, 2) `pairs` of positions among two sequences of values from `features.describe`."""
+def fit_pairs(backend: Backend, firsts: Values, seconds: Values, pairs: np.ndarray) -> Fits:
+    """Fit (n, 2) `pairs` of a position among the `firsts` and one among the `seconds`."""
     if not len(pairs):
         return Fits.none(0)
+    batch, pairs = paired(firsts, seconds, pairs)
+    return _in_unit_squares(backend.use(Fitting).fit(batch, pairs), batch, pairs)
+
+
+def paired(
+    firsts: Values, seconds: Values, pairs: np.ndarray, part: Callable[[bytes], bytes] = bytes
+) -> tuple[FeatureBatch, np.ndarray]:
+    """That `part` of the features of each picture in some pairs, and the pairs among these."""
     (ours, left), (theirs, right) = (np.unique(side, return_inverse=True) for side in pairs.T)
     values = [firsts[at] for at in ours.tolist()] + [seconds[at] for at in theirs.tolist()]
-    batch, pairs = features.batch_of(values), np.column_stack([left, len(ours) + right])
-    return _in_unit_squares(backend.use(Fitting).fit(batch, pairs), batch, pairs)
+    return features.batch_of(list(map(part, values))), np.column_stack([left, len(ours) + right])
 
 
 def fit(first: Features, second: Features) -> Fits | None:
@@ -125,9 +137,7 @@ def _in_unit_squares(affine: AffineFits, batch: FeatureBatch, pairs: np.ndarray)
     overlaps = np.stack([boxes(np.linalg.inv(transforms)), boxes(transforms)], axis=1)
     regions = inliers.boxes(matched & (coverage < MIN_COVERAGE))
     regions = regions.clip(overlaps[..., [0, 1, 0, 1]], overlaps[..., [2, 3, 2, 3]])
-    found = supports, counts, transforms, regions, coverage, inliers.centrality()
-    for field, values in zip(fits, found, strict=True):
-        field[having] = values
+    fits.put(having, Fits(supports, counts, transforms, regions, coverage, inliers.centrality()))
     return fits
 
 

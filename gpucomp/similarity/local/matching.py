@@ -9,15 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends import Backend
+from gpucomp.backends.local import Fitting
 from gpucomp.backends.local.voting import Effort
 from gpucomp.execution import Runtime
 from gpucomp.execution.resuming import Rows
-from gpucomp.similarity.local.geometry import Fits, fit_pairs
+from gpucomp.similarity.local import features
+from gpucomp.similarity.local.geometry import Fits, Values, fit_pairs, paired
 from gpucomp.similarity.local.inverted import FOR_NEIGHBOURS, InvertedFile
 
 #: Queries in a tile.
 TILE = 32
 _GPU_TILES = 8  # So many of a CPU's tiles fill a card.
+# Screening fits the coarse features of a pair with fewer votes than this, which takes a seventh of
+# the time, and drops it under this support. Among Oxford's buildings, it drops 85% of the
+# candidates and 1.3% of the matches.
+_TELLING_VOTES, _HINT_SUPPORT = 0.45, 2.0
 
 
 def tile_size(on_cpu: int, runtime: Runtime) -> int:
@@ -48,6 +54,7 @@ class Matcher:
     Attributes:
         min_share: Items with under this share of the best one's votes are passed over.
         min_votes: So are those with fewer votes than this.
+        screens: Whether a pair with few votes must first pass on its coarse features.
     """
 
     inverted: InvertedFile
@@ -55,6 +62,7 @@ class Matcher:
     effort: Effort = FOR_NEIGHBOURS
     min_share: float = 0.0
     min_votes: float = 0.0
+    screens: bool = False
 
     def candidates(
         self,
@@ -81,5 +89,20 @@ class Matcher:
             order = np.argsort(pairs // count, kind="stable")
             asking, items = np.divmod(pairs[order], count)
             votes = np.pad(votes, (0, len(more)))[order]
-        fits = fit_pairs(backend, queries, self.values, np.column_stack([asking, items]))
+        pairs, tried = np.column_stack([asking, items]), np.ones(len(items), bool)
+        values = {item: self.values[item] for item in np.unique(items).tolist()}
+        if self.screens:
+            fine = [item for item, value in values.items() if features.has_fine(value)]
+            doubtful = (votes < _TELLING_VOTES) & np.isin(items, fine)
+            tried[doubtful] = _may_match(backend, queries, values, pairs[doubtful])
+        fits = Fits.none(len(pairs))
+        fits.put(tried, fit_pairs(backend, queries, values, pairs[tried]))
         return Candidates(asking, items, votes, fits)
+
+
+def _may_match(backend: Backend, firsts: Values, seconds: Values, pairs: np.ndarray) -> np.ndarray:
+    """Whether the coarse features of each pair agree on anything."""
+    if not len(pairs):
+        return np.zeros(0, bool)
+    batch, pairs = paired(firsts, seconds, pairs, features.coarse)
+    return backend.use(Fitting).fit(batch, pairs).supports >= _HINT_SUPPORT

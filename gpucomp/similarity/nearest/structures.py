@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpucomp.backends import Backend
 from gpucomp.execution import Runtime
 from gpucomp.similarity.gallery import Gallery, Saved
 from gpucomp.similarity.local.inverted import InvertedFile
@@ -25,7 +24,7 @@ def inverted_file(gallery: Gallery, runtime: Runtime) -> InvertedFile:
     """The inverted file of the gallery's local features."""
 
     def build() -> InvertedFile:
-        return updated(gallery.saved, gallery.features(runtime), runtime.backend)
+        return updated(gallery.saved, gallery.features(runtime), runtime)
 
     return gallery.derived("inverted", build)
 
@@ -55,12 +54,12 @@ def _shortlist(gallery: Gallery, runtime: Runtime, may_rebuild: bool = False) ->
     return found
 
 
-def updated(saved: Saved, features: Sequence[bytes], backend: Backend) -> InvertedFile:
+def updated(saved: Saved, features: Sequence[bytes], runtime: Runtime) -> InvertedFile:
     """The inverted file of these features, made from the saved one as far as that goes."""
     found = saved.structure("postings", InvertedFile.from_arrays, len(features))
     if found is None:
-        return InvertedFile.of(features, backend)
-    return found if saved.rows is None else found.updated(saved.rows, features, backend)
+        return InvertedFile.of(features, runtime)
+    return found if saved.rows is None else found.updated(saved.rows, features, runtime)
 
 
 def to_save(gallery: Gallery, runtime: Runtime) -> dict[str, dict[str, np.ndarray]]:
