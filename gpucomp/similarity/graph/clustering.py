@@ -29,6 +29,9 @@ _UNIT_SUPPORT, _UNIT_DISTANCE = 8.0, 0.45
 #: A fit is at most two units, and less in proportion under this coverage, as a banner's is.
 _FULL_COVERAGE = 0.45
 _UNMATCHED_SHARE = 0.8  # Stands for that proportion where a fit is too weak to have a region.
+#: Under this centrality, about that of inliers spread evenly, a fit is of the background, such as a
+#: desk, and counts less by the square.
+_FULL_CENTRALITY = 0.6
 _STEEPNESS = 4  # The odds of an affinity are this power of the evidence.
 _NEGLIGIBLE_ODDS = 0.02
 #: Two clusters merge while the members of either have this mean affinity to the other.
@@ -56,6 +59,7 @@ def _affinities(within: Comparison, checkpoint: Checkpoint | None) -> tuple[np.n
         edges = MatchGraph.of(within, checkpoint=checkpoint, near=near).edges
         fits = fits_of(edges)
         shares = np.where(fits.matched, fits.coverage / _FULL_COVERAGE, _UNMATCHED_SHARE).clip(0, 1)
+        shares *= (fits.centrality.min(axis=1) / _FULL_CENTRALITY).clip(0, 1) ** 2
         pairs.append(np.column_stack([edges["source"], edges["target"]]))
         evidence.append(np.outer(shares * (fits.supports / _UNIT_SUPPORT).clip(0, 2), [0, 1]))
     codes, places = np.unique(np.sort(np.vstack(pairs)) @ (count, 1), return_inverse=True)

@@ -86,9 +86,9 @@ def is_outdated(size: int) -> bool:
     return size > 0 and size % _FEATURE_BYTES == _SIZE.size
 
 
-def _parts(value: bytes, most: int | None = None) -> tuple[bytes, bytes, bytes]:
+def _parts(whole: bytes, most: int | None = None) -> Sequence[memoryview | bytes]:
     """The codes and the places of a value's first features, and its size."""
-    count = count_in(value)
+    count, value = count_in(whole), memoryview(whole)
     kept, middle, end = min(count, most or count), count * _CODE_BYTES, count * _FEATURE_BYTES
     places = value[middle : middle + kept * (_FEATURE_BYTES - _CODE_BYTES)]
     return value[: kept * _CODE_BYTES], places, value[end:][: _SIZE.size] or _SIZE.pack(1, 1)
@@ -103,7 +103,8 @@ def coarse(value: bytes) -> bytes:
     """A value with only its coarse features."""
     if not has_fine(value):
         return value
-    length = _length(_SIZE.unpack(_parts(value, 1)[2]))
+    end = count_in(value) * _FEATURE_BYTES
+    length = _length(_SIZE.unpack_from(value, end))
     return b"".join([*_parts(value, int(_COARSE_COUNT * length)), _VERSION_BYTE])
 
 

@@ -36,7 +36,7 @@ from gpucomp.similarity.local import features
 
 #: How hard a query looks: for its copies, for its neighbours among all items, and in a search.
 #: From 16 words to 40 and to 150, the votes' mean average precision on Oxford rose by 5 and 4.
-FOR_COPIES, FOR_NEIGHBOURS, FOR_SEARCH = Effort(40, 500), Effort(64, 2000), Effort(240, 16_000)
+FOR_COPIES, FOR_NEIGHBOURS, FOR_SEARCH = Effort(40, 500), Effort(96, 2000), Effort(240, 16_000)
 
 _COLUMNS = {"signatures": np.uint64, "tags": np.uint32, "poses": np.uint16}
 _POSTINGS_AN_ITEM = 512  # Roughly.

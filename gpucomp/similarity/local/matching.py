@@ -21,8 +21,8 @@ from gpucomp.similarity.local.inverted import FOR_NEIGHBOURS, InvertedFile
 TILE = 32
 _GPU_TILES = 8  # So many of a CPU's tiles fill a card.
 # Screening fits the coarse features of a pair with fewer votes than this, which takes a seventh of
-# the time, and drops it under this support. Among Oxford's buildings, it drops 85% of the
-# candidates and 1.3% of the matches.
+# the time, and drops it under this support. On Oxford's buildings, that halves the time of
+# the match graph, and leaves the mean average precision as it was.
 _TELLING_VOTES, _HINT_SUPPORT = 0.45, 2.0
 
 

@@ -47,8 +47,8 @@ class _Version(NamedTuple):
         return self.pixels.size, -self.traits.quantisation[0], *cv2.sumElems(self.pixels)
 
     def has_colour(self) -> bool:
-        pixels = self.pixels
-        return pixels.ndim == 3 and bool((pixels[..., :2] != pixels[..., 1:]).any())
+        rows = self.pixels if self.pixels.ndim == 3 else ()
+        return any((row[:, :2] != row[:, 1:]).any() for row in rows)
 
 
 def may_be_same(a: Traits, b: Traits) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
@@ -119,7 +119,7 @@ def _recipe(source: np.ndarray, copy: np.ndarray, traits: Traits) -> tuple[Resiz
         if not errors[-1]:
             return resize, None
     at, earlier = _likeliest_earlier(bands, np.argsort(errors)[:_SCOUTS], band, traits)
-    if _errors([bands[at]], band, traits, earlier)[0] < _EARLIER_ERROR * min(errors):
+    if _errors([bands[at]], band, traits, [earlier])[0] < _EARLIER_ERROR * min(errors):
         return filters[at], earlier
     return filters[np.argmin(errors)], None
 
@@ -135,23 +135,33 @@ def _likeliest_earlier(
     lefts = range(0, copy.shape[1], _PATCH)
     left = max(lefts, key=lambda left: _detail(copy[:_JPEG_BAND, left : left + _PATCH]))
     copy, *patches = (pixels[:_JPEG_BAND, left : left + _PATCH] for pixels in (copy, *bands))
-    errors = cache(partial(_errors, [patches[at] for at in scouts], copy, traits))
-    rough = min(_EARLIER_QUALITIES, key=lambda quality: errors(quality).min())
-    near = (rough + by for by in sorted(range(-4, 5), key=abs))
-    best = min(near, key=lambda quality: errors(quality).min())
-    return int(_errors(patches, copy, traits, best).argmin()), best
+
+    def best_of(qualities: Sequence[int]) -> int:
+        errors = _errors([patches[at] for at in scouts], copy, traits, qualities)
+        return qualities[errors.argmin() // len(scouts)]
+
+    rough = best_of(_EARLIER_QUALITIES)
+    best = best_of([rough + by for by in sorted(range(-4, 5), key=abs)])
+    return int(_errors(patches, copy, traits, [best]).argmin()), best
 
 
 def _errors(
-    parts: list[np.ndarray], copy: np.ndarray, traits: Traits, earlier: int | None = None
+    parts: list[np.ndarray],
+    copy: np.ndarray,
+    traits: Traits,
+    earlier: Sequence[int | None] = (None,),
 ) -> np.ndarray:
-    """The squared error of each, most of all at edges. They are saved as one, in whole blocks."""
+    """The squared error of each part at each `earlier` quality in turn, most of all at edges.
+
+    They are saved as one picture, in whole blocks.
+    """
     rows = np.minimum(np.arange(len(copy) + -len(copy) % 16), len(copy) - 1)
-    made = _at_quality(np.concatenate([part[rows] for part in parts]), earlier)
+    joined = np.concatenate([part[rows] for part in parts])
+    made = np.concatenate([_at_quality(joined, quality) for quality in earlier])
     made = to_grey(_as_jpeg(made, traits) if traits.encoder else made)
     shades = to_grey(np.ascontiguousarray(copy)).astype(np.float32)
     edges = 1 + np.maximum(0, abs(cv2.Laplacian(shades, -1)) - _FAINT)
-    errors = made.reshape(len(parts), len(rows), -1)[:, : len(copy)] - shades
+    errors = made.reshape(-1, len(rows), copy.shape[1])[:, : len(copy)] - shades
     return (errors**2 * edges).sum(axis=(1, 2))
 
 
