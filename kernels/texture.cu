@@ -2,6 +2,8 @@
 // Arrays are stacks of planes. A thread has one cell, so a warp reads each plane in one piece.
 
 constexpr int CELL = 4, WIDE = 64, NARROW = 32;
+// The wide layer is worked out this many units at a time. All at once take 8 s more to compile.
+constexpr int PART = 16;
 constexpr float NOISE = 0.3f;
 
 __device__ inline int clamped(int at, int size) { return min(max(at, 0), size - 1); }
@@ -117,16 +119,18 @@ __device__ inline void accumulate(float (&sums)[UNITS], float input, const float
     }
 }
 
-// The first layer's sums in one cell: the coarser levels' enlarged, plus this level's own.
-__device__ inline void first_layer(float (&sums)[WIDE], int cell, const float* planes, int count,
-                                   int rows, int columns, const float* share, const float* coarser,
-                                   int height, int width) {
+// The first layer's sums in one cell, from unit `first` on: the coarser levels' enlarged, plus this
+// level's own.
+__device__ inline void first_layer(float (&sums)[PART], int first, int cell, const float* planes,
+                                   int count, int rows, int columns, const float* share,
+                                   const float* coarser, int height, int width) {
+    share += first, coarser += (long long)first * height * width;
     const int y = cell / columns, x = cell % columns;
     const int near = clamped(y / 2, height) * width;
     const int far = clamped(y / 2 + y % 2 * 2 - 1, height) * width;
     const int own = clamped(x / 2, width), beside = clamped(x / 2 + x % 2 * 2 - 1, width);
 #pragma unroll
-    for (int unit = 0; unit < WIDE; ++unit, coarser += height * width)
+    for (int unit = 0; unit < PART; ++unit, coarser += height * width)
         sums[unit] = (9 * coarser[near + own] + 3 * (coarser[near + beside] + coarser[far + own]) +
                       coarser[far + beside]) / 16;
     for (int k = 0; k < count; ++k)
@@ -139,10 +143,13 @@ extern "C" __global__ void spread(const float* __restrict__ planes, int count, i
     const int cell = thread_number();
     const long long area = (long long)rows * columns;
     if (cell >= area) return;
-    float sums[WIDE];
-    first_layer(sums, cell, planes, count, rows, columns, share, coarser, height, width);
+#pragma unroll 1
+    for (int first = 0; first < WIDE; first += PART) {
+        float sums[PART];
+        first_layer(sums, first, cell, planes, count, rows, columns, share, coarser, height, width);
 #pragma unroll
-    for (int unit = 0; unit < WIDE; ++unit) result[unit * area + cell] = sums[unit];
+        for (int unit = 0; unit < PART; ++unit) result[(first + unit) * area + cell] = sums[unit];
+    }
 }
 
 // The hidden layers never leave the registers.
@@ -155,11 +162,16 @@ extern "C" __global__ void finish(const float* __restrict__ planes, int count, i
     const int cell = thread_number();
     const long long area = (long long)rows * columns;
     if (cell >= area) return;
-    float wide[WIDE], narrow[NARROW] = {};
-    first_layer(wide, cell, planes, count, rows, columns, share, coarser, height, width);
+    float narrow[NARROW] = {};
     accumulate(narrow, 1.0f, second_bias);
+#pragma unroll 1
+    for (int first = 0; first < WIDE; first += PART) {
+        float wide[PART];
+        first_layer(wide, first, cell, planes, count, rows, columns, share, coarser, height, width);
 #pragma unroll
-    for (int k = 0; k < WIDE; ++k) accumulate(narrow, fmaxf(wide[k], 0.0f), second + k * NARROW);
+        for (int k = 0; k < PART; ++k)
+            accumulate(narrow, fmaxf(wide[k], 0.0f), second + (first + k) * NARROW);
+    }
     for (int output = 0; output < outputs; ++output) {
         float sum = last_bias[output];
 #pragma unroll

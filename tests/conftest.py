@@ -1,3 +1,4 @@
+import gc
 import logging
 import re
 import shutil
@@ -32,6 +33,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.option.markexpr == "gpu":
         config.option.doctestmodules = False
+    if getattr(config.option, "dist", None) == "load":
+        config.option.dist = "worksteal"  # No worker is left with a queue of slow tests.
+    gc.set_threshold(100_000)  # As the command line does. Collecting takes a tenth of the time.
 
 
 def takes_a_device(path):

@@ -59,10 +59,10 @@ def serve(
     wishes = Wishes.of(prefer or (), protect or ())
     workspace = Workspace(gallery, options, labels, review, move_to, wishes, unlabelled or ())
     server = Server(workspace, port, console.with_flags)
-    print(server.address(), flush=True)
+    screen = "unlabelled" if unlabelled else ""
+    print(server.address(screen=screen), flush=True)
     console.say(f"serving {gallery} at the address above; press Ctrl-C to stop")
     if not no_browser:  # A browser in the terminal would not return until it is closed.
-        threading.Thread(
-            target=webbrowser.open, args=[server.address(once=True)], daemon=True
-        ).start()
+        address = server.address(once=True, screen=screen)
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
     server.run()

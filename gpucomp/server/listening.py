@@ -53,10 +53,10 @@ class Server:
         )
         self._uvicorn = uvicorn.Server(config)
 
-    def address(self, once: bool = False) -> str:
+    def address(self, once: bool = False, screen: str = "") -> str:
         """The address to open. With `once`, its token admits only the first to use it."""
         token = self._gate.ticket() if once else self._gate.token
-        return f"http://{_LOOPBACK}:{self.port}/?token={token}"
+        return f"http://{_LOOPBACK}:{self.port}/{screen}?token={token}"
 
     def run(self) -> None:
         """Answer until Ctrl-C, or until another thread calls `stop`."""

@@ -1,12 +1,13 @@
 """Each form against OpenCV, whose results the stored features were made from."""
 
+import cv2
 import numpy as np
 import pytest
 
 from gpucomp.backends import Backend, choose
 from gpucomp.backends.pixels import Photometry, Resampling
 from gpucomp.backends.pixels.photometry import CELL
-from gpucomp.backends.pixels.resampling import GreyPicture
+from gpucomp.backends.pixels.resampling import GreyPicture, resized
 from gpucomp.io.samples import photograph
 from tests.emulation.traffic import counted
 
@@ -35,6 +36,13 @@ def test_working_copies_are_within_a_grey_level(backend):
                 errors = backend.download(plane).astype(float) - reference
                 assert abs(errors).max() <= 1.5
                 assert abs(errors).mean() < 0.4 or ours is found[-1]
+
+
+@pytest.mark.parametrize("size", [(128, 96), (212, 160), (213, 7), (1, 1), (2, 159), (50, 80)])
+def test_shrinking_takes_the_means_over_areas(size):
+    part = GREY[99:259, 99:312]
+    expected = cv2.resize(part.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    assert resized(part, size) == pytest.approx(expected, abs=0.51)
 
 
 def test_a_shifted_picture_has_the_moments_of_its_own_detail(backend):

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from gpucomp.backends import Backend
-from gpucomp.backends.local import Fitting
-from gpucomp.backends.local.layout import FeatureBatch, packed_places
+from gpucomp.backends.local import Fitting, fitting
+from gpucomp.backends.local.layout import NO_KEY, SHIFT, FeatureBatch, packed_places
 from gpucomp.similarity.local import geometry, learning
 from gpucomp.similarity.local.features import Features
 from gpucomp.similarity.local.photometric import photometric_check
@@ -45,6 +45,30 @@ def test_planted_matches_give_their_least_squares_map(backend, rng, mirror):
     assert found.inliers[:, :4] == pytest.approx(
         np.hstack([ours[planted, :2], theirs[planted, :2]]), abs=0.01
     )
+
+
+@pytest.mark.parametrize("width", [60, 1500])
+def test_guided_matching_finds_the_nearest_code_within_reach(backend, rng, width):
+    size, model = np.array([width, 20]), np.array([[1.1, 0.1, -9, -0.02, 1.0, 4, 0, 0]])
+    places = packed_places(rng.random((400, 4)) * [*size, 2, 1.5], size)
+    codes = rng.integers(0, 1 << 64, (400, 2), np.uint64)
+    batch = FeatureBatch(codes, places, np.array([250, 150]), np.array([size] * 2))
+    ours, theirs = np.split(batch.points(Backend()), [250])
+    linear, shift = np.split(model[0, :6].reshape(2, 3), [2], axis=1)
+    zoom, turn = np.linalg.det(linear) ** 0.5, np.arctan2(-0.12, 2.1)
+    away = np.linalg.norm(theirs[:, None, :2] - (ours[:, :2] @ linear.T + shift.T), axis=2)
+    allowed = away < 2 * (fitting.SLACK * zoom + fitting.SLACK_BY_SCALE * theirs[:, 4:])
+    allowed &= abs(theirs[:, 2:3] - ours[:, 2] - np.log2(zoom)) < fitting.MAX_OCTAVES
+    allowed &= abs(theirs[:, 3:4] - ours[:, 3] - turn) < fitting.MAX_TURN
+    distances = np.bitwise_count(codes[250:, None] ^ codes[:250]).sum(axis=2, dtype=int)
+    expected = np.where(allowed, distances << SHIFT | np.arange(250), NO_KEY)[:, 1:].min(axis=1)
+
+    upload, keys = backend.upload, backend.xp.empty(250, np.int32)
+    job, features = upload(np.array([[0, 250, 250, 150, 1, 0]])), batch.points(backend)
+    given = features, upload(codes.T), np.int64(400), upload(model)
+    backend.use(Fitting).run("match_guided", job, *given, keys)
+    assert (expected < NO_KEY).sum() > 10
+    assert np.array_equal(backend.download(keys)[:150], expected)
 
 
 def test_any_device_verifies_each_picture_against_its_copy_alone(values, backend):

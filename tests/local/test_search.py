@@ -8,11 +8,14 @@ from PIL import Image
 
 import gpucomp
 from gpucomp import similarity
+from gpucomp.backends import Backend
 from gpucomp.io.samples import SCENES, TEXTURES, crops
 from gpucomp.reports.alignment import differences
 from gpucomp.similarity import Options
 from gpucomp.similarity.local.learning import dead_leaves
+from gpucomp.similarity.local.matching import Matcher
 from tests.copies.pictures import page, photo, saved
+from tests.local.conftest import described, inverted_file
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +59,24 @@ def test_a_small_thing_in_a_large_picture_is_found_and_so_is_a_box_round_it(fold
     assert found.verified.tolist() == [[True, False]] * 2
     expected = np.array([[860, 600, 990, 730], [100, 100, 305, 255]]) / [1024, 768, 1024, 768]
     assert found.regions[:, 0, 1] == pytest.approx(expected, abs=0.025)
+
+
+def test_screening_fits_fewer_pairs_and_loses_no_match(rng):
+    scenes = [Image.fromarray(dead_leaves(rng, 768, 576)) for _ in range(6)]
+    scenes[1].paste(photo("astronaut", 130), (600, 400))
+    values = list(map(described, [*scenes, scenes[2].rotate(20), photo("astronaut")]))
+    rows, file = np.arange(len(values)), inverted_file(values)
+    others = (rows[:, None] + rows[1:]) % len(rows)
+    full, screened = (
+        Matcher(file, values, screens=screens).candidates(Backend(), values, 8, others, None, rows)
+        for screens in (False, True)
+    )
+    matched = np.column_stack(screened[:2])[screened.fits.matched].tolist()
+    assert matched == [[1, 7], [2, 6], [6, 2], [7, 1]]
+    kept = screened.fits.supports > 0
+    assert np.array_equal(screened.fits.supports[kept], full.fits.supports[kept])
+    assert full.fits.supports[~kept].max() < 5
+    assert kept.sum() < np.count_nonzero(full.fits.supports)
 
 
 def test_a_shared_banner_is_a_partial_match_below_a_whole_one(cli, rng, tmp_path):

@@ -21,6 +21,7 @@ from gpucomp.similarity.comparison import Comparison
 from gpucomp.similarity.copies import links
 from gpucomp.similarity.graph import clustering, expansion
 from gpucomp.similarity.graph.match_graph import EDGE, MatchGraph
+from gpucomp.similarity.local.learning import dead_leaves
 from gpucomp.similarity.local.matching import Matcher
 
 SCENES = "astronaut", "chelsea", "coffee"
@@ -150,6 +151,17 @@ def test_each_cluster_starts_with_its_sharpest_picture(index, cli):
     assert Path("clusters.html").read_text().count("<h3>Cluster") == 3
     shutil.move("photos", "unmounted")
     assert [len(names) for names in similarity.cluster(index)] == [3, 3, 3, 1]
+
+
+def test_things_on_one_desk_are_not_joined_by_the_desk(rng):
+    desk, shots = dead_leaves(rng, 384, 288), []
+    for scene in SCENES:
+        thing = cv2.resize(photograph(scene), (300, 220))
+        shots += [thing, desk.copy()]
+        shots[-1][34:254, 42:342] = thing
+    others = [dead_leaves(rng, 160, 140) for _ in range(12)]
+    labels = similarity.cluster(shots + others).labels
+    assert labels[:6].tolist() == [1, 1, 2, 2, 3, 3]
 
 
 def test_thumbnails_cluster_by_their_signatures(rng):

@@ -5,7 +5,7 @@ import io
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,6 +68,18 @@ def rows_of(text: str, source: PathLike) -> list[Row]:
     except csv.Error as error:
         raise InputError(f"{source}, line {reader.line_num}: not a table ({error})") from error
     return [row for row in rows if any(row.cells)]
+
+
+def headed(path: PathLike, columns: Sequence[str], refusal: str) -> tuple[list[str], list[Row]]:
+    """The heads of the first row that has these `columns`, and the rows of data below it."""
+    rows = rows_of(read_text(path), path)
+    header = next((row for row in rows if {*columns} <= {*row.heads()}), None)
+    if header is None:
+        raise InputError(refusal)
+    heads = header.heads()
+    rows = [row for row in rows if row.line > header.line and row.heads() != heads]
+    check_width(header, rows, path)
+    return heads, rows
 
 
 def check_width(header: Row, rows: Iterable[Row], source: PathLike) -> None:

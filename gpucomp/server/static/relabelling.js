@@ -9,12 +9,13 @@ const MOST_OFFERED = 24, MOST_SHOWN = 5;
 const nameOf = (cards) => (cards.length > 1 ? counted(cards.length, "item") : cards[0].name);
 
 /** An empty `label` takes the decision back. Gives whether the change was made. */
-export function relabel(cards, label) {
+export function relabel(cards, label, onUndone) {
   const request = { ids: cards.map((card) => card.id), labels: cards.map(() => label), shown: cards.map((card) => card.label ?? "") };
   const what = nameOf(cards);
   return decide(["label", request], ({ label: saved, isNewClass, undo }) => ({
     message: label ? `Labelled ${what} “${saved}”${isNewClass ? ", a new class" : ""}.` : `Took back the label “${cards[0].label}” of ${what}.`,
     opposite: ["label", undo],
+    onUndone,
   }));
 }
 

@@ -11,6 +11,7 @@ export function undo() {
   if (!last) return void toast("Nothing is left to undo in this tab. Earlier changes are under Moved aside, Not duplicates and Decided.");
   change(...last.opposite).then((answer) => {
     const problem = last.problemIn?.(answer);
+    last.onUndone?.();
     toast([problem ? "Not wholly undone: " : "Undone: ", last.message, problem], { isComplaint: Boolean(problem) });
   }, (error) => {
     if (error.status === 0) undoings.push(last); // The server did not hear of it.
@@ -22,7 +23,7 @@ export function undo() {
  * Make a change and tell of it. Gives whether it was made.
  * @param request   The arguments of `change`.
  * @param describe  Gives, for the server's answer, the `message`, the `opposite` request if anything
- *                  was changed, and perhaps `problemIn(answer)`, which says what was left undone.
+ *                  was changed, and perhaps `onUndone()` and `problemIn(answer)`, which says what was left undone.
  */
 export function decide(request, describe) {
   return change(...request).then((answer) => {

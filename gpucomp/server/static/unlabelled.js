@@ -149,14 +149,20 @@ export class Unlabelled {
     this.other.disabled = this.clear.disabled = !size;
   }
 
+  /** An undo returns to the class that is shown now, unless the user has left this screen. */
+  wayBack() {
+    const { label } = this;
+    return () => this.element.isConnected && this.label !== label && go(addressOf({ label }), { replace: true });
+  }
+
   async acceptChosen() {
     const isView = !this.selected.size;
-    if (await relabel(this.chosen, this.summary.rows[this.place].name)) this.isDone = isView;
+    if (await relabel(this.chosen, this.summary.rows[this.place].name, this.wayBack())) this.isDone = isView;
     this.select([]);
   }
 
   chooseOther() {
     const cards = this.chosen, classes = this.summary.rows.map((row) => row.name).filter(Boolean);
-    askLabel(cards, classes, async (label) => (await relabel(cards, label)) && this.select([]));
+    askLabel(cards, classes, async (label) => (await relabel(cards, label, this.wayBack())) && this.select([]));
   }
 }

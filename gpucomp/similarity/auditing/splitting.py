@@ -83,9 +83,8 @@ def stratified(clusters: np.ndarray, labels: Sequence[str], share: float, seed: 
     for may_overshoot in (False, True):
         for cluster in (cluster for cluster in order if cluster not in chosen):
             own = members[cluster].items()
-            if (
-                may_overshoot
-            ):  # If that brings the classes nearer, and leaves some of each to train.
+            if may_overshoot:
+                # It must bring the classes nearer to their shares, and leave some of each to train.
                 is_nearer = sum(abs(lacking[c] - n) - abs(lacking[c]) for c, n in own) <= 0
                 fits = is_nearer and any(lacking[c] > 0 for c, _ in own)
                 fits &= all(drawn[c] + n < sizes[c] for c, n in own)
@@ -101,17 +100,13 @@ def stratified(clusters: np.ndarray, labels: Sequence[str], share: float, seed: 
 
 def read_split(path: PathLike) -> tuple[list[list[str]], bool]:
     """The items of each set of a saved split, with `train` first; and whether it has labels."""
-    rows = spreadsheets.rows_of(spreadsheets.read_text(path), path)
-    header = next((row for row in rows if {"item", "split"} <= {*row.heads()}), None)
-    if header is None:
-        raise InputError(f"{path}: not a split, which has the columns item and split")
-    rows = [row for row in rows if row.line > header.line]
-    spreadsheets.check_width(header, rows, path)
-    item, side = map(header.heads().index, ("item", "split"))
+    refusal = f"{path}: not a split, which has the columns item and split"
+    heads, rows = spreadsheets.headed(path, ("item", "split"), refusal)
+    item, side = heads.index("item"), heads.index("split")
     sets: dict[str, list[str]] = {TRAIN: []}
     for row in rows:
         if not (row.cell(item) and row.cell(side)):
             raise InputError(f"{path}, line {row.line}: the row needs an item and a split")
         sets.setdefault(row.cell(side).casefold(), []).append(row.cell(item))
-    labels = (row.cell(at) for row in rows for at, h in enumerate(header.heads()) if h == "label")
+    labels = (row.cell(at) for row in rows for at, head in enumerate(heads) if head == "label")
     return list(filter(None, sets.values())), any(labels)

@@ -124,11 +124,6 @@ def _rows(plan: PathLike) -> Iterator[_Step]:
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(refusal) from error
         return
-    rows = spreadsheets.rows_of(spreadsheets.read_text(plan), plan)
-    header = next((row for row in rows if {*_COLUMNS} <= {*row.heads()}), None)
-    if header is None:
-        raise InputError(refusal)
-    rows = [row for row in rows if row.line > header.line and row.heads() != header.heads()]
-    spreadsheets.check_width(header, rows, plan)
-    columns = list(map(header.heads().index, _COLUMNS))
+    heads, rows = spreadsheets.headed(plan, _COLUMNS, refusal)
+    columns = list(map(heads.index, _COLUMNS))
     yield from (_Step(f"{plan}, line {row.line}", *map(row.cell, columns)) for row in rows)

@@ -7,11 +7,23 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import gpucomp
+from tests.copies.pictures import photo, saved
 from tests.server.page.conftest import press, settled
 from tests.server.test_labels import relabel
 
 _RIGHT_EDGES = "all => all.map((one) => one.getBoundingClientRect().right)"
 LONG = "a very long name, which a camera would never give, of the astronaut 0042.jpg"
+
+
+def test_a_view_that_is_found_through_others_is_shown_as_indirect(serve, tab, tmp_path):
+    wide = photo("astronaut").crop((0, 0, 300, 176)).resize((780, 300))
+    for number in range(4):
+        saved(wide.crop((150 * number, 0, 150 * number + 300, 300)), tmp_path / f"a/{number}.png")
+    saved(photo("coffee"), tmp_path / "a/coffee.png")
+    page = tab(serve(tmp_path / "a"))
+    page.locator(".tile", has_text="0.png").click()
+    for title, count in (("1 verified match", 1), ("Indirect matches", 2)):
+        expect(page.locator(f".heading:has-text('{title}') + .tiles .tile")).to_have_count(count)
 
 
 def test_the_grid_is_filtered_by_name_cluster_and_issue(serve, tab, photos):

@@ -35,6 +35,7 @@ def test_the_unlabelled_are_accepted_corrected_and_given_a_new_class(serve, tab,
     assert {saved(unsorted)[f"{name}.png"] for name in chosen} == {"rocket"}
     press(page, "u")
     expect(total).to_have_text("23 to label")
+    expect(page.locator(".places [aria-current=true]")).to_contain_text("rocket")
 
     while settled(page).locator(".sorting").count():
         press(page, "a")
