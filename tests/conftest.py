@@ -35,7 +35,7 @@ def pytest_configure(config):
         config.option.doctestmodules = False
     if getattr(config.option, "dist", None) == "load":
         config.option.dist = "worksteal"  # No worker is left with a queue of slow tests.
-    gc.set_threshold(100_000)  # As the command line does. Collecting takes a tenth of the time.
+    gc.set_threshold(100_000)  # As the command line does.
 
 
 def takes_a_device(path):

@@ -74,7 +74,7 @@ def run(args: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     with console.attached():
         try:
-            app(args, prog_name="gpucomp")
+            console.root_command()(args, prog_name="gpucomp")
         except SystemExit as done:
             return int(done.code or 0)
         except GpucompError as error:

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
 from typing import Any, TextIO, cast
 
 import typer
@@ -67,11 +68,17 @@ def with_flags(message: str) -> str:
     return re.sub(r"`(\w+)(?:=([^`]*))?`", _flag, message)
 
 
-def _flag(argument: re.Match[str]) -> str:
+@cache
+def root_command() -> Any:
+    """The tree of commands. Typer takes 50 ms to build it."""
     from gpucomp.cli import app
 
+    return typer.main.get_command(app)
+
+
+def _flag(argument: re.Match[str]) -> str:
     name, value = argument.groups()
-    option = next((o for o in _options(typer.main.get_command(app)) if o.name == name), None)
+    option = next((o for o in _options(root_command()) if o.name == name), None)
     if option is None:
         return argument[0]
     if value == "False" and option.secondary_opts:

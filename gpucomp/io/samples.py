@@ -1,6 +1,7 @@
 """Real photographs that ship inside scikit-image, for the demo, benchmarks and notebooks."""
 
 import importlib.util
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,11 @@ def _folder() -> Path:
 
 def photograph(name: str, grey: bool = False) -> np.ndarray:
     """One of `SCENES` or `TEXTURES`, as uint8."""
+    return _decoded(name, grey).copy()
+
+
+@cache
+def _decoded(name: str, grey: bool) -> np.ndarray:
     return read_image(next(_folder().glob(f"{name}.*g")), grey)
 
 

@@ -216,7 +216,8 @@ def test_queries_given_as_a_collection_take_the_gallery_scale(labelled):
 def test_neighbors_writes_each_stretch_as_it_is_found(tmp_path, monkeypatch, options):
     images = crops(7, 140)[0]
     expected = similarity.neighbors(images, 2, options)
-    options = replace(options, resources=Resources(tuning=Tuning(max_chunk=1, spool_share=0)))
+    in_turn = Resources(threads=1, tuning=Tuning(max_chunk=1, spool_share=0))
+    options = replace(options, resources=in_turn)
     monkeypatch.setattr(verification, "TILE", 1)
     scored, seen, rescored, write = [], [], nearest.rescored, Table.write
     monkeypatch.setattr(nearest, "rescored", lambda *job: scored.append(1) or rescored(*job))

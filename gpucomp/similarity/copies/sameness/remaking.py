@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
@@ -28,7 +28,7 @@ _FAINT = 6  # Levels of curvature that an encoder may smooth away.
 # The qualities at which a copy may have been a JPEG before, and the share of the squared error
 # that may be left if it was. An encoder that zeroes coefficients, as mozjpeg does, left over half.
 _EARLIER_QUALITIES, _EARLIER_ERROR = range(20, 100, 5), 0.5
-_PATCH, _SCOUTS = 128, 3  # The columns, and the best filters, with which those qualities are tried.
+_PATCH = 128  # The columns on which those qualities are tried.
 _USUAL_WEBP_QUALITIES = 80, 75  # The defaults of Pillow and of libwebp.
 # Saving a WebP is slow. Beyond these numbers of pixels we try only those qualities, and then none.
 _MOST_SEARCHED_PIXELS, _MOST_WEBP_PIXELS = 1 << 21, 1 << 24
@@ -118,50 +118,36 @@ def _recipe(source: np.ndarray, copy: np.ndarray, traits: Traits) -> tuple[Resiz
         errors.append(_errors(bands[-1:], band, traits)[0])
         if not errors[-1]:
             return resize, None
-    at, earlier = _likeliest_earlier(bands, np.argsort(errors)[:_SCOUTS], band, traits)
-    if _errors([bands[at]], band, traits, [earlier])[0] < _EARLIER_ERROR * min(errors):
+    at, earlier = _likeliest_earlier(bands, band, traits)
+    if _errors([bands[at]], band, traits, earlier)[0] < _EARLIER_ERROR * min(errors):
         return filters[at], earlier
     return filters[np.argmin(errors)], None
 
 
 def _likeliest_earlier(
-    bands: list[np.ndarray], scouts: np.ndarray, copy: np.ndarray, traits: Traits
+    bands: list[np.ndarray], copy: np.ndarray, traits: Traits
 ) -> tuple[int, int]:
-    """The band and the quality that give the copy best together. A patch of each is enough.
-
-    Args:
-        scouts: The bands with which the quality is sought.
-    """
+    """The band and the quality that give the copy best together. A patch of each is enough."""
     lefts = range(0, copy.shape[1], _PATCH)
     left = max(lefts, key=lambda left: _detail(copy[:_JPEG_BAND, left : left + _PATCH]))
     copy, *patches = (pixels[:_JPEG_BAND, left : left + _PATCH] for pixels in (copy, *bands))
-
-    def best_of(qualities: Sequence[int]) -> int:
-        errors = _errors([patches[at] for at in scouts], copy, traits, qualities)
-        return qualities[errors.argmin() // len(scouts)]
-
-    rough = best_of(_EARLIER_QUALITIES)
-    best = best_of([rough + by for by in sorted(range(-4, 5), key=abs)])
-    return int(_errors(patches, copy, traits, [best]).argmin()), best
+    errors = cache(partial(_errors, patches, copy, traits))
+    rough = min(_EARLIER_QUALITIES, key=lambda quality: errors(quality).min())
+    near = (rough + by for by in sorted(range(-4, 5), key=abs))
+    best = min(near, key=lambda quality: errors(quality).min())
+    return int(errors(best).argmin()), best
 
 
 def _errors(
-    parts: list[np.ndarray],
-    copy: np.ndarray,
-    traits: Traits,
-    earlier: Sequence[int | None] = (None,),
+    parts: list[np.ndarray], copy: np.ndarray, traits: Traits, earlier: int | None = None
 ) -> np.ndarray:
-    """The squared error of each part at each `earlier` quality in turn, most of all at edges.
-
-    They are saved as one picture, in whole blocks.
-    """
+    """The squared error of each, most of all at edges. They are saved as one, in whole blocks."""
     rows = np.minimum(np.arange(len(copy) + -len(copy) % 16), len(copy) - 1)
-    joined = np.concatenate([part[rows] for part in parts])
-    made = np.concatenate([_at_quality(joined, quality) for quality in earlier])
+    made = _at_quality(np.concatenate([part[rows] for part in parts]), earlier)
     made = to_grey(_as_jpeg(made, traits) if traits.encoder else made)
     shades = to_grey(np.ascontiguousarray(copy)).astype(np.float32)
     edges = 1 + np.maximum(0, abs(cv2.Laplacian(shades, -1)) - _FAINT)
-    errors = made.reshape(-1, len(rows), copy.shape[1])[:, : len(copy)] - shades
+    errors = made.reshape(len(parts), len(rows), -1)[:, : len(copy)] - shades
     return (errors**2 * edges).sum(axis=(1, 2))
 
 
