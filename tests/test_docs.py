@@ -18,7 +18,7 @@ from gpucomp.demo.retrieval import lay_out
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import faces, photograph
 from gpucomp.server import Server
-from tests.texture.scenes import write_survey
+from tests.texture.scenes import BRIEF, write_survey
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -46,6 +46,12 @@ def examples(tmp_path_factory):
             file.write_bytes(gzip.compress(header + array.tobytes()))
     write_survey(folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _brief_training():
+    with BRIEF.applied():
+        yield
 
 
 @pytest.mark.parametrize(

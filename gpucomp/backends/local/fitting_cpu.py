@@ -94,7 +94,7 @@ def _zoom(model: np.ndarray) -> Scalar:
 
 
 @inline
-def _band(x: Scalar) -> int:
+def _band(x: Scalar) -> Scalar:
     """The first and the last band take all that lies beyond them, and the first a NaN too."""
     return np.int64(min(x * _f(1 / _BAND_PIXELS), _f(_BANDS - 1))) if x > 0 else 0
 
@@ -128,7 +128,8 @@ def match_guided(
                 ends[band + 1] += ends[band]
         for j in range(theirs, theirs + jobs[n, 3]):
             reach = _f(2 * (SLACK * max(1.0, zoom) + SLACK_BY_SCALE * points[j, 4]))
-            u, v, key = points[j, 0], points[j, 1], np.int64(NO_KEY)
+            u, v = points[j, 0], points[j, 1]
+            key: Scalar = np.int64(NO_KEY)
             lowest, stop = _band(u - reach), ends[_band(u + reach)]
             for first in range(ends[lowest - 1] if lowest else 0, stop, _RUN):
                 across = load(expected, first, _RUN) - u

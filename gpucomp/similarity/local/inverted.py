@@ -124,7 +124,7 @@ class InvertedFile:
             return runtime.map(run_of, tiles, "sorting features", local=True, feeders=FEEDERS)
 
         old = spans(len(self.postings.tags), at_once * _POSTINGS_AN_ITEM)
-        tiles = [*old, *(new[span] for span in spans(len(new), at_once))]
+        tiles: list[slice | np.ndarray] = [*old, *(new[span] for span in spans(len(new), at_once))]
         sizes, kept = np.zeros(WORDS, np.int64), list[_Run]()
         for run in runs(tiles):
             sizes[run.words] += run.sizes
