@@ -10,7 +10,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpucomp.backends import choose
-from gpucomp.backends.threads import usable_cores
 from gpucomp.similarity.classification import few_examples
 from tests.emulation import cupy as emulation
 
@@ -37,12 +36,6 @@ def pytest_configure(config):
     if getattr(config.option, "dist", None) == "load":
         config.option.dist = "worksteal"  # No worker is left with a queue of slow tests.
     gc.set_threshold(100_000)  # As the command line does.
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since some tests mostly wait for a server or a browser."""
-    return usable_cores() + 1
 
 
 def takes_a_device(path):

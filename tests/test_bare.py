@@ -30,7 +30,7 @@ def python(tmp_path_factory):
     return run
 
 
-@pytest.mark.toolchain
+@pytest.mark.slow
 def test_the_gpu_tests_are_collected(python):
     listed = python("-m", "pytest", "-m", "gpu", "--collect-only", "-q", "-rs").stdout
     assert "tests/backends/test_cells.py::" in listed
@@ -42,7 +42,7 @@ def test_no_file_with_a_gpu_test_is_passed_over(request):
     assert all(map(takes_a_device, files))
 
 
-@pytest.mark.toolchain
+@pytest.mark.slow
 def test_the_benchmarks_run(python):
     """`.ci/run` runs the other suites too."""
     suites = "duplicates", "pca"
@@ -52,7 +52,7 @@ def test_the_benchmarks_run(python):
     assert all(case["seconds"] > 0 and case["ratio"] > 0 for case in compared)
 
 
-@pytest.mark.toolchain
+@pytest.mark.slow
 def test_only_a_jpeg_that_is_shown_to_be_whole_is_read(python, tmp_path):
     Image.fromarray(photograph("chelsea")).save(file := io.BytesIO(), "JPEG")
     data = file.getvalue()

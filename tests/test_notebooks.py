@@ -17,7 +17,7 @@ def test_the_notebooks_are_stored_without_outputs():
         assert not any(cell.get("outputs") for cell in json.loads(path.read_bytes())["cells"])
 
 
-@pytest.mark.toolchain
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_draws_and_leaves_nothing_behind(path, tmp_path, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")

@@ -21,6 +21,7 @@ def test_the_demo_draws_each_method(cli, tmp_path):
         assert Image.open(picture).entropy() > 1
 
 
+@pytest.mark.slow
 def test_bench_gives_a_ratio_to_faiss(cli):
     pytest.importorskip("faiss")
     cases = json.loads(cli("bench", "scale", "--size", "tiny", "--json").out)["cases"]
@@ -49,6 +50,7 @@ def test_an_instant_device_gives_real_results_and_sets_their_time_aside():
     assert sum(device.device_seconds.values()) > booked
 
 
+@pytest.mark.slow
 def test_bench_reports_the_feeding_thread(cli):
     cases = json.loads(cli("bench", "host", "--size", "tiny", "--json").out)["cases"]
     assert cases
@@ -67,6 +69,7 @@ def test_the_similarity_suite_runs_on_each_device(backend, device, tmp_path):
     assert ceilings.share(found) > 0
 
 
+@pytest.mark.slow
 def test_the_photographs_suite_has_as_many_as_it_is_asked_for(tmp_path, cli, monkeypatch):
     def in_this_process(self, *words):
         cli(*words)

@@ -37,7 +37,7 @@ def variant(request):
     return request.param
 
 
-@pytest.mark.toolchain
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
 def test_nvrtc_compiles_without_spills(variant, arch):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
@@ -59,7 +59,7 @@ def test_sources_survive_any_locale(source):
     assert source.read_bytes().isascii()
 
 
-@pytest.mark.toolchain
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 @pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
 def test_nvcc_compiles_without_warnings(source, tmp_path):

@@ -135,7 +135,8 @@ def match_guided(
                 across = load(expected, first, _RUN) - u
                 down = load(expected, count + _RUN + first, _RUN) - v
                 near = bits(across * across + down * down < reach * reach)
-                near &= (np.uint64(1) << np.uint64(min(stop - first, _RUN))) - np.uint64(1)
+                width: Scalar = min(stop - first, _RUN)
+                near &= (np.uint64(1) << np.uint64(width)) - np.uint64(1)
                 while near:
                     rest = near & (near - np.uint64(1))
                     i, near = order[first + popcount((near ^ rest) - np.uint64(1))], rest
