@@ -57,41 +57,46 @@ def rankings(
     if not comparison.within:
         outgoing = PartialGraph(comparison).outgoing
         for found in verification.query_candidates(comparison, near, k, checkpoint):
-            span = slice(found.queries[0], found.queries[-1] + 1)
-            yield _ranking(comparison, span, as_edges(found), near[span], k, outgoing)
+            span, edges = slice(found.queries[0], found.queries[-1] + 1), as_edges(found)
+            paths = _paths(comparison, span, edges, k, outgoing)
+            yield _ranking(comparison, span, edges, paths, near[span], k)
         return
     # Nearby values of k share a graph.
     degree = min(max(VOTED_WITHIN, 1 << (k - 1).bit_length()), verification.MAX_VOTED)
-    graph = MatchGraph.of(comparison, degree, checkpoint, near)
-    runtime = comparison.runtime
+    graph, runtime = MatchGraph.of(comparison, degree, checkpoint, near), comparison.runtime
 
-    def work(backend: Backend, span: slice) -> Expanded:
+    def load(span: slice) -> tuple[slice, np.ndarray, Paths]:
         edges = graph.around(np.arange(span.start, span.stop), most=2 * degree)
+        return span, edges, _paths(comparison, span, edges, k, graph.outgoing)
+
+    def work(backend: Backend, tile: tuple[slice, np.ndarray, Paths]) -> Expanded:
         own = replace(comparison, runtime=runtime.in_lane(backend))
-        return _ranking(own, span, edges, near[span], k, graph.outgoing)
+        return _ranking(own, *tile, near[tile[0]], k)
 
     most = min(_RANKED_AT_ONCE // max(k, _BEAMS[0]), -(-len(near) // runtime.threads))
     tiles = spans(len(near), min(max(1, most), runtime.tuning.max_chunk))
-    yield from runtime.map(work, tiles, "ranking", local=True, feeders=FEEDERS)
+    yield from runtime.map(work, tiles, "ranking", load=load, local=True, feeders=FEEDERS)
 
 
-def _ranking(
+def _paths(
     comparison: Comparison,
     span: slice,
     edges: np.ndarray,
-    near: np.ndarray,
     k: int,
     edges_from: Callable[[np.ndarray], np.ndarray],
-) -> Expanded:
-    """`edges` lead from a span of the queries to their candidates."""
-    count, queries = len(comparison.gallery), np.arange(span.start, span.stop)
+) -> Paths:
+    """The best k of each of a span of the queries, whose `edges` lead to their candidates."""
     # Verified matches come first, so a query that has k of them needs no others.
-    verified = np.bincount(edges["source"] - span.start, fits_of(edges).verified, len(queries))
-    seeds = edges[verified[edges["source"] - span.start] < k]
-    paths = best_paths(seeds, edges_from, count, int(np.clip(k, *_BEAMS)))
-    if comparison.within:
-        paths = paths.at(paths.queries != paths.items)
-    paths = paths.best(k)
+    owners = edges["source"] - span.start
+    seeds = edges[np.bincount(owners, fits_of(edges).verified)[owners] < k]
+    paths = best_paths(seeds, edges_from, len(comparison.gallery), int(np.clip(k, *_BEAMS)))
+    return (paths.at(paths.queries != paths.items) if comparison.within else paths).best(k)
+
+
+def _ranking(
+    comparison: Comparison, span: slice, edges: np.ndarray, paths: Paths, near: np.ndarray, k: int
+) -> Expanded:
+    count, queries = len(comparison.gallery), np.arange(span.start, span.stop)
     reached = np.repeat(near[:, :1], k, axis=1)
     reached[paths.queries - span.start, _ranks(paths.queries)] = paths.items
     others = np.hstack([near, reached]) if len(paths.items) else near

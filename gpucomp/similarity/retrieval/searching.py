@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucomp.backends.threads import handed_over
 from gpucomp.errors import InputError
 from gpucomp.execution import Checkpoint, spans
 from gpucomp.execution.resuming import Rows
@@ -174,11 +175,11 @@ def neighbors(
         comparison, checkpoint = job
         if table is None or checkpoint is None:
             return matched(comparison, k)
-        items, spool = comparison.gallery, Spool(comparison.runtime)
+        items, verifies, spool = comparison.gallery, comparison.verifies, Spool(comparison.runtime)
         parts = map(spool.append, _matched(comparison, k, checkpoint))
         draft = checkpoint.folder / f"table{table.suffix}"  # So that a kill leaves no stray file.
         try:
-            _table(items, items, parts, comparison.verifies).write(draft)
+            handed_over(parts, lambda own: _table(items, items, own, verifies).write(draft))
             publish(draft, table)
         finally:
             draft.unlink(missing_ok=True)
