@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from PIL import Image, ImageFilter
 import gpucomp
 from gpucomp.io.samples import SCENES, crops, faces
 from gpucomp.similarity.auditing import quality, splitting
+from gpucomp.similarity.classification.label_audit import OUTLYING, outlier_scores
 from tests.copies.pictures import noisy, page, photo, saved
 
 
@@ -139,6 +141,12 @@ def test_a_stray_is_an_outlier_and_a_blank_is_only_blank(rng):
         ("[101]", "blank"),
         ("[100]", "outlier"),
     ]
+
+
+def test_the_long_tail_of_squared_distances_holds_no_outliers(rng):
+    distances = np.append(rng.uniform(0, 1, 399) * rng.uniform(0.8, 1.2, 399), 3)
+    near = replace(gpucomp.similarity.neighbors(faces(), 1), scores=distances[:, None] ** 2)
+    assert np.flatnonzero(outlier_scores(near) >= OUTLYING).tolist() == [399]
 
 
 def test_texts_are_audited_too():

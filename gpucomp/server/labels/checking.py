@@ -12,10 +12,8 @@ from gpucomp.reports.previews import printable
 from gpucomp.server.inventory import Inventory
 from gpucomp.server.jobs import Job
 from gpucomp.server.labels.ledger import ItemLabels, Ledger
-from gpucomp.similarity.classification.label_audit import Audit, audited
+from gpucomp.similarity.classification.label_audit import OUTLYING, Audit, audited
 
-#: The score from which an item counts as an outlier.
-OUTLYING = 3.5
 _NEIGHBOURS = 8
 
 

@@ -18,6 +18,7 @@ from gpucomp.similarity.auditing import overlaps, quality
 from gpucomp.similarity.auditing.overlaps import COPY, NEARLY, Overlap
 from gpucomp.similarity.classification.label_audit import (
     OUTLIER_NEIGHBOURS,
+    OUTLYING,
     Audit,
     audited,
     outlier_scores,
@@ -44,7 +45,6 @@ _SURE, _UNLIKELY = 0.9, 0.02  # The probabilities of another label and of the it
 #: A label is doubted only if its class is mostly recognised, or the other is seldom given wrongly.
 #: Without this, the classes of Caltech-101 that are told apart by meaning gave only false alarms.
 _MIN_RECALL, _MIN_PRECISION, _MIN_CLASS = 0.75, 0.9, 5
-_OUTLIER_SCORE = 3.5  # Iglewicz and Hoaglin's (1993) limit for scores by the median.
 _FEWEST_FOR_OUTLIERS = 20  # Fewer do not show what is usual.
 
 #: What the reading pass notes of each item: a hash of its values, and a picture's quality.
@@ -230,6 +230,6 @@ def _outliers(within: Comparison, audit: Audit | None) -> Iterator[Flag]:
         scores, near = audit.outlier_score, audit.matches
     else:
         scores = outlier_scores(near := ranked(within, OUTLIER_NEIGHBOURS))
-    for row in np.argsort(-scores, kind="stable")[: (scores > _OUTLIER_SCORE).sum()].tolist():
+    for row in np.argsort(-scores, kind="stable")[: (scores >= OUTLYING).sum()].tolist():
         words = f"{scores[row]:.1f} deviations further from its nearest than is usual"
         yield Flag(row, OUTLIER, int(near.indices[row, 0]), words)

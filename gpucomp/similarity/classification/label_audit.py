@@ -23,6 +23,8 @@ from gpucomp.similarity.options import Options
 from gpucomp.similarity.retrieval.searching import Matches, ranked
 
 OUTLIER_NEIGHBOURS = 3  # More than one, so that two copies of a stray picture still stand out.
+#: The score from which an item is an outlier: Iglewicz and Hoaglin's (1993) limit.
+OUTLYING = 3.5
 _MAD_TO_DEVIATION = 1.4826
 
 
@@ -170,7 +172,12 @@ def audit_of(comparison: Comparison, labelled: Numbered, near: Matches, matches:
 
 
 def outlier_scores(near: Matches) -> np.ndarray:
-    """Standard scores by the median and its absolute deviation, which outliers cannot move."""
-    values = costs_of(near)[:, :OUTLIER_NEIGHBOURS].mean(axis=1)
+    """Standard scores by the median and its absolute deviation, which outliers cannot move.
+
+    A divergence is like a squared distance, and has a long upper tail that its root has not. In
+    eight sets of up to 400 pictures, the root put 17 of their own beyond 3.5, instead of 50.
+    """
+    costs = costs_of(near)[:, :OUTLIER_NEIGHBOURS].mean(axis=1)
+    values = np.sign(costs) * np.sqrt(abs(costs))
     offsets = values - np.median(values)
     return offsets / (_MAD_TO_DEVIATION * np.median(abs(offsets)) or offsets.std() or 1.0)
