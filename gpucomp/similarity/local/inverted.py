@@ -41,7 +41,6 @@ FOR_COPIES, FOR_NEIGHBOURS, FOR_SEARCH = Effort(40, 500), Effort(96, 2000), Effo
 _COLUMNS = {"signatures": np.uint64, "tags": np.uint32, "poses": np.uint16}
 _POSTINGS_AN_ITEM = 512  # Roughly.
 _RUNS_KEPT = 16  # About 30 MB.
-_uploading = threading.Lock()
 
 
 class Shortlists(NamedTuple):
@@ -74,6 +73,7 @@ class InvertedFile:
     count: int
     postings: Postings
     _resident: dict[type, Postings] = field(default_factory=dict, init=False, repr=False)
+    _uploading: dict[type, threading.Lock] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, values: Sequence[bytes], runtime: Runtime) -> InvertedFile:
@@ -100,7 +100,7 @@ class InvertedFile:
         return {"count": np.array([self.count]), "sizes": np.frombuffer(sizes, np.uint8), **columns}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_resident": {}}
+        return vars(self) | {"_resident": {}, "_uploading": {}}
 
     def updated(
         self, rows: np.ndarray, values: Sequence[bytes], runtime: Runtime, at_once: int = 128
@@ -163,7 +163,7 @@ class InvertedFile:
                 By default an item's number is its position.
         """
         voting = backend.use(Voting)
-        with _uploading:
+        with self._uploading.setdefault(type(voting), threading.Lock()):
             if type(voting) not in self._resident:
                 self._resident[type(voting)] = voting.resident(self.postings)
         known = self.count if owners is None else owners.astype(np.int64, copy=False)

@@ -1,4 +1,4 @@
-"""The page in a browser: Chromium, or Firefox with `GPUCOMP_BROWSER=firefox`.
+"""The page in a browser: Chromium, or Firefox with `GPUCOMP_BROWSER=firefox`. Give `-m slow`.
 
 For Firefox, run under `uv run --with playwright==1.61.0`. Playwright 1.66 sends a command,
 `emulation.setMediaFeaturesOverride`, that Debian's Firefox 153 does not know.

@@ -11,6 +11,8 @@ from tests.copies.pictures import photo, saved
 from tests.server.page.conftest import press, settled
 from tests.server.test_labels import relabel
 
+pytestmark = pytest.mark.slow
+
 _RIGHT_EDGES = "all => all.map((one) => one.getBoundingClientRect().right)"
 LONG = "a very long name, which a camera would never give, of the astronaut 0042.jpg"
 

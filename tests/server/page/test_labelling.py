@@ -4,12 +4,15 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from gpucomp import similarity
 from tests.server.conftest import QUICK
 from tests.server.page.conftest import holding, press, settled
 from tests.server.test_labels import relabel, saved
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_unlabelled_are_accepted_corrected_and_given_a_new_class(serve, tab, unsorted):

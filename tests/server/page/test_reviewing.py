@@ -1,5 +1,6 @@
 """Reviewing copies in the browser: what moves, what is undone, and what is still true."""
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -7,6 +8,8 @@ from tests.copies.archives import with_segment
 from tests.server.conftest import contents
 from tests.server.page.conftest import holding, press, settled
 from tests.server.test_labels import relabel
+
+pytestmark = pytest.mark.slow
 
 
 def test_only_what_is_shown_moves_and_every_change_is_undone_by_name(serve, tab, photos):

@@ -14,6 +14,8 @@ from tests.server.conftest import contents
 from tests.server.page.conftest import press, settled
 from tests.server.test_labels import saved
 
+pytestmark = pytest.mark.slow
+
 _SEND = """([kind, bytes]) => {
   const data = new DataTransfer();
   data.items.add(new File([new Uint8Array(bytes)], `${kind}.jpg`));
