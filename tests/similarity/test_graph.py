@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpucomp import Index, Resources, duplicates, similarity
+from gpucomp.demo import copies
 from gpucomp.execution import Tuning
 from gpucomp.io.images import write_image
 from gpucomp.io.samples import crops, photograph
@@ -151,6 +152,13 @@ def test_each_cluster_starts_with_its_sharpest_picture(index, cli):
     assert Path("clusters.html").read_text().count("<h3>Cluster") == 3
     shutil.move("photos", "unmounted")
     assert [len(names) for names in similarity.cluster(index)] == [3, 3, 3, 1]
+
+
+def test_the_only_two_grey_pictures_of_a_mixed_folder_are_no_pair(tmp_path):
+    copies.lay_out(tmp_path)
+    clusters = list(similarity.cluster(tmp_path / "archive"))
+    assert list(map(len, clusters)) == [5, 5, 5, 1, 1, 1, 1, 1]
+    assert "coins" in [Path(own[0]).stem for own in clusters[3:]]
 
 
 def test_things_on_one_desk_are_not_joined_by_the_desk(rng):

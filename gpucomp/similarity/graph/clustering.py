@@ -24,6 +24,9 @@ from gpucomp.similarity.graph.verification import LOOK_ALIKES
 #: A pair's distance is relative to that of its items' neighbours at this rank (local scaling, as in
 #: Zelnik-Manor and Perona 2004).
 _SCALE_RANK = 24
+#: Among photographs, that distance counts as at most so many bits, as most in those sets
+#: have less. Otherwise the only two grey pictures of a small, mixed folder would look like a pair.
+_MAX_SCALE = 2.5
 #: The support, and the relative distance, each of which alone is one unit of evidence.
 _UNIT_SUPPORT, _UNIT_DISTANCE = 8.0, 0.45
 #: A fit is at most two units, and less in proportion under this coverage, as a banner's is.
@@ -51,7 +54,7 @@ def _affinities(within: Comparison, checkpoint: Checkpoint | None) -> tuple[np.n
     rows = np.arange(count)
     rank = min(_SCALE_RANK, (count + 1) // 2)
     near, distances = joined(nearest_of(within, rows, max(rank, LOOK_ALIKES), checkpoint))
-    scales = np.sqrt(distances[:, rank - 1].clip(1e-9))
+    scales = np.sqrt(distances[:, rank - 1].clip(1e-9, _MAX_SCALE if within.verifies else None))
     relative = distances / (scales[:, None] * scales[near])
     pairs = [np.column_stack([rows.repeat(near.shape[1]), near.ravel()])]
     evidence = [np.outer((_UNIT_DISTANCE / (relative.ravel() + 0.01)) ** 3, [1, 0])]
