@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucomp.backends import Backend
+from gpucomp.backends.local.layout import ranges
 from gpucomp.execution import Checkpoint, spans
 from gpucomp.execution.resuming import joined
 from gpucomp.execution.runtime import FEEDERS
@@ -171,8 +172,8 @@ def best_paths(
             break
         steps = _weighted(edges_from(np.unique(frontier.items)))
         starts, stops = np.searchsorted(steps.queries, [frontier.items, frontier.items + 1])
-        before = frontier.at(origins := np.arange(len(starts)).repeat(stops - starts))
-        step = steps.at(starts[origins] + _ranks(origins))
+        before = frontier.at(np.arange(len(starts)).repeat(stops - starts))
+        step = steps.at(ranges(starts, stops - starts))
         longer = Paths(before.queries, step.items, _DECAY * before.affinities * step.affinities)
         longer = longer.distinct(count)
         frontier = longer.at(

@@ -14,6 +14,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from gpucomp.backends.local.layout import ranges
 from gpucomp.execution import Checkpoint, spans
 from gpucomp.execution.mapped import Mapped
 from gpucomp.execution.resuming import joined
@@ -126,7 +127,7 @@ def _runs(
 ) -> np.ndarray:
     """`values[starts[row] : starts[row + 1]][:most]` for each of `rows`, joined."""
     sizes = (starts[rows + 1] - starts[rows]).clip(0, most)
-    return values[np.arange(sizes.sum()) + np.repeat(starts[rows] + sizes - sizes.cumsum(), sizes)]
+    return values[ranges(starts[rows], sizes)]
 
 
 class PartialGraph:
